@@ -1,0 +1,1 @@
+"""Text to document and back, models, links and validation. No I/O."""

@@ -1,0 +1,94 @@
+"""What `okf validate` looks for in one file."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from okf.format import content, links, models
+from okf.format import fields as read
+from okf.format.document import Document, Problem
+
+RESERVED = ("index.md", "log.md")
+
+
+def check(path: str, document: Document, exists: Callable[[str], bool], now: datetime) -> list[Problem]:
+    """Every problem of the file at `path`, whose first part is its bundle."""
+    problems = document.problems
+    if document.damage:
+        return problems
+    if document.bom and document.bom != "\ufeff".encode():
+        problems.append(Problem(1, "OKF files are UTF-8; other tools may not read this one", False))
+    name = posixpath.basename(path)
+    if name == "index.md":
+        problems += _index(path, document)
+    elif name == "log.md":
+        problems += _log(document)
+    else:
+        problems += [*check_fields(document), *_advice(document, now)]
+    return sorted([*problems, *_broken_links(path, document, exists)])
+
+
+def check_fields(document: Document) -> Iterator[Problem]:
+    if not document.opening:
+        yield Problem(1, "no frontmatter; `okf validate --fix` adds it")
+        return
+    try:
+        models.Frontmatter.model_validate(document.fields)
+    except ValidationError as invalid:
+        for error in invalid.errors():
+            message = models.describe(error)
+            if error["loc"] == ("type",) and error["type"] == "missing":
+                message += "; `okf validate --fix` adds it"
+            tolerated = error["type"] == "actor" or error["loc"] == ("status",)
+            yield Problem(document.line_of(*error["loc"]), message, not tolerated)
+    if models.lacks_runtime(document.fields):
+        yield Problem(document.line_of("type"), "an Attested Computation requires `runtime`")
+    if content.is_broken(document.fields, document.body):
+        yield Problem(document.line_at(0), "x-okf-content is json, but the body is not one valid JSON block")
+
+
+def _advice(document: Document, now: datetime) -> Iterator[Problem]:
+    fields = document.fields
+    if float("-inf") < read.stale_at(fields) <= now.timestamp():
+        yield Problem(document.line_of("stale_after"), f"stale since {fields['stale_after']}", False)
+    if isinstance(tags := fields.get("tags"), str) and "," in tags:
+        yield Problem(document.line_of("tags"), f"this is one tag; for several, write [{tags}]", False)
+    if fields.get("superseded_by") and read.status(fields) != "deprecated":
+        yield Problem(document.line_of("superseded_by"), "superseded_by needs status: deprecated", False)
+
+
+def _broken_links(path: str, document: Document, exists: Callable[[str], bool]) -> Iterator[Problem]:
+    line, position = document.line_at(0), 0
+    for link in links.in_body(document.rest):
+        if not link.wiki and (target := links.resolve(path, link.target)) and not exists(target):
+            line, position = line + document.rest.count("\n", position, link.start), link.start
+            yield Problem(line, f"broken link to {link.target}", False)
+    for place, value in links.in_fields(document.fields):
+        # A source or a resource may as well be a file of the project, which is not ours to check.
+        ours = value.endswith(".md") or place[0] not in ("sources", "resource")
+        if ours and (paths := links.candidates(path, value)) and not any(map(exists, paths)):
+            yield Problem(document.line_of(*place), f"broken link to {value}", False)
+
+
+def _index(path: str, document: Document) -> Iterator[Problem]:
+    if document.opening and path.count("/") > 1:
+        yield Problem(1, "only the root index.md may have frontmatter; if this is a note, rename it")
+    elif document.body.strip() and not re.search(r"^\s*(#|[*+-] )", document.body, re.MULTILINE):
+        yield Problem(1, "index.md is reserved for headings over lists of links; if this is a note, rename it")
+
+
+def _log(document: Document) -> Iterator[Problem]:
+    previous = None
+    headings = list(re.finditer(r"^## +(.*?)\s*$", document.rest, re.MULTILINE))
+    if not headings and re.search(r"^[^#\s]", document.body, re.MULTILINE):
+        yield Problem(1, "log.md is reserved for entries under `## YYYY-MM-DD`; if this is a note, rename it")
+    for heading in headings:
+        day = read.parse_time(heading[1]) if len(heading[1]) == len("YYYY-MM-DD") else None
+        if not day:
+            yield Problem(document.line_at(heading.start()), "a log heading should be `## YYYY-MM-DD`")
+        elif previous and day > previous:
+            yield Problem(document.line_at(heading.start()), "log entries should be newest first", False)
+        previous = day or previous

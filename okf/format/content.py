@@ -1,0 +1,66 @@
+"""Content as a body: text stays as it is, and a dict becomes one fenced JSON block."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from okf.errors import InvalidInput
+from okf.format.document import MAX_FILE, decode, unix_lines
+
+Content = str | dict[str, Any] | list[Any]
+MARKER = "x-okf-content"
+
+_BLOCK = re.compile(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
+
+
+def to_body(content: Content) -> str:
+    if isinstance(content, str):
+        return unix_lines(content + "\n")[:-1]
+    if not isinstance(content, dict | list):
+        raise InvalidInput(f"Content is text or a dict, not {type(content).__name__}.")
+    try:
+        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+        if json.loads(text) != content:
+            raise ValueError("it has a tuple, or a key that is not text")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"The content would not come back equal ({error}). Use JSON values.") from None
+    return f"```json\n{text}\n```"
+
+
+def from_body(fields: Mapping[str, Any], body: str) -> Content:
+    """The stored value; the text itself where it is not marked as JSON or no longer parses."""
+    if fields.get(MARKER) == "json" and (block := _BLOCK.fullmatch(body.strip())):
+        try:
+            value = json.loads(block[2])
+        except (ValueError, RecursionError):
+            return body
+        if isinstance(value, dict | list):
+            return value
+    return body
+
+
+def is_broken(fields: Mapping[str, Any], body: str) -> bool:
+    return fields.get(MARKER) == "json" and isinstance(from_body(fields, body), str)
+
+
+def from_input(data: bytes, name: str) -> str:
+    """The text of a file or pipe, less its last line end."""
+    if len(data) > MAX_FILE:
+        raise InvalidInput(f"{name} is larger than {MAX_FILE >> 20} MB, the limit for a memory. Split it.")
+    text, _, problem = decode(data)
+    if problem:
+        raise InvalidInput(f"{name}, line {problem.line}: {problem.message}.")
+    if not text.strip():
+        raise InvalidInput(f"{name} is empty. Give the text to store.")
+    return unix_lines(text).removesuffix("\n")
+
+
+def from_json(text: str) -> Content:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The content is not JSON ({error}). Mend it, or store it as text.") from None
+    if not isinstance(value, dict | list):
+        raise InvalidInput("The content is JSON, but not an object or a list. Store it as text.")
+    return value

@@ -1,0 +1,102 @@
+"""Links in bodies and path fields, and the files that they point to.
+
+Paths are relative to the vault, so their first part is the namespace: `default/db/engine.md`.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+from okf.format import fields as read
+from okf.format.fields import Fields
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_LINK = re.compile(
+    r"\[\[(?P<wiki>[^\[\]|#\n]++)(?:[|#][^\[\]\n]*+)?\]\]"
+    r"|(?<!\\)\]\(\s*+(?:<(?P<angled>[^<>\n]++)>|(?P<plain>(?:[^\s()]|\([^\s()]*+\))++))"
+    r"(?:\s++(?:\"[^\"\n]*+\"|'[^'\n]*+'))?\s*+\)"
+    r"|^ {0,3}\[(?!\^)[^\[\]\n]++\]:[ \t]*+<?(?P<defined>[^\s<>]++)>?(?=[ \t]*+(?:[\"'(]|\r?$))",
+    re.MULTILINE,
+)
+_CODE_SPAN = re.compile(r"(?<![`\\])(`{1,3})(?!`)(?:[^`\n]|\n(?!\r?\n)|(?!\1(?!`))`++){1,2000}+\1")
+_EXTERNAL = re.compile(r"[A-Za-z][\w+.-]*:|//|#")
+
+
+class Link(NamedTuple):
+    """A link's target as written, and the target's span in the body."""
+
+    target: str
+    start: int
+    end: int
+    wiki: bool
+
+
+@cache
+def _block_parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt().disable(["inline", "text_join"])
+
+
+def _without_code(body: str) -> str:
+    """Blank out code, and keep every offset."""
+    if re.search(r"```|~~~|^(?: {4}|\t)", body, re.MULTILINE):
+        lines = body.split("\n")
+        for token in _block_parser().parse(body.replace("\r\n", "\n").replace("\r", " ")):
+            if token.type in ("fence", "code_block") and token.map:
+                lines[slice(*token.map)] = [" " * len(line) for line in lines[slice(*token.map)]]
+        body = "\n".join(lines)
+    return _CODE_SPAN.sub(lambda span: " " * len(span[0]), body)
+
+
+def in_body(body: str) -> list[Link]:
+    """Local Markdown links and wikilinks, outside code."""
+
+    def local(text: str) -> Iterator[Link]:
+        for match in _LINK.finditer(text):
+            group = match.lastgroup or 0
+            if group == "wiki" or not _EXTERNAL.match(match[group]):
+                yield Link(match[group], *match.span(group), wiki=group == "wiki")
+
+    return list(local(_without_code(body))) if "]" in body and any(local(body)) else []
+
+
+def in_fields(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """The place and the value of each path field that names a local file."""
+    places: list[tuple[tuple[str | int, ...], object]] = [
+        ((name,), fields.get(name)) for name in ("resource", "computation", "superseded_by")
+    ]
+    for name in ("executor", "attester"):
+        places.append(((name, "resource"), read.mapping(fields.get(name)).get("resource")))
+    for name, inner in (("sources", "resource"), ("x-okf-links", "to"), ("x-okf-attachments", "path")):
+        items = enumerate(read.listed(fields.get(name)))
+        places += [((name, number, inner), read.mapping(item).get(inner)) for number, item in items]
+    for place, value in places:
+        target = read.text(value)
+        # A source may describe a scope in words instead.
+        if target and not _EXTERNAL.match(target) and (" " not in target or target.endswith(".md")):
+            yield place, target
+
+
+def locate(source: str, target: str) -> str:
+    """The path that a link in `source` names. It starts with `../` if it leaves the vault."""
+    name = unquote(re.split(r"[#?]", target, maxsplit=1)[0])
+    base = source.partition("/")[0] if name.startswith("/") else posixpath.dirname(source)
+    return posixpath.normpath(f"{base}/{name}")
+
+
+def resolve(source: str, target: str) -> str | None:
+    """The path inside the vault that a link in `source` names."""
+    path = locate(source, target)
+    return None if path.partition("/")[0] in ("..", ".") else path
+
+
+def candidates(source: str, target: str) -> list[str]:
+    """The paths that a path field may name: from the file's folder, else from the bundle's root."""
+    paths = (resolve(source, target), resolve(source, "/" + target))
+    return [path for path in dict.fromkeys(paths) if path]

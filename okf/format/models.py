@@ -1,0 +1,226 @@
+"""Pydantic models of OKF v0.2 frontmatter and of okf's extensions. Unknown keys are kept."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from okf.errors import InvalidInput
+from okf.format import fields as read
+
+_ACTOR = re.compile(r"[^\s:/][^:/\n]*[:/]\S.*")
+
+
+def _timestamp(value: Any) -> str:
+    if (moment := read.parse_time(value)) is None:
+        raise PydanticCustomError("timestamp", "should be a date such as 2026-06-30 or 2026-06-30T14:00:00Z")
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+def _actor(value: str) -> str:
+    if not _ACTOR.fullmatch(value):
+        raise PydanticCustomError("actor", "should be human:<id>, process:<id> or <producer>/<version>")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else sorted(value) if isinstance(value, set) else read.listed(value)
+
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Timestamp = Annotated[str, BeforeValidator(_timestamp), Field(description="An ISO 8601 date or date-time")]
+Actor = Annotated[Text, AfterValidator(_actor), Field(description="human:<id>, process:<id> or <producer>/<version>")]
+Names = Annotated[
+    list[Text],
+    BeforeValidator(_as_list, json_schema_input_type=list[Text] | Text),
+    AfterValidator(lambda names: list(dict.fromkeys(names))),
+]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        return {name: value for name, value in data.items() if name not in known or not read.is_absent(value)}
+
+
+class Generated(_Model):
+    """Who made the content, and when it last changed in meaning."""
+
+    by: Actor
+    at: Timestamp | None = None
+
+
+class Verification(_Model):
+    """One check of the content."""
+
+    by: Actor
+    at: Timestamp | None = None
+    content_hash: Text | None = Field(None, alias="x-okf-hash")
+    relayed_by: Actor | None = Field(None, alias="x-okf-relayed-by")
+
+
+class UsageWindow(_Model):
+    """The period that usage counts cover."""
+
+    start: Timestamp | None = Field(None, alias="from")
+    to: Timestamp | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.start and self.to and self.start > self.to:
+            raise PydanticCustomError("window", "should have `from` before `to`")
+        return self
+
+
+class Source(_Model):
+    """Material that the concept derives from."""
+
+    resource: Text
+    id: Text | None = None
+    title: Text | None = None
+    author: Text | None = None
+    usage_count: int | None = Field(None, ge=0)
+    last_modified: Timestamp | None = None
+    usage_window: UsageWindow | None = None
+
+
+class Parameter(_Model):
+    """A value that the caller of a computation supplies."""
+
+    name: Text
+    type: Text | None = None
+    required: bool | None = None
+
+
+class Executor(_Model):
+    """How a computation is run, and the fields that a run returns."""
+
+    resource: Text
+    receipt: Names | None = None
+
+
+class Attester(_Model):
+    """The code that checks a run's receipt."""
+
+    resource: Text
+
+
+class TypedLink(_Model):
+    """An explicit edge to another memory."""
+
+    to: Text
+    type: Text | None = None
+    strength: float | None = Field(None, ge=0, le=1)
+
+
+class About(_Model):
+    """A file of the project, with its hash when the memory was written or last verified."""
+
+    path: Text
+    hash: Text | None = None
+
+
+class Attachment(_Model):
+    """A file stored beside the memory."""
+
+    path: Text
+    media_type: Text | None = None
+    caption: Text | None = None
+
+
+Verifications = Annotated[
+    list[Verification], BeforeValidator(_as_list, json_schema_input_type=list[Verification] | Verification)
+]
+
+
+class Frontmatter(_Model):
+    """The frontmatter of an OKF v0.2 concept."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "if": {"properties": {"type": {"const": "Attested Computation"}}},
+            "then": {"required": ["runtime"]},
+        }
+    )
+
+    type: Text
+    title: Text | None = None
+    description: Text | None = None
+    resource: Text | None = None
+    tags: Names | None = None
+    status: Literal["draft", "stable", "deprecated"] | None = None
+    superseded_by: Text | None = None
+    stale_after: Timestamp | None = None
+    sources: list[Source] | None = None
+    usage_window: UsageWindow | None = None
+    runtime: Text | None = None
+    parameters: list[Parameter] | None = None
+    computation: Text | None = None
+    executor: Executor | None = None
+    attester: Attester | None = None
+    generated: Generated | None = None
+    verified: Verifications | None = None
+    content_kind: Literal["json"] | None = Field(None, alias="x-okf-content")
+    importance: int | None = Field(None, alias="x-okf-importance", ge=1, le=10)
+    entities: Names | None = Field(None, alias="x-okf-entities")
+    links: list[TypedLink] | None = Field(None, alias="x-okf-links")
+    about: list[About] | None = Field(None, alias="x-okf-about")
+    attachments: list[Attachment] | None = Field(None, alias="x-okf-attachments")
+    reason: Text | None = Field(None, alias="x-okf-reason")
+
+
+def lacks_runtime(fields: Mapping[str, Any]) -> bool:
+    return fields.get("type") == "Attested Computation" and read.is_absent(fields.get("runtime"))
+
+
+def describe(error: ErrorDetails) -> str:
+    """One validation error as `place: what it should be`."""
+    place = ".".join(str(step) for step in error["loc"])
+    if error["type"] == "missing":
+        return f"{place} is required"
+    should = re.sub(r"^\w+ should| or instance of \w+", lambda m: "" if m[0][0] == " " else "should", error["msg"])
+    return f"{place} {should}, not {error['input']!r:.60}"
+
+
+def _jsonable(value: Any) -> str:
+    if not isinstance(value, date):
+        raise TypeError(f"{type(value).__name__} is not a JSON value")
+    return value.isoformat()
+
+
+def normalise(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Check values that are about to be written, and give their written form. None means removal."""
+    try:
+        model = Frontmatter.model_validate({"type": read.DEFAULT_TYPE, **changes})
+        values = model.model_dump(by_alias=True, exclude_unset=True)
+        text = json.dumps(values, default=_jsonable, allow_nan=False, ensure_ascii=False)
+        values = json.loads(text.encode())
+    except ValidationError as error:
+        raise InvalidInput(f"Invalid field: {describe(error.errors()[0])}.") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"A field cannot be stored ({error}). Use text, numbers, lists and dicts.") from None
+    return {name: values.get(name) for name in {**values, **changes} if name in changes}
+
+
+def json_schema() -> dict[str, Any]:
+    """What `schemas/frontmatter.schema.json` holds."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Frontmatter.model_json_schema()}

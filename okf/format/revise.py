@@ -1,0 +1,159 @@
+"""How a put or an edit changes a document."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from okf.errors import InvalidInput
+from okf.format import content, trust
+from okf.format import fields as read
+from okf.format.content import Content
+from okf.format.document import Document, unix_lines
+from okf.format.editor import same
+from okf.format.models import lacks_runtime, normalise
+
+
+@dataclass
+class Draft:
+    """A document being changed by `actor`. Apply any changes, then call `finish`."""
+
+    path: str
+    before: Document | None
+    actor: str
+    now: datetime
+    author: str | None = None  # of the content, if not the actor
+    relayed: bool = False
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._document = self.before or Document("")
+        self._changes: dict[str, Any] = {}
+        self._replaced = False
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {**self._document.fields, **self._changes}
+
+    @property
+    def rewritten(self) -> bool:
+        return not self.before or unix_lines(self.before.rest) != unix_lines(self._document.rest)
+
+    def set_content(self, value: Content) -> None:
+        body = content.to_body(value)
+        if not (self.before and same(value, content.from_body(self.before.fields, self.before.body))):
+            self._document = self._document.with_body(body)
+            self._changes[content.MARKER] = None if isinstance(value, str) else "json"
+        if read.is_absent(self.fields.get("type")):
+            self._changes["type"] = read.DEFAULT_TYPE
+        self._replaced = True
+
+    def append(self, text: str) -> None:
+        if not isinstance(text, str) or self.fields.get(content.MARKER) == "json":
+            raise InvalidInput("Only text can be appended, and only to text. For a dict, store the whole new one.")
+        document = self._document
+        if text and not document.body.strip():
+            self._document = document.with_body(content.to_body(text))
+        elif text:
+            gap = "" if document.rest.endswith(("\n", "\r")) else "\n"
+            lines = gap + content.to_body(text).removesuffix("\n") + "\n"
+            self._document = document.with_rest(document.rest + lines.replace("\n", document.newline))
+
+    def replace(self, old: str, new: str, *, everywhere: bool) -> None:
+        if not old:
+            raise InvalidInput("The text to replace is empty. Quote some of the memory, or append instead.")
+        document = self._document
+        line_end = r"\r" if document.newline == "\r" else r"\r?\n"
+        pattern = line_end.join(map(re.escape, old.replace("\r\n", "\n").split("\n")))
+        count = len(re.findall(f"(?={pattern})", document.rest))
+        if not count:
+            raise InvalidInput(f"{old!r:.80} is not in the text. Read the memory and quote it exactly.")
+        if count > 1 and not everywhere:
+            raise InvalidInput(f"{old!r:.80} occurs {count} times. Quote more of it, or replace all.")
+        written = new.replace("\r\n", "\n").replace("\n", document.newline)
+        self._document = document.with_rest(re.sub(pattern, lambda _: written, document.rest))
+
+    def set_fields(self, changes: Mapping[str, Any]) -> None:
+        """Validate and set fields. A value that means what the file says already is left as written."""
+        for name, value in normalise(changes).items() if changes else ():
+            with suppress(InvalidInput):
+                if name in self.fields and same(value, normalise({name: self.fields[name]})[name]):
+                    value = self.fields[name]
+            self._changes[name] = value
+
+    def retag(self, add: Sequence[str], remove: Sequence[str]) -> None:
+        if not add and not remove:
+            return
+        tags = read.listed(self.fields.get("tags"))
+        added, removed = (normalise({"tags": names})["tags"] or [] for names in (add, remove))
+        gone, present = {name.casefold() for name in removed}, {read.text(tag).casefold() for tag in tags}
+        wanted = [tag for tag in tags if read.text(tag).casefold() not in gone]
+        wanted += [name for name in added if name.casefold() not in present - gone]
+        if wanted != tags:
+            self._changes["tags"] = wanted or None
+
+    def finish(self) -> Document:
+        """The new document, with `generated` moved if its meaning changed."""
+        before, body = self.before, self._document.body
+        if self.rewritten or self._recomputed():
+            self.stamp()
+        if "verified" in self._changes:
+            self._sign(body)
+        fields = self.fields
+        if lacks_runtime(fields) and not (before and lacks_runtime(before.fields)):
+            raise InvalidInput("An Attested Computation requires `runtime`, such as bigquery or python.")
+        if content.is_broken(fields, body) and not (before and content.is_broken(before.fields, before.body)):
+            raise InvalidInput("The edit would leave invalid JSON. Store the whole new dict instead.")
+        if not self._document.opening and any(value is not None for value in self._changes.values()):
+            self._changes = {"type": read.DEFAULT_TYPE, **self._changes}
+        if before:
+            return self._document.with_fields(self._changes)
+        document = Document.new({k: v for k, v in self._changes.items() if v is not None}, body)
+        if document.damage:
+            raise InvalidInput(f"The fields cannot be stored: {document.damage.message}.")
+        return document
+
+    def _recomputed(self) -> bool:
+        old, new = self._document.fields, self.fields
+        return any(old.get(name) != new.get(name) for name in read.COMPUTATION_FIELDS)
+
+    def stamp(self) -> None:
+        """Record that the meaning changed."""
+        if self._document.damage and not self._replaced:
+            self.notices.append("The frontmatter has a fault, so `generated` was left as it is.")
+            return
+        if "generated" not in self._changes:
+            stamp = normalise({"generated": {"by": self.author or self.actor, "at": read.format_time(self.now)}})
+            self._changes["generated"] = read.mapping(self.fields.get("generated")) | stamp["generated"]
+        if not self._replaced:
+            return
+        if "status" not in self._changes and read.status(self.fields) == "deprecated":
+            self._changes |= {"status": None, "superseded_by": None, "x-okf-reason": None}
+            self.notices.append("It was deprecated; the new content makes it current again.")
+        if "stale_after" not in self._changes and read.stale_at(self.fields) <= self.now.timestamp():
+            self._changes["stale_after"] = None
+            self.notices.append("Its expired stale_after was cleared.")
+
+    def _sign(self, body: str) -> None:
+        """Date and hash a new event that has no time, and mark a person's review that an agent passes on."""
+        if same(self._changes["verified"], self._document.fields.get("verified")):
+            return
+
+        def identity(event: dict[str, Any]) -> tuple[str, datetime | None]:
+            return read.text(event.get("by")), read.parse_time(event.get("at"))
+
+        known = {identity(event): event for event in read.mappings(self._document.fields.get("verified"))}
+        events = []
+        for event in read.mappings(self._changes["verified"]):
+            if identity(event) in known and not event.get(trust.HASH):
+                event = known[identity(event)]
+            elif event not in known.values():
+                if not event.get("at"):
+                    digest = trust.content_hash(self.path, self.fields, body)
+                    event = {**event, "at": read.format_time(self.now), trust.HASH: digest}
+                if self.relayed and trust.is_human(event):
+                    event = {**event, trust.RELAYED: self.actor}
+            events.append(event)
+        self._changes["verified"] = events or None

@@ -1,0 +1,51 @@
+"""Trust tiers, and whether a review still covers the content."""
+
+import hashlib
+import json
+from typing import Any
+
+from okf.format import fields as read
+from okf.format import links
+from okf.format.editor import splice
+from okf.format.fields import Fields
+
+HASH = "x-okf-hash"
+RELAYED = "x-okf-relayed-by"
+
+
+def content_hash(path: str, fields: Fields, body: str) -> str:
+    """Hash what a reviewer reads. This is a stored format: see docs/format.md before changing it."""
+    inside = [link for link in links.in_body(body) if link.wiki or links.resolve(path, link.target)]
+    text = splice(body, [(link.start, link.end, "") for link in inside]).strip("\n")
+    computation = {name: fields[name] for name in read.COMPUTATION_FIELDS if fields.get(name)}
+    return "sha256:" + hashlib.sha256(json.dumps([text, computation], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def is_human(event: dict[str, Any]) -> bool:
+    return read.text(event.get("by")).startswith("human:")
+
+
+def tier(fields: Fields) -> tuple[str, list[dict[str, Any]]]:
+    """The tier, and the events that earn it."""
+    events = [event for event in read.mappings(fields.get("verified")) if read.text(event.get("by"))]
+    if human := [event for event in events if is_human(event)]:
+        return "human-reviewed", human
+    return "machine-confirmed" if events else "unverified", events
+
+
+def assess(path: str, fields: Fields, body: str) -> tuple[str, bool, bool]:
+    """The tier, whether the content changed since, and whether agents merely relayed it."""
+    name, events = tier(fields)
+    if not events:
+        return name, False, False
+    present = content_hash(path, fields, body) if any(event.get(HASH) for event in events) else None
+    written = read.updated(fields)
+
+    def covers(event: dict[str, Any]) -> bool:
+        if event.get(HASH):
+            return bool(event[HASH] == present)
+        reviewed = read.parse_time(event.get("at"))
+        return not written or bool(reviewed and reviewed >= written)
+
+    covering = [event for event in events if covers(event)]
+    return name, not covering, all(event.get(RELAYED) for event in covering or events)

@@ -1,0 +1,186 @@
+"""YAML 1.2 values on PyYAML's parser and emitter, with the place of each value in the text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from okf.errors import InvalidInput
+
+MAX_DEPTH = 32
+MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded
+
+# Under these keys a scalar is the text as written, so that the tag `1.10` is not the number 1.1.
+_TEXT_FIELDS = frozenset(
+    {"type", "title", "description", "resource", "tags", "status", "superseded_by", "stale_after", "runtime"}
+    | {"computation", "by", "at", "id", "author", "last_modified", "from", "to", "name", "receipt", "path"}
+    | {"hash", "caption", "timestamp", "x-okf-entities", "x-okf-reason", "x-okf-hash"}
+)
+_NESTED_FIELDS = frozenset(
+    {"generated", "verified", "sources", "usage_window", "parameters", "executor", "attester"}
+    | {"x-okf-links", "x-okf-about", "x-okf-attachments"}
+)
+_TIME_FIELDS = frozenset({"at", "stale_after", "last_modified", "from", "to"})
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,100}|0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
+_TAG = "tag:yaml.org,2002:"
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class YamlError(Exception):
+    """YAML that cannot be read, with the offset of the fault."""
+
+    def __init__(self, offset: int, message: str) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+@dataclass(slots=True)
+class Node:
+    """A value and its span. `pairs` maps each key of a mapping to the nodes of the key and its value."""
+
+    value: Any
+    start: int
+    end: int
+    size: int = 1
+    height: int = 0
+    flow: bool = False
+    items: list["Node"] = field(default_factory=list)
+    pairs: dict[str, tuple["Node", "Node"]] = field(default_factory=dict)
+
+
+def parse(text: str) -> Node:
+    """Parse one document. Keys are always text, and so are dates."""
+    try:
+        events = yaml.parse(text, _Loader)
+        next(events)
+        if isinstance(next(events), yaml.StreamEndEvent):
+            return Node({}, 0, 0)
+        root = _Reader(text, events).node(next(events), ())
+        next(events)
+        if not isinstance(next(events), yaml.StreamEndEvent):
+            raise YamlError(root.end, "more than one YAML document")
+    except yaml.MarkedYAMLError as error:
+        # An unclosed quote or bracket is noticed only further on; its start is the place to mend.
+        unclosed = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
+        mark = error.context_mark if unclosed else error.problem_mark
+        raise YamlError(mark.index if mark else 0, error.problem or "unreadable") from None
+    except yaml.reader.ReaderError as error:
+        raise YamlError(max(text.find(chr(max(error.character, 0))), 0), "a control character") from None
+    return root
+
+
+def parse_value(name: str, text: str) -> Any:
+    """A field's value as typed in a shell: a list, a mapping or one word of YAML, else plain text."""
+    if not re.fullmatch(r"\s*([\[{'\"].*|[\w.+~-]*)\s*", text, re.DOTALL):
+        return text
+    try:
+        return parse(f"{dump(name)}: {text}").value[name]
+    except (YamlError, UnicodeError) as error:
+        raise InvalidInput(f"The value of {name} is not valid YAML ({error}). Quote it.") from None
+
+
+class _Reader:
+    def __init__(self, text: str, events: Iterator[Any]) -> None:
+        self.text = text
+        self.events = events
+        self.anchors: dict[str, Node] = {}
+
+    def node(self, event: Any, path: tuple[str, ...], depth: int = 0) -> Node:
+        node = Node(None, event.start_mark.index, event.end_mark.index)
+        if isinstance(event, yaml.AliasEvent):
+            if (target := self.anchors.get(event.anchor or "")) is None:
+                raise YamlError(node.start, f"*{event.anchor} names no anchor")
+            node.value, node.size, node.height = target.value, target.size, target.height
+        elif isinstance(event, yaml.ScalarEvent):
+            node.value, node.size = _scalar(event, path), len(event.value) + 4
+            if event.style in ("|", ">"):
+                node.end = node.start + len(self.text[node.start : node.end].rstrip())
+        elif depth < MAX_DEPTH:
+            self._fill(node, event, path, depth)
+        else:
+            node.height = 1
+        if depth + node.height > MAX_DEPTH:
+            raise YamlError(node.start, f"nested more than {MAX_DEPTH} deep")
+        if node.size > MAX_EXPANDED:
+            raise YamlError(node.start, f"expands to more than {MAX_EXPANDED:,} characters")
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self.anchors[event.anchor] = node
+        return node
+
+    def _fill(self, node: Node, opening: Any, path: tuple[str, ...], depth: int) -> None:
+        mapping = isinstance(opening, yaml.MappingStartEvent)
+        node.flow = bool(opening.flow_style)
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            if mapping:
+                key = Node(getattr(event, "value", None), event.start_mark.index, event.end_mark.index)
+                if key.value is None:
+                    raise YamlError(key.start, "a key that is not text")
+                if key.value in node.pairs:
+                    raise YamlError(key.start, f"duplicate key {key.value!r}")
+                child = self.node(next(self.events), (*path, key.value), depth + 1)
+                node.pairs[key.value] = key, child
+                node.size += len(key.value)
+            else:
+                child = self.node(event, path, depth + 1)
+                node.items.append(child)
+            node.end, node.size = child.end, node.size + child.size
+            node.height = max(node.height, child.height + 1)
+        if node.flow and event.end_mark:
+            node.end = event.end_mark.index
+        if mapping:
+            node.value = {name: value.value for name, (_, value) in node.pairs.items()}
+        else:
+            node.value = [item.value for item in node.items]
+
+
+def _scalar(event: yaml.ScalarEvent, path: tuple[str, ...]) -> Any:
+    text: str = event.value
+    if event.style or event.tag == _TAG + "str":
+        return text
+    if text in _NULLS:
+        return None
+    if path and path[-1] in _TEXT_FIELDS and (len(path) == 1 or path[0] in _NESTED_FIELDS):
+        return text
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text, 0 if text[:2] in ("0o", "0x") else 10)
+    if _FLOAT.fullmatch(text) and abs(number := float(text)) != float("inf"):
+        return number
+    return text
+
+
+def dump(value: Any, *, flow: bool = False, key: str = "") -> str:
+    """Write a JSON-like value so that YAML 1.1 and 1.2 read it alike. No line end follows."""
+    node = _represent([value] if flow else value, flow, key)
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper) if _is_basic(value) else yaml.SafeDumper
+    text: str = yaml.serialize(node, Dumper=dumper, allow_unicode=True, width=2**30)
+    text = text.removesuffix("\n...\n").removesuffix("\n")
+    return text[1:-1] if flow else text
+
+
+def _is_basic(value: Any) -> bool:
+    """The fast emitter escapes emoji, which people should be able to read."""
+    return max(str(value), default=" ") <= "\uffff"
+
+
+def _represent(value: Any, flow: bool, key: str) -> yaml.Node:
+    if isinstance(value, dict):
+        pairs = [(_represent(name, flow, ""), _represent(item, flow, name)) for name, item in value.items()]
+        return yaml.MappingNode(_TAG + "map", pairs, flow_style=flow)
+    if isinstance(value, list):
+        flow = flow or not any(isinstance(item, dict | list) for item in value)
+        return yaml.SequenceNode(_TAG + "seq", [_represent(item, flow, key) for item in value], flow_style=flow)
+    if not isinstance(value, str):
+        return yaml.representer.SafeRepresenter().represent_data(value)
+    if key in _TIME_FIELDS and not flow and _TIMESTAMP.fullmatch(value):
+        return yaml.ScalarNode(_TAG + "timestamp", value)
+    number_or_answer = _FLOAT.fullmatch(value) or _INTEGER.fullmatch(value) or value in ("y", "n", "Y", "N")
+    style = '"' if not value.isprintable() else "'" if number_or_answer else None
+    return yaml.ScalarNode(_TAG + "str", value, style=style)

@@ -1,0 +1,76 @@
+"""Where things live: the project, and the user's own folders."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from okf.errors import InvalidInput, StorageError
+
+VAULT_FOLDER = ".memory"
+
+
+def find_project(start: Path | None = None) -> Path:
+    """Walk up to the nearest `.memory` or git root; failing that, use `start` itself."""
+    try:
+        start = (start or Path.cwd()).resolve()
+    except OSError:
+        raise InvalidInput("The working directory is gone. Change to the project's folder.") from None
+    never = {Path(os.path.expanduser("~")).resolve(), Path(start.anchor)}
+    for folder in (start, *start.parents):
+        if folder in never:
+            break
+        if os.path.lexists(folder / VAULT_FOLDER) or os.path.exists(folder / ".git"):
+            return folder
+    if start in never:
+        raise InvalidInput(
+            f"{start} is not a project. Work in a project's folder, or name one with --root or project_root."
+        )
+    return start
+
+
+def resolve_project(root: str | os.PathLike[str] | None) -> Path:
+    """The folder that `root` names, else `OKF_ROOT`, else the project around the working directory."""
+    named = os.fspath(root or os.environ.get("OKF_ROOT", ""))
+    if not named:
+        return find_project()
+    if "\0" in named:
+        raise InvalidInput("The project root holds a NUL character. Give the folder's path.")
+    path = Path(os.path.realpath(os.path.expanduser(named)))
+    if "${" in named and not os.path.isdir(path):
+        raise InvalidInput(f"The project root {named!r} holds an unexpanded variable. Give the real path.")
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise InvalidInput(f"The project root {path} is a file. Give the project's folder.")
+    return path.parent if path.name == VAULT_FOLDER else path
+
+
+def vault_folder(project: Path) -> Path:
+    """The project's `.memory`, which may be a link only to an ordinary folder of the same project."""
+    folder = project / VAULT_FOLDER
+    if not os.path.islink(folder):
+        return folder
+    target = Path(os.path.realpath(folder))
+    if project not in target.parents or any(part[0] == "." for part in target.relative_to(project).parts):
+        raise StorageError(f"{folder} is a symlink out of the project's files. Make it a real folder.")
+    return target
+
+
+def _user_folder(variable: str, kind: str) -> Path:
+    if named := os.environ.get(variable):
+        return Path(os.path.abspath(os.path.expanduser(named)))
+    import platformdirs
+
+    return Path(getattr(platformdirs, f"user_{kind}_dir")("okf", appauthor=False))
+
+
+def _folder_name(project: Path) -> str:
+    return f"{project.name[:40]}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:16]}"
+
+
+def state_folder(project: Path) -> Path:
+    """Holds what cannot be rebuilt but does not belong in git."""
+    return _user_folder("OKF_STATE_DIR", "state") / _folder_name(project)
+
+
+def cache_folder(project: Path) -> Path:
+    """Holds what can be deleted at any time."""
+    return _user_folder("OKF_CACHE_DIR", "cache") / _folder_name(project)

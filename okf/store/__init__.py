@@ -1,0 +1,1 @@
+"""Keys to paths, locking, atomic writes and history. The only code that writes in a vault."""

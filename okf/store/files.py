@@ -1,0 +1,151 @@
+"""Reading and writing single files: never through a symlink, and never half-written."""
+
+import errno
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from okf.errors import StorageError, printable
+from okf.format.document import MAX_FILE
+
+_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_RETRY_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+_REMEDIES = {
+    errno.ENOSPC: "Free some space and try again",
+    errno.EDQUOT: "Free some space and try again",
+    errno.EACCES: "Check its permissions, and that no other program holds it open",
+    errno.EPERM: "Check its permissions, and that no other program holds it open",
+    errno.EROFS: "Work in a writable copy",
+    errno.ELOOP: "Replace the link with a real file or folder",
+    errno.EFBIG: "Make it smaller",
+}
+
+
+def revision(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
+
+
+def cause(error: OSError) -> str:
+    text = error.strerror or str(error)
+    return text[:1].lower() + text[1:]
+
+
+@contextmanager
+def explained(action: str, path: str | Path) -> Iterator[None]:
+    """Turn an OSError into one line with a remedy."""
+    try:
+        yield
+    except OSError as error:
+        remedy = _REMEDIES.get(error.errno or 0, "Check the path and try again")
+        raise StorageError(f"Cannot {action} {printable(str(path))}: {cause(error)}. {remedy}.") from error
+
+
+def is_link(info: os.stat_result) -> bool:
+    """True for a symlink, and for a Windows junction."""
+    return stat.S_ISLNK(info.st_mode) or getattr(info, "st_reparse_tag", 0) == 0xA0000003
+
+
+def stat_inside(folder: Path, path: str) -> os.stat_result | None:
+    """Stat `path` under `folder`; None if it is absent. Raises OSError if any part is a link."""
+    current, info = str(folder), None
+    for part in path.split("/"):
+        current = f"{current}/{part}"
+        try:
+            info = os.lstat(current)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if is_link(info):
+            raise OSError(errno.ELOOP, f"{printable(part)} is a symlink, and okf follows none in a vault")
+    return info
+
+
+def read(path: str | Path, limit: int = MAX_FILE) -> tuple[bytes, os.stat_result]:
+    """The bytes of a regular file, and its status from just before they were read."""
+    descriptor = os.open(path, os.O_RDONLY | _FLAGS)
+    try:
+        info = os.fstat(descriptor)
+        if not stat.S_ISREG(info.st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        if info.st_size > limit:
+            raise OSError(errno.EFBIG, f"it is larger than the limit of {limit >> 20} MB")
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            return file.readall(), info
+    finally:
+        os.close(descriptor)
+
+
+def stage(target: Path, data: bytes, number: int = 0) -> Path:
+    """Write and fsync a temporary file beside `target`. Names are reused, so hold a lock."""
+    temporary = target.with_name(f".okf-{number}.tmp")
+    make_folder(target.parent)
+    with suppress(FileNotFoundError):
+        os.unlink(temporary)
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+            file.flush()
+            with suppress(OSError):
+                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
+            os.fsync(file.fileno())
+    except BaseException:
+        discard(temporary)
+        raise
+    return temporary
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename, and wait a little for a Windows program that has the target open."""
+    for pause in _RETRY_PAUSES:
+        with suppress(PermissionError):
+            os.replace(source, target)
+            return
+        time.sleep(pause)
+    os.replace(source, target)
+
+
+def write(target: Path, data: bytes) -> None:
+    """Replace a file atomically and durably."""
+    temporary = stage(target, data)
+    try:
+        replace(temporary, target)
+    except BaseException:
+        discard(temporary)
+        raise
+    sync_folder(target.parent)
+
+
+def discard(path: Path) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
+def make_folder(folder: Path, mode: int = 0o777) -> None:
+    if not os.path.isdir(folder):
+        make_folder(folder.parent)
+        folder.mkdir(mode, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def prune(folder: Path, top: Path) -> None:
+    """Remove `folder` and its parents below `top` while they are empty, as git does."""
+    while folder != top:
+        try:
+            folder.rmdir()
+        except FileNotFoundError:
+            pass
+        except OSError:
+            return
+        folder = folder.parent
+
+
+def sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network file systems cannot do this.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

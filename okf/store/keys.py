@@ -1,0 +1,128 @@
+"""Keys and namespaces, and the rules that keep them portable file names."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from okf.errors import InvalidInput, printable
+
+DEFAULT_NAMESPACE = "default"
+RESERVED = ("index", "log")
+MAX_PART = 200  # bytes
+MAX_KEY = 700
+STRAY = "it is in no namespace; move it into a folder such as default/"
+
+_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
+
+
+class Ref(NamedTuple):
+    """The name of a memory."""
+
+    namespace: str
+    key: str
+
+    @classmethod
+    def parse(cls, key: str, namespace: str | None = None) -> "Ref":
+        """Refuse whatever could not name a memory on any system."""
+        namespace = check_namespace(namespace)
+        if not isinstance(key, str):
+            raise InvalidInput(f"A key is text such as 'db/engine', not {type(key).__name__}.")
+        name = nfc(key).removesuffix(".md")
+        reserved = name.rpartition("/")[2] in RESERVED and _RESERVED_REASON
+        if reason := _unsafe(name) or reserved:
+            raise _refusal("key", key, reason)
+        return cls(namespace, name)
+
+    @classmethod
+    def of(cls, path: str) -> "Ref":
+        namespace, _, key = nfc(path).removesuffix(".md").partition("/")
+        return cls(namespace, key)
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.key}.md"
+
+    def __str__(self) -> str:
+        where = "" if self.namespace == DEFAULT_NAMESPACE else f" in namespace {self.namespace!r}"
+        return f"{self.key!r}{where}"
+
+    def check_portable(self) -> None:
+        """A new memory must check out on every system. One made by hand is read all the same."""
+        if self.key.rpartition("/")[2].casefold() in RESERVED:
+            raise _refusal("key", self.key, _RESERVED_REASON)
+        for kind, name, folders in (("namespace", self.namespace, 1), ("key", self.key, self.key.count("/"))):
+            for number, part in enumerate(name.split("/")):
+                if reason := unportable(part):
+                    raise _refusal(kind, name, reason)
+                if number < folders and part.casefold().endswith((".md", ".files")):
+                    raise _refusal(kind, name, "a folder's name may not end in .md or .files")
+
+
+_RESERVED_REASON = "OKF reserves the names index and log"
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def fold(name: str) -> str:
+    """The name as a file system that ignores case and Unicode form sees it."""
+    return name.lower() if name.isascii() else nfc(nfc(name).casefold())
+
+
+def check_namespace(namespace: str | None) -> str:
+    if namespace is None:
+        return DEFAULT_NAMESPACE
+    if not isinstance(namespace, str):
+        raise InvalidInput(f"A namespace is text such as 'team', not {type(namespace).__name__}.")
+    if reason := _unsafe(namespace) or ("/" in namespace and "it is one folder name, with no /"):
+        raise _refusal("namespace", namespace, reason)
+    return nfc(namespace)
+
+
+def is_memory(path: str) -> bool:
+    """Whether a path inside the vault is a concept file."""
+    return path.endswith(".md") and "/" in path and path.rpartition("/")[2][:-3] not in RESERVED
+
+
+def is_stray(path: str) -> bool:
+    """Whether a Markdown file looks like a memory, but sits beside the namespaces."""
+    return "/" not in path and path[:-3].lower() not in (*RESERVED, "readme")
+
+
+def is_inside(path: str) -> bool:
+    """Whether a path is a plain relative one, with no hidden part."""
+    return not re.search(r"(^|/)(\.|/|$)|[\\\0]", path)
+
+
+def unportable(part: str) -> str | None:
+    if found := re.search(r'[<>:"|?*]', part):
+        return f"Windows forbids {found[0]} in a file name"
+    if part.endswith(".") or part != part.strip():
+        return "a part may not end in a dot, nor start or end with a space"
+    if _DEVICE.fullmatch(part):
+        return f"Windows reserves the name {part}"
+    if len(part.encode()) > MAX_PART:
+        return f"a part is at most {MAX_PART} bytes"
+    return None
+
+
+def _unsafe(name: str) -> str | None:
+    if not name.strip():
+        return "it is empty"
+    if re.search("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff]", name):
+        return "it has a control character, or bytes that are not UTF-8"
+    if "\\" in name:
+        return "separate its parts with /, not a backslash"
+    if name.startswith("/") or ".." in name.split("/"):
+        return "it would point outside the vault"
+    if not is_inside(name):
+        return "no part may be empty or start with a dot"
+    if len(name.encode()) > MAX_KEY or any(len(part.encode()) > 252 for part in name.split("/")):
+        return f"it is too long (at most {MAX_PART} bytes a part and {MAX_KEY} in all)"
+    return None
+
+
+def _refusal(kind: str, name: str, reason: str) -> InvalidInput:
+    example = "db/engine" if kind == "key" else "team"
+    return InvalidInput(f"Invalid {kind} '{printable(name[:80])}': {reason}. Use a name such as {example}.")

@@ -1,0 +1,46 @@
+"""The change marker: a log of written paths, by which every process sees the others' writes at once."""
+
+import os
+from pathlib import Path
+
+from okf.store import files
+
+_MAX_BYTES = 2**20
+_HEADER = 16
+
+Position = tuple[bytes, int]
+
+
+class Marker:
+    """The log starts with a random header, so a reader can tell when it was begun again."""
+
+    def __init__(self, state: Path) -> None:
+        self._path = state / "changes"
+
+    def record(self, paths: list[str]) -> None:
+        """Call under the write lock."""
+        header, size = self.position()
+        if len(header) < _HEADER or size > _MAX_BYTES:
+            files.write(self._path, os.urandom(_HEADER // 2).hex().encode())
+        with open(self._path, "ab") as file:
+            file.write("".join(path + "\n" for path in paths).encode())
+
+    def position(self) -> Position:
+        try:
+            with open(self._path, "rb", buffering=0) as file:
+                return file.read(_HEADER), file.seek(0, os.SEEK_END)
+        except OSError:
+            return b"", 0
+
+    def since(self, position: Position) -> tuple[list[str] | None, Position]:
+        """The paths written after `position` (None if they are not known), and the new position."""
+        try:
+            with open(self._path, "rb", buffering=0) as file:
+                if (header := file.read(_HEADER)) != position[0]:
+                    return None, (header, file.seek(0, os.SEEK_END))
+                file.seek(position[1])
+                data = file.readall()
+        except OSError:
+            return None if position[0] else [], (b"", 0)
+        data = data[: data.rfind(b"\n") + 1]
+        return data.decode(errors="replace").split("\n")[:-1], (header, position[1] + len(data))
