@@ -1,0 +1,1 @@
+"""Analysis, the Whoosh index, ranking, reconcile and the watcher."""

@@ -1,0 +1,109 @@
+"""A note as the index takes it: terms with positions, passages, and values to filter by."""
+
+import hashlib
+import json
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from okf.format import content, trust
+from okf.format import fields as read
+from okf.memory import Note
+from okf.search import passages
+from okf.search.analysis import analyse
+from okf.search.passages import Passage
+from okf.store.keys import Ref, nfc
+
+# Keys whose values say nothing of the subject, and would match every note alike.
+_BOILERPLATE = frozenset(
+    {"title", "tags", "status", "generated", "verified", "stale_after", "usage_window", "timestamp", "key"}
+    | {"namespace", "superseded_by", "created_at", "updated_at", "content_type", "last_modified", "hash"}
+    | {"usage_count", "media_type", "x-okf-content", "x-okf-importance", "x-okf-links"}
+)
+
+
+def facet(name: str, value: Any) -> int:
+    """A 64-bit stand-in for `name = value`, whatever the value's case. Names of our own start with `@`."""
+    text = nfc(value if isinstance(value, str) else json.dumps(value)).strip().casefold()
+    digest = hashlib.blake2b(f"{name}\0{text}".encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+def details(note: Note) -> list[str]:
+    """Frontmatter values worth searching, other than the names: the description first."""
+    values = [read.text(note.fields.get("description"))]
+    for name, value in read.leaves(note.fields):
+        plain = name == "description" or (name == "type" and value == read.DEFAULT_TYPE)
+        if not (plain or isinstance(value, bool) or _BOILERPLATE.intersection(name.split("."))):
+            values.append(str(value))
+    values += [read.text(source.get("title")) for source in read.mappings(note.fields.get("sources"))]
+    return [value for value in dict.fromkeys(values) if value]
+
+
+def searchable_body(note: Note) -> str:
+    """The body; for dict content its values, without the fence and JSON's escapes."""
+    value = content.from_body(note.fields, note.body)
+    if isinstance(value, str):
+        return value
+    return "\n".join(f"{name}: {leaf}" if name else str(leaf) for name, leaf in read.leaves(value)) or note.body
+
+
+@dataclass(slots=True)
+class Entry:
+    """Positions count from the note's start: its names, then its details, then its passages."""
+
+    note: Note
+    signature: int
+    modified: float
+    text: str = ""
+    terms: list[str] = field(default_factory=list)
+    positions: "array[int]" = field(default_factory=lambda: array("I"))
+    words: set[str] = field(default_factory=set)
+    passages: list[Passage] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    length: int = 0
+    details_start: int = 0
+
+    def __post_init__(self) -> None:
+        fields = self.note.fields
+        for name in (
+            Ref.of(self.note.path).key,
+            read.text(fields.get("title")),
+            *read.texts(fields.get("tags")),
+        ):
+            self._add(name, gap=1)
+        self.details_start = self.length
+        for value in details(self.note):
+            self._add(value, gap=1)
+        self.text = searchable_body(self.note)
+        self.passages = passages.split(self.text)
+        for passage in self.passages:
+            self.starts.append(self.length)
+            self._add(self.text[passage.start : passage.end], gap=0)
+        self.length += 1
+
+    def _add(self, text: str, gap: int) -> None:
+        """A gap keeps a phrase from matching across two values."""
+        at, terms, positions = self.length, self.terms, self.positions
+        for chunk in map(analyse, text.split()):
+            for offset, term in chunk.extras:
+                terms.append(term)
+                positions.append(at + offset)
+            for term in chunk.terms:
+                terms.append(term)
+                positions.append(at)
+                at += 1
+            self.words.update(chunk.words)
+        self.length = at + gap
+
+    def facets(self) -> Iterator[int]:
+        fields = self.note.fields
+        for name, value in read.leaves(fields):
+            yield facet(name, value)
+        yield facet("@namespace", Ref.of(self.note.path).namespace.encode().hex())
+        yield facet("@type", read.concept_type(fields))
+        yield facet("@status", read.status(fields))
+        yield facet("@trust", trust.tier(fields)[0])
+        if self.note.problems:
+            yield facet("@problems", True)

@@ -1,0 +1,99 @@
+"""Filters, as masks over the index's rows, so that they apply before the limit."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from okf.errors import InvalidInput, suggest
+from okf.format import fields as read
+from okf.options import Filters
+from okf.search.entries import facet
+from okf.search.index import Index
+from okf.search.table import Array
+from okf.store.keys import nfc
+
+
+def mask(index: Index, filters: Filters, now: datetime, warnings: list[str]) -> Array:
+    """The live rows that pass every filter."""
+    for name in filters.keys() - Filters.__annotations__.keys():
+        raise InvalidInput(f"Unknown filter {name!r}.{suggest(name, Filters.__annotations__)}")
+    table, passing = index.table, index.live.copy()
+
+    def require(name: str, values: Sequence[Any]) -> None:
+        if values:
+            passing[...] &= index.having(facet(name, value) for value in values)
+
+    if patterns := _names(filters, "namespace"):
+        names = _namespaces(index, patterns, warnings)
+        passing &= index.having(facet("@namespace", name.encode().hex()) for name in names)
+    tags = _names(filters, "tags")
+    for group in [[tag] for tag in tags] if filters.get("all_tags") else [tags]:
+        require("tags", group)
+    require("@type", _names(filters, "type"))
+    require("@trust", _choices(filters, "trust", read.TRUST_TIERS))
+    require("@status", statuses := _choices(filters, "status", read.STATUSES))
+    fields = filters.get("fields") or {}
+    if not isinstance(fields, Mapping):
+        raise InvalidInput("`fields` is a dict of frontmatter keys and the values to match.")
+    for name, wanted in fields.items():
+        require(name, [form for value in read.listed(wanted) for form in _forms(value)])
+    if not (statuses or "status" in fields or filters.get("include_deprecated")):
+        passing &= ~index.having([facet("@status", "deprecated")])
+    if (stale := filters.get("stale")) is not None:
+        passing &= (table["stale_at"] <= now.timestamp()) == bool(stale)
+    if since := filters.get("since"):
+        passing &= table["updated"] >= _moment("since", since)
+    if until := filters.get("until"):
+        whole_day = len(str(until).strip()) == len("YYYY-MM-DD")
+        passing &= table["updated"] < _moment("until", until) + (86_400 if whole_day else 1)
+    if prefix := filters.get("prefix"):
+        passing &= index.derived(("prefix", prefix), lambda: _with_prefix(table.paths, nfc(prefix)))
+    return passing
+
+
+def _names(filters: Mapping[str, Any], name: str) -> list[str]:
+    value = filters.get(name)
+    values = [] if not value else list(value) if isinstance(value, list | tuple | set) else [value]
+    if not all(isinstance(item, str) for item in values):
+        raise InvalidInput(f"The filter `{name}` is text, or a list of texts.")
+    return values
+
+
+def _choices(filters: Filters, name: str, allowed: Sequence[str]) -> list[str]:
+    values = _names(filters, name)
+    for value in values:
+        if value.lower() not in allowed:
+            raise InvalidInput(f"Invalid {name} {value!r}. Use one of {', '.join(allowed)}.")
+    return values
+
+
+def _forms(value: Any) -> list[Any]:
+    """A date may be written either way."""
+    moment = read.parse_time(value)
+    if not moment:
+        return [value if isinstance(value, str | int | float) else str(value)]
+    full = read.format_time(moment)
+    return [str(value), full, full.removesuffix("T00:00:00Z")]
+
+
+def _moment(name: str, value: str | date) -> float:
+    if (moment := read.parse_time(value)) is None:
+        raise InvalidInput(f"Invalid date {value!r} for {name}. Write 2026-06-30 or 2026-06-30T14:00:00Z.")
+    return moment.timestamp()
+
+
+def _namespaces(index: Index, patterns: list[str], warnings: list[str]) -> list[str]:
+    known, matching = index.namespaces, []
+    for pattern in map(nfc, patterns):
+        names = [name for name in known if name == pattern or fnmatchcase(name, pattern)]
+        if not names and known:
+            warnings.append(f"No namespace matches {pattern!r}.{suggest(pattern, known)}")
+        matching += names
+    return matching
+
+
+def _with_prefix(paths: list[str], prefix: str) -> Array:
+    return np.fromiter((nfc(path).startswith(prefix, path.find("/") + 1, -3) for path in paths), bool, len(paths))

@@ -1,0 +1,139 @@
+"""The segments and the overlay as one table. A row is live while its signature is its file's."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from okf.search.entries import Entry
+from okf.search.overlay import Overlay
+from okf.search.segments import Card, Segment
+from okf.search.table import Array, Table
+from okf.store.keys import Ref, nfc
+
+T = TypeVar("T")
+
+_CACHED_POSITIONS = 2_000_000
+
+
+class Postings(NamedTuple):
+    """Where a term or phrase occurs, dead rows included."""
+
+    positions: Array
+    notes: Array
+    counts: Array  # for each of `notes`: in its names, its details and its body
+    passages: Array
+    passage_counts: Array
+
+
+class Index:
+    """Not thread-safe: the catalogue's lock guards it."""
+
+    def __init__(self, segments: Sequence[Segment], signatures: Mapping[str, int]) -> None:
+        self.segments = list(segments)
+        self.overlay = Overlay()
+        self.table = Table()
+        self._parts: list[Segment | Overlay] = [*segments, self.overlay]
+        self._first_rows, self._first_positions = [0], [0]
+        for segment in segments:
+            self.table.extend(segment.table)
+            self._first_rows.append(len(self.table))
+            self._first_positions.append(self.table.positions)
+        rows = enumerate(zip(self.table.paths, self.table["signature"].tolist(), strict=True))
+        self.rows = {path: row for row, (path, signature) in rows if signatures.get(path) == signature}
+        self.live = np.zeros(len(self.table), bool)
+        self.live[list(self.rows.values())] = True
+        self.namespaces = {nfc(name) for name in {path[: path.find("/")] for path in self.rows}}
+        self.card = lru_cache(maxsize=512)(self._card)
+        self._postings: dict[str, Postings] = {}
+        self._cached = 0
+        self._derived: dict[Any, Any] = {}
+        self._facets: dict[int, tuple[int, Array]] = {}
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        for row, entry in enumerate(entries, len(self.table)):
+            self.remove(entry.note.path)
+            self.rows[entry.note.path] = row
+            self.namespaces.add(Ref.of(entry.note.path).namespace)
+            if self._postings:
+                for term in entry.terms:
+                    self._postings.pop(term, None)
+        self.table.extend(self.overlay.add(entries))
+        self.live = np.concatenate([self.live, np.ones(len(entries), bool)])
+        self._derived = {}
+
+    def remove(self, path: str) -> None:
+        if (row := self.rows.pop(path, None)) is not None:
+            self.live[row] = False
+            self._derived = {}
+
+    def derived(self, key: Any, compute: Callable[[], T]) -> T:
+        """Remember a value until a note changes."""
+        if key not in self._derived:
+            if len(self._derived) > 64:
+                self._derived = {}
+            self._derived[key] = compute()
+        value: T = self._derived[key]
+        return value
+
+    def live_rows(self, part: Segment | Overlay) -> Array:
+        first = self._first_rows[self._parts.index(part)]
+        return np.flatnonzero(self.live[first : first + len(part.table)]) + first
+
+    def having(self, facets: Iterable[int]) -> Array:
+        """A mask of the rows with any of these facets."""
+        mask = np.zeros(len(self.table), bool)
+        if len(self._facets) > 256:
+            self._facets = {}
+        for facet in facets:
+            seen, rows = self._facets.get(facet, (0, np.zeros(0, np.int32)))
+            if seen < len(self.table["facet"]):
+                rows = np.concatenate([rows, self.table["facet_note"][seen:][self.table["facet"][seen:] == facet]])
+                self._facets[facet] = len(self.table["facet"]), rows
+            mask[rows] = True
+        return mask
+
+    def words(self, prefix: str) -> set[str]:
+        """The unstemmed words that start with `prefix`."""
+        found = {word for word in self.overlay.vocabulary if word.startswith(prefix)}
+        for words in (segment.vocabulary for segment in self.segments):
+            found.update(words[bisect_left(words, prefix) : bisect_left(words, prefix + "\U0010ffff")])
+        return found
+
+    def positions(self, term: str) -> Array:
+        parts = zip(self._parts, self._first_positions, strict=True)
+        return np.concatenate([part.positions(term).astype(np.int64) + first for part, first in parts])
+
+    def postings(self, term: str) -> Postings:
+        if term not in self._postings:
+            if self._cached > _CACHED_POSITIONS:
+                self._postings, self._cached = {}, 0
+            self._postings[term] = self.group(self.positions(term))
+            self._cached += len(self._postings[term].positions) + 50
+        return self._postings[term]
+
+    def group(self, positions: Array) -> Postings:
+        """Count positions by note and by passage."""
+        table = self.table
+        positions = np.sort(positions, kind="stable")
+        passages = table["passage_start"].searchsorted(positions, "right") - 1
+        notes = table["passage_note"][passages]
+        in_body = positions >= table["body_start"][notes]
+        zone = (positions >= table["details_start"][notes]).astype(np.int8) + in_body
+        distinct, place = _runs(notes)
+        counts = np.bincount(place * 3 + zone, minlength=len(distinct) * 3).reshape(-1, 3).astype(np.float32)
+        passages, place = _runs(passages[in_body])
+        return Postings(positions, distinct, counts, passages, np.bincount(place).astype(np.float32))
+
+    def _card(self, row: int) -> Card:
+        number = bisect_right(self._first_rows, row) - 1
+        return self._parts[number].card(row - self._first_rows[number])
+
+
+def _runs(values: Array) -> tuple[Array, Array]:
+    """The distinct values of a sorted array, and each value's place among them."""
+    first = np.ones(len(values), bool)
+    first[1:] = values[1:] != values[:-1]
+    return values[first], first.cumsum() - 1

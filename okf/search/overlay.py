@@ -1,0 +1,45 @@
+"""Notes indexed in memory: the ones that changed since the last commit, or a segment about to be written."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from okf.search.entries import Entry
+from okf.search.segments import Card
+from okf.search.table import Array, Table
+
+
+class Overlay:
+    def __init__(self) -> None:
+        self.table = Table()
+        self.cards: list[Card] = []
+        self.postings: dict[str, array[int]] = defaultdict(lambda: array("I"))
+        self.vocabulary: set[str] = set()
+
+    def add(self, entries: Sequence[Entry]) -> Table:
+        """Append, and return the new rows alone."""
+        at, postings = self.table.positions, self.postings
+        for entry in entries:
+            for term, position in zip(entry.terms, entry.positions, strict=True):
+                postings[term].append(at + position)
+            self.cards.append(Card(entry.note, entry.passages))
+            self.vocabulary |= entry.words
+            at += entry.length
+        added = Table.from_entries(entries)
+        self.table.extend(added)
+        return added
+
+    def copy(self) -> "Overlay":
+        other = Overlay()
+        other.table.extend(self.table)
+        other.cards, other.vocabulary = self.cards.copy(), self.vocabulary.copy()
+        other.postings = {term: positions[:] for term, positions in self.postings.items()}
+        return other
+
+    def positions(self, term: str) -> Array:
+        return np.array(self.postings.get(term, ()), np.uint32)
+
+    def card(self, row: int) -> Card:
+        return self.cards[row]

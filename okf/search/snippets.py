@@ -1,0 +1,61 @@
+"""The piece of a note that shows why it matched."""
+
+import re
+from collections.abc import Mapping
+
+from okf.search.analysis import analyse, is_unspaced
+from okf.search.entries import details, searchable_body
+from okf.search.segments import Card
+
+LENGTH = 200
+
+_MARKUP = re.compile(r"^ {0,3}(?:#{1,6}[ \t].*|```.*|~~~.*|[-=|: ]{3,})$", re.MULTILINE)
+
+
+def snippet(card: Card, passage: int, terms: Mapping[str, float]) -> tuple[str, str | None]:
+    """Text around the best match in a passage, and its heading. Frontmatter stands in if only that matched."""
+    start, end, heading = card.passages[passage]
+    raw = searchable_body(card.note)[start:end]
+    text = " ".join(_MARKUP.sub("", raw).split()) or " ".join(raw.split())
+    matches = _matches(text, terms)
+    if not matches and not _matches(heading, terms):
+        for detail in details(card.note):
+            value = " ".join(detail[:5_000].split())
+            if (found := _matches(value, terms)) or not text:
+                return _window(value, found, terms), None
+    return _window(text, matches, terms), heading or None
+
+
+def _matches(text: str, terms: Mapping[str, float]) -> list[tuple[int, str]]:
+    found, at = [], 0
+    for piece in text.split(" "):
+        chunk = analyse(piece)
+        if chunk.extras or not terms.keys().isdisjoint(chunk.terms):
+            for term in terms.keys() & {*chunk.terms, *(term for _, term in chunk.extras)}:
+                inside = piece.casefold().find(term) if len(piece) > 40 or is_unspaced(term) else 0
+                found.append((at + max(inside, 0), term))
+        at += len(piece) + 1
+    return sorted(found)
+
+
+def _window(text: str, matches: list[tuple[int, str]], terms: Mapping[str, float]) -> str:
+    if len(text) <= LENGTH:
+        return text
+    reach, best, first, last = LENGTH - 30, 0.0, 0, 0
+    for number, (at, _) in enumerate(matches[:40]):
+        inside = [match for match in matches[number : number + 40] if match[0] < at + reach]
+        if (worth := sum(terms[term] for term in {term for _, term in inside})) > best + 1e-6:
+            best, first, last = worth, at, inside[-1][0]
+    earliest = max(0, last - reach)
+    sentence = max(text.rfind(mark, earliest, first) for mark in (". ", "? ", "! "))
+    if sentence >= 0:
+        start = sentence + 2
+    elif earliest == 0:
+        start = 0
+    else:
+        start = min(max(earliest, first - 50), len(text) - LENGTH)
+        start = text.find(" ", start, first) + 1 or start
+    end = start + LENGTH
+    if end < len(text):
+        end = max(text.rfind(" ", end - 20, end), 0) or end
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
