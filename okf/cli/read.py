@@ -1,0 +1,116 @@
+"""Commands that read memories."""
+
+import sys
+from typing import Any
+
+import click
+
+from okf.cli import params
+from okf.cli.output import notice, show, show_heading, show_json, warn
+from okf.format.fields import format_time
+from okf.memory import Memory, as_text, flags, label
+from okf.vault import Vault
+
+
+def show_memory(memory: Memory) -> None:
+    """A pipe gets the content alone."""
+    if sys.stdout.isatty():
+        show_heading(memory)
+        show()
+    elif marks := flags(memory):
+        notice(f"{label(memory)}: {', '.join(marks)}")
+    show(as_text(memory.content))
+    warn(memory.warnings)
+
+
+@click.command()
+@params.key_argument()
+@params.namespace_option
+@click.option("--revision", metavar="REV", help="An earlier version, from `okf history`.")
+@params.json_option
+@params.with_vault()
+def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Print a memory's content; with --json, its fields too.
+
+    \b
+    Example:
+      okf get db/engine
+    """
+    memory = vault.get(**arguments)
+    (show_json if as_json else show_memory)(memory)
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+@click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most results.")
+@params.filter_options
+@click.option("--include-deprecated", is_flag=True, help="Search deprecated memories too.")
+@params.json_option
+@params.with_vault()
+def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Find memories by a question, words, "a phrase" or a prefix*.
+
+    With no query, show the newest. Put -- before a query that starts with a dash.
+
+    \b
+    Example:
+      okf search "which database do we use?" -t infra
+    """
+    hits = vault.search(" ".join(query), **arguments)
+    if as_json:
+        show_json(hits)
+        return
+    for hit in hits:
+        show_heading(hit)
+        show("    ", (f"{hit.heading}: " if hit.heading else "", "dim"), hit.snippet)
+    if not hits:
+        notice("No memories match.")
+    warn(hits.warnings)
+
+
+@click.command("list")
+@click.option("--limit", type=click.IntRange(1), help="The most results. Default: all.")
+@params.filter_options
+@params.json_option
+@params.with_vault()
+def list_(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """List memories by namespace and key, deprecated ones included.
+
+    \b
+    Example:
+      okf list --prefix db/ --stale
+    """
+    memories = vault.list(**arguments)
+    if as_json:
+        show_json(memories)
+        return
+    for memory in memories:
+        show_heading(memory)
+    if not memories:
+        notice("No memories match.")
+    warn(memories.warnings)
+
+
+@click.command()
+@params.key_argument()
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def history(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """List a memory's earlier versions, newest first.
+
+    The last 50 are kept on this machine, outside the project.
+
+    \b
+    Example:
+      okf history db/engine
+    """
+    versions = vault.history(**arguments)
+    if as_json:
+        show_json(versions)
+        return
+    for version in versions:
+        show((version.revision, "cyan"), f"  {version.reason} {format_time(version.time)}  {version.size} bytes")
+    if not versions:
+        notice("No earlier versions.")
+    warn(versions.warnings)

@@ -1,0 +1,138 @@
+"""Commands that write memories."""
+
+from typing import Any
+
+import click
+
+from okf.cli import params
+from okf.cli.editor import edit_by_hand
+from okf.cli.output import notice, show_json, show_stored
+from okf.cli.read import show_memory
+from okf.vault import Vault
+
+
+@click.command()
+@params.key_argument()
+@click.argument("text", required=False)
+@params.content_options
+@params.namespace_option
+@params.many("-t", "--tag", "tags", metavar="TAG", help="Its tags, in place of any that it has.")
+@params.field_options
+@params.revision_guard
+@click.option("--create-only", is_flag=True, help="Refuse if the key exists.")
+@params.json_option
+@params.with_vault(writes=True)
+def put(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **arguments: Any) -> None:
+    """Create a memory, or replace its content and keep its other fields.
+
+    Without TEXT or --file, read standard input.
+
+    \b
+    Example:
+      okf put db/engine "We use Postgres 16." -t infra --title Database
+    """
+    show_stored(vault.put(content=params.read_content(text, file, as_dict), **arguments), as_json)
+
+
+@click.command()
+@params.key_argument()
+@params.namespace_option
+@click.option("--append", metavar="TEXT", help="Add a line at the end.")
+@click.option("--replace", nargs=2, multiple=True, metavar="OLD NEW", help="Replace text that occurs once.")
+@click.option("--replace-all", is_flag=True, help="Replace every occurrence.")
+@click.option("-t", "--tag", "--add-tag", "add_tags", multiple=True, metavar="TAG", help="Add a tag.")
+@click.option("--remove-tag", "remove_tags", multiple=True, metavar="TAG", help="Remove a tag.")
+@params.field_options
+@click.option("--unset", multiple=True, metavar="NAME", help="Remove a field.")
+@params.revision_guard
+@params.json_option
+@params.with_vault(writes=True)
+def edit(
+    vault: Vault,
+    key: str,
+    namespace: str | None,
+    if_revision: str | None,
+    unset: tuple[str, ...],
+    as_json: bool,
+    **changes: Any,
+) -> None:
+    """Change part of a memory; with no option, open it in $EDITOR.
+
+    All the changes apply, or none.
+
+    \b
+    Example:
+      okf edit db/engine --replace "Postgres 16" "Postgres 17" --tag upgraded
+    """
+    changes["fields"] |= dict.fromkeys(unset)
+    if any(value or value == "" for value in changes.values()):
+        stored = vault.edit(key, namespace=namespace, if_revision=if_revision, **changes)
+    else:
+        stored = edit_by_hand(vault, key, namespace, if_revision)
+    show_stored(stored, as_json)
+
+
+@click.command()
+@params.key_argument()
+@params.namespace_option
+@params.revision_guard
+@params.json_option
+@params.with_vault(writes=True)
+def delete(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Delete a memory. `okf restore` brings it back.
+
+    \b
+    Example:
+      okf delete db/engine
+    """
+    show_stored(vault.delete(**arguments), as_json)
+
+
+@click.command()
+@params.key_argument()
+@click.argument("revision", required=False)
+@params.namespace_option
+@params.revision_guard
+@params.json_option
+@params.with_vault(writes=True)
+def restore(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Bring back an earlier or deleted version, by default the newest.
+
+    \b
+    Example:
+      okf restore db/engine
+    """
+    show_stored(vault.restore(**arguments), as_json)
+
+
+@click.command()
+@click.argument("text", required=False)
+@params.content_options
+@params.namespace_option
+@click.option("--summary", help="One line about it.")
+@params.revision_guard
+@params.json_option
+@params.with_vault(writes=True)
+def checkpoint(
+    vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **arguments: Any
+) -> None:
+    """Show where work stopped; with TEXT, record it.
+
+    TEXT may be - for standard input.
+
+    \b
+    Example:
+      okf checkpoint "Schema moved. Next: backfill the orders table."
+    """
+    if text is not None or file:
+        show_stored(vault.checkpoint.update(params.read_content(text, file, as_dict), **arguments), as_json)
+        return
+    if arguments["summary"] or arguments["if_revision"] or as_dict:
+        raise click.UsageError("Give the checkpoint's text too.")
+    memory = vault.checkpoint.get(namespace=arguments["namespace"])
+    if as_json:
+        show_json(memory)
+    elif memory:
+        show_memory(memory)
+    else:
+        notice("No checkpoint yet.")

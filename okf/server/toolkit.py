@@ -1,0 +1,114 @@
+"""Turn a typed function into a tool with a flat, small schema and forgiving, but never silent, arguments."""
+
+import inspect
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Annotated, Any, NamedTuple
+
+from mcp import types
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, create_model
+
+from okf.errors import InvalidInput
+from okf.format.models import describe
+from okf.vault import Vault
+
+
+class Reply(NamedTuple):
+    text: str
+    data: dict[str, Any]
+
+
+def _decoded(value: Any) -> Any:
+    """Some clients send lists and objects as JSON text."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _names(value: Any) -> Any:
+    value = _decoded(value)
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+def _objects(value: Any) -> Any:
+    return [value] if isinstance(value := _decoded(value), dict) else value
+
+
+def doc(text: str) -> Any:
+    return Field(description=text)
+
+
+Names = Annotated[list[str] | None, BeforeValidator(_names)]
+Object = Annotated[dict[str, Any] | None, BeforeValidator(_decoded)]
+Objects = Annotated[list[dict[str, Any]] | None, BeforeValidator(_objects)]
+Text = str | None
+
+
+@dataclass
+class Tool:
+    """The function takes the vault first. `project_root` is added to its parameters."""
+
+    function: Callable[..., Reply]
+    annotations: types.ToolAnnotations
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {
+            name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in list(inspect.signature(self.function).parameters.items())[1:]
+        }
+        fields["project_root"] = (Text, None)
+        return create_model(self.name, __config__={"coerce_numbers_to_str": True}, **fields)
+
+    @cached_property
+    def definition(self) -> types.Tool:
+        schema = self._model.model_json_schema()
+        schema["properties"] = {name: _slim(field) for name, field in schema["properties"].items()}
+        del schema["title"]
+        description = " ".join((self.function.__doc__ or "").split())
+        return types.Tool(name=self.name, description=description, input_schema=schema, annotations=self.annotations)
+
+    def call(self, arguments: dict[str, Any], open_vault: Callable[[str | None], Vault]) -> Reply:
+        known = self._model.model_fields
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if given.get("namespace") == "":
+            del given["namespace"]
+        ignored = [name for name in given if name not in known]
+        for name in ignored:
+            alike = [other for other in known if other.endswith("_" + name)]
+            if close := get_close_matches(name.lower(), known, n=1, cutoff=0.75) or alike:
+                raise InvalidInput(f"Unknown argument {name!r}. Did you mean {close[0]!r}? Nothing was done.")
+        try:
+            values = dict(self._model.model_validate(given))
+        except ValidationError as error:
+            raise InvalidInput(f"Invalid argument: {describe(error.errors()[0])}.") from None
+        text, data = self.function(open_vault(values.pop("project_root")), **values)
+        warnings = [*data.get("warnings", ()), *(f"Unknown argument {name!r} was ignored." for name in ignored)]
+        return Reply("\n".join([text, *(f"Warning: {line}" for line in warnings)]), data | {"warnings": warnings})
+
+
+def tool(*, read_only: bool = False, destructive: bool = False, idempotent: bool = True) -> Callable[..., Tool]:
+    hints = types.ToolAnnotations(
+        read_only_hint=read_only, destructive_hint=destructive, idempotent_hint=idempotent, open_world_hint=False
+    )
+    return lambda function: Tool(function, hints)
+
+
+def _slim(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop what costs tokens and tells an agent nothing."""
+    slim = {name: value for name, value in schema.items() if name not in ("title", "additionalProperties", "anyOf")}
+    if slim.get("default") is None or slim["default"] is False:
+        slim.pop("default", None)
+    if "items" in slim:
+        slim["items"] = _slim(slim["items"])
+    options = [_slim(option) for option in schema.get("anyOf", ()) if option.get("type") != "null"]
+    return slim | (options[0] if len(options) == 1 else {"anyOf": options} if options else {})

@@ -1,0 +1,89 @@
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import settings
+
+import okf
+from tests.support import Cli
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test reaches the user's own config, state, cache or git settings."""
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
+    )
+    for name in ("OKF_ROOT", "OKF_ACTOR", "VISUAL", "EDITOR", "NO_COLOR", "XDG_CONFIG_HOME", "GIT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in {
+        "HOME": home,
+        "USERPROFILE": home,
+        "GIT_CONFIG_NOSYSTEM": 1,
+        "OKF_STATE_DIR": tmp_path / "state",
+        "OKF_CACHE_DIR": tmp_path / "cache",
+        "OKF_CONFIG": tmp_path / "config.toml",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def repo(project):
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    return project
+
+
+class Clock:
+    now = datetime(2026, 6, 30, 14, 0, tzinfo=UTC)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **span):
+        self.now += timedelta(**span)
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def vault(project, clock):
+    return okf.Vault(project, actor="test/1", clock=clock)
+
+
+@pytest.fixture
+def write(project):
+    """Make a file in the vault by hand."""
+
+    def write(key, data, namespace="default"):
+        path = project / ".memory" / namespace / f"{key}.md"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(project, monkeypatch):
+    monkeypatch.chdir(project)
+    return Cli(project)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,117 @@
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from mcp import Client, StdioServerParameters, types
+
+from okf.cli import main
+
+CHECKOUT = Path(__file__).parent.parent
+DATA = CHECKOUT.parent / "shared" / "data"
+OKF = [sys.executable, "-m", "okf"]
+
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the sample data in ../shared/data is absent")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux")
+
+
+class Cli:
+    def __init__(self, project):
+        self.project = project
+
+    def __call__(self, *arguments, code=0, input=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def process(self, *arguments, env=None, **settings):
+        settings.setdefault("input", "")
+        return subprocess.run(
+            [*OKF, *map(str, arguments)],
+            cwd=self.project,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
+            **settings,
+        )
+
+
+def obey_permissions():
+    """For `preexec_fn`: root gives up the capabilities that let it ignore file modes."""
+    if os.geteuid() == 0:
+        for capability in (1, 2):  # CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH
+            assert ctypes.CDLL(None).prctl(24, capability, 0, 0, 0) == 0  # PR_CAPBSET_DROP
+
+
+def git(folder, *arguments, check=True):
+    return subprocess.run(["git", *arguments], cwd=folder, check=check, capture_output=True, text=True).stdout
+
+
+def commit(folder, message="Change"):
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", message)
+
+
+def keys(results):
+    return [result.key for result in results]
+
+
+def tree(folder):
+    """Every path under a folder, with the bytes of each file but the lock."""
+    paths = (path for path in folder.rglob("*") if path.name != ".lock")
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in paths}
+
+
+def eventually(check, seconds=15):
+    """Wait for a background effect. The bound catches a hang; speed is for the benchmarks."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def note(body, **fields):
+    lines = "".join(f"{name}: {value}\n" for name, value in {"type": "Note", **fields}.items())
+    return f"---\n{lines}---\n\n{body}\n"
+
+
+class Agent:
+    def __init__(self, client):
+        self.client = client
+
+    async def __call__(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        self.text = result.content[0].text
+        self.content = result.content
+        assert not result.is_error, self.text
+        return result.structured_content
+
+    async def refused(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error, result.content
+        return result.content[0].text
+
+    async def found(self, query, **arguments):
+        return [hit["key"] for hit in (await self("memory_search", query=query, **arguments))["results"]]
+
+
+@asynccontextmanager
+async def connect(project, *arguments, name="test-client", mode="auto"):
+    """A real MCP client on a real `okf serve` process."""
+    server = StdioServerParameters(
+        command=OKF[0], args=[*OKF[1:], "serve", *arguments], env=dict(os.environ), cwd=project
+    )
+    info = types.Implementation(name=name, version="1.2")
+    async with Client(server, client_info=info, mode=mode, read_timeout_seconds=120) as client:
+        yield Agent(client)

@@ -1,0 +1,156 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from okf.cli import main
+from tests.support import OKF, linux_only, note, obey_permissions, tree
+
+
+def test_the_life_of_a_memory(cli):
+    assert cli("put", "db/engine", "Postgres 16", "-t", "infra", "--title", "Database").stdout.startswith("created")
+    cli("edit", "db/engine", "--replace", "16", "17", "--append", "In eu-1.", "-t", "db", "--set", "tier=1")
+    assert cli("get", "db/engine").stdout == "Postgres 17\nIn eu-1.\n"
+    memory = cli.json("get", "db/engine")
+    assert (memory["tags"], memory["trust"], memory["stale"]) == (["infra", "db"], "unverified", False)
+    assert (memory["frontmatter"]["tier"], memory["frontmatter"]["generated"]["by"]) == (1, "process:okf-cli")
+    assert cli("search", "which", "database?").stdout == "db/engine  Database  #infra #db\n    Postgres 17 In eu-1.\n"
+    assert cli.json("list", "--field", "tier=1")["results"] == [memory]
+    assert "tier" not in cli.json("edit", "db/engine", "--unset", "tier")["frontmatter"]
+    cli("delete", "db/engine")
+    assert cli.json("search", "postgres") == {"results": [], "total": 0, "warnings": []}
+    oldest = cli.json("history", "db/engine")["results"][-1]["revision"]
+    assert cli.json("restore", "db/engine", oldest)["content"] == "Postgres 16"
+    assert cli.json("reindex")["count"] == 1
+
+
+def test_content_from_standard_input_and_files(cli, tmp_path):
+    cli("put", "a", input="one\r\ntwo\r\n".encode("utf-16"))
+    (tmp_path / "b.json").write_text('{"x": 1}')
+    cli("put", "b", "--file", tmp_path / "b.json", "--dict")
+    assert [cli.json("get", key)["content"] for key in "ab"] == ["one\ntwo", {"x": 1}]
+
+
+def test_checkpoint_and_init(cli, project):
+    assert (cli.json("checkpoint"), tree(project)) == (None, {})
+    assert [cli.json("init")["created"] for _ in "12"] == [True, False]
+    cli("checkpoint", "Half done.", "--summary", "Schema")
+    assert (cli("checkpoint").stdout, cli("checkpoint", "-n", "other").stdout) == ("Half done.\n", "")
+
+
+def test_the_root_comes_from_the_option_or_the_environment(cli, tmp_path, monkeypatch):
+    cli("--root", tmp_path / "one", "put", "a", "first")
+    monkeypatch.setenv("OKF_ROOT", str(tmp_path / "two"))
+    monkeypatch.setenv("OKF_ACTOR", "process:nightly")
+    assert cli.json("put", "a", "second")["frontmatter"]["generated"]["by"] == "process:nightly"
+    assert cli("get", "a", "--root", tmp_path / "one").stdout == "first\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["put", "../x", "text"],
+        ["put", "a", "text", "--status", "done"],
+        ["put", "a", "text", "--stale-after", "soon"],
+        ["put", "a", "text", "--set", "x=[open"],
+        ["put", "a", "--file", "absent.txt"],
+        ["put", "a"],
+        ["put", "a", "{", "--dict"],
+        ["put", "a", "\udcff"],
+        ["put", "a", "x", "--title", "\udcff"],
+        ["get", "absent"],
+        ["search", "x", "--since", "2026-02-30"],
+        ["--root", "absent", "list"],
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(cli, project, arguments):
+    cli("put", "a", "old")
+    before = tree(project)
+    result = cli(*arguments, code=1)
+    assert (result.stdout, result.stderr.count("\n"), result.stderr[:7]) == ("", 1, "Error: ")
+    assert tree(project) == before
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_every_help_has_an_example(cli, name):
+    assert "okf " in cli(name, "--help").stdout.partition("Example")[2]
+
+
+def editor(tmp_path, monkeypatch, old, new):
+    script = tmp_path / "editor.py"
+    script.write_text(
+        f"import sys, pathlib\np = pathlib.Path(sys.argv[1])\np.write_text(p.read_text().replace({old!r}, {new!r}))"
+    )
+    monkeypatch.setenv("EDITOR", f"{sys.executable} {script}")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+
+def test_the_editors_text_is_saved_only_if_valid(cli, write, tmp_path, monkeypatch):
+    path = write("a", note("old", status="draft"))
+    editor(tmp_path, monkeypatch, "old", "new")
+    saved = cli.json("edit", "a")
+    assert (saved["content"], saved["frontmatter"]["generated"]["by"]) == ("new", "process:okf-cli")
+    before = path.read_bytes()
+    editor(tmp_path, monkeypatch, "draft", "a: b")
+    message = cli("edit", "a", code=1).stderr
+    assert ("Line 3" in message, path.read_bytes()) == (True, before)
+    with open(message.split()[-1]) as draft:
+        assert "status: a: b" in draft.read()
+
+
+def test_keys_complete_in_the_shell(cli):
+    for key in ("db/engine", "db/pool", "web"):
+        cli("put", key, "x")
+    done = cli.process(env={"_OKF_COMPLETE": "bash_complete", "COMP_WORDS": "okf get db", "COMP_CWORD": "2"})
+    assert done.stdout.split() == ["plain,db/engine", "plain,db/pool"]
+
+
+def test_a_narrow_console_and_a_closed_pipe_do_not_crash(cli, write, project):
+    for number in range(1500):
+        write(f"n{number}", note("😀", title="😀" + "x" * 100))
+    for arguments in (["get", "n1"], ["get", "n1", "--json"]):
+        done = cli.process(*arguments, env={"PYTHONIOENCODING": "cp1252"})
+        assert (done.returncode, done.stderr) == (0, "")
+    with subprocess.Popen([*OKF, "list"], cwd=project, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.readline()
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
+@linux_only
+def test_a_terminal_gets_colour_a_person_and_no_foreign_escapes(cli, project):
+    def on_terminal(*arguments):
+        ours, theirs = os.openpty()
+        subprocess.run([*OKF, *arguments], cwd=project, stdin=theirs, stdout=theirs, check=True)
+        return os.read(ours, 10_000)
+
+    text = "safe\x1b]0;title\x07\x1b[2Jtext"
+    on_terminal("put", "a", text)
+    assert cli.json("get", "a")["frontmatter"]["generated"]["by"] == "human:Test-User"
+    shown = on_terminal("get", "a")
+    assert (b"\x1b[36ma" in shown, b"safetext" in shown) == (True, True)
+    assert cli("get", "a").stdout == text + "\n"
+
+
+@linux_only
+def test_a_read_only_vault_can_be_read_and_an_unreadable_file_is_named(cli, write, project):
+    write("a", note("zebra"))
+    write("hidden", note("zebra")).chmod(0)
+    for folder in (project / ".memory/default", project / ".memory", project):
+        folder.chmod(0o555)
+    found = cli.process("search", "zebra", preexec_fn=obey_permissions)
+    assert (found.stdout, found.stderr) == (
+        "a\n    zebra\n",
+        "Warning: default/hidden.md was skipped: permission denied\n",
+    )
+    for arguments in (["put", "a", "new"], ["get", "hidden"]):
+        done = cli.process(*arguments, preexec_fn=obey_permissions)
+        assert (done.returncode, done.stderr.count("\n"), "permission denied" in done.stderr) == (1, 1, True)
+
+
+def test_get_imports_nothing_heavy(cli, write):
+    write("a", note("x"))
+    imports = cli.process("get", "a", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
+    assert "click" in imports
+    assert not {"numpy", "whoosh", "pydantic", "mcp", "watchdog", "filelock", "markdown_it"} & set(imports)

@@ -1,0 +1,108 @@
+import json
+
+import anyio
+import jsonschema
+import pytest
+
+from tests.support import connect, note
+
+pytestmark = pytest.mark.anyio
+
+CORE = {
+    "memory_get_last": "project_root namespace",
+    "memory_update_last": "content project_root namespace summary",
+    "memory_store": "key content project_root tags namespace concept_type title description resource status "
+    "stale_after sources usage_window verified generated_by runtime parameters executor attester computation",
+    "memory_retrieve": "key project_root namespace",
+    "memory_search": "project_root query tags namespace limit",
+    "memory_delete": "key project_root namespace",
+}
+
+
+async def test_the_tools_are_few_flat_and_annotated(project):
+    async with connect(project, "--tools", "core") as agent:
+        tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
+    assert tools.keys() == CORE.keys()
+    for name, parameters in CORE.items():
+        assert set(parameters.split()) <= tools[name].input_schema["properties"].keys()
+    assert tools["memory_search"].annotations.read_only_hint
+    assert tools["memory_delete"].annotations.destructive_hint
+    async with connect(project) as agent:
+        tools = (await agent.client.list_tools()).tools
+        assert "memory_get_last" in agent.client.instructions
+        assert len(agent.client.instructions.encode()) < 2048
+    for tool in tools:
+        jsonschema.Draft202012Validator.check_schema(tool.input_schema)
+    text = json.dumps([(tool.name, tool.description, tool.input_schema) for tool in tools])
+    assert (len(tools) <= 14, len(text) < 16_000, "$ref" in text) == (True, True, False)
+    assert not list(project.iterdir())
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_second_server_finds_what_the_first_stored_and_a_hand_edit(project, vault, mode):
+    async with connect(project, mode=mode) as first, connect(project) as second:
+        assert (await first("memory_get_last"))["checkpoint"] is None
+        assert await second.found("postgres") == []
+        stored = await first("memory_store", key="db/engine", content="We use Postgres.", title="Database")
+        assert stored["outcome"] == "created"
+        await first("memory_update_last", content="Half done.", summary="Schema")
+        assert await second.found("which database?") == ["db/engine"]
+        assert second.text == "db/engine | Database\n  We use Postgres."
+        await second("memory_get_last")
+        assert "Half done." in second.text
+        memory = vault.get("db/engine")
+        assert memory.frontmatter["generated"]["by"] == "test-client/1.2"
+        memory.path.write_text(note("We use CockroachDB."))
+        with anyio.fail_after(15):
+            while await second.found("cockroachdb") != ["db/engine"]:
+                await anyio.sleep(0.02)
+
+
+async def test_edit_delete_restore_and_resources(project):
+    async with connect(project) as agent:
+        first = await agent("memory_store", key="a b/c", content="one two", tags=["x"])
+        await agent("memory_edit", key="a b/c", replace=[{"old": "two", "new": "2"}], fields={"title": "T"})
+        assert "Read it again" in await agent.refused("memory_delete", key="a b/c", if_revision=first["revision"])
+        (resource,) = (await agent.client.list_resources()).resources
+        assert (await agent.client.read_resource(resource.uri)).contents[0].text.endswith("one 2")
+        await agent("memory_delete", key="a b/c")
+        assert "Restore" in await agent.refused("memory_retrieve", key="a b/c")
+        assert len((await agent("memory_retrieve", key="a b/c", history=True))["results"]) == 2
+        await agent("memory_edit", key="a b/c", restore="previous")
+        assert (await agent("memory_retrieve", key="a b/c"))["title"] == "T"
+
+
+async def test_arguments_as_clients_really_send_them(project, vault, write):
+    async with connect(project) as agent:
+        for tags in ("a, b", '["a","b"]', ["a", "b"]):
+            await agent("memory_store", key="k", content='{"x": 1}', tags=tags, namespace=None, title=None)
+            assert (vault.get("k").tags, vault.get("k").content) == (["a", "b"], '{"x": 1}')
+        await agent("memory_store", key="d", content={"x": 1}, sources='[{"resource": "r"}]')
+        assert (await agent("memory_retrieve", key="d"))["content"] == {"x": 1}
+        assert "'namespace'" in await agent.refused("memory_store", key="n", content="x", namesapce="work")
+        assert "ignored" in (await agent("memory_search", limit="5", verbosity=1))["warnings"][0]
+        assert "status should be" in await agent.refused("memory_store", key="n", content="x", status="done")
+        assert "content is required" in await agent.refused("memory_store", key="n")
+        write("odd", note('```json\n{"a": "\\ud800"}\n```', **{"x-okf-content": "json"}))
+        assert (await agent("memory_retrieve", key="odd"))["content"] == {"a": "?"}
+        assert len(await agent.found("")) == 3
+
+
+async def test_an_agent_can_only_relay_a_persons_review(project, vault):
+    async with connect(project, name="human:boss") as agent:
+        await agent("memory_store", key="a", content="x", verified={"by": "human:a"})
+        await agent("memory_search", query="x")
+    assert "[human-reviewed, relayed]" in agent.text
+    assert vault.get("a").frontmatter["verified"][0]["x-okf-relayed-by"] == "human-boss/1.2"
+
+
+async def test_project_roots(project, tmp_path):
+    (other := tmp_path / "home" / "other").mkdir()
+    async with connect(project) as agent:
+        await agent("memory_store", key="a", content="x", project_root="~/other")
+        assert (other / ".memory/default/a.md").exists()
+        for root, cause in {"${ROOT}": "unexpanded", "src": "absolute", str(other / "no"): "not exist"}.items():
+            assert cause in await agent.refused("memory_search", project_root=root)
+    async with connect(other, "--root", str(project)) as agent:
+        assert await agent.found("", project_root=str(project)) == []
+        assert "bound" in await agent.refused("memory_search", project_root=str(other))
