@@ -114,6 +114,7 @@ class Hit(Summary):
     snippet: str
     heading: str | None
     score: float
+    explanation: dict[str, float] | None  # the parts that sum to the score, on request
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,14 @@ class Results(list[T]):
         self.total = len(self) if total is None else total
 
 
+class Hits(Results[Hit]):
+    """`mode` is how they were really ranked: `keyword`, `semantic` or `hybrid`."""
+
+    def __init__(self, hits: Iterable[Hit], warnings: Iterable[str], total: int | None = None, *, mode: str) -> None:
+        super().__init__(hits, warnings, total)
+        self.mode = mode
+
+
 def to_json(value: Any) -> Any:
     """A result as JSON values, under its Python field names."""
     if isinstance(value, str | int | float | None):
@@ -141,11 +150,7 @@ def to_json(value: Any) -> Any:
         names = [field.name for field in dataclasses.fields(value) if field.repr]
         return {name: to_json(getattr(value, name)) for name in names}
     if isinstance(value, Results):
-        return {
-            "results": [to_json(item) for item in value],
-            "total": value.total,
-            "warnings": value.warnings,
-        }
+        return {"results": [to_json(item) for item in value], **to_json(vars(value))}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
     if isinstance(value, dict):
@@ -172,3 +177,8 @@ def label(memory: Summary | Ref) -> str:
 
 def as_text(value: Content) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def explained(hit: Hit) -> str:
+    parts = [f"{name} {value:+.4f}" for name, value in (hit.explanation or {}).items() if value]
+    return f"score {hit.score:.4f} = {' '.join(parts) or 0}"

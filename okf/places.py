@@ -71,6 +71,11 @@ def state_folder(project: Path) -> Path:
     return _user_folder("OKF_STATE_DIR", "state") / _folder_name(project)
 
 
-def cache_folder(project: Path) -> Path:
-    """Holds what can be deleted at any time."""
-    return _user_folder("OKF_CACHE_DIR", "cache") / _folder_name(project)
+def cache_folder(project: Path | None) -> Path:
+    """Holds what can be deleted at any time: for one project, or for all of them."""
+    return _user_folder("OKF_CACHE_DIR", "cache") / (_folder_name(project) if project else "shared")
+
+
+def config_file() -> Path:
+    named = _user_folder("OKF_CONFIG", "config")
+    return named if os.environ.get("OKF_CONFIG") else named / "config.toml"

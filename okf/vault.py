@@ -14,7 +14,7 @@ from okf import places
 from okf.checkpoint import Checkpoint
 from okf.errors import Conflict, InvalidInput
 from okf.format.content import Content
-from okf.memory import Hit, Indexed, Memory, Note, Results, Stored
+from okf.memory import Hits, Indexed, Memory, Note, Results, Stored
 from okf.options import Fields, Filters, field_changes, replacements
 from okf.search.lazy import LazyEngine
 from okf.store import files
@@ -147,26 +147,36 @@ class Vault:
         return Results(versions, self._store.take_notices())
 
     def restore(
-        self,
-        key: str,
-        revision: str | None = None,
-        *,
-        namespace: str | None = None,
-        if_revision: str | None = None,
+        self, key: str, revision: str | None = None, *, namespace: str | None = None, if_revision: str | None = None
     ) -> Stored:
         """Bring back an earlier version, by default the newest. The version that it replaces is kept too."""
         return self._writer.restore(Ref.parse(key, namespace), revision, if_revision)
 
-    def search(self, query: str | None = "", *, limit: int = 10, **filters: Unpack[Filters]) -> Results[Hit]:
-        """The best matches in all namespaces; the newest memories if there is no query."""
-        return self._engine().search("" if query is None else query, limit, filters)
+    def search(
+        self,
+        query: str | None = "",
+        *,
+        limit: int = 10,
+        mode: str | None = None,
+        explain: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Hits:
+        """The best matches in all namespaces; the newest memories if there is no query.
+
+        `mode` is `keyword`, `semantic` or `hybrid`. The default is hybrid wherever vectors are ready.
+        """
+        from okf.search.searching import search
+
+        return search(self._engine(), "" if query is None else query, limit, mode, explain, filters)
 
     def list(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Results[Memory]:
         """Memories by namespace and key. Deprecated ones are included, unless filtered out."""
-        return self._engine().list(limit, {"include_deprecated": True, **filters})
+        from okf.search.listing import memories
+
+        return memories(self._engine(), limit, {"include_deprecated": True, **filters})
 
     def reindex(self) -> Indexed:
-        """Throw the index away and build it again from the files."""
+        """Throw the index away and build it again from the files. Missing vectors are computed too."""
         return Indexed(*self._engine().reindex())
 
     @contextmanager

@@ -8,7 +8,7 @@ import click
 from okf.cli import params
 from okf.cli.output import notice, show, show_heading, show_json, warn
 from okf.format.fields import format_time
-from okf.memory import Memory, as_text, flags, label
+from okf.memory import Memory, as_text, explained, flags, label
 from okf.vault import Vault
 
 
@@ -45,6 +45,8 @@ def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most results.")
 @params.filter_options
 @click.option("--include-deprecated", is_flag=True, help="Search deprecated memories too.")
+@click.option("--mode", type=click.Choice(["keyword", "semantic", "hybrid"]), help="Default: hybrid if available.")
+@click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @params.json_option
 @params.with_vault()
 def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
@@ -63,6 +65,8 @@ def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any
     for hit in hits:
         show_heading(hit)
         show("    ", (f"{hit.heading}: " if hit.heading else "", "dim"), hit.snippet)
+        if hit.explanation:
+            show((f"    {explained(hit)}", "dim"))
     if not hits:
         notice("No memories match.")
     warn(hits.warnings)

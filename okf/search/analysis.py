@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import Stemmer
 
-from okf.search.english import IRREGULAR, STOP_WORDS
+from okf.search.english import IRREGULAR, MONTHS, STOP_WORDS
 
 _MAX_TERM = 100
 # Combining marks, which `\w` leaves out and which Indic scripts, Thai, Hebrew and Arabic need.
@@ -23,6 +23,7 @@ _WORD = rf"(?:[^\W_{_UNSPACED}]|(?![{_UNSPACED}])[{_MARKS}])++"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|{_WORD}(?:(?:\+\+|#)(?!\w)|(?:[-_./:@]++{_WORD})*)")
 _CLITIC = re.compile(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
 _HUMPS = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
+_DATE = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])-([0-3]\d)(?!\d)")
 _SEPARATORS = (re.compile(r"[/:@]+"), re.compile(r"\.+"), re.compile(r"[-_]+"))
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
 _INVISIBLE = re.compile("[\u00ad\u200c\u200d\u2060\ufeff]")
@@ -71,6 +72,8 @@ def analyse(chunk: str) -> Chunk:
             extras += [(len(terms) + at, run[at : at + 2]) for at in range(len(run) - 1)]
             terms += run
             continue
+        if day := _DATE.match(match[0]):  # So that "14 March" finds 2026-03-14.
+            extras += [(len(terms) + 1, stem(MONTHS[int(day[1]) - 1])), (len(terms) + 2, str(int(day[2])))]
         for text, is_word in _pieces(match[0]):
             word = fold(text)
             if not is_word:
@@ -79,6 +82,8 @@ def analyse(chunk: str) -> Chunk:
             elif word:
                 parts = [fold(part) for part in _parts(text)]
                 extras += [(len(terms), stem(part)) for part in parts]
+                if ordinal := re.fullmatch(r"(\d\d?)(?:st|nd|rd|th)", word):
+                    extras.append((len(terms), ordinal[1]))
                 if word in STOP_WORDS and len(text) > 1 and text.isupper():
                     extras.append((len(terms), text))  # IT, US
                 terms.append(stem(word))

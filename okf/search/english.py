@@ -31,3 +31,17 @@ _FORMS = """
     wake woke woken, wear wore worn, wife wives, win won, woman women, write wrote written
 """
 IRREGULAR = {form: group.split()[0] for group in _FORMS.split(",") for form in group.split()[1:]}
+
+# Words too general to make a note relevant by themselves.
+GENERAL_WORDS = """
+    able add always another anything around ask back bad begin best better big bring call care case change come
+    common day different done down easy else end enough even ever every example explain far fast feel few find
+    first get give go good great happen hard help high home hour idea keep kind know large last late least leave
+    less let like little live long look lot low main make many mean minute month move much must name near need
+    never new next nice now number off often old once one only open out over own part people per place play please
+    point put quick really reason recommend right run same say second see set short show side simple since small
+    something soon start still stop take tell thing think three through time tip today top try turn two under until
+    up use usual want way week well whether without work world would year yet
+""".split()  # noqa: SIM905
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905

@@ -26,8 +26,26 @@ _BOILERPLATE = frozenset(
 def facet(name: str, value: Any) -> int:
     """A 64-bit stand-in for `name = value`, whatever the value's case. Names of our own start with `@`."""
     text = nfc(value if isinstance(value, str) else json.dumps(value)).strip().casefold()
-    digest = hashlib.blake2b(f"{name}\0{text}".encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
+    return digest(f"{name}\0{text}")
+
+
+def digest(text: str) -> int:
+    hashed = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(hashed, "little", signed=True)
+
+
+def names(note: Note) -> list[str]:
+    """What a note is filed under."""
+    return [Ref.of(note.path).key, read.text(note.fields.get("title")), *read.texts(note.fields.get("tags"))]
+
+
+def meaning(note: Note, text: str, passage: Passage) -> str:
+    """What is embedded for a passage of `text`. The key is left out, so that a rename embeds nothing again."""
+    body = text[passage.start : passage.end]
+    description = "" if passage.start else read.text(note.fields.get("description"))
+    heading = "" if passage.heading in body else passage.heading
+    parts = (read.text(note.fields.get("title"))[:200], description[:300], heading, body)
+    return "\n".join(filter(None, parts)).encode(errors="replace").decode().strip() or Ref.of(note.path).key
 
 
 def details(note: Note) -> list[str]:
@@ -66,12 +84,7 @@ class Entry:
     details_start: int = 0
 
     def __post_init__(self) -> None:
-        fields = self.note.fields
-        for name in (
-            Ref.of(self.note.path).key,
-            read.text(fields.get("title")),
-            *read.texts(fields.get("tags")),
-        ):
+        for name in names(self.note):
             self._add(name, gap=1)
         self.details_start = self.length
         for value in details(self.note):

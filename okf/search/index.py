@@ -1,6 +1,7 @@
 """The segments and the overlay as one table. A row is live while its signature is its file's."""
 
-from bisect import bisect_left, bisect_right
+import unicodedata
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +16,7 @@ from okf.store.keys import Ref, nfc
 
 T = TypeVar("T")
 
+ZONE_WEIGHTS = np.array([2, 1, 1], np.float32)  # names, details, body
 _CACHED_POSITIONS = 2_000_000
 
 
@@ -23,7 +25,8 @@ class Postings(NamedTuple):
 
     positions: Array
     notes: Array
-    counts: Array  # for each of `notes`: in its names, its details and its body
+    counts: Array  # for each of `notes`, weighted by where
+    named: Array  # the notes that have it in their key, title or tags
     passages: Array
     passage_counts: Array
 
@@ -35,7 +38,7 @@ class Index:
         self.segments = list(segments)
         self.overlay = Overlay()
         self.table = Table()
-        self._parts: list[Segment | Overlay] = [*segments, self.overlay]
+        self.parts: list[Segment | Overlay] = [*segments, self.overlay]
         self._first_rows, self._first_positions = [0], [0]
         for segment in segments:
             self.table.extend(segment.table)
@@ -47,7 +50,8 @@ class Index:
         self.live[list(self.rows.values())] = True
         self.namespaces = {nfc(name) for name in {path[: path.find("/")] for path in self.rows}}
         self.card = lru_cache(maxsize=512)(self._card)
-        self._postings: dict[str, Postings] = {}
+        self._postings: dict[tuple[str, ...], Postings] = {}
+        self._cached_under: dict[str, set[tuple[str, ...]]] = {}
         self._cached = 0
         self._derived: dict[Any, Any] = {}
         self._facets: dict[int, tuple[int, Array]] = {}
@@ -57,9 +61,9 @@ class Index:
             self.remove(entry.note.path)
             self.rows[entry.note.path] = row
             self.namespaces.add(Ref.of(entry.note.path).namespace)
-            if self._postings:
-                for term in entry.terms:
-                    self._postings.pop(term, None)
+            for term in self._cached_under.keys() & entry.terms if self._postings else ():
+                for terms in self._cached_under.pop(term):
+                    self._postings.pop(terms, None)
         self.table.extend(self.overlay.add(entries))
         self.live = np.concatenate([self.live, np.ones(len(entries), bool)])
         self._derived = {}
@@ -78,8 +82,12 @@ class Index:
         value: T = self._derived[key]
         return value
 
+    def row(self, path: str) -> int | None:
+        """The live row of a path in either Unicode form."""
+        return self.rows.get(path, None if path.isascii() else self.rows.get(unicodedata.normalize("NFD", path)))
+
     def live_rows(self, part: Segment | Overlay) -> Array:
-        first = self._first_rows[self._parts.index(part)]
+        first = self._first_rows[self.parts.index(part)]
         return np.flatnonzero(self.live[first : first + len(part.table)]) + first
 
     def having(self, facets: Iterable[int]) -> Array:
@@ -97,22 +105,29 @@ class Index:
 
     def words(self, prefix: str) -> set[str]:
         """The unstemmed words that start with `prefix`."""
-        found = {word for word in self.overlay.vocabulary if word.startswith(prefix)}
-        for words in (segment.vocabulary for segment in self.segments):
-            found.update(words[bisect_left(words, prefix) : bisect_left(words, prefix + "\U0010ffff")])
-        return found
+        return {word for part in self.parts for word in part.words(prefix)}
 
-    def positions(self, term: str) -> Array:
-        parts = zip(self._parts, self._first_positions, strict=True)
-        return np.concatenate([part.positions(term).astype(np.int64) + first for part, first in parts])
-
-    def postings(self, term: str) -> Postings:
-        if term not in self._postings:
+    def postings(self, *terms: str) -> Postings:
+        """Where a term occurs, or any of several."""
+        if terms not in self._postings:
             if self._cached > _CACHED_POSITIONS:
-                self._postings, self._cached = {}, 0
-            self._postings[term] = self.group(self.positions(term))
-            self._cached += len(self._postings[term].positions) + 50
-        return self._postings[term]
+                self._postings, self._cached, self._cached_under = {}, 0, {}
+            parts = list(zip(self.parts, self._first_positions, strict=True))
+            found = [part.positions(term).astype(np.int64) + first for term in terms for part, first in parts]
+            positions = np.concatenate(found)
+            self._postings[terms] = self.group(positions if len(terms) == 1 else np.unique(positions))
+            self._cached += len(positions) + 50 * len(terms)
+            for term in terms:
+                self._cached_under.setdefault(term, set()).add(terms)
+        return self._postings[terms]
+
+    def count(self, postings: Postings) -> int:
+        """The number of live notes in them."""
+        whole = len(self.rows) == len(self.table)
+        return len(postings.notes) if whole else int(np.count_nonzero(self.live[postings.notes]))
+
+    def frequency(self, term: str) -> int:
+        return self.count(self.postings(term))
 
     def group(self, positions: Array) -> Postings:
         """Count positions by note and by passage."""
@@ -124,12 +139,19 @@ class Index:
         zone = (positions >= table["details_start"][notes]).astype(np.int8) + in_body
         distinct, place = _runs(notes)
         counts = np.bincount(place * 3 + zone, minlength=len(distinct) * 3).reshape(-1, 3).astype(np.float32)
-        passages, place = _runs(passages[in_body])
-        return Postings(positions, distinct, counts, passages, np.bincount(place).astype(np.float32))
+        passages = passages[in_body]
+        if len(named := notes[zone == 0]):  # A note's names count in each of its passages.
+            first, sizes = table["first_passage"][named], table["passages"][named]
+            spread = np.repeat(first - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
+            passages = np.sort(np.concatenate([passages, spread]), kind="stable")
+        passages, place = _runs(passages)
+        weighted = counts @ ZONE_WEIGHTS
+        named = distinct[counts[:, 0] > 0]
+        return Postings(positions, distinct, weighted, named, passages, np.bincount(place).astype(np.float32))
 
     def _card(self, row: int) -> Card:
         number = bisect_right(self._first_rows, row) - 1
-        return self._parts[number].card(row - self._first_rows[number])
+        return self.parts[number].card(row - self._first_rows[number])
 
 
 def _runs(values: Array) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ class Overlay:
         self.cards: list[Card] = []
         self.postings: dict[str, array[int]] = defaultdict(lambda: array("I"))
         self.vocabulary: set[str] = set()
+        self._by_start: dict[str, list[str]] = defaultdict(list)
 
     def add(self, entries: Sequence[Entry]) -> Table:
         """Append, and return the new rows alone."""
@@ -25,6 +26,8 @@ class Overlay:
             for term, position in zip(entry.terms, entry.positions, strict=True):
                 postings[term].append(at + position)
             self.cards.append(Card(entry.note, entry.passages))
+            for word in entry.words - self.vocabulary:
+                self._by_start[word[:3]].append(word)
             self.vocabulary |= entry.words
             at += entry.length
         added = Table.from_entries(entries)
@@ -32,11 +35,16 @@ class Overlay:
         return added
 
     def copy(self) -> "Overlay":
+        """Enough to write a segment from, while this one goes on growing."""
         other = Overlay()
         other.table.extend(self.table)
         other.cards, other.vocabulary = self.cards.copy(), self.vocabulary.copy()
         other.postings = {term: positions[:] for term, positions in self.postings.items()}
         return other
+
+    def words(self, prefix: str) -> list[str]:
+        words = self.vocabulary if len(prefix) < 3 else self._by_start.get(prefix[:3], ())
+        return [word for word in words if word.startswith(prefix)]
 
     def positions(self, term: str) -> Array:
         return np.array(self.postings.get(term, ()), np.uint32)

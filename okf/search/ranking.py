@@ -1,59 +1,151 @@
-"""BM25 over whole notes and over passages, in numpy."""
+"""The one scoring path. docs/search.md gives the formula and the reasons for it."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from okf.search.analysis import term_of
-from okf.search.index import Index, Postings
+from okf.search.analysis import analyse
+from okf.search.clauses import Lookup
+from okf.search.english import STOP_WORDS
+from okf.search.entries import names
+from okf.search.index import Index
 from okf.search.query import Query
 from okf.search.table import Array
+from okf.store.keys import nfc
 
-K1, B = 1.2, 0.75
-ZONE_WEIGHTS = np.array([2.0, 1.0, 1.0], np.float32)  # names, details, body
-MAX_EXPANSIONS = 500
+K1, NOTE_B, PASSAGE_B = 1.2, 0.6, 0.4
+IDF_POWER = 0.8
+COSINE_WEIGHT = 1.4
+KINSHIP = 0.75
+# With vectors, a query is answered if some note reaches this in cosine + keyword share / 2 ...
+ANSWERED = 0.3
+# ... and a note that shares no word with it is a hit from this cosine.
+SIMILAR = 0.2
+
+
+class Corpus(NamedTuple):
+    """The counts that weigh a term."""
+
+    notes: int
+    frequencies: list[int]  # for each clause
 
 
 @dataclass
-class Scores:
-    notes: Array
-    passages: Array
-    terms: dict[str, float]  # for snippets
+class Ranking:
+    """`scores` is the sum of `parts`, for each of `rows`."""
+
+    rows: Array
+    scores: Array
+    parts: dict[str, Array]
+    passages: Array  # the score of every passage in the table
+    terms: dict[str, float]  # what to look for in a snippet
+
+    def add(self, name: str, values: Array) -> None:
+        self.parts[name] = values
+        self.scores = self.scores + values
 
 
-def score(index: Index, query: Query, passing: Array) -> Scores:
+def idf(frequency: int, notes: int) -> float:
+    """A term that no note has counts as one that a single note has."""
+    frequency = max(frequency, 1)
+    return float(math.log(1 + (max(notes, 1) - frequency + 0.5) / (frequency + 0.5)) ** IDF_POWER)
+
+
+def rank(index: Index, query: Query, found: Lookup, passing: Array, cosines: Array | None, words: bool) -> Ranking:
+    """Score the rows in `passing` by words, by the cosines of their passages, or by both."""
     table = index.table
-    notes, passages = np.zeros(len(table), np.float32), np.zeros(len(table["passage_note"]), np.float32)
-    found = [({term}, index.postings(term)) for term in query.terms]
-    for prefix in query.prefixes:
-        terms = {term_of(word) for word in sorted(index.words(prefix), key=len)[:MAX_EXPANSIONS]} | {term_of(prefix)}
-        found.append((terms, index.group(np.unique(np.concatenate([index.positions(term) for term in terms])))))
-    for words in query.phrases:
-        found.append((set(words), postings := phrase(index, words)))
-        passing = passing & np.isin(np.arange(len(table)), postings.notes)
-    mean = float(table["length"][index.live].mean())
-    passage_mean = float(table["passage_length"][index.live[table["passage_note"]]].mean())
-    weights: Counter[str] = Counter()
-    for terms, postings in found:
-        frequency = int(index.live[postings.notes].sum())
-        idf = math.log(1 + (len(index.rows) - frequency + 0.5) / (frequency + 0.5))
-        weights.update(dict.fromkeys(terms, idf))
-        counts = postings.counts @ ZONE_WEIGHTS
-        notes[postings.notes] += idf * _saturate(counts, table["length"][postings.notes] / mean)
-        lengths = table["passage_length"][postings.passages] / passage_mean
-        passages[postings.passages] += idf * _saturate(postings.passage_counts, lengths)
-    notes += np.maximum.reduceat(passages, table["first_passage"])
-    return Scores(notes * passing, passages, dict(weights))
+    shares, terms = _bm25(index, found)
+    for phrase in found.phrases:
+        has = np.zeros(len(table), bool)
+        has[phrase.notes] = True
+        passing = passing & has
+    share = _per_note(index, shares) * words
+    passages = shares * shares * words
+    if cosines is None:
+        hits = passing & (share > 0) & (not found.unrelated)
+        best = share * share
+    else:
+        closest = _per_note(index, cosines)
+        hits = passing & (((share > 0) & (not found.unrelated)) | (closest >= SIMILAR))
+        spelt_out = words and not found.unrelated and len(query.terms) <= 2
+        convincing = closest + share / 2 >= ANSWERED if words else closest >= SIMILAR
+        if not (spelt_out or found.phrases or (hits & convincing).any()):
+            hits[:] = False
+        passages += COSINE_WEIGHT * cosines.clip(0)
+        best = _per_note(index, passages)
+    exact = _exact(index, query, terms) * passing * words
+    rows = np.flatnonzero(hits | (exact > 0))
+    keyword = share[rows] ** 2
+    ranking = Ranking(rows, keyword, {"keyword": keyword}, passages, terms)
+    if cosines is not None:
+        ranking.add("semantic", best[rows] - keyword)
+    if len(rows):
+        ranking.add("exact", exact[rows] * max(float(ranking.scores.max()), 0.1))
+        ranking.add("kinship", _kinship(index, rows, ranking.scores))
+    return ranking
 
 
-def phrase(index: Index, terms: tuple[str, ...]) -> Postings:
-    starts = index.postings(terms[0]).positions
-    for offset, term in enumerate(terms[1:], 1):
-        starts = np.intersect1d(starts, index.postings(term).positions - offset)
-    return index.group(starts)
+def _per_note(index: Index, passages: Array) -> Array:
+    """The best of each note's passages."""
+    table = index.table
+    later = index.derived("later", lambda: np.flatnonzero(np.diff(table["passage_note"]) == 0) + 1)
+    best: Array = passages[table["first_passage"]]
+    np.maximum.at(best, table["passage_note"][later], passages[later])
+    return best
 
 
-def _saturate(counts: Array, lengths: Array) -> Array:
-    return counts * (K1 + 1) / (counts + K1 * (1 - B + B * lengths))
+def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
+    """For each passage, the mean of its BM25 and its note's, as a share of the whole query's weight."""
+    table = index.table
+    note_norms, passage_norms = index.derived("norms", lambda: _norms(index))
+    notes, passages = np.zeros(len(note_norms), np.float32), np.zeros(len(passage_norms), np.float32)
+    whole = sum(idf(clause.frequency, len(index.rows)) for clause in found.clauses if clause.asked)
+    terms: dict[str, float] = {}
+    for postings, frequency, weight, _, words in found.clauses:
+        weight *= idf(frequency, len(index.rows)) / whole
+        terms = dict.fromkeys(words, weight) | terms
+        if frequency:
+            counts, scale = postings.counts, np.float32(weight * (K1 + 1) / 2)
+            np.add.at(notes, postings.notes, scale * counts / (counts + note_norms[postings.notes]))
+            counts = postings.passage_counts
+            np.add.at(passages, postings.passages, scale * counts / (counts + passage_norms[postings.passages]))
+    return passages + notes[table["passage_note"]], terms
+
+
+def _norms(index: Index) -> tuple[Array, Array]:
+    table = index.table
+
+    def norm(lengths: Array, live: Array, b: float) -> Array:
+        return np.float32(K1 * (1 - b)) + np.float32(K1 * b / lengths[live].mean(dtype=float)) * lengths
+
+    live_passages = index.live[table["passage_note"]]
+    return norm(table["length"], index.live, NOTE_B), norm(table["passage_length"], live_passages, PASSAGE_B)
+
+
+def _exact(index: Index, query: Query, terms: dict[str, float]) -> Array:
+    """The share of the query that a note holds as whole identifiers; more if the query is its key."""
+    exact = np.zeros(len(index.table), np.float32)
+    for whole, parts in query.identifiers.items():
+        exact[index.postings(whole).notes] += sum(terms.get(term, 0) for term in parts & query.terms.keys())
+    key = nfc(query.text).removesuffix(".md")
+    for path in (key, *(f"{namespace}/{key}" for namespace in index.namespaces)):
+        if (row := index.row(path + ".md")) is not None:
+            exact[row] = 3
+    return exact
+
+
+def _kinship(index: Index, rows: Array, scores: Array) -> Array:
+    """Draw hits towards the best one as far as they are filed alike: by rare words of key, title and tags."""
+    top = float(scores.max())
+    leader = min(rows[scores == top][:1_000].tolist(), key=index.table.paths.__getitem__)
+    text = " ".join(names(index.card(leader).note))[:300]
+    alike, whole = np.zeros(len(index.table), np.float32), 0.0
+    for term in sorted({term for piece in text.split() for term in analyse(piece).terms} - STOP_WORDS):
+        named = index.postings(term).named
+        if (count := np.count_nonzero(index.live[named])) > 1:
+            alike[named] += (weight := math.log(len(index.rows) / count))
+            whole += weight
+    pull: Array = KINSHIP * alike[rows] / max(whole, math.log(len(index.rows) + 1))
+    return pull * (top - scores) * np.sqrt(scores / top) if top else scores

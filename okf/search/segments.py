@@ -9,6 +9,7 @@ import os
 import shutil
 import warnings
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -79,6 +80,10 @@ class Segment:
     def vocabulary(self) -> list[str]:
         """Sorted."""
         return self._words.decode().split("\n")
+
+    def words(self, prefix: str) -> list[str]:
+        words = self.vocabulary
+        return words[bisect_left(words, prefix) : bisect_left(words, prefix + "\U0010ffff")]
 
     def positions(self, term: str) -> Array:
         try:

@@ -2,21 +2,27 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from okf.search.analysis import analyse, is_unspaced
 from okf.search.entries import details, searchable_body
 from okf.search.segments import Card
+from okf.search.table import Array
 
 LENGTH = 200
 
+_LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()\s]*\)")
 _MARKUP = re.compile(r"^ {0,3}(?:#{1,6}[ \t].*|```.*|~~~.*|[-=|: ]{3,})$", re.MULTILINE)
 
 
-def snippet(card: Card, passage: int, terms: Mapping[str, float]) -> tuple[str, str | None]:
-    """Text around the best match in a passage, and its heading. Frontmatter stands in if only that matched."""
-    start, end, heading = card.passages[passage]
+def snippet(card: Card, scores: Array, terms: Mapping[str, float]) -> tuple[str, str | None]:
+    """Text around the match in the best passage, and its heading. Frontmatter stands in if only that matched."""
+    start, end, heading = card.passages[int(scores.argmax())]
     raw = searchable_body(card.note)[start:end]
-    text = " ".join(_MARKUP.sub("", raw).split()) or " ".join(raw.split())
+    text = " ".join((_MARKUP.sub("", raw).strip() or raw).split())
+    if "](" in text:  # Targets cost more than they tell, unless the match is in one.
+        bare = _LINK.sub(r"\1", text)
+        text = bare if _matches(bare, terms) or not _matches(text, terms) else text
     matches = _matches(text, terms)
     if not matches and not _matches(heading, terms):
         for detail in details(card.note):
@@ -26,14 +32,18 @@ def snippet(card: Card, passage: int, terms: Mapping[str, float]) -> tuple[str, 
     return _window(text, matches, terms), heading or None
 
 
+@lru_cache(maxsize=50_000)
+def _terms(piece: str) -> tuple[str, ...]:
+    chunk = analyse(piece)
+    return *chunk.terms, *(term for _, term in chunk.extras)
+
+
 def _matches(text: str, terms: Mapping[str, float]) -> list[tuple[int, str]]:
-    found, at = [], 0
-    for piece in text.split(" "):
-        chunk = analyse(piece)
-        if chunk.extras or not terms.keys().isdisjoint(chunk.terms):
-            for term in terms.keys() & {*chunk.terms, *(term for _, term in chunk.extras)}:
-                inside = piece.casefold().find(term) if len(piece) > 40 or is_unspaced(term) else 0
-                found.append((at + max(inside, 0), term))
+    pieces, wanted, found, at = text.split(" "), set(terms), [], 0
+    for piece, foreign in zip(pieces, map(wanted.isdisjoint, map(_terms, pieces)), strict=True):
+        for term in () if foreign else wanted.intersection(_terms(piece)):
+            inside = piece.casefold().find(term) if len(piece) > 40 or is_unspaced(term) else 0
+            found.append((at + max(inside, 0), term))
         at += len(piece) + 1
     return sorted(found)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from okf.format import fields as read
-from okf.search.entries import Entry
+from okf.search.entries import Entry, digest, meaning
 
 Array = NDArray[Any]
 
@@ -18,6 +18,7 @@ _NOTE_COLUMNS = {
     "body_start": "i8",
     "length": "f4",
     "first_passage": "i8",
+    "passages": "i4",
     "updated": "f8",
     "modified": "f8",
     "stale_at": "f8",
@@ -26,6 +27,7 @@ _COLUMNS = _NOTE_COLUMNS | {
     "passage_note": "i8",
     "passage_start": "i8",
     "passage_length": "f4",
+    "passage_digest": "i8",
     "facet": "i8",
     "facet_note": "i4",
 }
@@ -69,6 +71,7 @@ class Table:
                 "body_start": at + entry.starts[0],
                 "length": entry.length,
                 "first_passage": len(columns["passage_note"]),
+                "passages": len(entry.passages),
                 "updated": updated.timestamp() if updated else entry.modified,
                 "modified": entry.modified,
                 "stale_at": read.stale_at(entry.note.fields),
@@ -79,6 +82,7 @@ class Table:
             columns["passage_note"] += [row] * len(ends)
             columns["passage_start"] += [at, *(at + start for start in entry.starts[1:])]
             columns["passage_length"] += [end - start for start, end in zip(entry.starts, ends, strict=True)]
+            columns["passage_digest"] += [digest(meaning(entry.note, entry.text, part)) for part in entry.passages]
             facets = set(entry.facets())
             columns["facet"] += facets
             columns["facet_note"] += [row] * len(facets)
@@ -87,11 +91,7 @@ class Table:
 
     def extend(self, other: "Table") -> None:
         shifts = dict.fromkeys(_POSITIONS, self.positions)
-        shifts |= {
-            "first_passage": len(self["passage_note"]),
-            "passage_note": len(self),
-            "facet_note": len(self),
-        }
+        shifts |= {"first_passage": len(self["passage_note"]), "passage_note": len(self), "facet_note": len(self)}
         for name, buffer in self._buffers.items():
             used, needed = len(self[name]), len(self[name]) + len(other[name])
             if needed > len(buffer):

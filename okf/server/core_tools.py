@@ -117,6 +117,8 @@ def memory_search(
     until: Text = None,
     fields: Annotated[Object, doc("Frontmatter values to match")] = None,
     include_deprecated: bool = False,
+    mode: Literal["keyword", "semantic", "hybrid"] | None = None,
+    explain: bool = False,
 ) -> Reply:
     """Find memories: ranked keys, titles and snippets; the newest if there is no query. A hit is unverified and
     fresh unless marked."""
@@ -135,6 +137,8 @@ def memory_search(
         until=until,
         fields=fields,
         include_deprecated=include_deprecated,
+        mode=mode,
+        explain=explain,
     )
     return replies.hits(hits)
 

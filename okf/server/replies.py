@@ -4,12 +4,12 @@ import json
 from typing import Any
 
 from okf.format.fields import DEFAULT_TYPE, format_time
-from okf.memory import Hit, Memory, Results, Stored, Summary, flags, label, to_json
+from okf.memory import Hit, Hits, Memory, Results, Stored, Summary, explained, flags, label, to_json
 from okf.server.toolkit import Reply
 from okf.store.history import Version
 
-_HIT_BUDGET = 280  # characters, so that ten hits and a warning stay under 3,000
-_ALWAYS = frozenset({"key", "namespace", "title", "snippet", "score", "trust", "changed_since_review", "stale"})
+_TEN_HITS = 2_900  # characters
+_ALWAYS = frozenset({"key", "namespace", "title", "snippet", "score", "trust", "stale"})
 _IN_HEADING = frozenset({"title", "tags", "status", "x-okf-content"})
 
 
@@ -25,20 +25,25 @@ def heading(memory: Summary, title_length: int = 200) -> str:
 
 
 def hit_data(hit: Hit) -> dict[str, Any]:
+    """Usual values are left out, since some clients show the model this rather than the text."""
     usual = {"type": DEFAULT_TYPE, "status": "stable"}
-    data = {name: value for name, value in to_json(hit).items() if name not in ("description", "revision")}
-    return {name: value for name, value in data.items() if name in _ALWAYS or (value and value != usual.get(name))}
+    shown = ((name, value) for name, value in vars(hit).items() if name not in ("description", "revision", "updated"))
+    return {name: value for name, value in shown if name in _ALWAYS or (value and value != usual.get(name))}
 
 
-def hit_text(hit: Hit) -> str:
-    first = heading(hit, 60)
+def hit_text(hit: Hit, room: int) -> str:
+    first = heading(hit, max(min(room - len(hit.key) - 100, 70), 20))
     section = f"{clip(hit.heading, 30)}: " if hit.heading and hit.heading != hit.title else ""
-    return f"{first}\n  {section}{clip(hit.snippet, max(_HIT_BUDGET - len(first) - len(section) - 4, 60))}"
+    text = f"{first}\n  {clip(section + hit.snippet, max(room - len(first) - 4, 20))}"
+    return f"{text}\n  {explained(hit)}" if hit.explanation else text
 
 
-def hits(results: Results[Hit]) -> Reply:
-    text = "\n".join(map(hit_text, results)) or "No memories match."
-    return Reply(text, {"results": list(map(hit_data, results)), "total": results.total, "warnings": results.warnings})
+def hits(results: Hits) -> Reply:
+    warnings = [clip(warning, 200) for warning in results.warnings]
+    room = (_TEN_HITS - sum(len(warning) + 10 for warning in warnings)) // min(max(len(results), 1), 10)
+    text = "\n".join(hit_text(hit, room) for hit in results) or "No memories match."
+    data = {"results": list(map(hit_data, results)), "total": results.total, "mode": results.mode}
+    return Reply(text, data | {"warnings": warnings})
 
 
 def memory(found: Memory) -> Reply:

@@ -27,11 +27,7 @@ class Journal:
 
     def open(self, steps: list[Step]) -> None:
         rows = [
-            {
-                "path": path,
-                "before": before,
-                "after": None if after is None else base64.b64encode(after).decode(),
-            }
+            {"path": path, "before": before, "after": None if after is None else base64.b64encode(after).decode()}
             for path, before, after in steps
         ]
         files.write(self.path, json.dumps({"format": 1, "steps": rows}).encode())
@@ -40,11 +36,7 @@ class Journal:
         """Raises ValueError if the file is not a journal of ours."""
         try:
             steps = [
-                Step(
-                    row["path"],
-                    row["before"],
-                    None if row["after"] is None else base64.b64decode(row["after"]),
-                )
+                Step(row["path"], row["before"], None if row["after"] is None else base64.b64decode(row["after"]))
                 for row in json.loads(self.path.read_bytes())["steps"]
             ]
             if not all(is_inside(step.path) for step in steps):

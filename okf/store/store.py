@@ -157,11 +157,7 @@ class Store:
         self._names.check_new([path for path, data in before.items() if data is None])
         self._write_gitignore()
         steps = [
-            Step(
-                self._names.spell(path)[0],
-                None if data is None else files.revision(data),
-                transaction.wanted[path],
-            )
+            Step(self._names.spell(path)[0], None if data is None else files.revision(data), transaction.wanted[path])
             for path, data in before.items()
         ]
         kept = self._keep(steps, list(before.values()))

@@ -1,0 +1,105 @@
+"""The user's config file. Nothing in a project can name a provider, an address or a key."""
+
+import dataclasses
+import os
+import tomllib
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from okf import places
+from okf.errors import InvalidInput, suggest
+from okf.format.document import decode, unix_lines
+
+T = TypeVar("T")
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The `[embedding]` table."""
+
+    provider: str = ""  # onnx, openai or off; by default openai if there is a url
+    model: str = DEFAULT_MODEL
+    file: str = ""  # the ONNX file inside the model's folder
+    pooling: str = "mean"
+    url: str = ""
+    api_key_env: str = ""
+    query_prefix: str = ""
+    passage_prefix: str = ""
+    batch_size: int = 32
+    timeout: float = 30.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "provider", self.provider or ("openai" if self.url else "onnx"))
+        if self.provider not in ("onnx", "openai", "off"):
+            raise ValueError(f"provider is onnx, openai or off, not {self.provider!r}")
+        if self.pooling not in ("mean", "cls"):
+            raise ValueError(f"pooling is mean or cls, not {self.pooling!r}")
+        if self.provider == "openai" and not self.url.startswith(("http://", "https://")):
+            raise ValueError("url is needed, such as http://localhost:11434/v1")
+        if self.api_key_env and not self.api_key_env.isidentifier():
+            raise ValueError("api_key_env is the name of an environment variable, not the key")
+        if self.batch_size < 1 or not self.timeout > 0:
+            raise ValueError("batch_size and timeout are above 0")
+
+
+@dataclass(frozen=True)
+class Config:
+    embedding: Embedding
+
+
+def read_text() -> str:
+    path = places.config_file()
+    try:
+        text, _, problem = decode(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check it, or set OKF_CONFIG.") from None
+    if problem:
+        raise InvalidInput(f"{path}:{problem.line}: {problem.message}.")
+    return unix_lines(text)
+
+
+def load() -> Config:
+    return parse(read_text())
+
+
+def parse(text: str) -> Config:
+    try:
+        tables = tomllib.loads(text)
+        _refuse_unknown(tables, ["embedding"], "")
+        return Config(_table(Embedding, tables.get("embedding", {}), "embedding"))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(
+            f"{places.config_file()}: {str(error).rstrip('.')}. Mend the file.".replace("?.", "?")
+        ) from None
+
+
+def semantic_is_off() -> bool:
+    return os.environ.get("OKF_SEMANTIC", "").strip().lower() in ("0", "false", "off", "no")
+
+
+def _refuse_unknown(values: dict[str, Any], known: list[str], prefix: str) -> None:
+    for name in values.keys() - set(known):
+        raise ValueError(f"unknown setting {prefix}{name}.{suggest(name, known) or ' Known: ' + ', '.join(known)}")
+
+
+def _table(kind: type[T], values: Any, name: str) -> T:
+    """Build a dataclass from a table, whose values must have the types of the defaults."""
+    if not isinstance(values, dict):
+        raise ValueError(f"{name} is a table: write [{name}] above its settings")
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    _refuse_unknown(values, list(defaults), f"{name}.")
+    for key, value in values.items():
+        wanted = type(defaults[key])
+        if wanted is tuple and isinstance(value, list | str):
+            values[key] = tuple(map(str, [value] if isinstance(value, str) else value))
+        elif type(value) is not wanted and (wanted, type(value)) != (float, int):
+            words = {str: "text in quotes", bool: "true or false", tuple: "a list"}.get(wanted, "a number")
+            raise ValueError(f"{name}.{key} should be {words}")
+    try:
+        return kind(**values)
+    except ValueError as error:
+        raise ValueError(f"{name}.{error}") from None

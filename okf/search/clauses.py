@@ -1,0 +1,106 @@
+"""Look a query up in the index: its terms, and the other evidence that they suggest."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from okf.search import spelling
+from okf.search.analysis import stem, term_of
+from okf.search.english import GENERAL_WORDS, STOP_WORDS
+from okf.search.index import Index, Postings
+from okf.search.query import Query
+from okf.search.table import Array
+
+CORRECTED, RELATIVE, NEAR = 0.8, 0.3, 0.25  # weights, where a term of the query has 1
+NEAR_WITHIN = 3  # words
+MAX_EXPANSIONS = 500
+_MAX_REFINED = 24  # terms; in a longer query, the rest get no relatives, pairs or spelling
+_GENERAL = frozenset(map(stem, GENERAL_WORDS)) | STOP_WORDS
+
+
+class Clause(NamedTuple):
+    """One addend of BM25. Those that were `asked` for make up the whole, of which a score is a share."""
+
+    postings: Postings
+    frequency: int
+    weight: float = 1.0
+    asked: bool = True
+    terms: tuple[str, ...] = ()
+
+
+@dataclass
+class Lookup:
+    clauses: list[Clause] = field(default_factory=list)
+    phrases: list[Postings] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    unrelated: bool = False  # none of the query's telling words is in the vault
+
+
+def look_up(index: Index, query: Query) -> Lookup:
+    found = Lookup()
+    for term in query.terms:
+        found.clauses.append(Clause(index.postings(term), index.frequency(term), terms=(term,)))
+    telling = [term for term in query.terms if term not in _GENERAL]
+    unknown = [term for term in telling if not index.frequency(term)]
+    corrections = _corrections(index, [query.terms[term] for term in unknown[:_MAX_REFINED]], len(telling))
+    found.notices += [f"No memory has {word!r}; also tried {near!r}." for word, near in corrections.items()]
+    for term in sorted(set(map(stem, corrections.values())) - query.terms.keys() - STOP_WORDS):
+        found.clauses.append(Clause(index.postings(term), index.frequency(term), CORRECTED, False, (term,)))
+    found.unrelated = len(unknown) - len(corrections) == len(telling) >= 2 and not query.prefixes
+    for prefix in query.prefixes:
+        words = [prefix, *sorted(index.words(prefix), key=lambda word: (len(word), word))[:MAX_EXPANSIONS]]
+        terms = tuple(sorted(set(map(term_of, words))))
+        postings = index.postings(*terms)
+        found.clauses.append(Clause(postings, index.count(postings), terms=terms))
+    for terms in query.phrases:
+        postings = _phrase(index, terms)
+        if query.only_phrases or index.count(postings):
+            found.phrases.append(postings)
+            found.clauses.append(Clause(postings, index.count(postings), terms=terms))
+        else:
+            found.notices.append("No memory has the quoted phrase, so its words were searched one by one.")
+    for term in telling[:_MAX_REFINED]:
+        if terms := tuple(sorted(_relatives(index, term) - query.terms.keys())):
+            postings = index.postings(*terms)
+            frequency = max(index.count(postings), index.frequency(term))
+            found.clauses.append(Clause(postings, frequency, RELATIVE, False, terms))
+    for left, right in pairwise([term for term in query.terms if index.frequency(term)][:_MAX_REFINED]):
+        if len(near := _near(index.postings(left).positions, index.postings(right).positions)):
+            frequency = max(index.frequency(left), index.frequency(right))
+            found.clauses.append(Clause(index.group(near), frequency, NEAR, False))
+    return found
+
+
+def _corrections(index: Index, unknown: list[str], telling: int) -> dict[str, str]:
+    """Where most of a query stays unknown, its words are more likely foreign to the vault than misspelt."""
+    corrections = {word: better for word in unknown if (better := spelling.correct(index, word))}
+    return corrections if (len(unknown) - len(corrections)) * 2 <= telling else {}
+
+
+def _relatives(index: Index, term: str) -> set[str]:
+    """Terms that the stemmer leaves apart: `config` and `configur`, `postgr` and `postgresql`."""
+    if len(term) < 4 or not term.isalpha():
+        return set()
+    longer = {stem(word) for word in sorted(index.words(term[:6]))[:50] if word.isalpha()}
+    shorter = {term[:size] for size in (4, 5) if size < len(term) and term[:size] in index.words(term[:size])}
+    return {other for other in longer | shorter if len(other) >= 4} - _GENERAL
+
+
+def _phrase(index: Index, terms: tuple[str, ...]) -> Postings:
+    starts = index.postings(terms[0]).positions
+    for offset, term in enumerate(terms[1:], 1):
+        starts = _near(starts + offset, index.postings(term).positions, 0) - offset
+    return index.group(starts)
+
+
+def _near(these: Array, those: Array, within: int = NEAR_WITHIN) -> Array:
+    """The positions of the rarer term that have the other close by."""
+    if len(these) > len(those):
+        these, those = those, these
+    if not len(these):
+        return these
+    following = those[np.minimum(those.searchsorted(these - within), len(those) - 1)]
+    close: Array = these[abs(following - these) <= within]
+    return close

@@ -1,0 +1,1 @@
+"""Embedding providers, the vector cache, and the vectors of an index."""
