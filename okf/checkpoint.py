@@ -47,6 +47,6 @@ class Checkpoint:
                 if summary is not None or draft.rewritten:
                     draft.set_fields({"description": summary})
                 if damaged:
-                    draft.notices.append("The old checkpoint was damaged; it is kept in the history.")
+                    draft.notices.append("The old checkpoint was damaged, and was replaced whole.")
 
         return self._writer.write(ref, plan)

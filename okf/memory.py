@@ -27,6 +27,7 @@ class Note(NamedTuple):
     body: str
     revision: str
     problems: list[str]
+    unparsed: str = ""  # damaged frontmatter
 
     @classmethod
     def parse(cls, path: str, data: bytes) -> Self:
@@ -37,7 +38,8 @@ class Note(NamedTuple):
         problems = [f"{printable(path)}:{line}: {text}" for line, text, error in document.problems if error]
         if not problems and content.is_broken(document.fields, document.body):
             problems = [f"{printable(path)}:{document.line_at(0)}: the JSON block does not parse; mend it"]
-        return cls(path, document.fields, document.body, files.revision(data), problems)
+        unparsed = document.header if document.damage else ""
+        return cls(path, document.fields, document.body, files.revision(data), problems, unparsed)
 
 
 @dataclass(frozen=True, kw_only=True)

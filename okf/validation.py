@@ -48,6 +48,8 @@ def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:
     if folder.is_relative_to(store.folder):
         found = store.scan("" if folder == store.folder else folder.relative_to(store.folder).as_posix())
         return _check(store, store.folder, found, _fix_in(store) if fix else None)
+    if fix and (folder / ".git").exists() and not (folder / "index.md").exists():
+        raise InvalidInput(f"{folder} has no vault, and may not be a bundle. To fix it as one, add an index.md.")
     inner = scan(folder)
     found = Scan(
         {f"{folder.name}/{path}": signature for path, signature in inner.files.items()},

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -5,7 +6,11 @@ import pytest
 from hypothesis import settings
 
 import okf
-from tests.support import Cli
+from tests.support import CHECKOUT, Cli
+
+# These are read when their libraries are imported.
+os.environ.update(HF_HUB_CACHE=str(CHECKOUT / ".model_cache"), HF_HOME=str(CHECKOUT / ".model_cache"))
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
@@ -31,6 +36,13 @@ def isolated(tmp_path, monkeypatch):
         "OKF_CONFIG": tmp_path / "config.toml",
     }.items():
         monkeypatch.setenv(name, str(value))
+
+
+@pytest.fixture
+def semantic(monkeypatch):
+    """The real default model, downloaded once into the checkout's own cache folder."""
+    pytest.importorskip("onnxruntime", reason="the `semantic` extra is not installed")
+    monkeypatch.delenv("OKF_SEMANTIC")
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def test_the_life_of_a_memory(cli):
     assert cli.json("list", "--field", "tier=1")["results"] == [memory]
     assert "tier" not in cli.json("edit", "db/engine", "--unset", "tier")["frontmatter"]
     cli("delete", "db/engine")
-    assert cli.json("search", "postgres") == {"results": [], "total": 0, "warnings": []}
+    assert cli.json("search", "postgres") == {"results": [], "total": 0, "warnings": [], "mode": "keyword"}
     oldest = cli.json("history", "db/engine")["results"][-1]["revision"]
     assert cli.json("restore", "db/engine", oldest)["content"] == "Postgres 16"
     assert cli.json("reindex")["count"] == 1
@@ -30,6 +30,11 @@ def test_content_from_standard_input_and_files(cli, tmp_path):
     (tmp_path / "b.json").write_text('{"x": 1}')
     cli("put", "b", "--file", tmp_path / "b.json", "--dict")
     assert [cli.json("get", key)["content"] for key in "ab"] == ["one\ntwo", {"x": 1}]
+
+
+def test_text_may_start_with_a_bullet(cli):
+    cli("put", "a", "- one")
+    assert cli.json("edit", "a", "--append", "- two")["content"] == "- one\n- two"
 
 
 def test_checkpoint_and_init(cli, project):
@@ -56,6 +61,8 @@ def test_the_root_comes_from_the_option_or_the_environment(cli, tmp_path, monkey
         ["put", "a", "text", "--set", "x=[open"],
         ["put", "a", "--file", "absent.txt"],
         ["put", "a"],
+        ["put", "a", ""],
+        ["put", "a.md.md", "x"],
         ["put", "a", "{", "--dict"],
         ["put", "a", "\udcff"],
         ["put", "a", "x", "--title", "\udcff"],

@@ -118,8 +118,39 @@ def test_bad_frontmatter_is_named_findable_and_not_edited(vault, write, lines, l
 
 
 def test_the_text_of_a_bad_line_stays_findable(vault, write):
-    write("a", note("x", description="Deploy: use turquoise"))
-    assert keys(vault.search("turquoise")) == ["a"]
+    write("a", "---\ndescription: Deploy: use turquoise\nquokka first\ntitle: alpha\ntitle: beta\n---\n")
+    assert [keys(vault.search(word)) for word in ("turquoise", "quokka", "alpha")] == [["a"]] * 3
+
+
+def test_codes_that_look_like_numbers_keep_their_spelling(vault, write):
+    write("a", note("x", ticket="0054", version="1.10"))
+    assert keys(vault.search("0054", fields={"version": "1.10"})) == ["a"]
+
+
+def test_a_moved_item_takes_its_comment_along(vault, write):
+    path = write("a", note("x", tags="\n  - a # one\n  - b # two"))
+    vault.edit("a", tags=["b", "a"])
+    assert "  - b # two\n  - a # one\n" in path.read_text()
+
+
+@pytest.mark.parametrize("at", ["2020-02-01", "2026-06-30T14:00:00Z", "2099-01-01"])
+@pytest.mark.parametrize("generated", [{}, {"generated": None}, {"generated": {"by": "a/1", "at": "2020-01-01"}}])
+def test_no_edit_of_the_text_keeps_a_review_current(vault, write, at, generated):
+    write("a", note("x", generated="{by: a/1, at: 2020-01-01}", verified=f"{{by: human:a, at: {at}}}"))
+    assert not vault.get("a").changed_since_review
+    assert vault.edit("a", append="y", fields=generated).changed_since_review
+
+
+def test_a_put_adds_to_the_verifications_once(vault, clock):
+    assert not vault.put("a", "x", verified={"by": "human:a", "at": "2026-06-30"}).changed_since_review
+    assert len(vault.put("a", "x", verified={"by": "process:ci"}).frontmatter["verified"]) == 2
+    clock.advance(hours=1)
+    assert vault.put("a", "x", verified={"by": "process:ci"}).outcome == "unchanged"
+
+
+def test_a_date_that_does_not_parse_is_not_cleared_as_expired(vault, write):
+    write("a", note("x", stale_after="30/06/2030"))
+    assert vault.put("a", "y").frontmatter["stale_after"] == "30/06/2030"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from tests.support import keys, note
         ("see getUserName", ["getUserName", "user", "getusername", "get_user_name"]),
         ("DEC-0054 in v1.2.3", ["DEC-0054", "0054", "v1.2.3", "1.2.3", "dec"]),
         ("edit src/a.py now", ["src/a.py", "a.py", "src"]),
+        ("C++17 with S3Client on 2026-03-14", ["C++", "S3", "client", "14 March", "14th"]),
         ("数据库迁移失败", ["迁移", "库", '"迁移失败"', "数据库"]),
         ("डेटाबेस माइग्रेशन विफल", ["माइग्रेशन"]),
         ("การย้ายฐานข้อมูลล้มเหลว", ["ฐานข้อมูล"]),
@@ -61,7 +62,7 @@ def test_a_phrase_is_required_and_in_order(vault):
 
 def test_every_meaningful_field_is_searched_and_boilerplate_is_not(vault):
     fields = {"title": "bravo", "description": "charlie", "tags": ["delta"], "type": "Echo", "resource": "x://golf"}
-    vault.put("alpha", "text", **fields, fields={"owner": {"team": "hotel"}}, status="stable")
+    vault.put("alpha", "text", **fields, fields={"owner": {"title": "hotel"}}, status="stable")
     vault.put("plain", {"india": "line\njuliet"})
     for word in ("alpha", "bravo", "charlie", "delta", "echo", "golf", "hotel"):
         assert keys(vault.search(word)) == ["alpha"]

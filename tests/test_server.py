@@ -77,6 +77,8 @@ async def test_arguments_as_clients_really_send_them(project, vault, write):
         for tags in ("a, b", '["a","b"]', ["a", "b"]):
             await agent("memory_store", key="k", content='{"x": 1}', tags=tags, namespace=None, title=None)
             assert (vault.get("k").tags, vault.get("k").content) == (["a", "b"], '{"x": 1}')
+        await agent("memory_store", key="k", content="y", tags=[], title="", status="", if_revision="")
+        assert vault.get("k").tags == ["a", "b"]
         await agent("memory_store", key="d", content={"x": 1}, sources='[{"resource": "r"}]')
         assert (await agent("memory_retrieve", key="d"))["content"] == {"x": 1}
         assert "'namespace'" in await agent.refused("memory_store", key="n", content="x", namesapce="work")

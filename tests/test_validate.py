@@ -74,3 +74,9 @@ def test_the_official_bundles(repo, vault):
         changed = [line for line in difflib.ndiff(before, memory.path.read_text().splitlines()) if line[0] in "+-"]
         assert tagged.tags == [*memory.tags, "extra"]
         assert all(line[2:].startswith(("tags:", "- extra")) for line in changed)
+
+
+def test_fix_leaves_a_project_without_a_vault_alone(repo, cli):
+    (repo / "README.md").write_text("Hello")
+    assert "no vault" in cli("validate", ".", "--fix", code=1).stderr
+    assert (repo / "README.md").read_text() == "Hello"

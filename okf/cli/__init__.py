@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from okf.cli import maintain, read, serve, write
+from okf.cli import maintain, params, read, serve, write
 from okf.cli.output import notice
 from okf.errors import OkfError
 from okf.store.files import cause
@@ -16,6 +16,9 @@ from okf.version import __version__
 
 class _Group(click.Group):
     """The one error handler."""
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        return super().resolve_command(ctx, params.shield_bullets(args))
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):

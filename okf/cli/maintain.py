@@ -54,7 +54,7 @@ def validate(root: str | None, folder: Path | None, strict: bool, fix: bool, as_
     Example:
       okf validate --strict
     """
-    report = Vault(params.named_root(root) or folder).validate(folder, fix=fix)
+    report = Vault(params.named_root(root) or (folder and folder.absolute().parent)).validate(folder, fix=fix)
     if as_json:
         show_json(report)
     else:

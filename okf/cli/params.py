@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +32,17 @@ def named_root(root: str | None) -> str | None:
     return root or click.get_current_context().find_root().params.get("root") or os.environ.get("OKF_ROOT")
 
 
+def shield_bullets(arguments: list[str]) -> list[str]:
+    """Keep click from reading text such as "- done" as an option. No real argument holds a NUL."""
+    return ["\0" + argument if re.match(r"-+\s", argument) else argument for argument in arguments]
+
+
+def _unshielded(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_unshielded, value))
+    return value.removeprefix("\0") if isinstance(value, str) else value
+
+
 root_option = click.option("--root", metavar="DIR", hidden=True)
 
 
@@ -44,6 +56,7 @@ def with_vault(*, writes: bool = False) -> Decorator:
             if not writes and not vault.root.is_dir():
                 raise InvalidInput(f"The project root {vault.root} does not exist. Check --root and OKF_ROOT.")
             actor = _actor(vault.root) if writes else None
+            arguments = {name: _unshielded(value) for name, value in arguments.items()}
             return command(Vault(vault.root, actor=actor, progress=ProgressBar()), **arguments)
 
         return root_option(run)
@@ -143,4 +156,6 @@ def read_content(text: str | None, file: str | None, as_dict: bool) -> content.C
         if not sys.stdin or (sys.stdin.isatty() and "-" not in (text, file)):
             raise click.UsageError("Give the text as an argument, with --file, or on standard input.")
         text = content.from_input(sys.stdin.buffer.read(MAX_FILE + 1), "Standard input")
-    return content.from_json(text or "") if as_dict else text or ""
+    if not text:
+        raise InvalidInput("The text is empty. Give the text to store.")
+    return content.from_json(text) if as_dict else text

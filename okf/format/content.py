@@ -1,14 +1,17 @@
 """Content as a body: text stays as it is, and a dict becomes one fenced JSON block."""
 
 import json
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from okf.errors import InvalidInput
 from okf.format.document import MAX_FILE, decode, unix_lines
 
 Content = str | dict[str, Any] | list[Any]
+MAX_DEPTH = 64
 MARKER = "x-okf-content"
 
 _BLOCK = re.compile(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
@@ -20,8 +23,8 @@ def to_body(content: Content) -> str:
     if not isinstance(content, dict | list):
         raise InvalidInput(f"Content is text or a dict, not {type(content).__name__}.")
     try:
-        text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
-        if json.loads(text) != content:
+        text = json.dumps(content, indent=2, ensure_ascii=False)
+        if _load(text) != content:
             raise ValueError("it has a tuple, or a key that is not text")
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"The content would not come back equal ({error}). Use JSON values.") from None
@@ -31,13 +34,28 @@ def to_body(content: Content) -> str:
 def from_body(fields: Mapping[str, Any], body: str) -> Content:
     """The stored value; the text itself where it is not marked as JSON or no longer parses."""
     if fields.get(MARKER) == "json" and (block := _BLOCK.fullmatch(body.strip())):
-        try:
-            value = json.loads(block[2])
-        except (ValueError, RecursionError):
-            return body
-        if isinstance(value, dict | list):
-            return value
+        with suppress(ValueError, RecursionError):
+            return _load(block[2])
     return body
+
+
+def _load(text: str) -> Content:
+    """An object or a list that any JSON reader would take."""
+    value = json.loads(text)
+    if not isinstance(value, dict | list):
+        raise ValueError("it is not an object or a list")
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [item for box in level if isinstance(box, dict | list) for item in _items(box)]
+        if not all(math.isfinite(item) for item in level if isinstance(item, float)):
+            raise ValueError("it has a number that is not finite")
+    if level:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    return value
+
+
+def _items(box: dict[str, Any] | list[Any]) -> Iterable[Any]:
+    return box.values() if isinstance(box, dict) else box
 
 
 def is_broken(fields: Mapping[str, Any], body: str) -> bool:
@@ -58,9 +76,6 @@ def from_input(data: bytes, name: str) -> str:
 
 def from_json(text: str) -> Content:
     try:
-        value = json.loads(text)
+        return _load(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The content is not JSON ({error}). Mend it, or store it as text.") from None
-    if not isinstance(value, dict | list):
-        raise InvalidInput("The content is JSON, but not an object or a list. Store it as text.")
-    return value
+        raise InvalidInput(f"The content is not usable JSON ({error}). Mend it, or store it as text.") from None

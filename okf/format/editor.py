@@ -94,11 +94,12 @@ class _Editor:
     def _sequence(self, node: Node, new: list[Any], name: str) -> Iterator[Splice]:
         old = node.items
         matcher = SequenceMatcher(None, [_canonical(item.value) for item in old], list(map(_canonical, new)))
+        written = {_canonical(item.value): item for item in old}
         for action, first, last, new_first, new_last in matcher.get_opcodes():
             values = new[new_first:new_last]
             if action == "equal":
                 continue
-            if last - first == len(values):
+            if last - first == len(values) and not any(_canonical(value) in written for value in values):
                 for item, value in zip(old[first:last], values, strict=True):
                     yield from self.change(item, value, None, flow=node.flow)
             elif node.flow:
@@ -108,6 +109,10 @@ class _Editor:
                     yield self._line_start(self._dash(item)), self._line_end(item.end), ""
                 at = self._line_end(old[last - 1].end) if last else self._line_start(self._dash(old[0]))
                 for value in values:
+                    if moved := written.get(_canonical(value)):  # It takes its comments along.
+                        span = slice(self._line_start(self._dash(moved)), self._line_end(moved.end))
+                        yield at, at, re.sub(r"\r\n?", "\n", self.text[span])
+                        continue
                     lines = dump([value]) if isinstance(value, dict) else "- " + dump(value, flow=True)
                     yield at, at, self._indented(lines, self._column(self._dash(old[0])))
 

@@ -1,5 +1,6 @@
 """How a put or an edit changes a document."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -97,10 +98,11 @@ class Draft:
     def finish(self) -> Document:
         """The new document, with `generated` moved if its meaning changed."""
         before, body = self.before, self._document.body
-        if self.rewritten or self._recomputed():
+        if changed := self.rewritten or self._recomputed():
             self.stamp()
-        if "verified" in self._changes:
-            self._sign(body)
+        self._review(changed)
+        if before and before.body.strip() and not body.strip():
+            self.notices.append("Its text is now empty. Restore it if that was not meant.")
         fields = self.fields
         if lacks_runtime(fields) and not (before and lacks_runtime(before.fields)):
             raise InvalidInput("An Attested Computation requires `runtime`, such as bigquery or python.")
@@ -124,36 +126,37 @@ class Draft:
         if self._document.damage and not self._replaced:
             self.notices.append("The frontmatter has a fault, so `generated` was left as it is.")
             return
-        if "generated" not in self._changes:
+        old = self._document.fields.get("generated")
+        if not self._changes.get("generated") or same(self._changes["generated"], old):
             stamp = normalise({"generated": {"by": self.author or self.actor, "at": read.format_time(self.now)}})
-            self._changes["generated"] = read.mapping(self.fields.get("generated")) | stamp["generated"]
+            self._changes["generated"] = read.mapping(old) | stamp["generated"]
         if not self._replaced:
             return
         if "status" not in self._changes and read.status(self.fields) == "deprecated":
             self._changes |= {"status": None, "superseded_by": None, "x-okf-reason": None}
             self.notices.append("It was deprecated; the new content makes it current again.")
-        if "stale_after" not in self._changes and read.stale_at(self.fields) <= self.now.timestamp():
+        if "stale_after" not in self._changes and -math.inf < read.stale_at(self.fields) <= self.now.timestamp():
             self._changes["stale_after"] = None
             self.notices.append("Its expired stale_after was cleared.")
 
-    def _sign(self, body: str) -> None:
-        """Date and hash a new event that has no time, and mark a person's review that an agent passes on."""
-        if same(self._changes["verified"], self._document.fields.get("verified")):
-            return
-
-        def identity(event: dict[str, Any]) -> tuple[str, datetime | None]:
-            return read.text(event.get("by")), read.parse_time(event.get("at"))
-
-        known = {identity(event): event for event in read.mappings(self._document.fields.get("verified"))}
-        events = []
-        for event in read.mappings(self._changes["verified"]):
-            if identity(event) in known and not event.get(trust.HASH):
-                event = known[identity(event)]
-            elif event not in known.values():
-                if not event.get("at"):
-                    digest = trust.content_hash(self.path, self.fields, body)
-                    event = {**event, "at": read.format_time(self.now), trust.HASH: digest}
-                if self.relayed and trust.is_human(event):
-                    event = {**event, trust.RELAYED: self.actor}
-            events.append(event)
-        self._changes["verified"] = events or None
+    def _review(self, changed: bool) -> None:
+        """Take in new verifications, and keep old ones from seeming to cover new content."""
+        before, old = self.before, read.listed(self._document.fields.get("verified"))
+        events = old
+        if "verified" in self._changes:
+            given = read.mappings(self._changes["verified"])
+            digest = trust.content_hash(self.path, self.fields, self._document.body)
+            events = [
+                trust.recorded(event, old, digest, self.now, self.actor if self.relayed else None) for event in given
+            ]
+            if self._replaced and given:  # A put adds to the record; an edit may rewrite it.
+                events = old + [event for event in events if event not in old]
+        if before and changed and any(trust.covers_by_date(event, self.fields) for event in read.mappings(old)):
+            pinned = {trust.HASH: trust.content_hash(self.path, before.fields, before.body)}
+            events = [
+                event | pinned if event in read.mappings(old) and trust.covers_by_date(event, self.fields) else event
+                for event in events
+            ]
+        self._changes.pop("verified", None)
+        if events != old:
+            self._changes["verified"] = events or None

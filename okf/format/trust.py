@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import datetime
 from typing import Any
 
 from okf.format import fields as read
@@ -39,13 +40,23 @@ def assess(path: str, fields: Fields, body: str) -> tuple[str, bool, bool]:
     if not events:
         return name, False, False
     present = content_hash(path, fields, body) if any(event.get(HASH) for event in events) else None
-    written = read.updated(fields)
-
-    def covers(event: dict[str, Any]) -> bool:
-        if event.get(HASH):
-            return bool(event[HASH] == present)
-        reviewed = read.parse_time(event.get("at"))
-        return not written or bool(reviewed and reviewed >= written)
-
-    covering = [event for event in events if covers(event)]
+    covering = [event for event in events if (present and event.get(HASH) == present) or covers_by_date(event, fields)]
     return name, not covering, all(event.get(RELAYED) for event in covering or events)
+
+
+def covers_by_date(event: dict[str, Any], fields: Fields) -> bool:
+    """Whether an event with no hash is at least as new as the content."""
+    written, reviewed = read.updated(fields), read.parse_time(event.get("at"))
+    return not event.get(HASH) and (not written or bool(reviewed and reviewed >= written))
+
+
+def recorded(event: dict[str, Any], known: list[Any], digest: str, now: datetime, relay: str | None) -> dict[str, Any]:
+    """The form in which a given event is stored: as it is known already, else with what we can vouch for."""
+    at = read.parse_time(event.get("at"))
+    for old in read.mappings(known):
+        repeated = read.parse_time(old.get("at")) == at if at else old.get(HASH) == digest
+        if old == event or (repeated and old.get("by") == event["by"] and event.get(HASH) in (None, old.get(HASH))):
+            return old
+    if not at or (at.date() == now.date() and not event.get(HASH)):
+        event = event | {"at": event.get("at") or read.format_time(now), HASH: digest}
+    return event | {RELAYED: relay} if relay and is_human(event) else event

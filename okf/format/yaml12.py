@@ -27,6 +27,7 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}|0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_CODE = re.compile(r"0\d+|\d+\.\d+0|\d+[eE]\d+")  # 0054, 1.10, 12e45: as numbers they would lose their spelling
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _TAG = "tag:yaml.org,2002:"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -149,6 +150,8 @@ def _scalar(event: yaml.ScalarEvent, path: tuple[str, ...]) -> Any:
         return text
     if text in _BOOLEANS:
         return _BOOLEANS[text]
+    if _CODE.fullmatch(text) and path[-1:] != ("strength",):
+        return text
     if _INTEGER.fullmatch(text):
         return int(text, 0 if text[:2] in ("0o", "0x") else 10)
     if _FLOAT.fullmatch(text) and abs(number := float(text)) != float("inf"):

@@ -20,7 +20,7 @@ _UNSPACED = (
     "\U00020000-\U0003134f"
 )
 _WORD = rf"(?:[^\W_{_UNSPACED}]|(?![{_UNSPACED}])[{_MARKS}])++"
-_TOKEN = re.compile(rf"([{_UNSPACED}]+)|{_WORD}(?:(?:\+\+|#)(?!\w)|(?:[-_./:@]++{_WORD})*)")
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|{_WORD}(?:\+\+(?![^\W\d])|#(?!\w)|(?:[-_./:@]++{_WORD})*)")
 _CLITIC = re.compile(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
 _HUMPS = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _DATE = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])-([0-3]\d)(?!\d)")
@@ -112,7 +112,7 @@ def term_of(word: str) -> str:
 
 def _parts(word: str) -> list[str]:
     """The humps of `getUserName` or `postgres16`. A hash has none."""
-    if len(word) > 60 or not re.fullmatch(r"[A-Za-z]{3,}\d*|[A-Za-z]+\d+(?:[A-Z][a-z]{2,})+", word):
+    if len(word) > 60 or not re.fullmatch(r"[A-Za-z]{3,}\d*|(?:[A-Za-z]+\d+)(?:[A-Z][a-z]{2,})+\d*", word):
         return []
-    parts = _HUMPS.findall(word)
+    parts = _HUMPS.findall(word) + re.findall(r"[A-Z]+\d+(?=[A-Z])", word)  # S3 of S3Client
     return parts if len(parts) > 1 else []

@@ -24,7 +24,7 @@ Progress = Callable[[str, int, int], None]
 
 COMMIT_AT = 32  # notes in the overlay
 COMMIT_AT_POSITIONS = 20_000
-SEGMENT_NOTES = 10_000
+SEGMENT_NOTES = 5_000
 _STEP = 250
 _SHOWN_PROBLEMS = 3
 
@@ -90,7 +90,9 @@ class Catalogue:
     def warnings(self) -> list[str]:
         def problems() -> list[str]:
             rows = np.flatnonzero(self.index.having([facet("@problems", True)]) & self.index.live)
-            return sorted(self.index.card(row).note.problems[0] for row in rows.tolist())
+            twins = [name for name, path in self.index.on_disk.items() if {name, path} <= self.index.rows.keys()]
+            lines = [f"{path} exists in two Unicode forms; rename one" for path in twins]
+            return sorted(lines + [self.index.card(row).note.problems[0] for row in rows.tolist()])
 
         found = [f"{printable(path) or '.memory'} was skipped: {why}" for path, why in sorted(self.skipped.items())]
         found += self.index.derived("problems", problems)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,9 +18,10 @@ from okf.store.keys import Ref, nfc
 
 # Keys whose values say nothing of the subject, and would match every note alike.
 _BOILERPLATE = frozenset(
-    {"title", "tags", "status", "generated", "verified", "stale_after", "usage_window", "timestamp", "key"}
-    | {"namespace", "superseded_by", "created_at", "updated_at", "content_type", "last_modified", "hash"}
-    | {"usage_count", "media_type", "x-okf-content", "x-okf-importance", "x-okf-links"}
+    {"title", "description", "tags", "status", "generated", "verified", "stale_after", "usage_window", "timestamp"}
+    | {"namespace", "superseded_by", "created_at", "updated_at", "content_type"}
+    | {"sources.last_modified", "sources.usage_count", "sources.usage_window", "x-okf-content", "x-okf-importance"}
+    | {"x-okf-links", "x-okf-about.hash", "x-okf-attachments.media_type"}
 )
 
 
@@ -52,10 +54,11 @@ def details(note: Note) -> list[str]:
     """Frontmatter values worth searching, other than the names: the description first."""
     values = [read.text(note.fields.get("description"))]
     for name, value in read.leaves(note.fields):
-        plain = name == "description" or (name == "type" and value == read.DEFAULT_TYPE)
-        if not (plain or isinstance(value, bool) or _BOILERPLATE.intersection(name.split("."))):
+        first, _, rest = name.partition(".")
+        plain = first in _BOILERPLATE or f"{first}.{rest.partition('.')[0]}" in _BOILERPLATE
+        if not (plain or isinstance(value, bool) or (name, value) == ("type", read.DEFAULT_TYPE)):
             values.append(str(value))
-    values += [read.text(source.get("title")) for source in read.mappings(note.fields.get("sources"))]
+    values += [re.sub(r"^[\s-]*[\w-]+:( |$)", "", line) for line in note.unparsed.splitlines()]
     return [value for value in dict.fromkeys(values) if value]
 
 

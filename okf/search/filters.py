@@ -49,8 +49,8 @@ def mask(index: Index, filters: Filters, now: datetime, warnings: list[str]) -> 
     if until := filters.get("until"):
         whole_day = len(str(until).strip()) == len("YYYY-MM-DD")
         passing &= table["updated"] < _moment("until", until) + (86_400 if whole_day else 1)
-    if prefix := filters.get("prefix"):
-        passing &= index.derived(("prefix", prefix), lambda: _with_prefix(table.paths, nfc(prefix)))
+    if prefixes := tuple(map(nfc, _names(filters, "prefix"))):
+        passing &= index.derived(("prefix", prefixes), lambda: _with_prefix(table.paths, prefixes))
     return passing
 
 
@@ -95,5 +95,5 @@ def _namespaces(index: Index, patterns: list[str], warnings: list[str]) -> list[
     return matching
 
 
-def _with_prefix(paths: list[str], prefix: str) -> Array:
+def _with_prefix(paths: list[str], prefix: tuple[str, ...]) -> Array:
     return np.fromiter((nfc(path).startswith(prefix, path.find("/") + 1, -3) for path in paths), bool, len(paths))

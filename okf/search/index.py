@@ -1,6 +1,5 @@
 """The segments and the overlay as one table. A row is live while its signature is its file's."""
 
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -49,6 +48,7 @@ class Index:
         self.live = np.zeros(len(self.table), bool)
         self.live[list(self.rows.values())] = True
         self.namespaces = {nfc(name) for name in {path[: path.find("/")] for path in self.rows}}
+        self.on_disk = {nfc(path): path for path in self.rows if not path.isascii() and path != nfc(path)}
         self.card = lru_cache(maxsize=512)(self._card)
         self._postings: dict[tuple[str, ...], Postings] = {}
         self._cached_under: dict[str, set[tuple[str, ...]]] = {}
@@ -60,6 +60,8 @@ class Index:
         for row, entry in enumerate(entries, len(self.table)):
             self.remove(entry.note.path)
             self.rows[entry.note.path] = row
+            if (name := nfc(entry.note.path)) != entry.note.path:
+                self.on_disk[name] = entry.note.path
             self.namespaces.add(Ref.of(entry.note.path).namespace)
             for term in self._cached_under.keys() & entry.terms if self._postings else ():
                 for terms in self._cached_under.pop(term):
@@ -83,8 +85,8 @@ class Index:
         return value
 
     def row(self, path: str) -> int | None:
-        """The live row of a path in either Unicode form."""
-        return self.rows.get(path, None if path.isascii() else self.rows.get(unicodedata.normalize("NFD", path)))
+        """The live row of a path in NFC, whatever its form on disk."""
+        return self.rows.get(path, self.rows.get(self.on_disk.get(path, path)))
 
     def live_rows(self, part: Segment | Overlay) -> Array:
         first = self._first_rows[self.parts.index(part)]

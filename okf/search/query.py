@@ -43,6 +43,8 @@ def parse(text: str) -> Query:
         chunk = analyse(piece)
         paired = {at + step for at, term in chunk.extras if is_unspaced(term) for step in (0, 1)}
         terms = [term for at, term in enumerate(chunk.terms) if at not in paired] + [term for _, term in chunk.extras]
+        if re.fullmatch(r"\W*[A-Za-z]+\d+\W*", piece):  # node12 is not asking for node13.
+            terms = list(chunk.terms)
         plain = chunk.words[0] if len(terms) == len(chunk.words) == 1 else ""
         query.terms |= dict.fromkeys(terms, plain)
         if _IDENTIFIER.search(piece) and chunk.words:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import accumulate, compress
+from operator import not_
 
-from okf.search.analysis import analyse, is_unspaced
+from okf.search.analysis import analyse
 from okf.search.entries import details, searchable_body
 from okf.search.segments import Card
 from okf.search.table import Array
@@ -39,12 +41,12 @@ def _terms(piece: str) -> tuple[str, ...]:
 
 
 def _matches(text: str, terms: Mapping[str, float]) -> list[tuple[int, str]]:
-    pieces, wanted, found, at = text.split(" "), set(terms), [], 0
-    for piece, foreign in zip(pieces, map(wanted.isdisjoint, map(_terms, pieces)), strict=True):
-        for term in () if foreign else wanted.intersection(_terms(piece)):
-            inside = piece.casefold().find(term) if len(piece) > 40 or is_unspaced(term) else 0
-            found.append((at + max(inside, 0), term))
-        at += len(piece) + 1
+    pieces, wanted, found = text.split(" "), set(terms), []
+    matching = map(not_, map(wanted.isdisjoint, map(_terms, pieces)))
+    for number, (piece, end) in compress(enumerate(zip(pieces, accumulate(map(len, pieces)), strict=True)), matching):
+        for term in wanted.intersection(_terms(piece)):
+            inside = piece.casefold().find(term) if len(piece) > 40 or not term.isascii() else 0
+            found.append((end + number - len(piece) + max(inside, 0), term))
     return sorted(found)
 
 

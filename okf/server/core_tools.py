@@ -65,7 +65,7 @@ def memory_store(
         content,
         namespace=namespace,
         tags=tags,
-        type=concept_type or None,
+        type=concept_type,
         title=title,
         description=description,
         resource=resource,

@@ -79,9 +79,10 @@ class Tool:
 
     def call(self, arguments: dict[str, Any], open_vault: Callable[[str | None], Vault]) -> Reply:
         known = self._model.model_fields
-        given = {name: value for name, value in arguments.items() if value is not None}
-        if given.get("namespace") == "":
-            del given["namespace"]
+        # Clients fill unused arguments with empty values, which must not wipe a field.
+        given = {name: value for name, value in arguments.items() if value not in (None, "", [], {})}
+        if arguments.get("content") == {}:
+            given["content"] = {}
         ignored = [name for name in given if name not in known]
         for name in ignored:
             alike = [other for other in known if other.endswith("_" + name)]

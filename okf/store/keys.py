@@ -50,6 +50,8 @@ class Ref(NamedTuple):
         """A new memory must check out on every system. One made by hand is read all the same."""
         if self.key.rpartition("/")[2].casefold() in RESERVED:
             raise _refusal("key", self.key, _RESERVED_REASON)
+        if self.key.endswith(".md"):
+            raise _refusal("key", self.key + ".md", "it ends in .md twice")
         for kind, name, folders in (("namespace", self.namespace, 1), ("key", self.key, self.key.count("/"))):
             for number, part in enumerate(name.split("/")):
                 if reason := unportable(part):
@@ -62,7 +64,7 @@ _RESERVED_REASON = "OKF reserves the names index and log"
 
 
 def nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def fold(name: str) -> str:

@@ -14,7 +14,8 @@ WAIT_SECONDS = 30.0
 
 
 class WriteLock:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, state: Path) -> None:
+        self._holder = state / "holder"
         self._folder = folder
         self._path = folder / ".lock"
         self._threads = threading.Lock()
@@ -29,28 +30,34 @@ class WriteLock:
             with files.explained("write in", self._folder):
                 files.make_folder(self._folder)
                 files.stat_inside(self._folder, ".lock")
-                lock = filelock.FileLock(self._path, on_acquired=_sign)
+                lock = filelock.FileLock(self._path)
                 try:
                     lock.acquire(timeout=WAIT_SECONDS, poll_interval=0.002)
                 except filelock.Timeout:
                     raise self._busy() from None
             try:
+                self._sign()
                 yield
             finally:
                 lock.release()
         finally:
             self._threads.release()
 
+    def _sign(self) -> None:
+        """Leave our name for whoever has to wait. It is rewritten only when the holder changes."""
+        program = os.path.basename(sys.argv[0]) if sys.argv else "python"
+        name = f"process {os.getpid()} ({program})".encode(errors="replace")
+        with suppress(OSError):
+            if not self._holder.exists():
+                files.make_folder(self._holder.parent, 0o700)
+            elif self._holder.read_bytes() == name:
+                return
+            self._holder.write_bytes(name)
+
     def _busy(self) -> StorageError:
         holder = "another process"
         with suppress(OSError):
-            holder = printable(files.read(self._path)[0][:100].decode(errors="replace").strip()) or holder
+            holder = printable(files.read(self._holder)[0][:100].decode(errors="replace").strip()) or holder
         return StorageError(
             f"The vault has been locked by {holder} for {WAIT_SECONDS:g} s. Try again, or stop that process."
         )
-
-
-def _sign(descriptor: int) -> None:
-    program = os.path.basename(sys.argv[0]) if sys.argv else "python"
-    with suppress(OSError):
-        os.write(descriptor, f"process {os.getpid()} ({program})".encode(errors="replace").ljust(100))

@@ -62,7 +62,7 @@ class Store:
         self.marker = Marker(self.state)
         self.folder = places.vault_folder(project)
         self._journal = Journal(self.state)
-        self._lock = WriteLock(self.folder)
+        self._lock = WriteLock(self.folder, self.state)
         self._names = Names(self.folder)
         self._names_position = (b"", 0)
         self._notices: list[str] = []
