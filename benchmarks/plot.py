@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from benchmarks.report import Results
 
@@ -39,6 +40,7 @@ def draw_latency(axes: Axes, sizes: Results) -> None:
     axes.axhline(floor, color="black", linestyle=":", label="MCP call that does nothing")
     axes.set_xticks(list(map(int, sizes)), [f"{int(size):,}" for size in sizes])
     axes.minorticks_off()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.grid(axis="y", alpha=0.3)
     axes.set(title="Median search over MCP (lower is better)", xlabel="notes", ylabel="ms")
