@@ -21,7 +21,7 @@ class Checkpoint:
         """The checkpoint, or None if there is none yet."""
         store = self._writer.store
         found = store.find(Ref.parse(KEY, namespace).path)
-        return found and Memory.of(Note.parse(*found), store.folder, store.clock(), store.take_notices())
+        return found and Memory.of(Note.parse(*found), store, store.take_notices())
 
     def update(
         self,

@@ -1,10 +1,9 @@
 """The values that reads and writes return."""
 
-import dataclasses
-import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -13,8 +12,10 @@ from okf.format import content, trust
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.format.document import Document
-from okf.store import files
-from okf.store.keys import DEFAULT_NAMESPACE, Ref
+from okf.store import code, files
+from okf.store.keys import Ref, nfc
+from okf.store.store import Store
+from okf.store.usage import Record
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ class Note(NamedTuple):
     revision: str
     problems: list[str]
     unparsed: str = ""  # damaged frontmatter
+    attached: str = ""  # the text of its attachments, in the index
 
     @classmethod
     def parse(cls, path: str, data: bytes) -> Self:
@@ -59,9 +61,12 @@ class Summary:
     stale: bool
     updated: datetime | None
     revision: str
+    importance: int
+    drifted: list[str]  # files that it is about, which changed or went since
+    record: dict[str, int] = field(compare=False)  # on this machine: retrievals, repeats and outcomes
 
     @staticmethod
-    def values(note: Note, now: datetime) -> dict[str, Any]:
+    def values(note: Note, store: Store, record: Record | None) -> dict[str, Any]:
         namespace, key = Ref.of(note.path)
         tier, changed, relayed = trust.assess(note.path, note.fields, note.body)
         return {
@@ -75,9 +80,12 @@ class Summary:
             "trust": tier,
             "changed_since_review": changed,
             "relayed": relayed,
-            "stale": read.stale_at(note.fields) <= now.timestamp(),
+            "stale": read.stale_at(note.fields) <= store.clock().timestamp(),
             "updated": read.updated(note.fields),
             "revision": note.revision,
+            "importance": read.importance(note.fields),
+            "drifted": code.drifted(store.project, note.fields),
+            "record": record or {},
         }
 
 
@@ -91,22 +99,38 @@ class Memory(Summary):
     warnings: list[str]
 
     @classmethod
-    def of(cls, note: Note, folder: Path, now: datetime, warnings: Iterable[str] = (), **more: Any) -> Self:
+    def of(cls, note: Note, store: Store, warnings: Iterable[str] = (), **more: Any) -> Self:
         return cls(
-            **cls.values(note, now),
+            **cls.values(note, store, store.usage.records([nfc(note.path)]).get(nfc(note.path))),
             content=content.from_body(note.fields, note.body),
             frontmatter=note.fields,
-            path=folder / note.path,
+            path=store.folder / note.path,
             warnings=[*note.problems, *warnings],
             **more,
         )
+
+
+@dataclass(frozen=True)
+class Similar:
+    """A memory that may duplicate or contradict another."""
+
+    key: str
+    namespace: str
+    similarity: float
+    excerpt: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stored(Memory):
     """A memory just after a write. `warnings` also says what the write changed unasked."""
 
-    outcome: str
+    outcome: str  # created, updated, unchanged, reinforced, moved or deleted
+    _find_similar: Callable[[], list[Similar]] = field(default=list, repr=False, compare=False)
+
+    @cached_property
+    def similar(self) -> list[Similar]:
+        """Up to three. They are looked for on first use, so that a run of writes does not pay for them."""
+        return self._find_similar()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +141,36 @@ class Hit(Summary):
     heading: str | None
     score: float
     explanation: dict[str, float] | None  # the parts that sum to the score, on request
+    replaces: str | None  # a superseded memory that the query matched
+
+
+@dataclass(frozen=True)
+class Relation:
+    """An edge of the graph. One that is not `explicit` comes from a link in the text or from a path field."""
+
+    source: str
+    source_namespace: str
+    type: str
+    target: str
+    target_namespace: str
+    strength: float
+    explicit: bool
+
+    @classmethod
+    def of(cls, source: str, target: str, type: str, strength: float, explicit: bool) -> Self:
+        start, end = Ref.of(source), Ref.of(target)
+        return cls(start.key, start.namespace, type, end.key, end.namespace, strength, explicit)
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A memory `depth` edges away, and the last of those edges."""
+
+    key: str
+    namespace: str
+    title: str
+    depth: int
+    via: Relation
 
 
 @dataclass(frozen=True)
@@ -142,45 +196,4 @@ class Hits(Results[Hit]):
     def __init__(self, hits: Iterable[Hit], warnings: Iterable[str], total: int | None = None, *, mode: str) -> None:
         super().__init__(hits, warnings, total)
         self.mode = mode
-
-
-def to_json(value: Any) -> Any:
-    """A result as JSON values, under its Python field names."""
-    if isinstance(value, str | int | float | None):
-        return value
-    if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value) if field.repr]
-        return {name: to_json(getattr(value, name)) for name in names}
-    if isinstance(value, Results):
-        return {"results": [to_json(item) for item in value], **to_json(vars(value))}
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    if isinstance(value, dict):
-        return {name: to_json(item) for name, item in value.items()}
-    return read.format_time(value) if isinstance(value, datetime) else str(value)
-
-
-def flags(memory: Summary) -> list[str]:
-    """What a reader should know before relying on a memory. Being unverified is the default, and unsaid."""
-    marks = {
-        memory.status: memory.status != "stable",
-        memory.trust: memory.trust != "unverified",
-        "relayed": memory.relayed,
-        "changed since review": memory.changed_since_review,
-        "stale": memory.stale,
-    }
-    return [mark for mark, present in marks.items() if present]
-
-
-def label(memory: Summary | Ref) -> str:
-    """A memory's name in a line of text."""
-    return memory.key if memory.namespace == DEFAULT_NAMESPACE else f"{memory.key} (in {memory.namespace})"
-
-
-def as_text(value: Content) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def explained(hit: Hit) -> str:
-    parts = [f"{name} {value:+.4f}" for name, value in (hit.explanation or {}).items() if value]
-    return f"score {hit.score:.4f} = {' '.join(parts) or 0}"
+        self.related: list[Neighbour] = []

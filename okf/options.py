@@ -1,12 +1,15 @@
 """Keyword arguments that several of the vault's methods share."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any, TypedDict
 
 from okf.errors import InvalidInput, suggest
 
 Names = str | Sequence[str] | None
+
+_STORED_AS = {"importance": "x-okf-importance", "entities": "x-okf-entities"}
 
 
 class Filters(TypedDict, total=False):
@@ -23,6 +26,8 @@ class Filters(TypedDict, total=False):
     since: str | date | None  # by `generated.at`, else the file's time; both ends are included
     until: str | date | None
     fields: Mapping[str, Any] | None  # any frontmatter; a dotted name reaches inside
+    about: Names  # files or folders of the project
+    entity: Names
     include_deprecated: bool
 
 
@@ -44,16 +49,37 @@ class Fields(TypedDict, total=False):
     computation: str | None
     executor: Mapping[str, Any] | None
     attester: Mapping[str, Any] | None
+    importance: int | None
+    entities: Sequence[str] | None
 
 
-def field_changes(named: Mapping[str, Any], others: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Join fields given by name with those given as a mapping, where None removes a key."""
-    for name in named.keys() - Fields.__annotations__.keys():
-        hint = suggest(name, Fields.__annotations__) or " Pass other frontmatter keys in `fields`."
+class Details(Fields, total=False):
+    """What can be stored with the content. Other memories are named `key` or `namespace:key`."""
+
+    namespace: str | None
+    fields: Mapping[str, Any] | None  # any other frontmatter; None removes a key
+    generated_by: str | None
+    about: Sequence[str | os.PathLike[str]] | None  # files of the project
+    links: Sequence[str | Mapping[str, Any]] | None  # names, or {to, type, strength}
+    supersedes: Names
+    derived_from: Names  # memories to cite in `sources`
+    attachments: Sequence[str | os.PathLike[str] | Mapping[str, Any]] | None  # or {path|data|base64, name, caption}
+
+
+def field_changes(options: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
+    """The frontmatter among a call's options."""
+    for name in options.keys() - allowed:
+        hint = suggest(name, allowed) or " Pass other frontmatter keys in `fields`."
         raise InvalidInput(f"Unknown argument {name!r}.{hint}")
-    if not isinstance(others, Mapping | None):
+    if not isinstance(others := options.get("fields"), Mapping | None):
         raise InvalidInput("`fields` is a dict of frontmatter keys and values.")
-    return {**{name: value for name, value in named.items() if value is not None}, **(others or {})}
+    named = {name: value for name, value in options.items() if name in Fields.__annotations__ and value is not None}
+    return {_STORED_AS.get(name, name): value for name, value in named.items()} | dict(others or {})
+
+
+def several(value: Any) -> list[Any]:
+    """A sequence as a list, and a lone value as a list of one."""
+    return list(value) if isinstance(value, list | tuple | set) else [value] if value else []
 
 
 def replacements(replace: Mapping[str, str] | Sequence[tuple[str, str]]) -> list[tuple[str, str]]:

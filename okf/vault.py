@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from okf import places
+from okf import places, storing, versions
+from okf.attachments import Attachments
 from okf.checkpoint import Checkpoint
-from okf.errors import Conflict, InvalidInput
+from okf.curation import judging
+from okf.errors import InvalidInput
 from okf.format.content import Content
+from okf.graph import Graph
 from okf.memory import Hits, Indexed, Memory, Note, Results, Stored
-from okf.options import Fields, Filters, field_changes, replacements
+from okf.options import Details, Fields, Filters, replacements
 from okf.search.lazy import LazyEngine
 from okf.store import files
 from okf.store.history import Version
 from okf.store.keys import Ref
 from okf.store.store import Store
-from okf.writing import Change, Writer, earlier_version
+from okf.writing import Change, Writer
 
 if TYPE_CHECKING:
+    from okf.curation.report import Review
     from okf.search.catalogue import Changes, Progress
     from okf.validation import Report
 
@@ -45,59 +50,71 @@ class Vault:
     ) -> None:
         self.root = places.resolve_project(root)
         self._store = Store(self.root, clock or (lambda: datetime.now(UTC)))
-        self._writer = Writer(self._store, actor)
         self._engine = LazyEngine(self._store, progress)
+        self._writer = Writer(self._store, self._engine, actor)
 
     def __repr__(self) -> str:
         return f"Vault({str(self.root)!r})"
 
-    def for_agent(self, actor: str) -> Vault:
-        """This vault as an agent writes to it: a person's review that it passes on is marked as relayed."""
+    def for_agent(self, agent: str) -> Vault:
+        """This vault as an agent may use it: it can only relay a person's review, and attach project files."""
         other = copy.copy(self)
-        other._writer = Writer(self._store, actor, relayed=True)
+        other._writer = dataclasses.replace(self._writer, agent=agent)
         return other
 
     @property
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self._writer)
 
+    @property
+    def graph(self) -> Graph:
+        return Graph(self._writer)
+
+    @property
+    def drafts(self) -> judging.Drafts:
+        return judging.Drafts(self._writer)
+
+    @property
+    def attachments(self) -> Attachments:
+        return Attachments(self._writer)
+
     def init(self) -> bool:
         """Create `.memory`, as the first write would. False if it was there."""
         return self._store.initialise()
 
     def get(self, key: str, *, namespace: str | None = None, revision: str | None = None) -> Memory:
-        """One memory, or the earlier version of it that `revision` names."""
-        ref = Ref.parse(key, namespace)
-        found = self._store.find(ref.path)
-        if revision and not (found and files.revision(found[1]) == revision):
-            found = ref.path, earlier_version(self._store, ref, revision)
-        if not found:
-            raise self._store.not_found(ref)
-        return Memory.of(Note.parse(*found), self._store.folder, self._store.clock(), self._store.take_notices())
+        """One memory, or the earlier version of it that `revision` names. The retrieval is counted afterwards."""
+        ref, store = Ref.parse(key, namespace), self._store
+        found = store.find(ref.path) if revision else store.require(ref)
+        if not found or revision not in (None, "", files.revision(found[1])):
+            found = ref.path, versions.earlier(store, ref.path, revision)
+        memory = Memory.of(Note.parse(*found), store, store.take_notices())
+        if not revision:
+            store.usage.count(ref.path, "retrieved")
+        return memory
 
     def put(
         self,
         key: str,
-        content: Content,
+        content: Content | None = None,
         *,
-        namespace: str | None = None,
-        fields: Mapping[str, Any] | None = None,
-        generated_by: str | None = None,
         if_revision: str | None = None,
         create_only: bool = False,
-        **named: Unpack[Fields],
+        **details: Unpack[Details],
     ) -> Stored:
         """Create a memory, or replace its content and keep the fields that are not given."""
-        ref, changes = Ref.parse(key, namespace), field_changes(named, fields)
+        return storing.put(self._writer, key, content, if_revision, create_only, details)
 
-        def plan(change: Change) -> None:
-            if change.guard(ref, if_revision) is not None and create_only:
-                raise Conflict(f"{ref} exists already. Choose another key, or update it.")
-            with change.draft(ref, by=generated_by) as draft:
-                draft.set_content(content)
-                draft.set_fields(changes)
+    def remember(self, content: Content | None = None, **details: Unpack[Details]) -> Stored:
+        """Store under a key made from the text. An exact repeat is counted, and not stored again."""
+        return storing.remember(self._writer, content, details)
 
-        return self._writer.write(ref, plan)
+    def distill(self, content: Content, *, key: str | None = None, **details: Unpack[Details]) -> Stored:
+        """Store a convention that cites the memories in `derived_from`, and ranks above them."""
+        if not details.get("derived_from"):
+            raise InvalidInput("Name the memories that the convention was distilled from.")
+        details["type"] = "Convention"
+        return self.put(key, content, **details) if key else self.remember(content, **details)
 
     def edit(
         self,
@@ -110,47 +127,88 @@ class Vault:
         add_tags: Sequence[str] = (),
         remove_tags: Sequence[str] = (),
         fields: Mapping[str, Any] | None = None,
+        about: Sequence[str | os.PathLike[str]] | None = None,
+        attachments: Sequence[str | os.PathLike[str] | Mapping[str, Any]] = (),
+        detach: Sequence[str] = (),
         if_revision: str | None = None,
         **named: Unpack[Fields],
     ) -> Stored:
         """Change only what is named; all of it or none. Each old text must occur once, unless `replace_all`."""
-        ref, changes, pairs = Ref.parse(key, namespace), field_changes(named, fields), replacements(replace)
-        if append is None and not (pairs or add_tags or remove_tags or changes):
-            raise InvalidInput("Nothing to change. Give text to append or replace, or fields to set.")
-
-        def plan(change: Change) -> None:
-            change.require(ref, if_revision)
-            with change.draft(ref) as draft:
-                for old, new in pairs:
-                    draft.replace(old, new, everywhere=replace_all)
-                if append is not None:
-                    draft.append(append)
-                draft.set_fields(changes)
-                draft.retag(add_tags, remove_tags)
-
-        return self._writer.write(ref, plan)
+        text = {"append": append, "replace": replacements(replace), "replace_all": replace_all}
+        lists = {"add_tags": add_tags, "remove_tags": remove_tags, "attachments": attachments, "detach": detach}
+        edits = {**named, **text, **lists, "fields": fields, "about": about}
+        return storing.edit(self._writer, Ref.parse(key, namespace), if_revision, edits)
 
     def rewrite(self, key: str, data: bytes, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Replace a memory's whole file, frontmatter included, provided that the new one is valid."""
-        return self._writer.rewrite(Ref.parse(key, namespace), data, if_revision)
+        return versions.rewrite(self._writer, Ref.parse(key, namespace), data, if_revision)
 
     def delete(self, key: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
-        """Delete a memory and return it. `restore` brings it back."""
-        return self._writer.delete(Ref.parse(key, namespace), if_revision)
+        """Delete a memory with its attachments, and return it. `restore` brings them back."""
+        return self._change(key, namespace, if_revision, Change.remove)
+
+    def forget(self, key: str, reason: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
+        """Deprecate a memory that nothing replaces. It stays readable, but search leaves it out."""
+        return self._change(key, namespace, if_revision, lambda change, ref: judging.forget(change, ref, reason))
+
+    def verify(
+        self,
+        key: str,
+        *,
+        stale_after: str | date | None = None,
+        namespace: str | None = None,
+        if_revision: str | None = None,
+    ) -> Stored:
+        """Record that the actor has checked the memory as it stands, against the files that it is about."""
+        return self._change(key, namespace, if_revision, lambda change, ref: judging.verify(change, ref, stale_after))
+
+    def feedback(self, key: str, outcome: str, *, note: str | None = None, namespace: str | None = None) -> Memory:
+        """Report `useful`, `irrelevant`, `misleading`, `wrong` or `stale`. No file of the vault changes."""
+        return judging.feedback(self._writer, Ref.parse(key, namespace), outcome, note)
+
+    def move(self, key: str, to: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
+        """Rename a memory to a key or a `namespace:key`, and repair the links to it."""
+        from okf.curation.moving import move
+
+        return move(self._writer, Ref.parse(key, namespace), Ref.named(to, namespace), if_revision)
+
+    def merge(
+        self,
+        target: str,
+        sources: Sequence[str],
+        content: Content,
+        *,
+        revisions: Mapping[str, str],
+        delete_sources: bool = False,
+        namespace: str | None = None,
+    ) -> Stored:
+        """Give `target` the merged content and the sources' links, tags and provenance, and deprecate them.
+
+        `revisions` holds the revision that was read of each source, and of the target if it exists.
+        """
+        from okf.curation.merging import merge
+
+        return merge(self._writer, Ref.parse(target, namespace), sources, content, revisions, delete_sources)
+
+    def review(self, *, namespace: str | None = None, limit: int = 10) -> Review:
+        """Report what needs a decision, with at most `limit` findings of each kind."""
+        from okf.curation.review import review
+
+        return review(self._engine(), namespace, limit)
 
     def history(self, key: str, *, namespace: str | None = None) -> Results[Version]:
         """The earlier versions kept on this machine, newest first."""
         ref = Ref.parse(key, namespace)
         found = self._store.find(ref.path)
-        if not (versions := self._store.history.versions(ref.path)) and not found:
+        if not (kept := self._store.history.versions(ref.path)) and not found:
             raise self._store.not_found(ref)
-        return Results(versions, self._store.take_notices())
+        return Results(kept, self._store.take_notices())
 
     def restore(
         self, key: str, revision: str | None = None, *, namespace: str | None = None, if_revision: str | None = None
     ) -> Stored:
         """Bring back an earlier version, by default the newest. The version that it replaces is kept too."""
-        return self._writer.restore(Ref.parse(key, namespace), revision, if_revision)
+        return versions.restore(self._writer, Ref.parse(key, namespace), revision, if_revision)
 
     def search(
         self,
@@ -159,15 +217,19 @@ class Vault:
         limit: int = 10,
         mode: str | None = None,
         explain: bool = False,
+        signals: bool = True,
+        related: bool = False,
         **filters: Unpack[Filters],
     ) -> Hits:
         """The best matches in all namespaces; the newest memories if there is no query.
 
         `mode` is `keyword`, `semantic` or `hybrid`. The default is hybrid wherever vectors are ready.
+        `signals` lets standing and track record adjust scores. `related` adds strongly linked neighbours.
         """
-        from okf.search.searching import search
+        from okf.search.searching import Request, search
 
-        return search(self._engine(), "" if query is None else query, limit, mode, explain, filters)
+        request = Request("" if query is None else query, limit, mode, explain, signals, related, filters)
+        return search(self._engine(), request)
 
     def list(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Results[Memory]:
         """Memories by namespace and key. Deprecated ones are included, unless filtered out."""
@@ -190,3 +252,14 @@ class Vault:
         from okf.validation import validate
 
         return validate(self._store, None if folder is None else Path(folder), fix=fix)
+
+    def _change(
+        self, key: str, namespace: str | None, if_revision: str | None, act: Callable[[Change, Ref], None]
+    ) -> Stored:
+        ref = Ref.parse(key, namespace)
+
+        def plan(change: Change) -> None:
+            change.require(ref, if_revision)
+            act(change, ref)
+
+        return self._writer.write(ref, plan)

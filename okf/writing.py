@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
-from okf.errors import Conflict, InvalidInput, NotFound
-from okf.format import fields as read
-from okf.format.document import MAX_FILE, Document
-from okf.memory import Note, Stored
+from okf.errors import Conflict
+from okf.format.document import Document
+from okf.memory import Note, Similar, Stored
+from okf.search.lazy import LazyEngine
 from okf.store import files
 from okf.store.keys import Ref
 from okf.store.store import Store, Transaction
+from okf.store.usage import BAD_OUTCOMES
 from okf.version import __version__
 
 if TYPE_CHECKING:
@@ -25,9 +27,11 @@ class Change:
 
     def __init__(self, writer: "Writer", transaction: Transaction) -> None:
         self.files = transaction
+        self.writer = writer
+        self.store = writer.store
         self.now = writer.store.clock()
-        self._writer = writer
-        self._notices: dict[Ref, list[str]] = {}
+        self.notices: list[str] = []
+        self.afterwards: list[Callable[[], object]] = []  # best effort, once the files are written
 
     def guard(self, ref: Ref, if_revision: str | None) -> bytes | None:
         """The file's bytes, provided that they are the ones that the caller read."""
@@ -38,96 +42,80 @@ class Change:
             raise Conflict(f"{ref} is at revision {revision}, not {if_revision}. Read it again, then retry.")
         return data
 
-    def require(self, ref: Ref, if_revision: str | None = None) -> bytes:
+    def require(self, ref: Ref, if_revision: str | None = None) -> Document:
         if self.files.read(ref.path) is None:
-            raise self._writer.store.not_found(ref)
-        return self.guard(ref, if_revision) or b""
+            raise self.store.not_found(ref)
+        return Document.parse(self.guard(ref, if_revision) or b"")
+
+    def peek(self, ref: Ref) -> Document | None:
+        data = self.files.read(ref.path)
+        return None if data is None else Document.parse(data)
 
     @contextmanager
     def draft(self, ref: Ref, *, by: str | None = None) -> Iterator["Draft"]:
         """Revise a memory, or make a new one."""
         from okf.format.revise import Draft
 
-        if (data := self.files.read(ref.path)) is None:
+        if (before := self.peek(ref)) is None:
             ref.check_portable()
-        before = None if data is None else Document.parse(data)
-        draft = Draft(ref.path, before, self._writer.actor, self.now, by, self._writer.relayed)
+        draft = Draft(ref.path, before, self.writer.actor, self.now, by, self.writer.agent, self.notices)
         yield draft
         self.files.write(ref.path, draft.finish().to_bytes())
-        self._notices.setdefault(ref, []).extend(draft.notices)
+        if draft.rewritten:
+            self.settle_complaints(ref)
 
-    def stored(self, ref: Ref) -> Stored:
-        """The memory as this change leaves it."""
-        note = Note.parse(ref.path, self.files.read(ref.path) or b"")
-        existed, written = self.files.seen[ref.path] is not None, ref.path in self.files.wanted
-        outcome = "unchanged" if not written else "updated" if existed else "created"
-        return Stored.of(note, self._writer.store.folder, self.now, self._notices.get(ref, ()), outcome=outcome)
+    def settle_complaints(self, ref: Ref) -> None:
+        """Bad outcomes were about text that has since been rewritten or checked."""
+        self.afterwards.append(lambda: self.store.usage.clear(ref.path, BAD_OUTCOMES))
+
+    def remove(self, ref: Ref) -> None:
+        for path in (ref.path, *self.store.attached(ref.path)):
+            self.files.write(path, None)
+        self.afterwards.append(lambda: self.store.usage.clear(ref.path))
+
+    def stored(self, ref: Ref, outcome: str | None) -> Stored:
+        """The memory as this change left it; as it found it, if it is gone."""
+        now, was = self.files.read(ref.path), self.files.seen[ref.path]
+        usual = "deleted" if now is None else "created" if was is None else "updated"
+        outcome = outcome or (usual if self.files.wanted else "unchanged")
+        note = Note.parse(ref.path, (was if now is None else now) or b"")
+        notices = [*dict.fromkeys(self.notices), *self.store.take_notices()]
+        return Stored.of(note if now else note._replace(problems=[]), self.store, notices, outcome=outcome)
 
 
+@dataclass(frozen=True)
 class Writer:
-    """Writes to a store as one actor. `relayed` is for an agent, which cannot vouch for a person."""
+    """Acts on a vault under one name. An `agent` cannot vouch for a person, nor read outside the project."""
 
-    def __init__(self, store: Store, actor: str | None, relayed: bool = False) -> None:
-        self.store = store
-        self.actor = actor or os.environ.get("OKF_ACTOR") or f"okf/{__version__}"
-        self.relayed = relayed
+    store: Store
+    engine: LazyEngine
+    named: str | None = None
+    agent: str | None = None
 
-    def run(self, plan: Callable[[Change], T]) -> T:
+    @property
+    def actor(self) -> str:
+        return self.named or os.environ.get("OKF_ACTOR") or self.agent or f"okf/{__version__}"
+
+    def run(self, plan: Callable[[Change], T]) -> tuple[Change, T]:
         """`plan` may run twice, so it changes nothing but its `Change`."""
-        return self.store.change(lambda transaction: plan(Change(self, transaction)))
 
-    def write(self, ref: Ref, plan: Callable[[Change], object]) -> Stored:
-        def planned(change: Change) -> Stored:
-            plan(change)
-            return change.stored(ref)
+        def planned(transaction: Transaction) -> tuple[Change, T]:
+            change = Change(self, transaction)
+            return change, plan(change)
 
-        stored = self.run(planned)
-        stored.warnings.extend(self.store.take_notices())
-        return stored
+        change, result = self.store.change(planned)
+        for action in change.afterwards:
+            with suppress(OSError):
+                action()
+        return change, result
 
-    def rewrite(self, ref: Ref, data: bytes, if_revision: str | None) -> Stored:
-        from okf.format.checks import check_fields
+    def write(self, ref: Ref, plan: Callable[[Change], object], outcome: str | None = None) -> Stored:
+        return self.run(plan)[0].stored(ref, outcome)
 
-        if not isinstance(data, bytes) or len(data) > MAX_FILE:
-            raise InvalidInput(f"Give the whole file as bytes, at most {MAX_FILE >> 20} MB.")
-        document = Document.parse(data)
-        changed = files.revision(data) != if_revision
-        for line, message, error in document.problems or check_fields(document):
-            if error and changed:
-                raise InvalidInput(f"Line {line}: {message}.")
+    def with_similar(self, stored: Stored) -> Stored:
+        def find() -> list[Similar]:
+            from okf.search.twins import similar
 
-        def plan(change: Change) -> None:
-            old = Document.parse(change.require(ref, if_revision))
-            change.files.write(ref.path, data)
-            if old.body != document.body and read.updated(old.fields) == read.updated(document.fields):
-                with change.draft(ref) as draft:
-                    draft.stamp()
+            return similar(self.engine(), Ref(stored.namespace, stored.key))
 
-        return self.write(ref, plan)
-
-    def delete(self, ref: Ref, if_revision: str | None) -> Stored:
-        def plan(change: Change) -> Note:
-            data = change.require(ref, if_revision)
-            change.files.write(ref.path, None)
-            return Note.parse(ref.path, data)._replace(problems=[])
-
-        note, store = self.run(plan), self.store
-        return Stored.of(note, store.folder, store.clock(), store.take_notices(), outcome="deleted")
-
-    def restore(self, ref: Ref, revision: str | None, if_revision: str | None) -> Stored:
-        def plan(change: Change) -> None:
-            present = change.guard(ref, if_revision)
-            if present is None or revision != files.revision(present):
-                change.files.write(ref.path, earlier_version(self.store, ref, revision, unlike=present))
-
-        return self.write(ref, plan)
-
-
-def earlier_version(store: Store, ref: Ref, revision: str | None, unlike: bytes | None = None) -> bytes:
-    """A kept version: the one named, else the newest that differs from `unlike`."""
-    present = None if unlike is None else files.revision(unlike)
-    kept = (version.revision for version in store.history.versions(ref.path) if version.revision != present)
-    if (data := store.history.read(ref.path, revision or next(kept, ""))) is not None:
-        return data
-    what = f"revision {revision}" if revision else "earlier version"
-    raise NotFound(f"No {what} of {ref} is kept on this machine. Its history lists what there is.")
+        return replace(stored, _find_similar=find)

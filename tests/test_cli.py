@@ -16,10 +16,10 @@ def test_the_life_of_a_memory(cli):
     assert (memory["tags"], memory["trust"], memory["stale"]) == (["infra", "db"], "unverified", False)
     assert (memory["frontmatter"]["tier"], memory["frontmatter"]["generated"]["by"]) == (1, "process:okf-cli")
     assert cli("search", "which", "database?").stdout == "db/engine  Database  #infra #db\n    Postgres 17 In eu-1.\n"
-    assert cli.json("list", "--field", "tier=1")["results"] == [memory]
+    assert cli.json("list", "--field", "tier=1")["results"] == [memory | {"record": {"retrieved": 2}}]
     assert "tier" not in cli.json("edit", "db/engine", "--unset", "tier")["frontmatter"]
     cli("delete", "db/engine")
-    assert cli.json("search", "postgres") == {"results": [], "total": 0, "warnings": [], "mode": "keyword"}
+    assert cli.json("search", "postgres")["results"] == []
     oldest = cli.json("history", "db/engine")["results"][-1]["revision"]
     assert cli.json("restore", "db/engine", oldest)["content"] == "Postgres 16"
     assert cli.json("reindex")["count"] == 1

@@ -84,7 +84,7 @@ async def test_arguments_as_clients_really_send_them(project, vault, write):
         assert "'namespace'" in await agent.refused("memory_store", key="n", content="x", namesapce="work")
         assert "ignored" in (await agent("memory_search", limit="5", verbosity=1))["warnings"][0]
         assert "status should be" in await agent.refused("memory_store", key="n", content="x", status="done")
-        assert "content is required" in await agent.refused("memory_store", key="n")
+        assert "no content" in await agent.refused("memory_store", key="n")
         write("odd", note('```json\n{"a": "\\ud800"}\n```', **{"x-okf-content": "json"}))
         assert (await agent("memory_retrieve", key="odd"))["content"] == {"a": "?"}
         assert len(await agent.found("")) == 3

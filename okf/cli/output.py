@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from okf.memory import Stored, Summary, flags, label, to_json
+from okf.memory import Summary
+from okf.render import describe, flags, label, to_json
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -58,12 +59,15 @@ def show_heading(memory: Summary) -> None:
     )
 
 
-def show_stored(stored: Stored, as_json: bool) -> None:
+def emit(result: Any, as_json: bool, if_empty: str = "Nothing found.") -> None:
     if as_json:
-        show_json(stored)
+        show_json(result)
         return
-    show(f"{stored.outcome} ", (label(stored), "cyan"), (f"  revision {stored.revision}", "dim"))
-    warn(stored.warnings)
+    if text := describe(result):
+        show(text)
+    else:
+        notice(if_empty)
+    warn(getattr(result, "warnings", ()))
 
 
 class ProgressBar:

@@ -13,10 +13,8 @@ import click
 from okf import git, places
 from okf.cli.output import ProgressBar
 from okf.errors import InvalidInput, OkfError
-from okf.format import content, yaml12
-from okf.format.document import MAX_FILE
+from okf.format import yaml12
 from okf.format.fields import STATUSES, TRUST_TIERS
-from okf.store import files
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, is_memory
 from okf.store.scan import scan
 from okf.vault import Vault
@@ -85,7 +83,7 @@ def key_argument(name: str = "key", **settings: Any) -> Decorator:
     return click.argument(name, shell_complete=_complete_key, **settings)
 
 
-def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
+def assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
     for value in values:
         if not value.partition("=")[0].strip() or "=" not in value:
             raise click.BadParameter(f"write NAME=VALUE, not {value!r}")
@@ -93,16 +91,25 @@ def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...])
 
 
 def _yaml_fields(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
-    return {name: yaml12.parse_value(name, text) for name, text in _assignments(ctx, param, values)}
+    return {name: yaml12.parse_value(name, text) for name, text in assignments(ctx, param, values)}
 
 
 def _field_filters(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, list[str]]:
-    pairs = _assignments(ctx, param, values)
+    pairs = assignments(ctx, param, values)
     return {name: [text for other, text in pairs if other == name] for name, _ in pairs}
 
 
 def _given(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
     return list(values) or None
+
+
+def project_paths(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """A path is from the working directory if it exists there, else from the project's root."""
+    return [os.path.abspath(value) if os.path.lexists(value) else value for value in values] or None
+
+
+def _links(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[dict[str, str | None]]:
+    return [{"to": key, "type": kind or None} for kind, _, key in (value.rpartition("=") for value in values)]
 
 
 def many(*names: str, **settings: Any) -> Decorator:
@@ -123,10 +130,25 @@ field_options = together(
     click.option("--type", help="The kind of concept. Default: Agent Memory."),
     click.option("--resource", metavar="URI", help="What the memory describes."),
     click.option("--status", metavar="STATUS", help=f"One of {', '.join(STATUSES)}."),
+    click.option("--importance", type=int, metavar="1-10", help="Default: 5."),
+    many("--entity", "entities", metavar="NAME", help="A person, system or thing that it mentions."),
+    click.option("--about", multiple=True, callback=project_paths, metavar="PATH", help="A file that it is about."),
+    click.option(
+        "--attach", "attachments", multiple=True, callback=project_paths, metavar="PATH", help="A file to attach."
+    ),
     click.option("--stale-after", metavar="DATE", help="When it needs checking again."),
     click.option(
         "--set", "fields", metavar="NAME=VALUE", multiple=True, callback=_yaml_fields, help="Any field, as YAML."
     ),
+)
+store_options = together(
+    content_options,
+    namespace_option,
+    many("-t", "--tag", "tags", metavar="TAG", help="Its tags, in place of any that it has."),
+    field_options,
+    click.option("--link", "links", multiple=True, callback=_links, metavar="[TYPE=]KEY", help="A memory to link to."),
+    many("--supersedes", metavar="KEY", help="A memory that it replaces."),
+    json_option,
 )
 filter_options = together(
     many("-n", "--namespace", metavar="NAME", help="Only this namespace, or glob pattern. Default: all."),
@@ -137,25 +159,11 @@ filter_options = together(
     many("--trust", metavar="TIER", help=f"One of {', '.join(TRUST_TIERS)}."),
     click.option("--stale/--fresh", default=None, help="Only stale memories, or only fresh ones."),
     click.option("--prefix", help="With a key that starts so."),
+    click.option("--about", multiple=True, callback=project_paths, metavar="PATH", help="About this file or folder."),
+    many("--entity", metavar="NAME", help="Mentioning this entity."),
     click.option("--since", metavar="DATE", help="Last changed on or after this date."),
     click.option("--until", metavar="DATE", help="Last changed on or before this date."),
     click.option(
         "--field", "fields", metavar="NAME=VALUE", multiple=True, callback=_field_filters, help="With this field."
     ),
 )
-
-
-def read_content(text: str | None, file: str | None, as_dict: bool) -> content.Content:
-    """The content from the argument, a file or standard input."""
-    if text is not None and file:
-        raise click.UsageError("Give the text or --file, not both.")
-    if file and file != "-":
-        with files.explained("read", file), open(file, "rb") as stream:
-            text = content.from_input(stream.read(MAX_FILE + 1), file)
-    elif text in (None, "-"):
-        if not sys.stdin or (sys.stdin.isatty() and "-" not in (text, file)):
-            raise click.UsageError("Give the text as an argument, with --file, or on standard input.")
-        text = content.from_input(sys.stdin.buffer.read(MAX_FILE + 1), "Standard input")
-    if not text:
-        raise InvalidInput("The text is empty. Give the text to store.")
-    return content.from_json(text) if as_dict else text

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from okf.cli import params
-from okf.cli.output import notice, show, show_heading, show_json, warn
-from okf.format.fields import format_time
-from okf.memory import Memory, as_text, explained, flags, label
+from okf.cli.output import emit, notice, show, show_heading, show_json, warn
+from okf.memory import Memory
+from okf.render import as_text, describe, explained, flags, label
 from okf.vault import Vault
 
 
@@ -47,6 +47,8 @@ def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @click.option("--include-deprecated", is_flag=True, help="Search deprecated memories too.")
 @click.option("--mode", type=click.Choice(["keyword", "semantic", "hybrid"]), help="Default: hybrid if available.")
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
+@click.option("--signals/--no-signals", default=True, help="Let standing and track record adjust scores.")
+@click.option("--related", is_flag=True, help="Add strongly linked neighbours.")
 @params.json_option
 @params.with_vault()
 def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
@@ -67,6 +69,8 @@ def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any
         show("    ", (f"{hit.heading}: " if hit.heading else "", "dim"), hit.snippet)
         if hit.explanation:
             show((f"    {explained(hit)}", "dim"))
+    for neighbour in hits.related:
+        show(("related: ", "dim"), describe(neighbour))
     if not hits:
         notice("No memories match.")
     warn(hits.warnings)
@@ -109,12 +113,4 @@ def history(vault: Vault, as_json: bool, **arguments: Any) -> None:
     Example:
       okf history db/engine
     """
-    versions = vault.history(**arguments)
-    if as_json:
-        show_json(versions)
-        return
-    for version in versions:
-        show((version.revision, "cyan"), f"  {version.reason} {format_time(version.time)}  {version.size} bytes")
-    if not versions:
-        notice("No earlier versions.")
-    warn(versions.warnings)
+    emit(vault.history(**arguments), as_json, "No earlier versions.")

@@ -6,21 +6,18 @@ import click
 
 from okf.cli import params
 from okf.cli.editor import edit_by_hand
-from okf.cli.output import notice, show_json, show_stored
+from okf.cli.output import emit, notice, show_json
 from okf.cli.read import show_memory
+from okf.cli.text import optional_content, read_content
 from okf.vault import Vault
 
 
 @click.command()
 @params.key_argument()
 @click.argument("text", required=False)
-@params.content_options
-@params.namespace_option
-@params.many("-t", "--tag", "tags", metavar="TAG", help="Its tags, in place of any that it has.")
-@params.field_options
+@params.store_options
 @params.revision_guard
 @click.option("--create-only", is_flag=True, help="Refuse if the key exists.")
-@params.json_option
 @params.with_vault(writes=True)
 def put(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **arguments: Any) -> None:
     """Create a memory, or replace its content and keep its other fields.
@@ -31,7 +28,21 @@ def put(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json
     Example:
       okf put db/engine "We use Postgres 16." -t infra --title Database
     """
-    show_stored(vault.put(content=params.read_content(text, file, as_dict), **arguments), as_json)
+    emit(vault.put(content=optional_content(text, file, as_dict, arguments["attachments"]), **arguments), as_json)
+
+
+@click.command()
+@click.argument("text", required=False)
+@params.store_options
+@params.with_vault(writes=True)
+def remember(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **details: Any) -> None:
+    """Store a fact under a key made from its text. An exact repeat is only counted.
+
+    \b
+    Example:
+      okf remember "Staging uses port 5433." --importance 7 --about config/staging.toml
+    """
+    emit(vault.remember(optional_content(text, file, as_dict, details["attachments"]), **details), as_json)
 
 
 @click.command()
@@ -43,6 +54,7 @@ def put(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json
 @click.option("-t", "--tag", "--add-tag", "add_tags", multiple=True, metavar="TAG", help="Add a tag.")
 @click.option("--remove-tag", "remove_tags", multiple=True, metavar="TAG", help="Remove a tag.")
 @params.field_options
+@click.option("--detach", multiple=True, metavar="NAME", help="Remove an attachment.")
 @click.option("--unset", multiple=True, metavar="NAME", help="Remove a field.")
 @params.revision_guard
 @params.json_option
@@ -65,11 +77,11 @@ def edit(
       okf edit db/engine --replace "Postgres 16" "Postgres 17" --tag upgraded
     """
     changes["fields"] |= dict.fromkeys(unset)
-    if any(value or value == "" for value in changes.values()):
+    if any(value not in (None, (), {}) and value is not False for value in changes.values()):
         stored = vault.edit(key, namespace=namespace, if_revision=if_revision, **changes)
     else:
         stored = edit_by_hand(vault, key, namespace, if_revision)
-    show_stored(stored, as_json)
+    emit(stored, as_json)
 
 
 @click.command()
@@ -85,7 +97,7 @@ def delete(vault: Vault, as_json: bool, **arguments: Any) -> None:
     Example:
       okf delete db/engine
     """
-    show_stored(vault.delete(**arguments), as_json)
+    emit(vault.delete(**arguments), as_json)
 
 
 @click.command()
@@ -102,7 +114,7 @@ def restore(vault: Vault, as_json: bool, **arguments: Any) -> None:
     Example:
       okf restore db/engine
     """
-    show_stored(vault.restore(**arguments), as_json)
+    emit(vault.restore(**arguments), as_json)
 
 
 @click.command()
@@ -125,7 +137,7 @@ def checkpoint(
       okf checkpoint "Schema moved. Next: backfill the orders table."
     """
     if text is not None or file:
-        show_stored(vault.checkpoint.update(params.read_content(text, file, as_dict), **arguments), as_json)
+        emit(vault.checkpoint.update(read_content(text, file, as_dict), **arguments), as_json)
         return
     if arguments["summary"] or arguments["if_revision"] or as_dict:
         raise click.UsageError("Give the checkpoint's text too.")

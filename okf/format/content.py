@@ -79,3 +79,8 @@ def from_json(text: str) -> Content:
         return _load(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The content is not usable JSON ({error}). Mend it, or store it as text.") from None
+
+
+def gist(body: str) -> str:
+    """What two bodies share if one is an exact repeat of the other."""
+    return body.strip() if "\n" in body.strip() else " ".join(body.split())

@@ -7,6 +7,8 @@ from typing import Any
 Fields = Mapping[str, Any]
 
 DEFAULT_TYPE = "Agent Memory"
+# Records of sessions, which resemble each other and every fact that they mention.
+RECORD_TYPES = ("Checkpoint", "Handoff")
 STATUSES = ("draft", "stable", "deprecated")
 TRUST_TIERS = ("unverified", "machine-confirmed", "human-reviewed")
 COMPUTATION_FIELDS = ("runtime", "parameters", "computation", "executor", "attester")
@@ -82,6 +84,11 @@ def status(fields: Fields) -> str:
 
 def updated(fields: Fields) -> datetime | None:
     return parse_time(mapping(fields.get("generated")).get("at") or fields.get("timestamp"))
+
+
+def importance(fields: Fields) -> int:
+    value = fields.get("x-okf-importance")
+    return value if type(value) is int and 1 <= value <= 10 else 5
 
 
 def stale_at(fields: Fields) -> float:

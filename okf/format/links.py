@@ -100,3 +100,16 @@ def candidates(source: str, target: str) -> list[str]:
     """The paths that a path field may name: from the file's folder, else from the bundle's root."""
     paths = (resolve(source, target), resolve(source, "/" + target))
     return [path for path in dict.fromkeys(paths) if path]
+
+
+def names_memory(source: str, target: str) -> bool:
+    path = resolve(source, target) or ""
+    return path.endswith(".md") and posixpath.basename(path) not in ("index.md", "log.md")
+
+
+def relative(source: str, path: str) -> str:
+    """A link from one file to another, which also works on a git host and in Obsidian."""
+    here, there = source.split("/")[:-1], path.split("/")
+    shared = len(posixpath.commonprefix([here, there[:-1]]))
+    name = "/".join([".."] * (len(here) - shared) + there[shared:])
+    return re.sub(r"[ -,:-@\[-^`{-}]", lambda found: f"%{ord(found[0]):02X}", name)

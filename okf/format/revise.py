@@ -26,13 +26,14 @@ class Draft:
     actor: str
     now: datetime
     author: str | None = None  # of the content, if not the actor
-    relayed: bool = False
+    agent: str | None = None  # who relays any review by a person
     notices: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._document = self.before or Document("")
         self._changes: dict[str, Any] = {}
         self._replaced = False
+        self._verifier: str | None = None
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -50,6 +51,9 @@ class Draft:
         if read.is_absent(self.fields.get("type")):
             self._changes["type"] = read.DEFAULT_TYPE
         self._replaced = True
+
+    def set_rest(self, rest: str) -> None:
+        self._document = self._document.with_rest(rest)
 
     def append(self, text: str) -> None:
         if not isinstance(text, str) or self.fields.get(content.MARKER) == "json":
@@ -83,6 +87,26 @@ class Draft:
                 if name in self.fields and same(value, normalise({name: self.fields[name]})[name]):
                     value = self.fields[name]
             self._changes[name] = value
+
+    def revive(self) -> None:
+        if read.status(self.fields) == "deprecated":
+            self._changes |= {"status": None, "superseded_by": None, "x-okf-reason": None}
+            self.notices.append("It was deprecated, and is now current again.")
+
+    def verify(self, by: str) -> None:
+        """Record that `by` has checked the content as it now stands."""
+        self._verifier = by
+
+    def extend(self, name: str, items: Sequence[Any]) -> None:
+        """Add to a list those items that it lacks. Only they are validated."""
+        old = read.listed(self.fields.get(name))
+        if new := [item for item in normalise({name: list(items)})[name] or () if item not in old]:
+            self._changes[name] = old + new
+
+    def keep(self, name: str, value: Any) -> None:
+        """Set a field to values that come from files, which are not ours to refuse."""
+        if value or not read.is_absent(self.fields.get(name)):
+            self._changes[name] = value or None
 
     def retag(self, add: Sequence[str], remove: Sequence[str]) -> None:
         if not add and not remove:
@@ -132,9 +156,8 @@ class Draft:
             self._changes["generated"] = read.mapping(old) | stamp["generated"]
         if not self._replaced:
             return
-        if "status" not in self._changes and read.status(self.fields) == "deprecated":
-            self._changes |= {"status": None, "superseded_by": None, "x-okf-reason": None}
-            self.notices.append("It was deprecated; the new content makes it current again.")
+        if "status" not in self._changes:
+            self.revive()
         if "stale_after" not in self._changes and -math.inf < read.stale_at(self.fields) <= self.now.timestamp():
             self._changes["stale_after"] = None
             self.notices.append("Its expired stale_after was cleared.")
@@ -146,9 +169,7 @@ class Draft:
         if "verified" in self._changes:
             given = read.mappings(self._changes["verified"])
             digest = trust.content_hash(self.path, self.fields, self._document.body)
-            events = [
-                trust.recorded(event, old, digest, self.now, self.actor if self.relayed else None) for event in given
-            ]
+            events = [trust.recorded(event, old, digest, self.now, self.agent) for event in given]
             if self._replaced and given:  # A put adds to the record; an edit may rewrite it.
                 events = old + [event for event in events if event not in old]
         if before and changed and any(trust.covers_by_date(event, self.fields) for event in read.mappings(old)):
@@ -157,6 +178,10 @@ class Draft:
                 event | pinned if event in read.mappings(old) and trust.covers_by_date(event, self.fields) else event
                 for event in events
             ]
+        if self._verifier:
+            digest = trust.content_hash(self.path, self.fields, self._document.body)
+            check = {"by": self._verifier, "at": read.format_time(self.now), trust.HASH: digest}
+            events = events if check in events else events + normalise({"verified": check})["verified"]
         self._changes.pop("verified", None)
         if events != old:
             self._changes["verified"] = events or None

@@ -26,9 +26,13 @@ def is_human(event: dict[str, Any]) -> bool:
     return read.text(event.get("by")).startswith("human:")
 
 
+def _events(fields: Fields) -> list[dict[str, Any]]:
+    return [event for event in read.mappings(fields.get("verified")) if read.text(event.get("by"))]
+
+
 def tier(fields: Fields) -> tuple[str, list[dict[str, Any]]]:
     """The tier, and the events that earn it."""
-    events = [event for event in read.mappings(fields.get("verified")) if read.text(event.get("by"))]
+    events = _events(fields)
     if human := [event for event in events if is_human(event)]:
         return "human-reviewed", human
     return "machine-confirmed" if events else "unverified", events
@@ -60,3 +64,12 @@ def recorded(event: dict[str, Any], known: list[Any], digest: str, now: datetime
     if not at or (at.date() == now.date() and not event.get(HASH)):
         event = event | {"at": event.get("at") or read.format_time(now), HASH: digest}
     return event | {RELAYED: relay} if relay and is_human(event) else event
+
+
+def credit(path: str, fields: Fields, body: str) -> float:
+    """What reviews earn in ranking: 1 for a person's, half for a machine's, nothing if outdated or relayed."""
+    if not (events := [event for event in _events(fields) if not event.get(RELAYED)]):
+        return 0.0
+    present = content_hash(path, fields, body)
+    covering = (event for event in events if event.get(HASH) == present or covers_by_date(event, fields))
+    return max((1.0 if is_human(event) else 0.5 for event in covering), default=0.0)

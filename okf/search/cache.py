@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from okf.format import media
 from okf.search.segments import Segment
 from okf.store import files
 
 # Raise it whenever analysis, passages or the table change, so that older indexes are not read.
-VERSION = 2
+VERSION = 3
 
 
 class SegmentCache:
     def __init__(self, cache: Path) -> None:
-        self.folder = cache / f"index-{VERSION}"
+        self.folder = cache / f"index-{VERSION}{'-pdf' * media.reads_pdf()}"
 
     def names(self) -> list[str]:
         try:

@@ -1,14 +1,15 @@
 """Keeps the index equal to the files. `reconcile` is the one routine that decides what changed."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
 from okf import places
-from okf.errors import printable
+from okf.errors import StorageError, printable
+from okf.format import media
 from okf.memory import Note
 from okf.search import segments
 from okf.search.cache import SegmentCache
@@ -17,7 +18,7 @@ from okf.search.index import Index
 from okf.search.overlay import Overlay
 from okf.store import files
 from okf.store.keys import STRAY, is_memory, is_stray
-from okf.store.scan import Scan, signature
+from okf.store.scan import Scan, attachments_signature, signature
 from okf.store.store import Store
 
 Progress = Callable[[str, int, int], None]
@@ -89,10 +90,10 @@ class Catalogue:
 
     def warnings(self) -> list[str]:
         def problems() -> list[str]:
-            rows = np.flatnonzero(self.index.having([facet("@problems", True)]) & self.index.live)
+            rows = self.index.select(facet("@problems", True))
             twins = [name for name, path in self.index.on_disk.items() if {name, path} <= self.index.rows.keys()]
             lines = [f"{path} exists in two Unicode forms; rename one" for path in twins]
-            return sorted(lines + [self.index.card(row).note.problems[0] for row in rows.tolist()])
+            return sorted(lines + [self.index.card(row).note.problems[0] for row in rows])
 
         found = [f"{printable(path) or '.memory'} was skipped: {why}" for path, why in sorted(self.skipped.items())]
         found += self.index.derived("problems", problems)
@@ -166,6 +167,7 @@ class Catalogue:
         """Scan, note what was skipped, and return the memories found and the known ones that are gone."""
         names = {""} if hints is None else set(hints)
         names = {""} if "" in names or len(names) > 2_000 else names
+        names |= {owner[0] + ".md" for name in names if (owner := re.match(r".*(?=\.files(/|$))", name))}
         found = Scan()
         for name in names:
             part = self.store.scan(name)
@@ -198,7 +200,7 @@ class Catalogue:
             for first in range(0, len(paths), _STEP):
                 self.progress("Indexing", first, len(paths))
                 loaded = [(path, self._read_file(path)) for path in paths[first : first + _STEP]]
-                entries = [Entry(Note.parse(path, read[0]), *read[1:]) for path, read in loaded if read]
+                entries = [Entry(self._note(path, read[0]), *read[1:]) for path, read in loaded if read]
                 self.signatures |= {entry.note.path: entry.signature for entry in entries}
                 self.index.add(entries)
                 if len(self.index.overlay.table) >= SEGMENT_NOTES and self._writable:
@@ -209,6 +211,15 @@ class Catalogue:
                     self.signatures.pop(path, None)
         if paths:
             self.progress("Indexing", len(paths), len(paths))
+
+    def _note(self, path: str, data: bytes) -> Note:
+        note, texts = Note.parse(path, data), []
+        for name in media.entries(note.fields):
+            with suppress(StorageError):
+                attached = self.store.read_exact(f"{media.folder(path)}/{name}")
+                if attached and (text := media.extract(attached)):
+                    texts.append(f"\n\n# {name}\n\n{text[: media.MAX_TEXT]}")
+        return note._replace(attached="".join(texts))
 
     def _read_file(self, path: str) -> tuple[bytes, int, float] | None:
         """A file's bytes, signature and time; None if it cannot be read."""
@@ -224,4 +235,4 @@ class Catalogue:
             self.unsettled.add(path)
         else:
             self.unsettled.discard(path)
-        return data, signature(info), info.st_mtime
+        return data, signature(info) ^ attachments_signature(self.store.folder, path), info.st_mtime

@@ -17,7 +17,7 @@ CORRECTED, RELATIVE, NEAR = 0.8, 0.3, 0.25  # weights, where a term of the query
 NEAR_WITHIN = 3  # words
 MAX_EXPANSIONS = 500
 _MAX_REFINED = 24  # terms; in a longer query, the rest get no relatives, pairs or spelling
-_GENERAL = frozenset(map(stem, GENERAL_WORDS)) | STOP_WORDS
+GENERAL = frozenset(map(stem, GENERAL_WORDS)) | STOP_WORDS
 
 
 class Clause(NamedTuple):
@@ -42,7 +42,7 @@ def look_up(index: Index, query: Query) -> Lookup:
     found = Lookup()
     for term in query.terms:
         found.clauses.append(Clause(index.postings(term), index.frequency(term), terms=(term,)))
-    telling = [term for term in query.terms if term not in _GENERAL]
+    telling = [term for term in query.terms if term not in GENERAL]
     unknown = [term for term in telling if not index.frequency(term)]
     corrections = _corrections(index, [query.terms[term] for term in unknown[:_MAX_REFINED]], len(telling))
     found.notices += [f"No memory has {word!r}; also tried {near!r}." for word, near in corrections.items()]
@@ -85,7 +85,7 @@ def _relatives(index: Index, term: str) -> set[str]:
         return set()
     longer = {stem(word) for word in sorted(index.words(term[:6]))[:50] if word.isalpha()}
     shorter = {term[:size] for size in (4, 5) if size < len(term) and term[:size] in index.words(term[:size])}
-    return {other for other in longer | shorter if len(other) >= 4} - _GENERAL
+    return {other for other in longer | shorter if len(other) >= 4} - GENERAL
 
 
 def _phrase(index: Index, terms: tuple[str, ...]) -> Postings:

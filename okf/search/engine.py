@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from okf.errors import InvalidInput
 from okf.search.catalogue import Catalogue, Changes, Progress
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from okf.search.semantic.meanings import Meanings
     from okf.search.watcher import Watcher
 
-# How much embedding a search does itself: seconds with no watcher, and passages with one.
-_UNWATCHED_SECONDS = 2.0
-_WATCHED_PASSAGES = 8
+# A write takes vectors only if they are `ready`, a search if they come `soon`, and a named mode waits for `all`.
+Vectors = Literal["ready", "soon", "all"]
+_WAITS = {"ready": 0.3, "soon": 2.0, "all": float("inf")}  # seconds
+_FEW_PASSAGES = 8  # Under a watcher, nothing waits for a longer backlog.
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Engine:
         self.watcher: Watcher | None = None
         self._listeners: list[Callable[[Changes], None] | None] = []
         self._embedder: threading.Thread | None = None
+        self._embedded = threading.Condition(self.catalogue.lock)
         self._config_fault: str | None = None
 
     @cached_property
@@ -58,24 +60,27 @@ class Engine:
             return None
         return Meanings(self.catalogue, settings) if settings else None
 
-    @contextmanager
-    def current(self, text: str | None = None, *, insist: bool = False) -> Iterator[View]:
-        """The index, equal to the files and locked. With `text`, its embedding and the vectors too, if ready.
+    def is_ready(self) -> bool:
+        """False while a watcher is still indexing the vault for the first time."""
+        return not self.watcher or self.watcher.ready.wait(1)
 
-        Without a watcher to do it later, `insist` waits for every missing vector.
-        """
+    @contextmanager
+    def current(self, *, vectors: Vectors | None = None, text: str | None = None) -> Iterator[View]:
+        """The index, equal to the files and locked; with its vectors and the embedding of `text`, if wanted."""
         with self.catalogue.lock:
             self._catch_up()
-            meanings = self.meanings if text and self.catalogue.index.rows else None
-        meaning = self._embed(meanings, text, insist) if meanings and text else None
+            wanted = vectors and self.catalogue.index.rows and (vectors != "ready" or "meanings" in vars(self))
+            meanings = self.meanings if wanted else None
+        ready = meanings and vectors and self._prepare(meanings, vectors)
+        meaning = meanings.embed_query(text) if meanings and ready and text else None
         with self.catalogue.lock:
             view = View(self.catalogue.index, [*self.store.take_notices(), *self.catalogue.warnings()])
             if self.watcher and self.watcher.problem:
                 view.warnings.append(self.watcher.problem)
-            if meanings and meaning is not None and not len(meanings.missing(view.index)):
+            if meanings and ready and (meaning is not None or not text) and not len(meanings.missing(view.index)):
                 view.meaning, view.meanings = meaning, meanings
-            elif text and view.index.rows and (reason := self._why_no_vectors(insist)):
-                view.warnings.append(f"Searched by keyword only: {reason.rstrip('.')}.")
+            elif wanted and (reason := self._why_no_vectors(vectors == "all")):
+                view.warnings.append(f"By keyword only: {reason.rstrip('.')}.")
             yield view
 
     @contextmanager
@@ -123,18 +128,18 @@ class Engine:
             if self.catalogue.commit_due():
                 self.catalogue.commit()
 
-    def _embed(self, meanings: "Meanings", text: str, insist: bool) -> Array | None:
-        if not self.watcher and meanings.load():
-            meanings.fill(float("inf") if insist else _UNWATCHED_SECONDS, report=True)
-        if meanings.model is None:
-            return None
-        with self.catalogue.lock:
-            missing = len(meanings.missing(self.catalogue.index))
-        if missing > _WATCHED_PASSAGES:
-            return None
-        if missing:
-            meanings.fill(_UNWATCHED_SECONDS)
-        return meanings.embed_query(text)
+    def _prepare(self, meanings: "Meanings", vectors: Vectors) -> bool:
+        """Wait as long as `vectors` allows, and say whether every passage now has one."""
+        if not self.watcher and (meanings.model if vectors == "ready" else meanings.load()):
+            meanings.fill(_WAITS[vectors], report=True)
+        deadline = time.monotonic() + min(_WAITS[vectors], _WAITS["soon"])
+        with self._embedded:
+            while meanings.model and (missing := len(meanings.missing(self.catalogue.index))):
+                self._embedded.notify_all()
+                waiting = self.watcher and missing <= _FEW_PASSAGES and not meanings.problem
+                if not (waiting and self._embedded.wait(max(deadline - time.monotonic(), 0))):
+                    return False
+        return meanings.model is not None
 
     def _why_no_vectors(self, asked: bool) -> str | None:
         if not (meanings := self.meanings):
@@ -151,6 +156,7 @@ class Engine:
         while meanings and self.watcher is watcher:
             if self.catalogue.index.rows and meanings.load():
                 meanings.fill(0.3)
-            with self.catalogue.lock:
-                busy = meanings.model and not meanings.problem and len(meanings.missing(self.catalogue.index))
-            time.sleep(0 if busy else 0.2)
+            with self._embedded:
+                self._embedded.notify_all()
+                if not meanings.model or meanings.problem or not len(meanings.missing(self.catalogue.index)):
+                    self._embedded.wait(0.2)

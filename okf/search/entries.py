@@ -6,14 +6,16 @@ import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
-from okf.format import content, trust
+from okf.format import content, edges, trust
 from okf.format import fields as read
 from okf.memory import Note
 from okf.search import passages
 from okf.search.analysis import analyse
 from okf.search.passages import Passage
+from okf.store import code
 from okf.store.keys import Ref, nfc
 
 # Keys whose values say nothing of the subject, and would match every note alike.
@@ -63,11 +65,11 @@ def details(note: Note) -> list[str]:
 
 
 def searchable_body(note: Note) -> str:
-    """The body; for dict content its values, without the fence and JSON's escapes."""
+    """The body; for dict content its values, without the fence and JSON's escapes. Attachments follow."""
     value = content.from_body(note.fields, note.body)
-    if isinstance(value, str):
-        return value
-    return "\n".join(f"{name}: {leaf}" if name else str(leaf) for name, leaf in read.leaves(value)) or note.body
+    if not isinstance(value, str):
+        value = "\n".join(f"{name}: {leaf}" if name else str(leaf) for name, leaf in read.leaves(value)) or note.body
+    return value + note.attached
 
 
 @dataclass(slots=True)
@@ -82,6 +84,7 @@ class Entry:
     positions: "array[int]" = field(default_factory=lambda: array("I"))
     words: set[str] = field(default_factory=set)
     passages: list[Passage] = field(default_factory=list)
+    claims: list[edges.Claim] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
     length: int = 0
     details_start: int = 0
@@ -92,6 +95,7 @@ class Entry:
         self.details_start = self.length
         for value in details(self.note):
             self._add(value, gap=1)
+        self.claims = edges.claims(self.note.fields, self.note.body)
         self.text = searchable_body(self.note)
         self.passages = passages.split(self.text)
         for passage in self.passages:
@@ -121,5 +125,13 @@ class Entry:
         yield facet("@type", read.concept_type(fields))
         yield facet("@status", read.status(fields))
         yield facet("@trust", trust.tier(fields)[0])
+        yield facet("@text", content.gist(self.note.body))
+        for about in read.mappings(fields.get(code.ABOUT)):
+            path = PurePosixPath(read.text(about.get("path")))
+            yield from (facet("@about", str(part)) for part in (path, *path.parents))
+        if self.claims:
+            yield facet("@links", True)
+        if fields.get("superseded_by") and read.status(fields) == "deprecated":
+            yield facet("@superseded", True)
         if self.note.problems:
             yield facet("@problems", True)

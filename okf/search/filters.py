@@ -1,7 +1,8 @@
 """Filters, as masks over the index's rows, so that they apply before the limit."""
 
+import os
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import date
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 
 from okf.errors import InvalidInput, suggest
 from okf.format import fields as read
-from okf.options import Filters
+from okf.options import Filters, several
 from okf.search.entries import facet
 from okf.search.index import Index
 from okf.search.table import Array
+from okf.store import code
 from okf.store.keys import nfc
+from okf.store.store import Store
 
 
-def mask(index: Index, filters: Filters, now: datetime, warnings: list[str]) -> Array:
+def mask(index: Index, filters: Filters, store: Store, warnings: list[str]) -> Array:
     """The live rows that pass every filter."""
     for name in filters.keys() - Filters.__annotations__.keys():
         raise InvalidInput(f"Unknown filter {name!r}.{suggest(name, Filters.__annotations__)}")
@@ -42,8 +45,10 @@ def mask(index: Index, filters: Filters, now: datetime, warnings: list[str]) -> 
         require(name, [form for value in read.listed(wanted) for form in _forms(value)])
     if not (statuses or "status" in fields or filters.get("include_deprecated")):
         passing &= ~index.having([facet("@status", "deprecated")])
+    require("@about", [code.relative(store.project, path) for path in _names(filters, "about")])
+    require("x-okf-entities", _names(filters, "entity"))
     if (stale := filters.get("stale")) is not None:
-        passing &= (table["stale_at"] <= now.timestamp()) == bool(stale)
+        passing &= (table["stale_at"] <= store.clock().timestamp()) == bool(stale)
     if since := filters.get("since"):
         passing &= table["updated"] >= _moment("since", since)
     if until := filters.get("until"):
@@ -55,8 +60,7 @@ def mask(index: Index, filters: Filters, now: datetime, warnings: list[str]) -> 
 
 
 def _names(filters: Mapping[str, Any], name: str) -> list[str]:
-    value = filters.get(name)
-    values = [] if not value else list(value) if isinstance(value, list | tuple | set) else [value]
+    values = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in several(filters.get(name))]
     if not all(isinstance(item, str) for item in values):
         raise InvalidInput(f"The filter `{name}` is text, or a list of texts.")
     return values

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from okf.format.edges import Claim
+from okf.memory import Note
 from okf.search.entries import Entry
 from okf.search.overlay import Overlay
 from okf.search.segments import Card, Segment
@@ -49,6 +51,8 @@ class Index:
         self.live[list(self.rows.values())] = True
         self.namespaces = {nfc(name) for name in {path[: path.find("/")] for path in self.rows}}
         self.on_disk = {nfc(path): path for path in self.rows if not path.isascii() and path != nfc(path)}
+        self.claims: dict[int, list[Claim]] = {}  # by row, as the graph reads them
+        self._committed = lru_cache(maxsize=20_000)(self._read_committed)
         self.card = lru_cache(maxsize=512)(self._card)
         self._postings: dict[tuple[str, ...], Postings] = {}
         self._cached_under: dict[str, set[tuple[str, ...]]] = {}
@@ -88,6 +92,9 @@ class Index:
         """The live row of a path in NFC, whatever its form on disk."""
         return self.rows.get(path, self.rows.get(self.on_disk.get(path, path)))
 
+    def note(self, path: str) -> Note:
+        return self.card(self.rows[path if path in self.rows else self.on_disk[path]]).note
+
     def live_rows(self, part: Segment | Overlay) -> Array:
         first = self._first_rows[self.parts.index(part)]
         return np.flatnonzero(self.live[first : first + len(part.table)]) + first
@@ -105,6 +112,11 @@ class Index:
             mask[rows] = True
         return mask
 
+    def select(self, facet: int) -> list[int]:
+        """The live rows with a facet."""
+        rows: list[int] = np.flatnonzero(self.having([facet]) & self.live).tolist()
+        return rows
+
     def words(self, prefix: str) -> set[str]:
         """The unstemmed words that start with `prefix`."""
         return {word for part in self.parts for word in part.words(prefix)}
@@ -114,14 +126,28 @@ class Index:
         if terms not in self._postings:
             if self._cached > _CACHED_POSITIONS:
                 self._postings, self._cached, self._cached_under = {}, 0, {}
-            parts = list(zip(self.parts, self._first_positions, strict=True))
-            found = [part.positions(term).astype(np.int64) + first for term in terms for part, first in parts]
-            positions = np.concatenate(found)
+            positions = np.concatenate([self._positions(term) for term in terms])
             self._postings[terms] = self.group(positions if len(terms) == 1 else np.unique(positions))
             self._cached += len(positions) + 50 * len(terms)
             for term in terms:
                 self._cached_under.setdefault(term, set()).add(terms)
         return self._postings[terms]
+
+    def occurrences(self, term: str) -> int:
+        """A quick measure of how common a term is. Dead rows count."""
+        return len(self._committed(term)) + len(self.overlay.postings.get(term, ()))
+
+    def notes_with(self, term: str) -> Array:
+        return _runs(self.table["start"].searchsorted(self._positions(term), "right") - 1)[0]
+
+    def _positions(self, term: str) -> Array:
+        recent = self.overlay.positions(term).astype(np.int64) + self._first_positions[-1]
+        return np.concatenate([self._committed(term), recent])
+
+    def _read_committed(self, term: str) -> Array:
+        parts = zip(self.segments, self._first_positions, strict=False)
+        found = [segment.positions(term) + np.uint32(first) for segment, first in parts]
+        return np.concatenate(found) if found else np.zeros(0, np.uint32)
 
     def count(self, postings: Postings) -> int:
         """The number of live notes in them."""

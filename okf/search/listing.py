@@ -14,11 +14,10 @@ from okf.search.engine import Engine
 def memories(engine: Engine, limit: int | None, narrowing: Filters) -> Results[Memory]:
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise InvalidInput(f"Invalid limit {limit!r}. Use a whole number from 1.")
-    now = engine.store.clock()
     with engine.current() as view:
         index = view.index
-        rows = np.flatnonzero(filters.mask(index, narrowing, now, view.warnings)).tolist()
+        rows = np.flatnonzero(filters.mask(index, narrowing, engine.store, view.warnings)).tolist()
         rows.sort(key=lambda row: index.table.paths[row][:-3].split("/"))
         notes = [index.card(row).note for row in rows[:limit]]
     notes = [note._replace(fields=copy.deepcopy(note.fields)) for note in notes]
-    return Results([Memory.of(note, engine.store.folder, now) for note in notes], view.warnings, len(rows))
+    return Results([Memory.of(note, engine.store) for note in notes], view.warnings, len(rows))

@@ -25,7 +25,7 @@ class Overlay:
         for entry in entries:
             for term, position in zip(entry.terms, entry.positions, strict=True):
                 postings[term].append(at + position)
-            self.cards.append(Card(entry.note, entry.passages))
+            self.cards.append(Card(entry.note, entry.passages, entry.claims))
             for word in entry.words - self.vocabulary:
                 self._by_start[word[:3]].append(word)
             self.vocabulary |= entry.words

@@ -46,6 +46,19 @@ class Ranking:
         self.parts[name] = values
         self.scores = self.scores + values
 
+    def keep(self, which: Array) -> None:
+        self.rows, self.scores = self.rows[which], self.scores[which]
+        self.parts = {name: values[which] for name, values in self.parts.items()}
+
+    def raise_to(self, name: str, wanted: dict[int, float]) -> None:
+        """Give these rows at least these scores, whether they were hits or not."""
+        if not wanted:
+            return
+        new = np.setdiff1d(list(wanted), self.rows)
+        self.rows, self.scores = np.concatenate([self.rows, new]), np.pad(self.scores, (0, len(new)))
+        self.parts = {part: np.pad(values, (0, len(new))) for part, values in self.parts.items()}
+        self.add(name, (np.array([wanted.get(row, 0) for row in self.rows.tolist()]) - self.scores).clip(0))
+
 
 def idf(frequency: int, notes: int) -> float:
     """A term that no note has counts as one that a single note has."""

@@ -1,51 +1,93 @@
 """One search, from the query's text to its hits."""
 
-from datetime import datetime
+from dataclasses import dataclass
 
 import numpy as np
 
 from okf.errors import InvalidInput
-from okf.memory import Hit, Hits
+from okf.format import fields as read
+from okf.memory import Hit, Hits, Neighbour
 from okf.options import Filters
-from okf.search import clauses, filters, query, ranking
+from okf.search import clauses, filters, query, ranking, signals
 from okf.search.analysis import analyse
-from okf.search.engine import Engine
+from okf.search.engine import Engine, Vectors, View
 from okf.search.english import STOP_WORDS
 from okf.search.index import Index
+from okf.search.network import Network
+from okf.search.query import Query
 from okf.search.ranking import Ranking
 from okf.search.snippets import snippet
 from okf.search.table import Array
+from okf.store.keys import Ref, nfc
+from okf.store.store import Store
 
 MAX_HITS = 10_000
 MODES = ("keyword", "semantic", "hybrid")
+STRONG_LINK = 0.7
 _FILLER_WEIGHT = 0.3
 
 
-def search(engine: Engine, text: str, limit: int, mode: str | None, explain: bool, narrowing: Filters) -> Hits:
-    if not isinstance(limit, int) or not 1 <= limit <= MAX_HITS:
-        raise InvalidInput(f"Invalid limit {limit!r}. Use a whole number from 1 to {MAX_HITS:,}.")
-    if mode not in (None, *MODES):
-        raise InvalidInput(f"Invalid mode {mode!r}. Use one of {', '.join(MODES)}.")
-    parsed, now = query.parse(text), engine.store.clock()
-    browsing = parsed.text in ("", "*")
-    wanted = mode != "keyword" and bool(parsed.terms)
-    with engine.current(parsed.text if wanted else None, insist=bool(mode)) as view:
-        index, warnings = view.index, view.warnings
-        passing = filters.mask(index, narrowing, now, warnings)
-        used = "keyword" if view.meaning is None else mode or "hybrid"
-        if not passing.any():
-            return Hits([], warnings, mode=used)
-        if browsing:
+@dataclass(frozen=True)
+class Request:
+    text: str
+    limit: int
+    mode: str | None
+    explain: bool
+    signals: bool
+    related: bool
+    filters: Filters
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.limit, int) or not 1 <= self.limit <= MAX_HITS:
+            raise InvalidInput(f"Invalid limit {self.limit!r}. Use a whole number from 1 to {MAX_HITS:,}.")
+        if self.mode not in (None, *MODES):
+            raise InvalidInput(f"Invalid mode {self.mode!r}. Use one of {', '.join(MODES)}.")
+
+
+def search(engine: Engine, request: Request) -> Hits:
+    parsed, store = query.parse(request.text), engine.store
+    vectors: Vectors | None = "all" if request.mode else "soon"
+    vectors = None if request.mode == "keyword" or not parsed.terms else vectors
+    with engine.current(vectors=vectors, text=parsed.text) as view:
+        index = view.index
+        passing = filters.mask(index, request.filters, store, view.warnings)
+        mode = "keyword" if view.meaning is None else request.mode or "hybrid"
+        replaced: dict[int, int] = {}
+        if parsed.text in ("", "*") or not passing.any():
             rows = np.flatnonzero(passing)
             ranked = Ranking(rows, np.zeros(len(rows)), {}, np.zeros(len(index.table["passage_note"])), {})
+            total = len(rows)
         else:
-            found = clauses.look_up(index, parsed)
-            cosines = None if view.meaning is None else view.cosines(_weigh(index, parsed.text, view.meaning))
-            ranked = ranking.rank(index, parsed, found, passing, cosines, words=used != "semantic")
-            if used != "semantic" and len(ranked.rows):
-                warnings += found.notices
-        hits = [_hit(index, ranked, at, explain, now) for at in _best(index, ranked, limit)]
-        return Hits(hits, warnings, len(ranked.rows), mode=used)
+            ranked, replaced, total = _rank(view, store, parsed, request, passing, mode)
+        hits = Hits(_hits(index, store, ranked, request, replaced), view.warnings, total, mode=mode)
+        if request.related:
+            hits.related = _related(index, hits, request.limit)
+        return hits
+
+
+def _rank(
+    view: View, store: Store, parsed: Query, request: Request, passing: Array, mode: str
+) -> tuple[Ranking, dict[int, int], int]:
+    index, found = view.index, clauses.look_up(view.index, parsed)
+    # A superseded memory is scored too, to stand in for its replacement.
+    scored = passing
+    if not request.filters.get("status") and signals.superseded(index).any():
+        unfiltered = filters.mask(index, request.filters | {"include_deprecated": True}, store, [])
+        scored = passing | (signals.superseded(index) & unfiltered)
+    cosines = None if view.meaning is None else view.cosines(_weigh(index, parsed.text, view.meaning))
+    ranked = ranking.rank(index, parsed, found, scored, cosines, words=mode != "semantic")
+    if mode != "semantic" and len(ranked.rows):
+        view.warnings += found.notices
+    total = int(np.count_nonzero(passing[ranked.rows]))
+    if total > (spare := request.limit * 2):  # What follows cannot lift a row from further down.
+        cut = np.partition(ranked.scores[passing[ranked.rows]], -spare)[-spare]
+        ranked.keep(ranked.scores >= cut * (1 - signals.BOUND) / (1 + signals.BOUND))
+    rest = total - int(np.count_nonzero(passing[ranked.rows]))
+    replaced = signals.replace_superseded(index, ranked, passing) if scored is not passing else {}
+    if request.signals:
+        signals.adjust(index, ranked, store.usage.judged(), store.clock())
+    signals.lift_conventions(index, ranked, passing)
+    return ranked, replaced, len(ranked.rows) + rest
 
 
 def _weigh(index: Index, text: str, parts: Array) -> Array:
@@ -77,10 +119,29 @@ def _best(index: Index, ranked: Ranking, limit: int) -> list[int]:
     return [item[-1] for item in order[:limit]]
 
 
-def _hit(index: Index, ranked: Ranking, at: int, explain: bool, now: datetime) -> Hit:
-    row = int(ranked.rows[at])
-    card, first = index.card(row), index.table["first_passage"][row]
-    shown, heading = snippet(card, ranked.passages[first : first + len(card.passages)], ranked.terms)
-    parts = {name: round(float(values[at]), 4) for name, values in ranked.parts.items()} if explain else None
-    score = round(float(ranked.scores[at]), 4)
-    return Hit(**Hit.values(card.note, now), snippet=shown, heading=heading, score=score, explanation=parts)
+def _hits(index: Index, store: Store, ranked: Ranking, request: Request, replaced: dict[int, int]) -> list[Hit]:
+    table, hits = index.table, []
+    places = _best(index, ranked, request.limit)
+    rows = ranked.rows[places].tolist()
+    records = store.usage.records([nfc(table.paths[row]) for row in rows])
+    for at, row in zip(places, rows, strict=True):
+        card, first = index.card(row), table["first_passage"][row]
+        shown, heading = snippet(card, ranked.passages[first : first + len(card.passages)], ranked.terms)
+        values = Hit.values(card.note, store, records.get(nfc(card.note.path)))
+        parts = {name: round(float(part[at]), 4) for name, part in ranked.parts.items()} if request.explain else None
+        old = Ref.of(table.paths[replaced[row]]).name_from(values["namespace"]) if row in replaced else None
+        score = round(float(ranked.scores[at]), 4)
+        hits.append(Hit(**values, snippet=shown, heading=heading, score=score, explanation=parts, replaces=old))
+    return hits
+
+
+def _related(index: Index, hits: Hits, limit: int) -> list[Neighbour]:
+    """Current memories that are strongly linked to a hit, and are not hits themselves."""
+    paths = [Ref(hit.namespace, hit.key).path for hit in hits]
+    seen, related = set(paths), []
+    for other, edge in (pair for path in paths for pair in Network.of(index).around(path)):
+        fields = index.note(other).fields
+        if other not in seen and edge.strength >= STRONG_LINK and read.status(fields) != "deprecated":
+            seen.add(other)
+            related.append(Network.of(index).neighbour(other, 1, edge))
+    return related[:limit]

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from okf.format.edges import Claim
 from okf.memory import Note
 from okf.search.passages import Passage
 from okf.search.table import Array, Table
@@ -37,6 +38,7 @@ _NOTHING = np.zeros(0, np.uint32)
 class Card(NamedTuple):
     note: Note
     passages: list[Passage]
+    claims: list[Claim]
 
 
 class _Packed(formats.Format):  # type: ignore[misc]
@@ -92,8 +94,8 @@ class Segment:
             return _NOTHING
 
     def card(self, row: int) -> Card:
-        note, passages = self._reader.stored_fields(row)["card"]
-        return Card(Note(*note), [Passage(*passage) for passage in passages])
+        note, passages, claims = self._reader.stored_fields(row)["card"]
+        return Card(Note(*note), [Passage(*passage) for passage in passages], [Claim(*claim) for claim in claims])
 
 
 def write(parent: Path, table: Table, cards: Sequence[Card], postings: Mapping[str, Any], words: set[str]) -> None:
@@ -105,8 +107,8 @@ def write(parent: Path, table: Table, cards: Sequence[Card], postings: Mapping[s
         schema = fields.Schema(card=fields.STORED, terms=fields.FieldType(_Packed(), None))
         index = FileStorage(str(draft), supports_mmap=False).create_index(schema)
         writer = index.writer(compound=False, codec=W3Codec(compression=0))
-        for note, passages in cards:
-            writer.add_document(card=(tuple(note), [tuple(passage) for passage in passages]))
+        for note, passages, claims in cards:
+            writer.add_document(card=(tuple(note), list(map(tuple, passages)), list(map(tuple, claims))))
         writer.add_document(terms=list(postings.items()))
         writer.commit()
         (draft / "words.txt").write_bytes("\n".join(sorted(words)).encode())

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from okf.format import fields as read
+from okf.format import trust
 from okf.search.entries import Entry, digest, meaning
 
 Array = NDArray[Any]
@@ -22,6 +23,8 @@ _NOTE_COLUMNS = {
     "updated": "f8",
     "modified": "f8",
     "stale_at": "f8",
+    "importance": "i1",
+    "trust": "f4",
 }
 _COLUMNS = _NOTE_COLUMNS | {
     "passage_note": "i8",
@@ -73,6 +76,8 @@ class Table:
                 "first_passage": len(columns["passage_note"]),
                 "passages": len(entry.passages),
                 "updated": updated.timestamp() if updated else entry.modified,
+                "importance": read.importance(entry.note.fields),
+                "trust": trust.credit(entry.note.path, entry.note.fields, entry.note.body),
                 "modified": entry.modified,
                 "stale_at": read.stale_at(entry.note.fields),
             }

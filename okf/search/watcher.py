@@ -34,6 +34,7 @@ class Watcher(events.FileSystemEventHandler):
     def __init__(self, catalogue: Catalogue, on_change: Callable[[Changes], None]) -> None:
         self.problem: str | None = None
         self.last_used = 0.0
+        self.ready = threading.Event()  # set once everything has been indexed
         self._catalogue = catalogue
         self._on_change = on_change
         self._folder = str(catalogue.store.folder)
@@ -77,6 +78,7 @@ class Watcher(events.FileSystemEventHandler):
             except BaseException:
                 self._hint(hints)
                 raise
+        self.ready.set()
         if changes:
             self._on_change(changes)
 

@@ -2,13 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from okf.memory import to_json
+from okf.errors import InvalidInput
+from okf.options import Details
+from okf.render import to_json
 from okf.server import replies
-from okf.server.toolkit import Names, Object, Objects, Reply, Text, doc, tool
+from okf.server.toolkit import Names, Object, Objects, Reply, Text, doc, objects_or, tool
 from okf.vault import Vault
+
+_IMAGE_BYTES, _TEXT_BYTES = 3_000_000, 40_000
 
 Content = Annotated[str | dict[str, Any], doc("Markdown, or a JSON object")]
 IfRevision = Annotated[Text, doc("Refuse unless still at this revision")]
+About = Annotated[Names, doc("Project files it describes; marked when they change")]
+Attachments = Annotated[Objects, objects_or("path"), doc("{path in the project} or {base64, name}; caption?")]
 Status = Literal["draft", "stable", "deprecated"] | None
 
 
@@ -36,8 +42,8 @@ def memory_update_last(
 @tool(destructive=True)
 def memory_store(
     vault: Vault,
-    key: Annotated[str, doc("Path-like, such as db/engine")],
-    content: Content,
+    key: Annotated[Text, doc("Path-like, such as db/engine. Default: made from the text")] = None,
+    content: Annotated[str | dict[str, Any] | None, doc("Markdown, or a JSON object")] = None,
     tags: Names = None,
     namespace: Text = None,
     concept_type: Annotated[Text, doc("Such as Decision or Playbook")] = None,
@@ -55,14 +61,19 @@ def memory_store(
     executor: Annotated[Object, doc("{resource, receipt}")] = None,
     attester: Annotated[Object, doc("{resource}")] = None,
     computation: Annotated[Text, doc("Path")] = None,
+    importance: Annotated[int | None, doc("1 to 10")] = None,
+    entities: Annotated[Names, doc("People, systems and things it mentions")] = None,
+    about: About = None,
+    links: Annotated[Objects, objects_or("to"), doc("{to: key, type?, strength?}")] = None,
+    supersedes: Annotated[Names, doc("Keys that it replaces")] = None,
+    derived_from: Annotated[Names, doc("Keys to cite; type Convention ranks above them")] = None,
+    attachments: Attachments = None,
     if_revision: IfRevision = None,
     create_only: bool = False,
 ) -> Reply:
     """Save a lasting fact, decision or preference. An existing key gets the new content and keeps the fields not
-    given; its earlier version is kept."""
-    stored = vault.put(
-        key,
-        content,
+    given; its earlier version is kept. Name a memory of another namespace as namespace:key."""
+    details = Details(
         namespace=namespace,
         tags=tags,
         type=concept_type,
@@ -80,10 +91,19 @@ def memory_store(
         executor=executor,
         attester=attester,
         computation=computation,
-        if_revision=if_revision,
-        create_only=create_only,
+        importance=importance,
+        entities=entities,
+        about=about,
+        links=links,
+        supersedes=supersedes,
+        derived_from=derived_from,
+        attachments=attachments,
     )
-    return replies.stored(stored)
+    if key is not None:
+        return replies.stored(vault.put(key, content, if_revision=if_revision, create_only=create_only, **details))
+    if if_revision:
+        raise InvalidInput("if_revision needs the key of the memory to update.")
+    return replies.stored(vault.remember(content, **details))
 
 
 @tool(read_only=True)
@@ -93,10 +113,21 @@ def memory_retrieve(
     namespace: Text = None,
     history: Annotated[bool, doc("List its earlier revisions")] = False,
     revision: Annotated[Text, doc("Read an earlier revision")] = None,
+    attachment: Annotated[Text, doc("Read this attachment")] = None,
+    format: Literal["text", "image", "base64"] | None = None,
+    max_bytes: int | None = None,
 ) -> Reply:
     """Read one memory in full."""
     if history:
-        return replies.versions(vault.history(key, namespace=namespace))
+        return replies.plain(vault.history(key, namespace=namespace), "No earlier versions.")
+    if attachment:
+        whole = vault.attachments.read(key, attachment, namespace=namespace, max_bytes=max_bytes or _IMAGE_BYTES)
+        fits = whole.media_type in replies.IMAGE_TYPES and not whole.truncated
+        form = format or ("image" if fits else "base64" if whole.text is None else "text")
+        limit = max_bytes or (_IMAGE_BYTES if form == "image" else _TEXT_BYTES)
+        if limit < (max_bytes or _IMAGE_BYTES):
+            whole = vault.attachments.read(key, attachment, namespace=namespace, max_bytes=limit)
+        return replies.attachment(whole, form, limit)
     return replies.memory(vault.get(key, namespace=namespace, revision=revision))
 
 
@@ -118,6 +149,10 @@ def memory_search(
     fields: Annotated[Object, doc("Frontmatter values to match")] = None,
     include_deprecated: bool = False,
     mode: Literal["keyword", "semantic", "hybrid"] | None = None,
+    about: Annotated[Text, doc("A project file or folder")] = None,
+    entity: Text = None,
+    related: Annotated[bool, doc("Add strongly linked neighbours")] = False,
+    signals: Annotated[bool, doc("Let trust, recency and outcomes adjust scores")] = True,
     explain: bool = False,
 ) -> Reply:
     """Find memories: ranked keys, titles and snippets; the newest if there is no query. A hit is unverified and
@@ -138,6 +173,10 @@ def memory_search(
         fields=fields,
         include_deprecated=include_deprecated,
         mode=mode,
+        about=about,
+        entity=entity,
+        related=related,
+        signals=signals,
         explain=explain,
     )
     return replies.hits(hits)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from okf.errors import InvalidInput
 from okf.server import replies
-from okf.server.core_tools import IfRevision
+from okf.server.core_tools import About, Attachments, IfRevision
 from okf.server.toolkit import Names, Object, Objects, Reply, Text, doc, tool
 from okf.vault import Vault
 
@@ -20,13 +20,20 @@ def memory_edit(
     add_tags: Names = None,
     remove_tags: Names = None,
     fields: Annotated[Object, doc("Frontmatter to set, such as title or status; null removes")] = None,
+    about: About = None,
+    attachments: Attachments = None,
+    detach: Annotated[Names, doc("Attachments to remove")] = None,
+    move_to: Annotated[Text, doc("Alone: a new key; links to it are repaired")] = None,
     restore: Annotated[Text, doc('Alone: a revision to bring back, or "previous"; undoes a delete')] = None,
     if_revision: IfRevision = None,
 ) -> Reply:
     """Change part of a memory without resending it. All the changes apply, or none."""
+    edits = any((replace, append, add_tags, remove_tags, fields, about, attachments, detach))
+    if edits + bool(move_to) + bool(restore) > 1:
+        raise InvalidInput("move_to and restore each go alone. Make the other changes in a second call.")
+    if move_to:
+        return replies.stored(vault.move(key, move_to, namespace=namespace, if_revision=if_revision))
     if restore:
-        if replace or append or add_tags or remove_tags or fields:
-            raise InvalidInput("restore goes alone. Restore first, then edit.")
         revision = None if restore == "previous" else restore
         return replies.stored(vault.restore(key, revision, namespace=namespace, if_revision=if_revision))
     if any(pair.keys() != {"old", "new"} for pair in replace or ()):
@@ -40,6 +47,9 @@ def memory_edit(
         add_tags=add_tags or (),
         remove_tags=remove_tags or (),
         fields=fields,
+        about=about,
+        attachments=attachments or (),
+        detach=detach or (),
         if_revision=if_revision,
     )
     return replies.stored(stored)

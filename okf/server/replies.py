@@ -1,14 +1,18 @@
 """Results as compact text, with the same facts as structured content."""
 
+import base64
 import json
 from typing import Any
 
-from okf.format.fields import DEFAULT_TYPE, format_time
-from okf.memory import Hit, Hits, Memory, Results, Stored, Summary, explained, flags, label, to_json
+from okf.attachments import AttachmentContent
+from okf.errors import InvalidInput
+from okf.format.fields import DEFAULT_TYPE
+from okf.memory import Hit, Hits, Memory, Stored, Summary
+from okf.render import describe, explained, flags, label, to_json
 from okf.server.toolkit import Reply
-from okf.store.history import Version
 
 _TEN_HITS = 2_900  # characters
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ALWAYS = frozenset({"key", "namespace", "title", "snippet", "score", "trust", "stale"})
 _IN_HEADING = frozenset({"title", "tags", "status", "x-okf-content"})
 
@@ -26,7 +30,7 @@ def heading(memory: Summary, title_length: int = 200) -> str:
 
 def hit_data(hit: Hit) -> dict[str, Any]:
     """Usual values are left out, since some clients show the model this rather than the text."""
-    usual = {"type": DEFAULT_TYPE, "status": "stable"}
+    usual = {"type": DEFAULT_TYPE, "status": "stable", "importance": 5}
     shown = ((name, value) for name, value in vars(hit).items() if name not in ("description", "revision", "updated"))
     return {name: value for name, value in shown if name in _ALWAYS or (value and value != usual.get(name))}
 
@@ -43,6 +47,9 @@ def hits(results: Hits) -> Reply:
     room = (_TEN_HITS - sum(len(warning) + 10 for warning in warnings)) // min(max(len(results), 1), 10)
     text = "\n".join(hit_text(hit, room) for hit in results) or "No memories match."
     data = {"results": list(map(hit_data, results)), "total": results.total, "mode": results.mode}
+    if results.related:
+        text += "".join(f"\nrelated: {describe(neighbour)}" for neighbour in results.related)
+        data["related"] = to_json(results.related)
     return Reply(text, data | {"warnings": warnings})
 
 
@@ -57,13 +64,26 @@ def memory(found: Memory) -> Reply:
 
 
 def stored(result: Stored) -> Reply:
-    data = {name: getattr(result, name) for name in ("outcome", "key", "namespace", "revision", "warnings")}
-    return Reply(f"{result.outcome} {label(result)}, revision {result.revision}", data)
+    names = ("outcome", "key", "namespace", "revision", "similar", "warnings")
+    return Reply(describe(result), {name: to_json(getattr(result, name)) for name in names})
 
 
-def versions(results: Results[Version]) -> Reply:
-    lines = [f"{version.revision} {version.reason} {format_time(version.time)}" for version in results]
-    return Reply("\n".join(lines) or "No earlier versions.", to_json(results))
+def plain(result: Any, if_empty: str = "Nothing found.") -> Reply:
+    return Reply(describe(result) or if_empty, to_json(result))
+
+
+def attachment(found: AttachmentContent, form: str, limit: int) -> Reply:
+    data = {name: getattr(found, name) for name in ("name", "media_type", "caption", "size")}
+    encoded = base64.b64encode(found.data).decode()
+    if form == "image":
+        if found.media_type not in IMAGE_TYPES or found.truncated:
+            raise InvalidInput(f"{describe(found)} is not an image of at most {limit} bytes. Read it as base64.")
+        return Reply(describe(found), data | {"truncated": False}, (encoded, found.media_type))
+    if form == "text" and found.text is None:
+        raise InvalidInput(f"{describe(found)} has no text that can be read. Read it as base64.")
+    value, cut = (found.text or "", found.text_truncated) if form == "text" else (encoded, found.truncated)
+    note = [f"Truncated at {limit} bytes. Raise max_bytes for more."] * cut
+    return Reply(f"{describe(found)}\n\n{value}", data | {form: value, "truncated": cut, "warnings": note})
 
 
 def _compact(value: Any) -> str:

@@ -14,12 +14,14 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, create_
 
 from okf.errors import InvalidInput
 from okf.format.models import describe
+from okf.options import several
 from okf.vault import Vault
 
 
 class Reply(NamedTuple):
     text: str
     data: dict[str, Any]
+    image: tuple[str, str] | None = None  # base64, and its media type
 
 
 def _decoded(value: Any) -> Any:
@@ -37,6 +39,13 @@ def _names(value: Any) -> Any:
 
 def _objects(value: Any) -> Any:
     return [value] if isinstance(value := _decoded(value), dict) else value
+
+
+def objects_or(name: str) -> Any:
+    """For a list of objects, each of which a client may shorten to its one required value."""
+    return BeforeValidator(
+        lambda value: [{name: item} if isinstance(item, str) else item for item in several(_decoded(value))]
+    )
 
 
 def doc(text: str) -> Any:
@@ -92,9 +101,11 @@ class Tool:
             values = dict(self._model.model_validate(given))
         except ValidationError as error:
             raise InvalidInput(f"Invalid argument: {describe(error.errors()[0])}.") from None
-        text, data = self.function(open_vault(values.pop("project_root")), **values)
+        text, data, image = self.function(open_vault(values.pop("project_root")), **values)
         warnings = [*data.get("warnings", ()), *(f"Unknown argument {name!r} was ignored." for name in ignored)]
-        return Reply("\n".join([text, *(f"Warning: {line}" for line in warnings)]), data | {"warnings": warnings})
+        return Reply(
+            "\n".join([text, *(f"Warning: {line}" for line in warnings)]), data | {"warnings": warnings}, image
+        )
 
 
 def tool(*, read_only: bool = False, destructive: bool = False, idempotent: bool = True) -> Callable[..., Tool]:

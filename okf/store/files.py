@@ -63,6 +63,11 @@ def stat_inside(folder: Path, path: str) -> os.stat_result | None:
     return info
 
 
+def is_folder(folder: Path, path: str) -> bool:
+    info = stat_inside(folder, path)
+    return info is not None and stat.S_ISDIR(info.st_mode)
+
+
 def read(path: str | Path, limit: int = MAX_FILE) -> tuple[bytes, os.stat_result]:
     """The bytes of a regular file, and its status from just before they were read."""
     descriptor = os.open(path, os.O_RDONLY | _FLAGS)

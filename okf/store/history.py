@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -45,6 +46,13 @@ class History:
             total += os.stat(f"{folder}/{name[0]}").st_size
             if number >= MAX_VERSIONS or (number and total > MAX_BYTES):
                 files.discard(folder / name[0])
+
+    def copy(self, old: str, new: str) -> None:
+        """Let a moved file's earlier versions follow it."""
+        for name in self._names(old):
+            if name[3] != "deleted":
+                files.make_folder(self._folder(new))
+                shutil.copyfile(self._folder(old) / name[0], self._folder(new) / name[0])
 
     def versions(self, path: str) -> list[Version]:
         """Newest first."""

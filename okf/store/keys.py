@@ -34,6 +34,15 @@ class Ref(NamedTuple):
         return cls(namespace, name)
 
     @classmethod
+    def named(cls, name: str, namespace: str | None) -> "Ref":
+        """Another memory: a key in `namespace`, or `namespace:key`."""
+        other, colon, key = name.partition(":") if isinstance(name, str) else ("", "", "")
+        return cls.parse(key, other) if colon else cls.parse(name, namespace)
+
+    def name_from(self, namespace: str) -> str:
+        return self.key if namespace == self.namespace else f"{self.namespace}:{self.key}"
+
+    @classmethod
     def of(cls, path: str) -> "Ref":
         namespace, _, key = nfc(path).removesuffix(".md").partition("/")
         return cls(namespace, key)
@@ -80,6 +89,13 @@ def check_namespace(namespace: str | None) -> str:
     if reason := _unsafe(namespace) or ("/" in namespace and "it is one folder name, with no /"):
         raise _refusal("namespace", namespace, reason)
     return nfc(namespace)
+
+
+def check_file_name(name: str) -> str:
+    reason = (_unsafe(name) or unportable(name)) if isinstance(name, str) else "it is not text"
+    if reason := reason or ("it has a /" if "/" in name else None):
+        raise InvalidInput(f"Invalid attachment name {name!r:.80}: {reason}. Give a name such as diagram.png.")
+    return nfc(name)
 
 
 def is_memory(path: str) -> bool:

@@ -21,6 +21,18 @@ def signature(info: os.stat_result) -> int:
     return hash((info.st_mtime_ns, info.st_ctime_ns, info.st_size, info.st_ino))
 
 
+def attachments_signature(folder: str | Path, path: str) -> int:
+    """Part of a memory's signature, since its attachments are searched with it."""
+    place = f"{folder}/{path[:-3]}.files"
+    try:
+        if not stat.S_ISDIR(os.lstat(place).st_mode):
+            return 0
+        names = sorted(name for name in os.listdir(place) if name[0] != ".")
+        return hash(tuple(signature(os.lstat(f"{place}/{name}")) for name in names))
+    except OSError:
+        return 0
+
+
 def scan(folder: Path, under: str = "") -> Scan:
     """Scan everything, or one file or folder. Dot-paths are not part of a vault."""
     found = Scan()
@@ -30,13 +42,15 @@ def scan(folder: Path, under: str = "") -> Scan:
         try:
             if files.stat_inside(folder, under.rpartition("/")[0] or "."):
                 _walk(str(folder), "", found, [under])
+            if under in found.files:
+                found.files[under] ^= attachments_signature(folder, under)
         except OSError:
             pass  # A folder above it is a link or unreadable, which a scan of that folder reports.
     return found
 
 
 def _walk(top: str, prefix: str, found: Scan, names: list[str] | None = None) -> None:
-    pending = [(prefix, names)]
+    pending, owners = [(prefix, names)], []
     while pending:
         prefix, names = pending.pop()
         try:
@@ -61,8 +75,12 @@ def _walk(top: str, prefix: str, found: Scan, names: list[str] | None = None) ->
                 found.skipped[path] = reason
             elif stat.S_ISDIR(info.st_mode):
                 pending.append((path + "/", None))
+                if name.endswith(".files"):
+                    owners.append(path.removesuffix(".files") + ".md")
             else:
                 found.files[path] = signature(info)
+    for owner in found.files.keys() & owners if owners else ():
+        found.files[owner] ^= attachments_signature(top, owner)
 
 
 def _unusable(name: str, info: os.stat_result) -> str | None:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from okf import places
 from okf.errors import InvalidInput, NotFound, StorageError, suggest
+from okf.format import media
 from okf.store import files
 from okf.store.history import History
 from okf.store.journal import Journal, Step
@@ -18,6 +19,7 @@ from okf.store.lock import WriteLock
 from okf.store.marker import Marker
 from okf.store.names import Names
 from okf.store.scan import Scan, scan
+from okf.store.usage import Usage
 
 T = TypeVar("T")
 
@@ -59,6 +61,7 @@ class Store:
         self.state = places.state_folder(project)
         self.clock = clock
         self.history = History(self.state)
+        self.usage = Usage(self.state)
         self.marker = Marker(self.state)
         self.folder = places.vault_folder(project)
         self._journal = Journal(self.state)
@@ -80,6 +83,11 @@ class Store:
             data = self._read(path)
         return None if data is None else (path, data)
 
+    def require(self, ref: Ref) -> tuple[str, bytes]:
+        if found := self.find(ref.path):
+            return found
+        raise self.not_found(ref)
+
     def read_exact(self, path: str) -> bytes | None:
         """Like `find`, but never a file that differs by case, even where the file system would give it."""
         path, clash = self._names.spell(path)
@@ -89,6 +97,16 @@ class Store:
         self.settle()
         places.vault_folder(self.project)
         return scan(self.folder, under)
+
+    def attached(self, path: str) -> list[str]:
+        """The files in a memory's attachment folder."""
+        folder = self._names.spell(media.folder(path))[0]
+        with files.explained("read", self.folder / folder):
+            names = os.listdir(self.folder / folder) if files.is_folder(self.folder, folder) else []
+        paths = (
+            f"{media.folder(path)}/{name}" for name in sorted(names) if os.path.isfile(self.folder / folder / name)
+        )
+        return [path for path in paths if is_inside(path) and not path.endswith(".md")]
 
     def not_found(self, ref: Ref) -> NotFound:
         ref.check_portable()

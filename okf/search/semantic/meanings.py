@@ -107,6 +107,15 @@ class Meanings:
             return np.zeros(len(self._slots), np.float32)
         return self.rescaled(matrix @ unit(vector))[self._slots] * (self._slots >= 0)
 
+    def of_notes(self, index: Index, rows: Array) -> Array:
+        """A vector for each of these live rows: the mean of its passages'."""
+        first, sizes = index.table["first_passage"][rows], index.table["passages"][rows]
+        matrix = self._vectors.matrix
+        vectors = matrix[self._slots[first]]
+        for at in np.flatnonzero(sizes > 1).tolist():
+            vectors[at] = matrix[self._slots[first[at] : first[at] + sizes[at]]].sum(axis=0)
+        return unit(vectors)
+
     def rescaled(self, cosines: Array) -> Array:
         return (cosines - np.float32(self._baseline)) / np.float32(1 - self._baseline)
 
@@ -158,5 +167,5 @@ class Meanings:
 
 def _text(index: Index, passage: int) -> str:
     row = int(index.table["passage_note"][passage])
-    note, passages = index.card(row)
+    note, passages, _ = index.card(row)
     return meaning(note, searchable_body(note), passages[passage - index.table["first_passage"][row]])

@@ -1,0 +1,177 @@
+"""Commands that keep memory true."""
+
+from typing import Any
+
+import click
+
+from okf.cli import params
+from okf.cli.output import emit, notice, show
+from okf.cli.read import show_memory
+from okf.cli.text import read_content
+from okf.errors import OkfError
+from okf.memory import Memory
+from okf.render import as_text
+from okf.store.usage import OUTCOMES
+from okf.vault import Vault
+
+_guarded = params.together(
+    params.namespace_option, params.revision_guard, params.json_option, params.with_vault(writes=True)
+)
+
+
+@click.command()
+@params.key_argument()
+@click.option("--reason", required=True, help="Why it no longer holds.")
+@_guarded
+def forget(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Deprecate a memory that nothing replaces. It stays readable.
+
+    \b
+    Example:
+      okf forget db/pool --reason "The pooler was removed."
+    """
+    emit(vault.forget(**arguments), as_json)
+
+
+@click.command()
+@params.key_argument()
+@click.option("--stale-after", metavar="DATE", help="When it next needs checking.")
+@_guarded
+def verify(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Record that you have checked a memory as it stands.
+
+    \b
+    Example:
+      okf verify db/engine --stale-after 2031-06-30
+    """
+    emit(vault.verify(**arguments), as_json)
+
+
+@click.command()
+@params.key_argument()
+@click.argument("outcome", type=click.Choice(OUTCOMES))
+@click.option("--note", help="What happened.")
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def feedback(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Report how a memory worked out. It is counted on this machine, outside git.
+
+    \b
+    Example:
+      okf feedback db/engine wrong --note "We are on 17 now."
+    """
+    emit(vault.feedback(**arguments), as_json)
+
+
+@click.command()
+@params.key_argument()
+@click.argument("to")
+@_guarded
+def move(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Rename a memory and repair the links to it. TO may be NAMESPACE:KEY.
+
+    \b
+    Example:
+      okf move db/engine storage/database
+    """
+    emit(vault.move(**arguments), as_json)
+
+
+@click.command()
+@params.key_argument("target")
+@params.key_argument("sources", nargs=-1, required=True)
+@click.option("--text", help="The merged text. Default: standard input.")
+@params.content_options
+@click.option(
+    "--revision",
+    "revisions",
+    multiple=True,
+    callback=params.assignments,
+    metavar="KEY=REV",
+    help="The revision that you read; for each source, and for the target if it exists.",
+)
+@click.option("--delete-sources", is_flag=True, help="Delete the sources instead of deprecating them.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True)
+def merge(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **arguments: Any) -> None:
+    """Merge duplicates into TARGET, all or nothing.
+
+    \b
+    Example:
+      okf merge db/ports db/port-a --revision db/port-a=3f2a9c01b7de --text "5432, and 5433 on staging."
+    """
+    arguments["revisions"] = dict(arguments["revisions"])
+    emit(vault.merge(content=read_content(text, file, as_dict), **arguments), as_json)
+
+
+@click.command()
+@click.argument("text", required=False)
+@params.many("--from", "derived_from", metavar="KEY", required=True, help="A memory that it came from.")
+@click.option("--key", help="Default: made from the text.")
+@params.store_options
+@params.with_vault(writes=True)
+def distill(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **details: Any) -> None:
+    """Store a convention that cites the memories it came from, and ranks above them.
+
+    \b
+    Example:
+      okf distill "Every outbound call has a timeout." --from incidents/dns --from incidents/smtp
+    """
+    emit(vault.distill(read_content(text, file, as_dict), **details), as_json)
+
+
+@click.command()
+@click.option("-i", "--interactive", is_flag=True, help="Walk through the drafts.")
+@click.option("--drafts", is_flag=True, help="List the drafts.")
+@click.option("--approve", metavar="KEY", help="Make a draft stable and verified.")
+@click.option("--text", help="With --approve: correct its text first.")
+@click.option("--reject", metavar="KEY", help="Deprecate a draft.")
+@click.option("--reason", help="With --reject: why.")
+@click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most findings of a kind.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True)
+def review(vault: Vault, namespace: str | None, limit: int, as_json: bool, **asked: Any) -> None:
+    """Report duplicates, orphans, stale and disputed memories; or decide on drafts.
+
+    \b
+    Example:
+      okf review
+      okf review --reject guess-a1b2 --reason "Not what the code does."
+    """
+    if sum(bool(asked[name]) for name in ("interactive", "drafts", "approve", "reject")) > 1:
+        raise click.UsageError("Give one of -i, --drafts, --approve and --reject.")
+    if asked["approve"]:
+        emit(vault.drafts.approve(asked["approve"], asked["text"], namespace=namespace), as_json)
+    elif asked["reject"]:
+        emit(vault.drafts.reject(asked["reject"], asked["reason"], namespace=namespace), as_json)
+    elif asked["drafts"]:
+        emit(vault.drafts.list(namespace=namespace), as_json, "No drafts.")
+    elif asked["interactive"]:
+        drafts = vault.drafts.list(namespace=namespace)
+        if all(_decide(vault, draft) for draft in drafts):
+            notice("No more drafts.")
+    else:
+        emit(vault.review(namespace=namespace, limit=limit), as_json)
+
+
+def _decide(vault: Vault, draft: Memory) -> bool:
+    """False if the person wants to stop."""
+    show()
+    show_memory(draft)
+    choices = click.Choice(["a", "r", "c", "s", "q"])
+    choice = click.prompt("[a]pprove, [r]eject, [c]orrect, [s]kip, [q]uit", "s", type=choices, show_choices=False)
+    guard: dict[str, Any] = {"namespace": draft.namespace, "if_revision": draft.revision}
+    try:
+        if choice == "a":
+            emit(vault.drafts.approve(draft.key, **guard), False)
+        elif choice == "r":
+            emit(vault.drafts.reject(draft.key, click.prompt("Reason"), **guard), False)
+        elif choice == "c" and (text := click.edit(as_text(draft.content), extension=".md")):
+            content = read_content(text.rstrip("\n"), None, not isinstance(draft.content, str))
+            emit(vault.drafts.approve(draft.key, content, **guard), False)
+    except OkfError as error:
+        notice(f"Error: {error}", "red")
+    return bool(choice != "q")

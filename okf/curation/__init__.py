@@ -1,0 +1,1 @@
+"""Keeping memories true: judging them, moving and merging them, and reviewing the vault."""

@@ -1,0 +1,78 @@
+"""Attachments: their names, their types and the text in them."""
+
+import io
+import logging
+import mimetypes
+import posixpath
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import unquote
+
+from okf.format import fields as read
+from okf.format.document import decode, unix_lines
+from okf.format.fields import Fields
+
+ATTACHMENTS = "x-okf-attachments"
+MAX_TEXT = 1_000_000  # characters of one attachment that are searched
+
+
+def folder(path: str) -> str:
+    """Where the memory at `path` keeps its attachments."""
+    return path.removesuffix(".md") + ".files"
+
+
+def file_name(name: str) -> str:
+    """A Markdown attachment gets a further suffix, so that it is no concept."""
+    return name + ".txt" if name.lower().endswith(".md") else name
+
+
+def entries(fields: Fields) -> dict[str, dict[str, Any]]:
+    """Entries by file name. Only the name is trusted: the file is always in the memory's own folder."""
+    listed = read.mappings(fields.get(ATTACHMENTS))
+    named = {posixpath.basename(unquote(read.text(entry.get("path")))): entry for entry in listed}
+    return {
+        name: entry
+        for name, entry in named.items()
+        if name[:1] not in ("", ".") and name.isprintable() and "\\" not in name
+    }
+
+
+def media_type(name: str, data: bytes) -> str:
+    if name.lower().endswith(".md"):
+        return "text/markdown"
+    guessed, encoding = mimetypes.guess_type(name, strict=False)
+    if as_text(data[:8192], cut=True) is not None and not data.startswith(b"%PDF"):
+        return guessed if guessed and guessed.startswith(("text/", "image/svg", "application/json")) else "text/plain"
+    return guessed if guessed and not encoding else "application/octet-stream"
+
+
+def as_text(data: bytes, *, cut: bool = False) -> str | None:
+    """None for binary data. `cut` forgives a broken last character."""
+    text, _, problem = decode(data)
+    text = text.removesuffix("\ufffd") if cut else text
+    return None if "\0" in text or (problem and "\ufffd" in text) else text
+
+
+def reads_pdf() -> bool:
+    return find_spec("pypdf") is not None
+
+
+def extract(data: bytes) -> str | None:
+    """The text of a text file or a PDF, if it can be had."""
+    if not data.startswith(b"%PDF"):
+        text = as_text(data)
+        return text and unix_lines(text)
+    if not reads_pdf():
+        return None
+    from pypdf import PdfReader
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    pages: list[str] = []
+    try:
+        for page in PdfReader(io.BytesIO(data)).pages:
+            pages.append(page.extract_text())
+            if sum(map(len, pages)) > MAX_TEXT:
+                break
+    except Exception:  # A damaged or locked PDF raises anything.
+        return None
+    return "\n\n".join(pages).encode(errors="replace").decode()

@@ -1,0 +1,109 @@
+"""How alike two notes are, from 0 to 1. docs/curation.md says how the thresholds were chosen."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from okf.format import fields as read
+from okf.memory import Note
+from okf.search.analysis import analyse, is_unspaced
+from okf.search.clauses import GENERAL
+from okf.search.engine import View
+from okf.search.english import STOP_WORDS
+from okf.search.entries import searchable_body
+from okf.search.table import Array
+
+# By whether vectors take part: the least that may be a duplicate or a contradiction, and the least worth a link.
+DUPLICATE = {False: 0.35, True: 0.50}
+RELATED = {False: 0.20, True: 0.25}
+
+_COMPARED = 20_000  # characters of a note
+_PROBES, _CANDIDATES = 8, 6
+_HASHED = 512
+_BLOCK = 1_000
+
+Terms = frozenset[str]
+
+
+@lru_cache(maxsize=50_000)
+def _telling(piece: str) -> tuple[str, ...]:
+    chunk = analyse(piece)
+    pairs = tuple(term for _, term in chunk.extras if is_unspaced(term))
+    return pairs + tuple(term for term in chunk.terms if term not in STOP_WORDS and not (pairs and is_unspaced(term)))
+
+
+def terms(note: Note) -> Terms:
+    """Of the text alone: titles are worded more freely than the facts under them."""
+    text = searchable_body(note)[:_COMPARED].strip() or read.text(note.fields.get("title"))
+    return frozenset().union(*map(_telling, text.split()))
+
+
+def overlap(left: Terms, right: Terms) -> float:
+    """The cosine of two sets, in which a general word counts half. It does not depend on the vault."""
+
+    def size(words: Terms) -> float:
+        return len(words) - len(words & GENERAL) / 2
+
+    return size(left & right) / math.sqrt(size(left) * size(right)) if left and right else 0.0
+
+
+class Likeness:
+    """Compares the rows of one view: by words, and by the mean of words and vectors where it has them."""
+
+    def __init__(self, view: View) -> None:
+        self._index, self._meanings = view.index, view.meanings
+        self.duplicate, self.related = DUPLICATE[bool(view.meanings)], RELATED[bool(view.meanings)]
+        self._terms: dict[int, Terms] = {}
+
+    def between(self, left: int, right: int) -> float:
+        words = overlap(self._words(left), self._words(right))
+        if not self._meanings:
+            return round(words, 3)
+        one, other = self._meanings.of_notes(self._index, np.array([left, right]))
+        return round((words + max(float(self._meanings.rescaled(one @ other)), 0)) / 2, 3)
+
+    def closest(self, row: int, among: Array) -> list[tuple[float, int]]:
+        """The likeliest twins of one note, best first, in time that hardly grows with the vault."""
+        index = self._index
+        rarest = sorted((count, term) for term in self._words(row) if (count := index.occurrences(term)) > 1)
+        found = [index.notes_with(term) for _, term in rarest[: _PROBES * 2 if len(index.rows) < 2_000 else _PROBES]]
+        rows, shared = np.unique(np.concatenate([*found, [row]]), return_counts=True)
+        shared = shared * among[rows] * (rows != row) / np.sqrt(index.table["length"][rows])
+        best = np.argsort(-shared, kind="stable")[:_CANDIDATES]
+        candidates = set(rows[best[shared[best] > 0]].tolist())
+        if self._meanings:
+            cosines = self._meanings.cosines(self._meanings.of_notes(index, np.array([row]))[0])
+            cosines *= among[index.table["passage_note"]]
+            best = np.argpartition(-cosines, min(_CANDIDATES, len(cosines) - 1))[:_CANDIDATES]
+            candidates |= set(index.table["passage_note"][best[cosines[best] > 0]].tolist()) - {row}
+        return sorted(((self.between(row, other), other) for other in candidates), reverse=True)
+
+    def nearest(self, rows: list[int], count: int) -> Iterator[tuple[int, int]]:
+        """Pairs of each row with those most like it. Time is quadratic, and memory linear."""
+        if len(rows) < 2:
+            return
+        matrix = self._meanings.of_notes(self._index, np.array(rows)) if self._meanings else self._hashed(rows)
+        for first in range(0, len(rows), _BLOCK):
+            block = matrix[first : first + _BLOCK] @ matrix.T
+            own = np.arange(len(block))
+            block[own, own + first] = -2
+            for _ in range(min(count, len(rows) - 1)):
+                best = block.argmax(axis=1)
+                block[own, best] = -2
+                yield from ((rows[first + at], rows[other]) for at, other in enumerate(best.tolist()))
+
+    def _words(self, row: int) -> Terms:
+        if row not in self._terms:
+            self._terms[row] = terms(self._index.card(row).note)
+        return self._terms[row]
+
+    def _hashed(self, rows: list[int]) -> Array:
+        """Term sets as short vectors, whose products estimate `overlap`."""
+        matrix = np.zeros((len(rows), _HASHED), np.float32)
+        for at, row in enumerate(rows):
+            codes = np.array([zlib.crc32(term.encode()) for term in self._words(row)], np.int64)
+            np.add.at(matrix[at], codes % _HASHED, ((codes >> 20 & 1) * 2 - 1) / math.sqrt(len(codes) or 1))
+        return matrix

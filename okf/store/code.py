@@ -1,0 +1,61 @@
+"""The project files that memories are about, and whether they have changed since."""
+
+import hashlib
+import os
+import stat
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from okf.errors import InvalidInput
+from okf.format import fields as read
+from okf.format.fields import Fields
+from okf.store.scan import signature
+
+ABOUT = "x-okf-about"
+
+
+def relative(project: Path, path: str | os.PathLike[str]) -> str:
+    """A path, absolute or from the project's root, in the form that is stored."""
+    name = os.fspath(path).replace("\\", "/")
+    full = Path(os.path.realpath(project / name)) if "\0" not in name else project.parent
+    if not full.is_relative_to(project):
+        raise InvalidInput(f"{name!r} is outside the project. Name a file under {project}.")
+    return full.relative_to(project).as_posix()
+
+
+def fingerprint(project: Path, path: str) -> str | None:
+    """A hash that line ends do not change. None if the project has no such file."""
+    try:
+        full = project / relative(project, path)
+        info = os.stat(full)
+        settled = time.time() - info.st_ctime > 2
+        return _hash(full, signature(info) if settled else time.time_ns()) if stat.S_ISREG(info.st_mode) else None
+    except (OSError, ValueError):
+        return None
+
+
+@lru_cache(maxsize=20_000)
+def _hash(path: Path, version: int) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(2**20):
+            digest.update(block.replace(b"\r", b""))
+    return "sha256:" + digest.hexdigest()[:16]
+
+
+def describe(project: Path, path: str | os.PathLike[str]) -> dict[str, str]:
+    name = relative(project, path)
+    if (digest := fingerprint(project, name)) is None:
+        raise InvalidInput(f"{name!r} is not a readable file of the project. Give a path from {project}.")
+    return {"path": name, "hash": digest}
+
+
+def drifted(project: Path, fields: Fields) -> list[str]:
+    """The files that a memory is about which changed or went."""
+    entries = ((read.text(entry.get("path")), entry.get("hash")) for entry in read.mappings(fields.get(ABOUT)))
+    return [
+        path
+        for path, was in entries
+        if path and ((now := fingerprint(project, path)) is None or was not in (None, now))
+    ]

@@ -1,0 +1,103 @@
+"""How each memory has been used. It lives in the state folder, so using a memory never makes a git diff."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from okf.store import files
+
+if TYPE_CHECKING:
+    import sqlite3
+
+OUTCOMES = ("useful", "irrelevant", "misleading", "wrong", "stale")
+BAD_OUTCOMES = ("misleading", "wrong", "stale")
+
+Record = dict[str, int]
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS counts (
+    path TEXT, event TEXT, count INTEGER NOT NULL, note TEXT, PRIMARY KEY (path, event)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS judged ON counts (path) WHERE event != 'retrieved';
+"""
+
+
+class Usage:
+    """Best effort: where the file cannot be used, nothing is counted and nothing fails."""
+
+    def __init__(self, state: Path) -> None:
+        self._path = state / "usage.sqlite"
+        self._connection: sqlite3.Connection | None = None
+        self._lock = threading.RLock()
+        self._judged: tuple[Any, dict[str, Record]] = None, {}
+
+    def count(self, path: str, event: str, note: str | None = None) -> bool:
+        """`event` is an outcome, `retrieved` or `reinforced`. The latest note of each is kept."""
+        statement = (
+            "INSERT INTO counts VALUES (?, ?, 1, ?) "
+            "ON CONFLICT DO UPDATE SET count = count + 1, note = coalesce(excluded.note, note)"
+        )
+        return self._run(statement, [path, event, note], create=True) is not None
+
+    def records(self, paths: Sequence[str]) -> dict[str, Record]:
+        found: dict[str, Record] = {}
+        for first in range(0, len(paths), 900):
+            step = paths[first : first + 900]
+            found |= self._select(f"path IN ({','.join('?' * len(step))})", step)
+        return found
+
+    def judged(self) -> dict[str, Record]:
+        """The records that hold more than retrievals."""
+        with self._lock:
+            version = self._run("SELECT data_version, total_changes() FROM pragma_data_version", [])
+            if version != self._judged[0]:
+                self._judged = version, self._select("event != 'retrieved'", [])
+            return self._judged[1]
+
+    def notes(self, path: str) -> dict[str, str]:
+        return dict(self._run("SELECT event, note FROM counts WHERE path = ? AND note IS NOT NULL", [path]) or ())
+
+    def clear(self, path: str, events: Iterable[str] = (*OUTCOMES, "retrieved", "reinforced")) -> None:
+        names = list(events)
+        self._run(f"DELETE FROM counts WHERE path = ? AND event IN ({','.join('?' * len(names))})", [path, *names])
+
+    def move(self, old: str, new: str) -> None:
+        """Add one memory's counts to another's."""
+        self._run(
+            "INSERT INTO counts SELECT ?, event, count, note FROM counts WHERE path = ? "
+            "ON CONFLICT DO UPDATE SET count = count + excluded.count",
+            [new, old],
+        )
+        self.clear(old)
+
+    def __del__(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _select(self, condition: str, values: Sequence[str]) -> dict[str, Record]:
+        found: dict[str, Record] = {}
+        for path, event, count in self._run(f"SELECT path, event, count FROM counts WHERE {condition}", values) or ():
+            found.setdefault(path, {})[event] = count
+        return found
+
+    def _run(self, statement: str, values: Sequence[Any], create: bool = False) -> list[Any] | None:
+        import sqlite3
+
+        with self._lock, suppress(OSError, UnicodeError):
+            try:
+                if self._connection is None:
+                    if not (create or self._path.exists()):
+                        return None
+                    files.make_folder(self._path.parent, 0o700)
+                    self._connection = sqlite3.connect(self._path, 1, isolation_level=None, check_same_thread=False)
+                    self._connection.executescript(_SCHEMA)
+                return self._connection.execute(statement, values).fetchall()
+            except sqlite3.Error as error:
+                self.__del__()
+                self._connection = None
+                if type(error) is sqlite3.DatabaseError:  # Damaged: begin again.
+                    self._path.replace(self._path.with_suffix(".damaged"))
+        return None

@@ -1,0 +1,90 @@
+import base64
+
+import pytest
+
+import okf
+from tests.support import connect, eventually, keys, tree
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
+
+
+def pdf(text):
+    stream = f"BT /F1 12 Tf 10 50 Td ({text}) Tj ET"
+    font = "/Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 99]/Contents 4 0 R/Resources<<{font}>>>>",
+        f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream",
+    ]
+    body = "".join(f"{number} 0 obj\n{item}\nendobj\n" for number, item in enumerate(objects, 1))
+    return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R/Size 5>>\nstartxref\n0\n%%EOF\n".encode()
+
+
+def test_attachments_are_searched_replaced_deleted_and_restored(vault, project, cli):
+    (project / "notes.md").write_text("okapi")
+    (project / "chart.png").write_bytes(PNG)
+    cli("attach", "a", "notes.md")
+    cli("attach", "a", "chart.png", "--caption", "A giraffe")
+    assert [(item.name, item.media_type) for item in vault.attachments.list("a")] == [
+        ("notes.md.txt", "text/markdown"),
+        ("chart.png", "image/png"),
+    ]
+    assert keys(vault.search("okapi")) == keys(vault.search("giraffe")) == keys(vault.list()) == ["a"]
+    assert cli("attachments", "a", "chart.png").stdout_bytes == PNG
+    assert vault.edit("a", attachments=[{"data": b"zebra", "name": "notes.md"}]).outcome == "updated"
+    assert (vault.search("okapi"), vault.search("zebra")[0].heading) == ([], "notes.md.txt")
+    vault.attachments.restore("a", "notes.md")
+    before = tree(project)
+    vault.delete("a")
+    assert not (project / ".memory/default").exists()
+    vault.restore("a")
+    assert tree(project) == before
+    cli("edit", "a", "--detach", "notes.md")
+    assert (len(vault.attachments.list("a")), vault.search("okapi")) == (1, [])
+
+
+def test_a_hand_edit_of_an_attachment_is_seen(vault):
+    stored = vault.put("a", attachments=[{"data": b"one", "name": "n.txt"}])
+    with vault.watch():
+        assert keys(vault.search("one")) == ["a"]
+        (stored.path.parent / "a.files/n.txt").write_text("zebra")
+        eventually(lambda: vault.search("zebra"))
+    assert keys(okf.Vault(vault.root).search("zebra")) == ["a"]
+
+
+def test_pdf_text_is_searched_and_a_damaged_pdf_is_harmless(vault):
+    pytest.importorskip("pypdf", reason="the `pdf` extra is not installed")
+    vault.put("a", attachments=[{"data": pdf("quarterly zebra"), "name": "r.pdf"}, {"data": b"%PDF-", "name": "s.pdf"}])
+    assert keys(vault.search("zebra")) == ["a"]
+    assert [vault.attachments.read("a", name).text for name in ("r.pdf", "s.pdf")] == ["quarterly zebra", None]
+
+
+@pytest.mark.parametrize(
+    "item", [{"base64": "!", "name": "a"}, {"data": b"x"}, {"data": b"x", "name": "../a"}, "absent.txt", {"name": "a"}]
+)
+def test_a_bad_attachment_stores_nothing(vault, item):
+    with pytest.raises(okf.OkfError):
+        vault.put("a", "x", attachments=[item])
+    assert tree(vault.root) == {}
+
+
+@pytest.mark.anyio
+async def test_through_mcp(project, tmp_path):
+    (project / "log.txt").write_text("é" * 100, encoding="utf-8")
+    (tmp_path / "secret.txt").write_text("x")
+    (project / "link.txt").symlink_to(tmp_path / "secret.txt")
+    async with connect(project) as agent:
+        image = {"base64": base64.b64encode(PNG).decode(), "name": "dot.png"}
+        key = (await agent("memory_store", attachments=[image, {"path": "log.txt"}]))["key"]
+        await agent("memory_retrieve", key=key, attachment="dot.png")
+        assert agent.content[1].data == image["base64"]
+        assert (await agent("memory_retrieve", key=key, attachment="dot.png", format="base64"))["base64"] == image[
+            "base64"
+        ]
+        cut = await agent("memory_retrieve", key=key, attachment="log.txt", max_bytes=11)
+        assert (cut["text"], cut["truncated"], "Truncated" in agent.text) == ("é" * 5, True, True)
+        for path in ("../secret.txt", str(tmp_path / "secret.txt"), "link.txt"):
+            assert "outside the project" in await agent.refused("memory_edit", key=key, attachments=[{"path": path}])

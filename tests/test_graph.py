@@ -1,0 +1,116 @@
+import pytest
+
+import okf
+from okf.render import describe
+from tests.support import keys, note, tree
+
+
+@pytest.fixture
+def linked(vault, write, project):
+    (project / "README.md").write_text("x")
+    write("db/engine", note("See [the pool](pool.md#size), [us](engine.md), [readme](../../../README.md).", title="DB"))
+    write("db/pool", note("Pool.", sources="\n  - resource: db/engine.md # why", **{"x-okf-entities": "[PgBouncer]"}))
+    write("api", note("Uses [it](/db/engine.md), [[engine|the DB]] and `[not](db/engine.md)`.\n\n[ref]: db/engine.md"))
+    write("guide", note("Read [this](../default/db/engine.md)."), "team")
+    write("index", "# All\n\n* [DB](db/engine.md)\n")
+    write("alone", note("Nothing."))
+    return vault
+
+
+def edges(found):
+    return describe(found).splitlines()
+
+
+def test_edges_come_from_links_wikilinks_and_path_fields(linked):
+    assert edges(linked.graph.backlinks("db/engine")) == [
+        "db/pool --derived_from--> db/engine (0.7)",
+        "api --links_to--> db/engine (0.5)",
+        "guide (in team) --links_to--> db/engine (0.5)",
+    ]
+    assert [(n.key, n.depth) for n in linked.graph.neighbours("api", depth=2)] == [
+        ("db/engine", 1),
+        ("db/pool", 2),
+        ("guide", 2),
+    ]
+    assert len(linked.graph.relations(type="derived_from")) == len(linked.graph.relations("db/engine", direction="out"))
+    entity = linked.graph.entity("pgbouncer")
+    assert (entity.memory, keys(entity.mentions), len(entity.relations)) == (None, ["db/pool"], 2)
+    first, second = linked.graph.page(limit=3), linked.graph.page(offset=3, limit=3)
+    assert (first.next_offset, second.next_offset, len(first.relations + second.relations)) == (3, None, 4)
+    assert (first.total_nodes, first.orphans, first.components, first.largest_component) == (5, 1, 2, 4)
+    hits = linked.search("pgbouncer", related=True)
+    assert (keys(hits), keys(hits.related)) == (["db/pool"], ["db/engine"])
+
+
+def test_typed_links_are_added_reweighted_and_removed(linked):
+    graph, made = linked.graph, linked.get("db/pool").updated
+    assert graph.link("db/pool", "db/engine", type="fronts").updated == made
+    assert graph.link("db/pool", "db/engine", type="fronts").outcome == "unchanged"
+    graph.reweight("db/engine", "db/pool", 0.2)
+    assert [relation.strength for relation in graph.relations("db/pool")] == [0.2] * 3
+    graph.unlink("db/pool", "db/engine", type="fronts")
+    assert len(graph.relations("db/pool")) == 2
+    for attempt in (
+        lambda: graph.link("api", "api"),
+        lambda: graph.link("api", "absent"),
+        lambda: graph.link("api", "alone", strength=2),
+        lambda: graph.unlink("api", "db/engine"),
+        lambda: graph.reweight("api", "alone", 1),
+    ):
+        with pytest.raises(okf.OkfError):
+            attempt()
+
+
+def test_a_move_repairs_every_link_and_keeps_reviews(linked):
+    linked.put("db/engine", attachments=[{"data": b"zebra", "name": "a b.txt"}])
+    for key in ("db/engine", "api"):
+        linked.verify(key)
+    moved = linked.move("db/engine", "the store")
+    assert moved.content == "See [the pool](db/pool.md#size), [us](the%20store.md), [readme](../../README.md)."
+    assert linked.get("api").content == (
+        "Uses [it](/the%20store.md), [[the store|the DB]] and `[not](db/engine.md)`.\n\n[ref]: the%20store.md"
+    )
+    assert "- resource: ../the%20store.md # why" in linked.get("db/pool").path.read_text()
+    assert (moved.outcome, moved.changed_since_review, linked.get("api").changed_since_review) == (
+        "moved",
+        False,
+        False,
+    )
+    assert (len(linked.history("the store")), keys(linked.search("zebra"))) == (2, ["the store"])
+    linked.move("the store", "team:store")
+    assert (len(linked.graph.backlinks("store", namespace="team")), linked.validate().findings) == (3, [])
+
+
+def test_a_move_never_overwrites(linked):
+    before = tree(linked.root)
+    for to in ("api", "API", "db/Engine", "../x"):
+        with pytest.raises(okf.OkfError):
+            linked.move("db/engine", to)
+    assert tree(linked.root) == before
+
+
+def test_a_merge_gathers_everything_on_the_target(linked):
+    linked.put(
+        "db/engine", "Engine.", tags=["a"], links=["db/pool", "alone"], attachments=[{"data": b"1", "name": "n.txt"}]
+    )
+    linked.put(
+        "db/pool", "See [api](../api.md).", tags=["b"], importance=9, attachments=[{"data": b"2", "name": "n.txt"}]
+    )
+    revisions = {key: linked.get(key).revision for key in ("db/engine", "db/pool")}
+    before = tree(linked.root)
+    for bad in ({"db/engine": revisions["db/engine"]}, revisions | {"db/pool": "old"}):
+        with pytest.raises(okf.OkfError):
+            linked.merge("storage", list(revisions), "x", revisions=bad)
+    assert tree(linked.root) == before
+    merged = linked.merge("storage", list(revisions), "All of [the pool](db/pool.md).", revisions=revisions)
+    assert (merged.content, merged.tags, merged.importance) == ("All of the pool.", ["a", "b"], 9)
+    assert [item.name for item in linked.attachments.list("storage")] == ["n.txt", "pool-n.txt"]
+    assert sorted(edges(linked.graph.relations("storage"))) == [
+        "api --links_to--> storage (0.5)",
+        "db/engine --superseded_by--> storage (1)",
+        "db/pool --superseded_by--> storage (1)",
+        "guide (in team) --links_to--> storage (0.5)",
+        "storage --links_to--> api (0.5)",
+        "storage --related_to--> alone (0.7)",
+    ]
+    assert linked.validate().findings == []
