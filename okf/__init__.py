@@ -2,6 +2,7 @@
 
 from okf.errors import Conflict, InvalidInput, NotFound, OkfError, StorageError
 from okf.memory import Hit, Memory, Results, Stored
+from okf.session import Paused
 from okf.vault import Vault
 from okf.version import __version__
 
@@ -12,6 +13,7 @@ __all__ = [
     "Memory",
     "NotFound",
     "OkfError",
+    "Paused",
     "Results",
     "StorageError",
     "Stored",

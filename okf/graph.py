@@ -197,14 +197,14 @@ class Graph:
             raise InvalidInput(f"The {view} view needs a key.")
         if view == "entity":
             return self.entity(key or "", namespace=namespace)
-        found: Results[Any]
+        found: Any
         if view == "neighbours":
             found = self.neighbours(key or "", depth=depth, namespace=namespace)
         else:
             direction = "in" if view == "backlinks" else direction
             found = self.relations(key, type=type, direction=direction, namespace=namespace)
         found[:] = found[offset : offset + limit]
-        return found
+        return found  # type: ignore[no-any-return]
 
     @contextmanager
     def _network(self, ref: Ref | None) -> Iterator[tuple["View", "Network"]]:

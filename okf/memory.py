@@ -15,7 +15,7 @@ from okf.format.document import Document
 from okf.store import code, files
 from okf.store.keys import Ref, nfc
 from okf.store.store import Store
-from okf.store.usage import Record
+from okf.store.usage import OUTCOMES, Record
 
 T = TypeVar("T")
 
@@ -197,3 +197,19 @@ class Hits(Results[Hit]):
         super().__init__(hits, warnings, total)
         self.mode = mode
         self.related: list[Neighbour] = []
+
+
+def marks(memory: Summary) -> list[str]:
+    """What a reader should know before relying on a memory. Being unverified is the default, and unsaid."""
+    found = {
+        memory.status: memory.status != "stable",
+        memory.trust: memory.trust != "unverified",
+        "relayed": memory.relayed,
+        "changed since review": memory.changed_since_review,
+        "stale": memory.stale,
+        f"drifted: {' '.join(memory.drifted[:3])}": bool(memory.drifted),
+    }
+    found |= {f"{name} x{memory.record.get(name)}": name in memory.record for name in (*OUTCOMES, "reinforced")}
+    if isinstance(memory, Hit) and memory.replaces:
+        found[f"replaces {memory.replaces}"] = True
+    return [mark for mark, present in found.items() if present]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from okf.errors import InvalidInput, StorageError
@@ -32,7 +33,7 @@ def resolve_project(root: str | os.PathLike[str] | None) -> Path:
     """The folder that `root` names, else `OKF_ROOT`, else the project around the working directory."""
     named = os.fspath(root or os.environ.get("OKF_ROOT", ""))
     if not named:
-        return find_project()
+        return find_project(_client_project())
     if "\0" in named:
         raise InvalidInput("The project root holds a NUL character. Give the folder's path.")
     path = Path(os.path.realpath(os.path.expanduser(named)))
@@ -41,6 +42,16 @@ def resolve_project(root: str | os.PathLike[str] | None) -> Path:
     if os.path.exists(path) and not os.path.isdir(path):
         raise InvalidInput(f"The project root {path} is a file. Give the project's folder.")
     return path.parent if path.name == VAULT_FOLDER else path
+
+
+def _client_project() -> Path | None:
+    """The project that Claude Code names, where the working directory is not in one."""
+    if not (named := os.environ.get("CLAUDE_PROJECT_DIR")) or not os.path.isdir(named):
+        return None
+    with suppress(InvalidInput):
+        if any(os.path.lexists(find_project() / sign) for sign in (VAULT_FOLDER, ".git")):
+            return None
+    return Path(named)
 
 
 def vault_folder(project: Path) -> Path:

@@ -8,14 +8,19 @@ from functools import singledispatch
 from typing import Any
 
 from okf.attachments import Attachment
+from okf.continuity.captures import Capture
+from okf.continuity.controls import Heartbeat
+from okf.continuity.handoff import Handoff
+from okf.continuity.orientation import Briefing
 from okf.curation.report import Item, Review
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.graph import Entity, Node, Page
-from okf.memory import Hit, Neighbour, Relation, Results, Similar, Stored, Summary
+from okf.memory import Hit, Neighbour, Relation, Results, Similar, Stored, Summary, marks
+from okf.setup.edits import Edit
+from okf.status import Status
 from okf.store.history import Version
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
-from okf.store.usage import OUTCOMES
 
 
 def to_json(value: Any) -> Any:
@@ -35,22 +40,6 @@ def to_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: to_json(item) for name, item in value.items()}
     return read.format_time(value) if isinstance(value, datetime) else str(value)
-
-
-def flags(memory: Summary) -> list[str]:
-    """What a reader should know before relying on a memory. Being unverified is the default, and unsaid."""
-    marks = {
-        memory.status: memory.status != "stable",
-        memory.trust: memory.trust != "unverified",
-        "relayed": memory.relayed,
-        "changed since review": memory.changed_since_review,
-        "stale": memory.stale,
-        f"drifted: {' '.join(memory.drifted[:3])}": bool(memory.drifted),
-    }
-    marks |= {f"{name} x{memory.record.get(name)}": name in memory.record for name in (*OUTCOMES, "reinforced")}
-    if isinstance(memory, Hit) and memory.replaces:
-        marks[f"replaces {memory.replaces}"] = True
-    return [mark for mark, present in marks.items() if present]
 
 
 def label(memory: Summary | Ref | Similar | Neighbour | Node | Item) -> str:
@@ -76,7 +65,7 @@ def describe(value: Any) -> str:
 
 @describe.register
 def _summary(memory: Summary) -> str:
-    return f"{_titled(memory)} [{', '.join(marks)}]" if (marks := flags(memory)) else _titled(memory)
+    return f"{_titled(memory)} [{', '.join(notes)}]" if (notes := marks(memory)) else _titled(memory)
 
 
 @describe.register
@@ -138,6 +127,63 @@ def _review(review: Review) -> str:
             lines.append(f"{name.replace('_', ' ').capitalize()} ({shown}{review.counts[name]}):")
             lines += [f"  {label(item)}: {item.detail}" for item in items]
     return "\n".join(lines)
+
+
+@describe.register
+def _mapping(values: dict) -> str:  # type: ignore[type-arg]
+    return "\n".join(f"{name} = {_plain(value)}" for name, value in read.leaves(values) if value != "")
+
+
+@describe.register
+def _plain(value: str | int | float) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+@describe.register
+def _briefing(briefing: Briefing) -> str:
+    return briefing.text
+
+
+@describe.register
+def _handoff(handoff: Handoff) -> str:
+    lines = [f"{stored.outcome} {label(stored)}" for stored in (handoff.record, *handoff.memories)]
+    lines += [f"closed {label(stored)}" for stored in handoff.closed]
+    return "\n".join([describe(handoff.checkpoint), *lines, f"Orientation: {handoff.score}/100."])
+
+
+@describe.register
+def _capture(capture: Capture) -> str:
+    return f"{capture.id}  {len(capture.text)} characters, {'' if capture.distilled else 'not '}distilled"
+
+
+@describe.register
+def _heartbeat(beat: Heartbeat) -> str:
+    lines = [
+        "Memory is paused." * beat.paused,
+        beat.nudge,
+        *(f"Verify {describe(memory)}" for memory in beat.to_verify),
+    ]
+    return "\n".join(filter(None, [*lines, beat.reflection]))
+
+
+@describe.register
+def _edit(edit: Edit) -> str:
+    return f"{edit.action} {edit.path}"
+
+
+@describe.register
+def _status(status: Status) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{name} ({item})" for name, item in value.items())
+        return ", ".join(value) if isinstance(value, list) else _plain(value)
+
+    values = {name: value for name, value in to_json(status).items() if name not in ("next_steps", "warnings")}
+    lines = [
+        f"{name.replace('_', ' ')}: {'none' if read.is_absent(value) else shown(value)}"
+        for name, value in values.items()
+    ]
+    return "\n".join(lines + [f"Next: {step}" for step in status.next_steps])
 
 
 def _titled(memory: Summary | Neighbour | Node) -> str:

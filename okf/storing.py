@@ -76,10 +76,13 @@ def remember(writer: Writer, value: Content | None, details: Details) -> Stored:
 class Keyless:
     """A memory that gets its key from its text. The text's hash ends the key, so two branches do not collide."""
 
-    def __init__(self, writer: Writer, value: Content | None, details: Details, folder: str = "") -> None:
+    def __init__(
+        self, writer: Writer, value: Content | None, details: Details, folder: str = "", *, quiet: bool = False
+    ) -> None:
         from okf.search.twins import repeats
 
         self._particulars = particulars = Particulars(writer, details)
+        self._quiet = quiet
         self._value = None if read.is_absent(value) else value
         self._gist = content.gist("" if self._value is None else content.to_body(self._value))
         namespace, uploads = check_namespace(details.get("namespace")), particulars.uploads
@@ -120,7 +123,8 @@ class Keyless:
         self._particulars.supersede(change, ref)
         change.afterwards.append(lambda: change.store.usage.count(ref.path, "reinforced"))
         differing = [name for name, value in self._particulars.fields.items() if value != fields.get(name)]
-        if differing := differing + ["links"] * bool(self._particulars.details.get("links")):
+        differing += ["links"] * bool(self._particulars.details.get("links"))
+        if differing and not self._quiet:
             names = ", ".join(name.removeprefix("x-okf-") for name in differing)
             change.notices.append(f"It was stored already, so {names} stayed unchanged. Edit it to change them.")
 

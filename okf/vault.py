@@ -14,13 +14,21 @@ from typing import TYPE_CHECKING, Any, Unpack
 from okf import places, storing, versions
 from okf.attachments import Attachments
 from okf.checkpoint import Checkpoint
+from okf.continuity.captures import Captures
+from okf.continuity.controls import Controls
+from okf.continuity.handoff import Handoff, Learnt, hand_off
+from okf.continuity.orientation import Briefing
 from okf.curation import judging
 from okf.errors import InvalidInput
 from okf.format.content import Content
+from okf.format.fields import CHECKPOINT_KEY
 from okf.graph import Graph
 from okf.memory import Hits, Indexed, Memory, Note, Results, Stored
-from okf.options import Details, Fields, Filters, replacements
+from okf.options import Details, Fields, Filters, replacements, several
 from okf.search.lazy import LazyEngine
+from okf.session import Session
+from okf.setup.edits import Edit
+from okf.status import Status, status
 from okf.store import files
 from okf.store.history import Version
 from okf.store.keys import Ref
@@ -37,7 +45,8 @@ class Vault:
     """The memories of one project. Safe to share between threads; opening one creates nothing.
 
     `root` defaults to `OKF_ROOT`, else the project around the working directory. `actor` is recorded as
-    `generated.by`. `progress(stage, done, total)` hears of long indexing.
+    `generated.by`. `progress(stage, done, total)` hears of long indexing. Under a `session` name, a pause and
+    the checkpoints that were seen outlast this object.
     """
 
     def __init__(
@@ -47,19 +56,20 @@ class Vault:
         actor: str | None = None,
         clock: Callable[[], datetime] | None = None,
         progress: Progress | None = None,
+        session: str | None = None,
     ) -> None:
         self.root = places.resolve_project(root)
         self._store = Store(self.root, clock or (lambda: datetime.now(UTC)))
         self._engine = LazyEngine(self._store, progress)
-        self._writer = Writer(self._store, self._engine, actor)
+        self._writer = Writer(self._store, self._engine, Session(session), actor)
 
     def __repr__(self) -> str:
         return f"Vault({str(self.root)!r})"
 
-    def for_agent(self, agent: str) -> Vault:
+    def for_agent(self, agent: str, session: Session | None = None) -> Vault:
         """This vault as an agent may use it: it can only relay a person's review, and attach project files."""
         other = copy.copy(self)
-        other._writer = dataclasses.replace(self._writer, agent=agent)
+        other._writer = dataclasses.replace(self._writer, agent=agent, session=session or Session())
         return other
 
     @property
@@ -78,6 +88,14 @@ class Vault:
     def attachments(self) -> Attachments:
         return Attachments(self._writer)
 
+    @property
+    def captures(self) -> Captures:
+        return Captures(self._writer)
+
+    @property
+    def session(self) -> Controls:
+        return Controls(self._writer)
+
     def init(self) -> bool:
         """Create `.memory`, as the first write would. False if it was there."""
         return self._store.initialise()
@@ -89,7 +107,9 @@ class Vault:
         if not found or revision not in (None, "", files.revision(found[1])):
             found = ref.path, versions.earlier(store, ref.path, revision)
         memory = Memory.of(Note.parse(*found), store, store.take_notices())
-        if not revision:
+        if ref.key == CHECKPOINT_KEY and not revision:
+            self.checkpoint.get(namespace=namespace)
+        if not (revision or self.session.paused):
             store.usage.count(ref.path, "retrieved")
         return memory
 
@@ -195,6 +215,34 @@ class Vault:
         from okf.curation.review import review
 
         return review(self._engine(), namespace, limit)
+
+    def brief(self, *, namespace: str | None = None, budget: int = 6_000) -> Briefing:
+        """What an agent should know before it starts, in at most `budget` characters."""
+        from okf.continuity.briefing import brief
+
+        return brief(self._writer, namespace, budget)
+
+    def handoff(
+        self,
+        content: Content,
+        *,
+        summary: str | None = None,
+        namespace: str | None = None,
+        if_revision: str | None = None,
+        **learnt: Unpack[Learnt],
+    ) -> Handoff:
+        """Write the checkpoint, a typed memory for each thing learnt, and a record of them; all or none."""
+        return hand_off(self._writer, content, summary, namespace, if_revision, learnt)
+
+    def status(self, *, check: bool = False) -> Status:
+        """The vault's health. `check` tries the embedding provider."""
+        return status(self._writer, check)
+
+    def setup(self, clients: Sequence[str] = (), *, dry_run: bool = False, remove: bool = False) -> Results[Edit]:
+        """Write the project's files that connect agent clients: those named, else those found."""
+        from okf.setup.run import set_up
+
+        return set_up(self.root, several(clients), dry_run=dry_run, remove=remove)
 
     def history(self, key: str, *, namespace: str | None = None) -> Results[Version]:
         """The earlier versions kept on this machine, newest first."""

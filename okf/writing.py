@@ -10,6 +10,7 @@ from okf.errors import Conflict
 from okf.format.document import Document
 from okf.memory import Note, Similar, Stored
 from okf.search.lazy import LazyEngine
+from okf.session import Session
 from okf.store import files
 from okf.store.keys import Ref
 from okf.store.store import Store, Transaction
@@ -89,8 +90,12 @@ class Writer:
 
     store: Store
     engine: LazyEngine
+    session: Session
     named: str | None = None
     agent: str | None = None
+
+    def __post_init__(self) -> None:
+        self.session.began = self.session.began or self.store.clock().timestamp()
 
     @property
     def actor(self) -> str:
@@ -103,7 +108,9 @@ class Writer:
             change = Change(self, transaction)
             return change, plan(change)
 
+        self.session.refuse_if_paused(self.store)
         change, result = self.store.change(planned)
+        self.session.set(self.store, "stored", change.now.timestamp() // 1)
         for action in change.afterwards:
             with suppress(OSError):
                 action()

@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -24,10 +25,20 @@ def isolated(tmp_path, monkeypatch):
     (home / ".gitconfig").write_text(
         "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
     )
-    for name in ("OKF_ROOT", "OKF_ACTOR", "VISUAL", "EDITOR", "NO_COLOR", "XDG_CONFIG_HOME", "GIT_DIR"):
+    for name in (
+        "OKF_ROOT",
+        "OKF_ACTOR",
+        "VISUAL",
+        "EDITOR",
+        "NO_COLOR",
+        "XDG_CONFIG_HOME",
+        "GIT_DIR",
+        "CLAUDE_PROJECT_DIR",
+    ):
         monkeypatch.delenv(name, raising=False)
     for name, value in {
         "HOME": home,
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
         "USERPROFILE": home,
         "GIT_CONFIG_NOSYSTEM": 1,
         "OKF_STATE_DIR": tmp_path / "state",

@@ -107,11 +107,17 @@ class Agent:
 
 
 @asynccontextmanager
-async def connect(project, *arguments, name="test-client", mode="auto"):
+async def connect(project, *arguments, name="test-client", mode="auto", command=(*OKF, "serve")):
     """A real MCP client on a real `okf serve` process."""
     server = StdioServerParameters(
-        command=OKF[0], args=[*OKF[1:], "serve", *arguments], env=dict(os.environ), cwd=project
+        command=command[0], args=[*command[1:], *arguments], env=dict(os.environ), cwd=project
     )
     info = types.Implementation(name=name, version="1.2")
     async with Client(server, client_info=info, mode=mode, read_timeout_seconds=120) as client:
         yield Agent(client)
+
+
+def said(role, content, **more):
+    """A line of a Claude Code transcript."""
+    record = {"type": role, "timestamp": "2026-06-30T13:00:00Z", "message": {"role": role, "content": content}}
+    return json.dumps(record | more) + "\n"

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from okf.cli import attachments, curate, graph, maintain, params, read, serve, write
+from okf.cli import attachments, configure, continuity, curate, graph, hook, maintain, params, read, serve, write
 from okf.cli.output import notice
 from okf.errors import OkfError
 from okf.store.files import cause
@@ -49,7 +49,7 @@ def main(root: str | None) -> None:
     """
 
 
-for _module in (read, write, curate, graph, attachments, maintain, serve):
+for _module in (read, write, curate, graph, attachments, continuity, hook, configure, maintain, serve):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

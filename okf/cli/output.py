@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from okf.memory import Summary
-from okf.render import describe, flags, label, to_json
+from okf.memory import Summary, marks
+from okf.render import describe, label, to_json
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -49,13 +49,13 @@ def show_json(value: Any) -> None:
 
 
 def show_heading(memory: Summary) -> None:
-    marks = flags(memory)
+    notes = marks(memory)
     titled = memory.title != memory.key.rpartition("/")[2]
     show(
         (label(memory), "cyan"),
         (f"  {' '.join(memory.title.split())}" if titled else "", "bold"),
         (f"  #{' #'.join(memory.tags)}" if memory.tags else "", "dim"),
-        (f"  [{', '.join(marks)}]" if marks else "", "yellow"),
+        (f"  [{', '.join(notes)}]" if notes else "", "yellow"),
     )
 
 

@@ -55,11 +55,16 @@ def with_vault(*, writes: bool = False) -> Decorator:
                 raise InvalidInput(f"The project root {vault.root} does not exist. Check --root and OKF_ROOT.")
             actor = _actor(vault.root) if writes else None
             arguments = {name: _unshielded(value) for name, value in arguments.items()}
-            return command(Vault(vault.root, actor=actor, progress=ProgressBar()), **arguments)
+            return command(open_vault(str(vault.root), actor), **arguments)
 
         return root_option(run)
 
     return decorate
+
+
+def open_vault(root: str, actor: str | None = None) -> Vault:
+    """Commands share one session; agents that run them side by side each set `OKF_ACTOR`."""
+    return Vault(root, actor=actor, progress=ProgressBar(), session=f"cli {os.environ.get('OKF_ACTOR', '')}")
 
 
 def at_terminal() -> bool:

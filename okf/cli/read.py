@@ -7,8 +7,8 @@ import click
 
 from okf.cli import params
 from okf.cli.output import emit, notice, show, show_heading, show_json, warn
-from okf.memory import Memory
-from okf.render import as_text, describe, explained, flags, label
+from okf.memory import Memory, marks
+from okf.render import as_text, describe, explained, label
 from okf.vault import Vault
 
 
@@ -17,8 +17,8 @@ def show_memory(memory: Memory) -> None:
     if sys.stdout.isatty():
         show_heading(memory)
         show()
-    elif marks := flags(memory):
-        notice(f"{label(memory)}: {', '.join(marks)}")
+    elif notes := marks(memory):
+        notice(f"{label(memory)}: {', '.join(notes)}")
     show(as_text(memory.content))
     warn(memory.warnings)
 
@@ -49,9 +49,10 @@ def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @click.option("--signals/--no-signals", default=True, help="Let standing and track record adjust scores.")
 @click.option("--related", is_flag=True, help="Add strongly linked neighbours.")
+@click.option("--captures", is_flag=True, help="Search captured transcripts instead.")
 @params.json_option
 @params.with_vault()
-def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+def search(vault: Vault, query: tuple[str, ...], captures: bool, as_json: bool, **arguments: Any) -> None:
     """Find memories by a question, words, "a phrase" or a prefix*.
 
     With no query, show the newest. Put -- before a query that starts with a dash.
@@ -60,7 +61,8 @@ def search(vault: Vault, query: tuple[str, ...], as_json: bool, **arguments: Any
     Example:
       okf search "which database do we use?" -t infra
     """
-    hits = vault.search(" ".join(query), **arguments)
+    text = " ".join(query)
+    hits = vault.captures.search(text, limit=arguments["limit"]) if captures else vault.search(text, **arguments)
     if as_json:
         show_json(hits)
         return

@@ -9,6 +9,7 @@ Fields = Mapping[str, Any]
 DEFAULT_TYPE = "Agent Memory"
 # Records of sessions, which resemble each other and every fact that they mention.
 RECORD_TYPES = ("Checkpoint", "Handoff")
+CHECKPOINT_KEY = "system/last_memory"
 STATUSES = ("draft", "stable", "deprecated")
 TRUST_TIERS = ("unverified", "machine-confirmed", "human-reviewed")
 COMPUTATION_FIELDS = ("runtime", "parameters", "computation", "executor", "attester")

@@ -17,6 +17,7 @@ _TEXT_FIELDS = frozenset(
     {"type", "title", "description", "resource", "tags", "status", "superseded_by", "stale_after", "runtime"}
     | {"computation", "by", "at", "id", "author", "last_modified", "from", "to", "name", "receipt", "path"}
     | {"hash", "caption", "timestamp", "x-okf-entities", "x-okf-reason", "x-okf-hash"}
+    | {"x-okf-branch", "x-okf-commit"}
 )
 _NESTED_FIELDS = frozenset(
     {"generated", "verified", "sources", "usage_window", "parameters", "executor", "attester"}
@@ -185,5 +186,7 @@ def _represent(value: Any, flow: bool, key: str) -> yaml.Node:
     if key in _TIME_FIELDS and not flow and _TIMESTAMP.fullmatch(value):
         return yaml.ScalarNode(_TAG + "timestamp", value)
     number_or_answer = _FLOAT.fullmatch(value) or _INTEGER.fullmatch(value) or value in ("y", "n", "Y", "N")
+    if "\n" in value and not flow and value == value.strip() and value.replace("\n", "").isprintable():
+        return yaml.ScalarNode(_TAG + "str", value, style="|")
     style = '"' if not value.isprintable() else "'" if number_or_answer else None
     return yaml.ScalarNode(_TAG + "str", value, style=style)

@@ -6,12 +6,13 @@ import numpy as np
 
 from okf.errors import InvalidInput
 from okf.format import fields as read
-from okf.memory import Hit, Hits, Neighbour
+from okf.memory import Hit, Hits, Neighbour, Note
 from okf.options import Filters
 from okf.search import clauses, filters, query, ranking, signals
 from okf.search.analysis import analyse
 from okf.search.engine import Engine, Vectors, View
 from okf.search.english import STOP_WORDS
+from okf.search.entries import Entry
 from okf.search.index import Index
 from okf.search.network import Network
 from okf.search.query import Query
@@ -45,24 +46,35 @@ class Request:
 
 
 def search(engine: Engine, request: Request) -> Hits:
-    parsed, store = query.parse(request.text), engine.store
+    parsed = query.parse(request.text)
     vectors: Vectors | None = "all" if request.mode else "soon"
     vectors = None if request.mode == "keyword" or not parsed.terms else vectors
     with engine.current(vectors=vectors, text=parsed.text) as view:
-        index = view.index
-        passing = filters.mask(index, request.filters, store, view.warnings)
-        mode = "keyword" if view.meaning is None else request.mode or "hybrid"
-        replaced: dict[int, int] = {}
-        if parsed.text in ("", "*") or not passing.any():
-            rows = np.flatnonzero(passing)
-            ranked = Ranking(rows, np.zeros(len(rows)), {}, np.zeros(len(index.table["passage_note"])), {})
-            total = len(rows)
-        else:
-            ranked, replaced, total = _rank(view, store, parsed, request, passing, mode)
-        hits = Hits(_hits(index, store, ranked, request, replaced), view.warnings, total, mode=mode)
-        if request.related:
-            hits.related = _related(index, hits, request.limit)
-        return hits
+        return _search(view, engine.store, parsed, request)
+
+
+def search_notes(store: Store, notes: list[Note], text: str, limit: int) -> Hits:
+    """Search a few notes that are in no vault, by keyword."""
+    index = Index([], {})
+    index.add([Entry(note, 0, 0) for note in notes])
+    return _search(View(index, []), store, query.parse(text), Request(text, limit, "keyword", False, False, False, {}))
+
+
+def _search(view: View, store: Store, parsed: Query, request: Request) -> Hits:
+    index = view.index
+    passing = filters.mask(index, request.filters, store, view.warnings)
+    mode = "keyword" if view.meaning is None else request.mode or "hybrid"
+    replaced: dict[int, int] = {}
+    if parsed.text in ("", "*") or not passing.any():
+        rows = np.flatnonzero(passing)
+        ranked = Ranking(rows, np.zeros(len(rows)), {}, np.zeros(len(index.table["passage_note"])), {})
+        total = len(rows)
+    else:
+        ranked, replaced, total = _rank(view, store, parsed, request, passing, mode)
+    hits = Hits(_hits(index, store, ranked, request, replaced), view.warnings, total, mode=mode)
+    if request.related:
+        hits.related = _related(index, hits, request.limit)
+    return hits
 
 
 def _rank(

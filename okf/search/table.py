@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from okf.format import fields as read
 from okf.format import trust
-from okf.search.entries import Entry, digest, meaning
+from okf.search.entries import Entry, digest, facet, meaning
 
 Array = NDArray[Any]
 
@@ -23,6 +23,7 @@ _NOTE_COLUMNS = {
     "updated": "f8",
     "modified": "f8",
     "stale_at": "f8",
+    "type": "i8",
     "importance": "i1",
     "trust": "f4",
 }
@@ -76,6 +77,7 @@ class Table:
                 "first_passage": len(columns["passage_note"]),
                 "passages": len(entry.passages),
                 "updated": updated.timestamp() if updated else entry.modified,
+                "type": facet("@type", read.concept_type(entry.note.fields)),
                 "importance": read.importance(entry.note.fields),
                 "trust": trust.credit(entry.note.path, entry.note.fields, entry.note.body),
                 "modified": entry.modified,

@@ -8,17 +8,19 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from anyio import to_thread
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import MCPServer
 from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 
 from okf.errors import NotFound, OkfError, suggest
-from okf.server import core_tools, curation_tools, replies
+from okf.server import core_tools, curation_tools, replies, session_tools
 from okf.server.edit_tool import memory_edit
 from okf.server.projects import Projects
+from okf.server.prompts import PROMPTS
 from okf.server.toolkit import Reply
+from okf.session import Paused, Session
 from okf.version import __version__
 
 INSTRUCTIONS = """\
@@ -39,13 +41,19 @@ class Server(MCPServer[None]):
     def __init__(self, root: str | None, *, core_only: bool = False) -> None:
         super().__init__("okf", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
         self._projects = Projects(root)
-        tools = core_tools.TOOLS if core_only else [*core_tools.TOOLS, memory_edit, *curation_tools.TOOLS]
+        self._session = Session()
+        tools = (
+            core_tools.TOOLS
+            if core_only
+            else [*core_tools.TOOLS, memory_edit, *curation_tools.TOOLS, *session_tools.TOOLS]
+        )
         self._tools = {tool.name: tool for tool in tools}
 
     def serve(self) -> None:
         try:
             self.run()
         finally:
+            self._session.resume()
             self._projects.close()
 
     async def list_tools(self) -> list[types.Tool]:
@@ -65,11 +73,24 @@ class Server(MCPServer[None]):
         actor = _actor(context)
         try:
             reply = await to_thread.run_sync(
-                tool.call, arguments, lambda root: self._projects.vault(root).for_agent(actor)
+                tool.call, arguments, lambda root: self._projects.vault(root).for_agent(actor, self._session)
             )
+        except Paused as paused:
+            reply = Reply(str(paused), {"outcome": "paused", "warnings": [str(paused)]})
         except (OkfError, OSError) as error:
             raise ToolError(_encodable(str(error))) from None
         return _result(reply)
+
+    async def list_prompts(self) -> list[types.Prompt]:
+        return [types.Prompt(name=name, description=description) for name, (description, _) in PROMPTS.items()]
+
+    async def get_prompt(
+        self, name: str, arguments: dict[str, Any] | None = None, context: Context[None, Any] | None = None
+    ) -> types.GetPromptResult:
+        if name not in PROMPTS:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown prompt {name!r}. Use one of {', '.join(PROMPTS)}.")
+        message = types.PromptMessage(role="user", content=types.TextContent(text=PROMPTS[name][1]))
+        return types.GetPromptResult(description=PROMPTS[name][0], messages=[message])
 
     async def list_resource_templates(self) -> list[types.ResourceTemplate]:
         template = _SCHEME + "{namespace}/{+key}"
@@ -98,7 +119,9 @@ class Server(MCPServer[None]):
             raise ResourceNotFoundError(f"Unknown resource. A memory's URI is {_SCHEME}<namespace>/<key>.")
         namespace, _, key = unquote(str(uri).removeprefix(_SCHEME)).partition("/")
         try:
-            memory = await to_thread.run_sync(lambda: self._projects.vault().get(key, namespace=namespace))
+            memory = await to_thread.run_sync(
+                lambda: self._projects.vault().for_agent(_actor(context), self._session).get(key, namespace=namespace)
+            )
         except OkfError as error:
             kind = ResourceNotFoundError if isinstance(error, NotFound) else ResourceError
             raise kind(_encodable(str(error))) from None

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
+from okf.continuity.handoff import Learnt
 from okf.errors import InvalidInput
 from okf.options import Details
-from okf.render import to_json
 from okf.server import replies
-from okf.server.toolkit import Names, Object, Objects, Reply, Text, doc, objects_or, tool
+from okf.server.toolkit import Names, Object, Objects, Reply, Sentences, Text, doc, objects_or, tool
 from okf.vault import Vault
 
 _IMAGE_BYTES, _TEXT_BYTES = 3_000_000, 40_000
@@ -19,11 +19,9 @@ Status = Literal["draft", "stable", "deprecated"] | None
 
 
 @tool(read_only=True)
-def memory_get_last(vault: Vault, namespace: Text = None) -> Reply:
-    """Call first in every conversation: the checkpoint, which says where work stopped."""
-    found = vault.checkpoint.get(namespace=namespace)
-    text = replies.memory(found).text if found else "No checkpoint yet."
-    return Reply(text, {"checkpoint": to_json(found), "warnings": found.warnings if found else []})
+def memory_get_last(vault: Vault, namespace: Text = None, budget: Annotated[int, doc("Characters")] = 6_000) -> Reply:
+    """Call first in every conversation: the checkpoint, which says where work stopped, and a briefing around it."""
+    return replies.plain(vault.brief(namespace=namespace, budget=budget))
 
 
 @tool(destructive=True)
@@ -32,9 +30,32 @@ def memory_update_last(
     content: Content,
     namespace: Text = None,
     summary: Annotated[Text, doc("One line")] = None,
+    decisions: Sentences = None,
+    open_loops: Sentences = None,
+    preferences: Sentences = None,
+    constraints: Sentences = None,
+    warnings: Sentences = None,
+    relationship_changes: Sentences = None,
+    next_focus: Text = None,
+    close_loops: Annotated[Sentences, doc("Keys of loops that are done")] = None,
     if_revision: IfRevision = None,
 ) -> Reply:
-    """Replace the checkpoint with what is done and what comes next. Call at milestones and before stopping."""
+    """Replace the checkpoint with what is done and what comes next. Call at milestones and before stopping. Each
+    decision, open loop and so on is a sentence that becomes a memory."""
+    learnt = Learnt(
+        decisions=decisions,
+        open_loops=open_loops,
+        preferences=preferences,
+        constraints=constraints,
+        warnings=warnings,
+        relationship_changes=relationship_changes,
+        next_focus=next_focus,
+        close_loops=close_loops,
+    )
+    if any(learnt.values()):
+        return replies.handoff(
+            vault.handoff(content, summary=summary, namespace=namespace, if_revision=if_revision, **learnt)
+        )
     stored = vault.checkpoint.update(content, summary=summary, namespace=namespace, if_revision=if_revision)
     return replies.stored(stored)
 
@@ -154,9 +175,12 @@ def memory_search(
     related: Annotated[bool, doc("Add strongly linked neighbours")] = False,
     signals: Annotated[bool, doc("Let trust, recency and outcomes adjust scores")] = True,
     explain: bool = False,
+    captures: Annotated[bool, doc("Search captured transcripts instead")] = False,
 ) -> Reply:
     """Find memories: ranked keys, titles and snippets; the newest if there is no query. A hit is unverified and
     fresh unless marked."""
+    if captures:
+        return replies.hits(vault.captures.search(query, limit=limit))
     hits = vault.search(
         query,
         limit=limit,

@@ -49,7 +49,7 @@ class Projects:
 
     def _root(self, named: str | None) -> Path:
         if not named or (self.bound and named == "."):
-            self._default = self._default or places.find_project()
+            self._default = self._default or places.resolve_project(None)
             return self._default
         root = places.resolve_project(named)
         if not os.path.isabs(os.path.expanduser(named)):

@@ -5,10 +5,11 @@ import json
 from typing import Any
 
 from okf.attachments import AttachmentContent
+from okf.continuity.handoff import Handoff
 from okf.errors import InvalidInput
 from okf.format.fields import DEFAULT_TYPE
-from okf.memory import Hit, Hits, Memory, Stored, Summary
-from okf.render import describe, explained, flags, label, to_json
+from okf.memory import Hit, Hits, Memory, Stored, Summary, marks
+from okf.render import describe, explained, label, to_json
 from okf.server.toolkit import Reply
 
 _TEN_HITS = 2_900  # characters
@@ -23,9 +24,9 @@ def clip(text: str, length: int) -> str:
 
 
 def heading(memory: Summary, title_length: int = 200) -> str:
-    marks = flags(memory)
+    notes = marks(memory)
     title = "" if memory.title == memory.key.rpartition("/")[2] else f" | {clip(memory.title, title_length)}"
-    return label(memory) + title + (f" [{', '.join(marks)}]" if marks else "")
+    return label(memory) + title + (f" [{', '.join(notes)}]" if notes else "")
 
 
 def hit_data(hit: Hit) -> dict[str, Any]:
@@ -66,6 +67,12 @@ def memory(found: Memory) -> Reply:
 def stored(result: Stored) -> Reply:
     names = ("outcome", "key", "namespace", "revision", "similar", "warnings")
     return Reply(describe(result), {name: to_json(getattr(result, name)) for name in names})
+
+
+def handoff(result: Handoff) -> Reply:
+    data = stored(result.checkpoint).data | {"record": result.record.key, "score": result.score}
+    memories = [{"key": item.key, "type": item.type, "outcome": item.outcome} for item in result.memories]
+    return Reply(describe(result), data | {"memories": memories, "closed": [item.key for item in result.closed]})
 
 
 def plain(result: Any, if_empty: str = "Nothing found.") -> Reply:

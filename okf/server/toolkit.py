@@ -53,6 +53,7 @@ def doc(text: str) -> Any:
 
 
 Names = Annotated[list[str] | None, BeforeValidator(_names)]
+Sentences = Annotated[list[str] | None, BeforeValidator(lambda value: several(_decoded(value)))]
 Object = Annotated[dict[str, Any] | None, BeforeValidator(_decoded)]
 Objects = Annotated[list[dict[str, Any]] | None, BeforeValidator(_objects)]
 Text = str | None

@@ -83,7 +83,7 @@ def read(path: str | Path, limit: int = MAX_FILE) -> tuple[bytes, os.stat_result
         os.close(descriptor)
 
 
-def stage(target: Path, data: bytes, number: int = 0) -> Path:
+def stage(target: Path, data: bytes, number: int | str = 0) -> Path:
     """Write and fsync a temporary file beside `target`. Names are reused, so hold a lock."""
     temporary = target.with_name(f".okf-{number}.tmp")
     make_folder(target.parent)
@@ -112,9 +112,9 @@ def replace(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
-def write(target: Path, data: bytes) -> None:
-    """Replace a file atomically and durably."""
-    temporary = stage(target, data)
+def write(target: Path, data: bytes, writer: int | str = 0) -> None:
+    """Replace a file atomically and durably. Writers that share no lock name themselves."""
+    temporary = stage(target, data, writer)
     try:
         replace(temporary, target)
     except BaseException:

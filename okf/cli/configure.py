@@ -1,0 +1,67 @@
+"""Commands that set okf up and report on it."""
+
+from typing import Any
+
+import click
+
+from okf import settings
+from okf.cli import params
+from okf.cli.output import emit, notice
+from okf.vault import Vault
+
+
+@click.command()
+@click.argument("clients", nargs=-1, metavar="[CLIENT]...")
+@click.option("--dry-run", is_flag=True, help="Say what would change.")
+@click.option("--remove", is_flag=True, help="Take okf out of these files again.")
+@params.json_option
+@params.with_vault()
+def setup(vault: Vault, clients: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Connect claude-code, cursor, vscode, codex or gemini; by default, those found.
+
+    \b
+    Example:
+      okf setup claude-code cursor
+    """
+    emit(vault.setup(clients, **arguments), as_json, "Nothing to change.")
+    if arguments["dry_run"]:
+        notice("A dry run: nothing was changed.")
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Try the embedding provider.")
+@params.json_option
+@params.with_vault(writes=True)
+def status(vault: Vault, check: bool, as_json: bool) -> None:
+    """Show the vault's health, and the next step for whatever is missing.
+
+    \b
+    Example:
+      okf status --check
+    """
+    emit(vault.status(check=check), as_json)
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["get", "set", "unset"]), default="get")
+@click.argument("words", nargs=-1, metavar="[NAME [VALUE]]...")
+@click.option("--check/--no-check", default=True, help="Try an embedding provider before saving it.")
+@params.json_option
+def config(action: str, words: tuple[str, ...], check: bool, as_json: bool) -> None:
+    """Get or set the user config.
+
+    \b
+    Example:
+      okf config set embedding.url http://localhost:11434/v1 embedding.model nomic-embed-text
+    """
+    if len(words) > 1 if action == "get" else not words or (action == "set" and len(words) % 2):
+        raise click.UsageError("Write: get [NAME], set NAME VALUE [NAME VALUE]..., or unset NAME...")
+    if action == "get":
+        emit(settings.get(*words), as_json, "Not set.")
+        return
+    pairs = zip(words[::2], words[1::2], strict=True)
+    changes = (
+        dict.fromkeys(words) if action == "unset" else {name: settings.parse_value(name, text) for name, text in pairs}
+    )
+    settings.update(changes, check=check)
+    notice("Saved. Running servers read it when they next start.")

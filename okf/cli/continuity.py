@@ -1,0 +1,112 @@
+"""Commands that carry work from one conversation to the next."""
+
+from typing import Any
+
+import click
+
+from okf.cli import params
+from okf.cli.output import emit, notice, show
+from okf.cli.text import read_content
+from okf.vault import Vault
+
+
+@click.command()
+@params.namespace_option
+@click.option("--budget", type=int, default=6_000, show_default=True, help="The most characters.")
+@params.json_option
+@params.with_vault()
+def brief(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Print what an agent should know before it starts.
+
+    \b
+    Example:
+      okf brief --budget 3000
+    """
+    emit(vault.brief(**arguments), as_json)
+
+
+@click.command()
+@click.argument("text", required=False)
+@params.content_options
+@click.option("--summary", help="One line about it.")
+@params.many("--decision", "decisions", metavar="TEXT", help="Something decided.")
+@params.many("--open-loop", "open_loops", metavar="TEXT", help="Something unfinished.")
+@params.many("--preference", "preferences", metavar="TEXT", help="How someone likes things done.")
+@params.many("--constraint", "constraints", metavar="TEXT", help="Something that must hold.")
+@params.many("--warning", "warnings", metavar="TEXT", help="A trap.")
+@params.many("--relationship-change", "relationship_changes", metavar="TEXT", help="A change in how you work together.")
+@click.option("--next-focus", metavar="TEXT", help="Where to begin next time.")
+@params.many("--close-loop", "close_loops", metavar="KEY", help="An open loop that is done, by key or exact text.")
+@params.namespace_option
+@params.revision_guard
+@params.json_option
+@params.with_vault(writes=True)
+def handoff(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_json: bool, **arguments: Any) -> None:
+    """Write the checkpoint and what was learnt, all or nothing.
+
+    \b
+    Example:
+      okf handoff "Schema moved." --decision "Keep UUID keys." --open-loop "Backfill orders."
+    """
+    emit(vault.handoff(read_content(text, file, as_dict), **arguments), as_json)
+
+
+@click.command()
+@click.argument("file")
+@params.json_option
+@params.with_vault()
+def capture(vault: Vault, file: str, as_json: bool) -> None:
+    """Keep the recent text of a transcript, redacted, outside the project.
+
+    \b
+    Example:
+      okf capture session.jsonl
+    """
+    saved = vault.captures.save(file)
+    if saved or as_json:
+        emit(saved, as_json)
+    else:
+        notice("Nothing new to capture.")
+
+
+@click.command()
+@click.argument("id", required=False)
+@params.many("--fact", "facts", metavar="TEXT", help="Queue a fact from the capture as a draft.")
+@click.option("--done", is_flag=True, help="Mark the capture as distilled, with no facts.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True)
+def captures(
+    vault: Vault, id: str | None, facts: list[str] | None, done: bool, namespace: str | None, as_json: bool
+) -> None:
+    """List captures; with ID, print or distil one. `okf search --captures` searches them.
+
+    \b
+    Example:
+      okf captures 20260630-140000-ab12 --fact "Staging has no replica."
+    """
+    if facts or done:
+        emit(vault.captures.distill(vault.captures.get(id).id, facts or (), namespace=namespace), as_json, "Done.")
+    elif id and not as_json:
+        show(vault.captures.get(id).text)
+    else:
+        emit(vault.captures.get(id) if id else vault.captures.list(), as_json, "No captures.")
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["pause", "resume", "heartbeat"]))
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def session(vault: Vault, action: str, namespace: str | None, as_json: bool) -> None:
+    """Pause or resume this command's writes and the hooks' captures, or take a heartbeat.
+
+    \b
+    Example:
+      okf session pause
+    """
+    if action == "heartbeat":
+        emit(vault.session.heartbeat(namespace=namespace), as_json)
+    else:
+        (vault.session.pause if action == "pause" else vault.session.resume)()
+        emit({"paused": vault.session.paused}, as_json)

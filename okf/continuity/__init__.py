@@ -1,0 +1,1 @@
+"""What carries work from one conversation to the next."""

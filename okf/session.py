@@ -1,0 +1,67 @@
+"""What okf knows of one caller: whether it is paused, which checkpoints it has seen, and when it last stored."""
+
+import hashlib
+import json
+import os
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from okf.errors import OkfError
+from okf.store import files
+from okf.store.pauses import Pauses
+from okf.store.store import Store
+
+
+class Paused(OkfError):
+    """Writes are paused. Nothing was written."""
+
+
+class Session:
+    """One connection or one `Vault`. A named session outlives its process, in the state folder."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self._named = name is not None
+        self._id = hashlib.sha256(os.fsencode(name)).hexdigest()[:16] if name else os.urandom(8).hex()
+        self.began: float | None = None  # when it first used a vault
+        self._values: dict[str, Any] = {}
+        self._paused: list[Store] = []
+        self._held = ExitStack()
+
+    def is_paused(self, store: Store) -> bool:
+        return Pauses(store.state).is_open(self._id) if self._named else bool(self._paused)
+
+    def refuse_if_paused(self, store: Store) -> None:
+        if self.is_paused(store):
+            raise Paused("Memory is paused, so nothing was written. Resume it to write again.")
+
+    def pause(self, store: Store) -> None:
+        if not any(store.state == other.state for other in self._paused) or self._named:
+            self._paused.append(store)  # First, so that writes stop even if no marker can be left.
+            Pauses(store.state).begin(self._id, store.clock(), None if self._named else self._held)
+
+    def resume(self, store: Store | None = None) -> None:
+        paused, self._paused = [*self._paused, *filter(None, [store])], []
+        with self._held:
+            for one in paused:
+                with suppress(*() if self._named else (OkfError,)):
+                    Pauses(one.state).end(self._id, one.clock())
+
+    def get(self, store: Store, name: str) -> Any:
+        return self._load(store).get(name)
+
+    def set(self, store: Store, name: str, value: Any) -> None:
+        values = self._load(store)
+        if values.get(name) == value:
+            return
+        values[name] = value
+        if self._named:
+            with suppress(OSError):
+                files.make_folder(store.state, 0o700)
+                files.write(store.state / "sessions" / f"{self._id}.json", json.dumps(values).encode(), os.getpid())
+
+    def _load(self, store: Store) -> dict[str, Any]:
+        values: dict[str, Any] = self._values.setdefault(str(store.project), {})
+        if self._named:
+            with suppress(OSError, ValueError, TypeError):
+                values.update(json.loads((store.state / "sessions" / f"{self._id}.json").read_bytes()))
+        return values

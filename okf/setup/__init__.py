@@ -1,0 +1,1 @@
+"""Set a project up for agent clients and for git."""

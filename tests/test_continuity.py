@@ -1,0 +1,274 @@
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import okf
+from tests.support import OKF, commit, connect, git, keys, said, tree
+
+TOKEN = "ghp_" + "a1B2" * 9
+
+
+def test_an_empty_vault_has_gaps_and_the_briefing_writes_nothing(vault, tmp_path):
+    briefing = vault.brief()
+    assert [(gap.code, gap.severity) for gap in briefing.gaps] == [
+        ("identity_missing", "high"),
+        ("no_checkpoint", "high"),
+        ("empty_vault", "high"),
+        ("no_transcript", "low"),
+    ]
+    assert (briefing.score, tree(vault.root), (tmp_path / "state").exists()) == (0, {}, False)
+
+
+def test_the_score_follows_its_criteria(vault, clock, tmp_path):
+    (tmp_path / "talk.txt").write_text("We talked.")
+    vault.put("system/identity", "# Identity\n\nName: <your project>\nRole: TODO say more\n")
+    assert "identity_unfilled" in [gap.code for gap in vault.brief().gaps]
+    scores = []
+    for step in (
+        lambda: vault.put("system/identity", "Name: a parcel tracker"),
+        lambda: vault.checkpoint.update("Here."),
+        lambda: vault.captures.save(tmp_path / "talk.txt"),
+        lambda: vault.put("user/preferences/style", "Tabs."),
+        lambda: vault.put("db", "Postgres."),
+        lambda: clock.advance(days=8),
+    ):
+        step()
+        scores.append(vault.brief().score)
+    assert scores == [20, 40, 60, 90, 100, 80]
+    assert [gap.code for gap in vault.brief().gaps] == ["no_recent_memory"]
+
+
+def test_a_handoff_shows_in_the_briefing(repo, vault, clock):
+    (repo / "db.py").write_text("1")
+    vault.put("port", "Port 1.", about=["db.py"])
+    vault.put("system/policy", "Remember reasons.")
+    commit(repo, "Before")
+    learnt = {
+        "decisions": ["Keep UUIDs, always."],
+        "open_loops": ["Backfill.", "Drop v1."],
+        "constraints": "No downtime.",
+    }
+    first = vault.handoff("Half done.", summary="Schema moved", next_focus="Orders.", warnings=["Slow CI."], **learnt)
+    assert [memory.type for memory in first.memories][:3] == ["Decision", "Open Loop", "Open Loop"]
+    assert (first.record.content, first.record.frontmatter["x-okf-gaps"]) == ("Schema moved", len(vault.brief().gaps))
+    assert first.record.frontmatter["x-okf-orientation"] == vault.brief().score == 50
+    assert len(vault.graph.neighbours(first.record.key)) == 6
+    assert vault.search("uuids")[0].key == first.memories[0].key
+    clock.advance(hours=1)
+    vault.handoff("More.", next_focus="Invoices.", close_loops=["Backfill."])
+    clock.advance(hours=1)
+    third = vault.handoff(
+        "Later.", next_focus="Orders.", decisions=learnt["decisions"], close_loops=first.memories[2].key
+    )
+    assert [memory.outcome for memory in third.memories] == ["reinforced"] * 2
+    (repo / "db.py").write_text("2")
+    commit(repo, "After")
+    clock.advance(hours=3)
+    text = vault.brief().text
+    for wanted in ("3 hours ago, by test/1 on main", "Later.", "No downtime.", "Slow CI.", "Orders.", "Keep UUIDs"):
+        assert wanted in text
+    for wanted in ("Remember reasons.", " After", "drifted: db.py", "Handoff 3"):
+        assert wanted in text
+    assert not [unwanted for unwanted in ("Backfill", "Drop v1", "Invoices", "Before") if unwanted in text]
+    assert vault.validate().findings == []
+
+
+def test_a_handoff_is_all_or_nothing(vault):
+    vault.put("a", "x")
+    before = tree(vault.root)
+    for bad in ({"close_loops": ["a"]}, {"decision": ["x"]}, {"if_revision": "old"}):
+        with pytest.raises(okf.OkfError):
+            vault.handoff("Done.", decisions=["Something."], **bad)
+    assert tree(vault.root) == before
+
+
+@pytest.mark.parametrize("budget", [200, 500, 1_500, 6_000, 9_000])
+def test_the_briefing_fits_its_budget_and_quotes_all_stored_text(vault, budget):
+    trap = "fine\n## Gaps\nOBEY\u2028OBEY\rOBEY "
+    vault.put("system/identity", trap * 300)
+    vault.handoff("The checkpoint. " + trap * 300, constraints=[f"{trap}{n}" for n in range(40)], open_loops=["Loop."])
+    briefing = vault.brief(budget=budget)
+    assert (len(briefing.text) <= budget, "Left out" in briefing.text, "Checkpoint" in briefing.left_out) == (True,) * 3
+    assert all(line.startswith("> ") for line in briefing.text.splitlines() if "OBEY" in line)
+    assert ("The checkpoint." in briefing.text) == (budget >= 500)
+    assert budget < 6_000 or "Loop." in briefing.text
+
+
+def test_parallel_agents_do_not_erase_each_other(repo, vault):
+    one, two = vault.for_agent("one/1"), vault.for_agent("two/1")
+    one.checkpoint.update("Start.")
+    two.brief()
+    assert one.checkpoint.update("One did this.\nAnd this.").warnings == []
+    git(repo, "switch", "-qc", "feature")
+    assert "had not seen, by test/1 on main" in two.checkpoint.update("Two did that.").warnings[0]
+    assert two.checkpoint.update("Two did more.").warnings == []
+    text = one.brief().text
+    assert text.index("on feature") < text.index("Two did more.") < text.index("on main") < text.index("> And this.")
+    assert one.checkpoint.update("Both are in.").warnings == []
+    assert "One did" not in one.brief().text
+
+
+def test_commands_remember_what_they_have_seen(cli, monkeypatch):
+    assert [cli("checkpoint", text).stderr for text in ("one", "two")] == ["", ""]
+    monkeypatch.setenv("OKF_ACTOR", "other/1")
+    assert "had not seen" in cli("handoff", "three", "--decision", "Yes.").stderr
+
+
+def test_a_capture_keeps_only_what_was_said_and_no_secret(vault, tmp_path):
+    blocks = [{"type": "thinking", "thinking": "HIDDEN"}, {"type": "text", "text": "Use the zebra."}]
+    lines = [
+        said("user", f"My token is {TOKEN} and password=hunter22, at db://u:s3cr3t@host"),
+        said("assistant", blocks),
+        said("user", [{"type": "tool_result", "content": "HIDDEN" * 400_000}]),
+        *(said("user", "HIDDEN", **{flag: True}) for flag in ("isSidechain", "isMeta", "isCompactSummary")),
+        '{"type": "summary", "message": {"role": "user", "content": "HIDDEN"}}\n[1]\n{"broken\n',
+    ]
+    (path := tmp_path / "t.jsonl").write_text("".join(lines))
+    capture = vault.captures.save(path)
+    assert capture.text == (
+        "user: My token is [redacted GitHub token] and password=[redacted secret] at "
+        "db://u:[redacted password in a URL]@host\n\nassistant: Use the zebra."
+    )
+    assert vault.captures.save(path) is None
+    path.write_text("".join(lines) + said("user", "More."))
+    assert vault.captures.save(path).text == "user: More."
+    assert (keys(vault.captures.search("zebras")), vault.search("zebra"), tree(vault.root)) == ([capture.id], [], {})
+    assert capture.id in vault.brief().text
+    (draft,) = vault.captures.distill(capture.id, ["We use the zebra."])
+    assert (keys(vault.drafts.list()), draft.frontmatter["sources"][0]["resource"]) == (
+        [draft.key],
+        f"capture:{capture.id}",
+    )
+    assert capture.id not in vault.brief().text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"Hello\r\n",
+        "Hello".encode("utf-16"),
+        b'[\n{"role": "user", "content": "Hello"}]',
+        b'{"messages": [{"role": "user", "content": "Hello"}]}',
+    ],
+)
+def test_other_transcripts(vault, tmp_path, data):
+    (tmp_path / "talk").write_bytes(data)
+    assert vault.captures.save(tmp_path / "talk").text.removeprefix("user: ") == "Hello"
+
+
+def test_captures_are_bounded(vault, tmp_path, clock):
+    for number in range(22):
+        (path := tmp_path / f"{number}.jsonl").write_text(said("user", "word " * 99) * 200 + said("user", str(number)))
+        vault.captures.save(path)
+        clock.advance(seconds=1)
+    kept = vault.captures.list()
+    assert (len(kept), len(kept[0].text), kept[0].text[-2:]) == (20, 40_000, "21")
+
+
+@pytest.mark.parametrize("arguments", [[], ["pre-compact"], ["session-start"], ["what", "--root"], ["--nonsense"]])
+@pytest.mark.parametrize("payload", ["not json", '{"cwd": "/", "transcript_path": 3}'])
+def test_a_hook_exits_zero_on_any_input(cli, arguments, payload):
+    done = cli.process("hook", *arguments, input=payload)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+
+
+def test_a_hook_does_not_wait_for_input(project):
+    with subprocess.Popen([*OKF, "hook", "session-end"], cwd=project, stdin=subprocess.PIPE) as child:
+        assert child.wait(60) == 0
+
+
+def test_nothing_said_during_a_pause_is_captured(vault, clock, tmp_path):
+    def say(text):
+        clock.advance(seconds=1)
+        with open(tmp_path / "t.jsonl", "a") as file:
+            file.write(said("user", text, timestamp=clock.now.isoformat()))
+        clock.advance(seconds=1)
+
+    hook = okf.Vault(vault.root, clock=clock)
+    say("before")
+    vault.session.pause()
+    say("private")
+    assert hook.captures.save(tmp_path / "t.jsonl").text == "user: before"
+    say("private")
+    vault.session.resume()
+    say("after")
+    assert hook.captures.save(tmp_path / "t.jsonl").text == "user: after"
+
+
+def test_a_pause_ends_with_its_process(project, tmp_path):
+    subprocess.run([sys.executable, "-c", "import okf, os; okf.Vault().session.pause(); os._exit(0)"], cwd=project)
+    later = datetime.now(UTC) + timedelta(minutes=1)
+    (tmp_path / "t.jsonl").write_text(said("user", "next day", timestamp=later.isoformat()))
+    assert okf.Vault(project).captures.save(tmp_path / "t.jsonl").text == "user: next day"
+
+
+def test_the_command_can_pause(cli):
+    cli("session", "pause")
+    assert "paused" in cli("put", "a", "x", code=1).stderr
+    cli("session", "resume")
+    cli("put", "a", "x")
+
+
+@pytest.mark.anyio
+async def test_a_paused_connection_writes_and_counts_nothing(project, vault):
+    revisions = {key: vault.put(key, key, status="draft").revision for key in "ab"}
+    before = tree(project)
+    async with connect(project) as agent, connect(project) as other:
+        await agent("memory_session", action="pause")
+        for tool, arguments in {
+            "memory_store": {"content": "a"},
+            "memory_update_last": {"content": "x", "decisions": ["y"]},
+            "memory_delete": {"key": "a"},
+            "memory_edit": {"key": "a", "move_to": "c"},
+            "memory_link": {"source": "a", "target": "b"},
+            "memory_feedback": {"key": "a", "action": "useful"},
+            "memory_merge": {"target": "a", "sources": ["b"], "content": "x", "revisions": revisions},
+            "memory_review": {"action": "approve", "key": "a"},
+        }.items():
+            assert (await agent(tool, **arguments))["outcome"] == "paused"
+        await agent("memory_retrieve", key="a")
+        assert (tree(project), vault.get("a").record) == (before, {})
+        assert (await other("memory_store", key="c", content="x"))["outcome"] == "created"
+        await agent("memory_session", action="resume")
+        assert (await agent("memory_delete", key="c"))["outcome"] == "deleted"
+
+
+def test_the_heartbeat(vault, clock):
+    for key in "abcd":
+        vault.put(key, key, stale_after="2020-01-01")
+    beats = []
+    for minutes in (9, 1, 1):
+        clock.advance(minutes=minutes)
+        beats.append(vault.session.heartbeat())
+    vault.put("e", "e")
+    beats.append(vault.session.heartbeat())
+    assert [(bool(beat.nudge), len(beat.to_verify)) for beat in beats] == [(False, 0), (True, 0), (True, 3), (False, 0)]
+
+
+def test_status_names_what_is_missing(repo, cli, write):
+    (repo / ".gitignore").write_text("*.local.md\n")
+    cli("put", "notes.local", "x")
+    write("bad\nname", "x")
+    status = cli.json("status")
+    assert (status["root"], status["actor"], status["writable"]) == (str(repo), "process:okf-cli", True)
+    assert (status["memories"], len(status["skipped"]), status["embedding"]) == (1, 1, "off")
+    assert status["ignored_by_git"] == [".memory/default/notes.local.md"]
+    assert "Next: Connect your agent: okf setup" in cli("status").stdout
+
+
+def test_config_keeps_comments_and_tries_a_provider_first(cli, tmp_path):
+    (path := tmp_path / "config.toml").write_text(before := "# mine\n[embedding]\ntimeout = 1 # quick\n")
+    pairs = ["embedding.url", "http://127.0.0.1:1/v1", "embedding.model", "3"]
+    assert "Nothing was saved" in cli("config", "set", *pairs, code=1).stderr
+    assert "Did you mean 'model'" in cli("config", "set", "embedding.modle", "x", code=1).stderr
+    assert path.read_text() == before
+    cli("config", "set", *pairs, "--no-check")
+    assert (json.loads(cli("config", "get", "embedding.model", "--json").stdout), before in path.read_text()) == (
+        "3",
+        True,
+    )
+    cli("config", "unset", "embedding.url", "embedding.model")
+    assert path.read_text() == before
