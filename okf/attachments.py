@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from okf import versions
 from okf.errors import InvalidInput, NotFound, suggest
 from okf.format import fields as read
 from okf.format import links, media
 from okf.format.document import MAX_FILE, Document
-from okf.memory import Results, Stored
+from okf.memory import Results
 from okf.store import code, files
 from okf.store.keys import Ref, check_file_name
 from okf.writing import Change, Writer
@@ -64,9 +63,9 @@ class Upload:
 
 def _load(writer: Writer, path: str | os.PathLike[str]) -> bytes:
     project = writer.store.project
-    if writer.agent and (path := code.relative(project, path)).startswith(".git/"):
-        raise InvalidInput("Git's own files cannot be attached. Name a file of the project.")
     full = os.path.realpath(project / os.path.expanduser(path))
+    if writer.agent and ".git" in code.relative(project, full).lower().split("/"):
+        raise InvalidInput("Git's own files cannot be attached. Name a file of the project.")
     with files.explained("read", full):
         return files.read(full)[0]
 
@@ -82,6 +81,7 @@ def attach(change: Change, ref: Ref, uploads: list[Upload]) -> None:
             entries[upload.name] = (
                 entries.get(upload.name, {}) | {"path": links.relative(ref.path, path)} | upload.fields
             )
+            entries[upload.name][media.HASH] = files.revision(upload.data)
             if upload.data.startswith(b"%PDF") and not media.reads_pdf():
                 change.notices.append("PDF text is searchable only with the `pdf` extra installed.")
         draft.set_fields({media.ATTACHMENTS: list(entries.values())})
@@ -132,18 +132,6 @@ class Attachments:
         shown = text and text.encode()[:max_bytes].decode(errors="ignore")
         cut = len(data) > max_bytes, shown != text
         return AttachmentContent(name, *_described(entries[name]), len(data), data[:max_bytes], shown, *cut)
-
-    def restore(self, key: str, name: str, *, namespace: str | None = None) -> Stored:
-        """Bring back the version before an attachment was last replaced or removed."""
-        ref, name = Ref.parse(key, namespace), media.file_name(check_file_name(name))
-        path = f"{media.folder(ref.path)}/{name}"
-
-        def plan(change: Change) -> None:
-            change.require(ref)
-            data = versions.earlier(self._store, path, None, change.files.read(path))
-            attach(change, ref, [Upload(name, data, {"media_type": media.media_type(name, data)})])
-
-        return self._writer.write(ref, plan)
 
     def _entries(self, ref: Ref) -> dict[str, dict[str, Any]]:
         return media.entries(Document.parse(self._store.require(ref)[1]).fields)

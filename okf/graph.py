@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from okf import linking
@@ -92,7 +92,9 @@ class Graph:
         def plan(change: Change) -> None:
             for edge in between:
                 change.require(Ref.of(edge.source))
-                linking.link(change, Ref.of(edge.source), Ref.of(edge.target), edge.type, strength)
+                linking.link(
+                    change, Ref.of(edge.source), Ref.of(edge.target), edge.type, strength, implied=not edge.explicit
+                )
 
         return self._writer.write(ref, plan)
 
@@ -189,6 +191,8 @@ class Graph:
         namespace: str | None,
     ) -> Entity | Page | Results[Relation] | Results[Neighbour]:
         """One of `VIEWS`, paged; by default the one that the other arguments suggest."""
+        if offset < 0 or limit < 1:
+            raise InvalidInput("The offset is 0 or more, and the limit 1 or more.")
         narrowed = "relations" if type or direction != "both" else "neighbours" if depth > 1 else None
         view = view or narrowed or ("entity" if key else "graph")
         if view == "graph":
@@ -196,7 +200,11 @@ class Graph:
         if view != "relations" and not key:
             raise InvalidInput(f"The {view} view needs a key.")
         if view == "entity":
-            return self.entity(key or "", namespace=namespace)
+            entity = self.entity(key or "", namespace=namespace)
+            if max(len(entity.mentions), len(entity.relations)) > offset + limit:
+                entity.warnings.append(f"There is more from offset {offset + limit}.")
+            page = slice(offset, offset + limit)
+            return replace(entity, mentions=entity.mentions[page], relations=entity.relations[page])
         found: Any
         if view == "neighbours":
             found = self.neighbours(key or "", depth=depth, namespace=namespace)

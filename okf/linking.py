@@ -23,18 +23,19 @@ def points_at(source: Ref, entry: Mapping[str, Any], target: Ref) -> bool:
     return target.path in links.candidates(source.path, read.text(entry.get("to")))
 
 
-def link(change: Change, source: Ref, target: Ref, kind: str | None, strength: float | None) -> None:
+def link(
+    change: Change, source: Ref, target: Ref, kind: str | None, strength: float | None, *, implied: bool = False
+) -> None:
     """Add a typed link, or set the strength of the one that is there."""
     from okf.format.models import normalise
 
     new = {"to": links.relative(source.path, target.path), "type": kind or edges.DEFAULT_TYPE}
-    weight = {"strength": edges.DEFAULT_STRENGTH if strength is None else strength}
+    weight = {"strength": edges.DEFAULT_STRENGTH if strength is None else strength, edges.IMPLIED: implied or None}
     (checked,) = normalise({edges.LINKS: [new | weight]})[edges.LINKS]
     with change.draft(source) as draft:
         entries = read.listed(draft.fields.get(edges.LINKS))
-        alike = [
-            e for e in read.mappings(entries) if points_at(source, e, target) and edges.link_type(e) == checked["type"]
-        ]
+        alike = [entry for entry in read.mappings(entries) if points_at(source, entry, target)]
+        alike = [e for e in alike if (edges.link_type(e), bool(e.get(edges.IMPLIED))) == (checked["type"], implied)]
         if not alike:
             draft.keep(edges.LINKS, [*entries, checked])
         elif strength is not None:

@@ -8,7 +8,7 @@ from typing import Any
 from okf import attachments, linking
 from okf.attachments import Upload
 from okf.errors import Conflict, InvalidInput
-from okf.format import content, links
+from okf.format import content, links, media
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.memory import Stored
@@ -103,7 +103,7 @@ class Keyless:
                 continue
             if read.status(document.fields) == "deprecated":
                 change.notices.append(f"The same text was deprecated as {ref}.")
-            elif self._is_repeat_of(document.fields, ref):
+            elif self._is_repeat_of(document.fields, ref) and self._has_uploads(change, ref):
                 self._reinforce(change, ref, document.fields)
                 return ref, True
         raise Conflict("This text has been stored and deprecated too often. Give it a key.")
@@ -119,9 +119,15 @@ class Keyless:
         kind = read.concept_type(fields)
         return ref not in named and kind not in read.RECORD_TYPES and details.get("type") in (None, kind)
 
+    def _has_uploads(self, change: Change, ref: Ref) -> bool:
+        folder = media.folder(ref.path)
+        return all(change.files.read(f"{folder}/{item.name}") == item.data for item in self._particulars.uploads)
+
     def _reinforce(self, change: Change, ref: Ref, fields: Mapping[str, Any]) -> None:
         self._particulars.supersede(change, ref)
         change.afterwards.append(lambda: change.store.usage.count(ref.path, "reinforced"))
+        if read.status(fields) == "draft" and not self._quiet:
+            change.notices.append(f"{ref} is still a draft. Approve it to make it stable.")
         differing = [name for name, value in self._particulars.fields.items() if value != fields.get(name)]
         differing += ["links"] * bool(self._particulars.details.get("links"))
         if differing and not self._quiet:

@@ -12,7 +12,7 @@ from okf.format import fields as read
 from okf.format.document import Document, Problem
 from okf.places import VAULT_FOLDER
 from okf.store import files
-from okf.store.keys import STRAY, Ref, fold, is_memory, is_stray
+from okf.store.keys import STRAY, Ref, fold, is_inside, is_memory, is_stray
 from okf.store.scan import Scan, scan
 from okf.store.store import Store, Transaction
 
@@ -82,6 +82,8 @@ def _check(store: Store, top: Path, found: Scan, fix: Callable[[str], None] | No
 
     def exists(path: str) -> bool:
         try:
+            if path.startswith("../"):  # from the project's root
+                return is_inside(path[3:]) and files.stat_inside(store.project, path[3:]) is not None
             return path in found.files or files.stat_inside(top, path) is not None
         except (OSError, ValueError):
             return False

@@ -27,9 +27,14 @@ def restore(writer: Writer, ref: Ref, revision: str | None, if_revision: str | N
         if present is not None and revision == files.revision(present):
             return
         change.files.write(ref.path, data := earlier(change.store, ref.path, revision, present))
-        for name in media.entries(Document.parse(data).fields):
-            path = f"{media.folder(ref.path)}/{name}"
-            if change.files.read(path) is None and change.store.history.versions(path):
+        wanted = media.entries(Document.parse(data).fields)
+        for name in media.entries(Document.parse(present or b"").fields) | wanted:
+            path, history = f"{media.folder(ref.path)}/{name}", change.store.history
+            if name not in wanted:
+                change.files.write(path, None)
+            elif kept := history.read(path, read.text(wanted[name].get(media.HASH))):
+                change.files.write(path, kept)
+            elif change.files.read(path) is None and history.versions(path):
                 change.files.write(path, earlier(change.store, path, None))
 
     return writer.write(ref, plan)

@@ -36,7 +36,8 @@ def test_attachments_are_searched_replaced_deleted_and_restored(vault, project, 
     assert cli("attachments", "a", "chart.png").stdout_bytes == PNG
     assert vault.edit("a", attachments=[{"data": b"zebra", "name": "notes.md"}]).outcome == "updated"
     assert (vault.search("okapi"), vault.search("zebra")[0].heading) == ([], "notes.md.txt")
-    vault.attachments.restore("a", "notes.md")
+    assert vault.restore("a").outcome == "updated"
+    assert keys(vault.search("okapi")) == ["a"]
     before = tree(project)
     vault.delete("a")
     assert not (project / ".memory/default").exists()
@@ -86,5 +87,5 @@ async def test_through_mcp(project, tmp_path):
         ]
         cut = await agent("memory_retrieve", key=key, attachment="log.txt", max_bytes=11)
         assert (cut["text"], cut["truncated"], "Truncated" in agent.text) == ("é" * 5, True, True)
-        for path in ("../secret.txt", str(tmp_path / "secret.txt"), "link.txt"):
+        for path in ("../secret.txt", str(tmp_path / "secret.txt"), "link.txt", "~/.gitconfig"):
             assert "outside the project" in await agent.refused("memory_edit", key=key, attachments=[{"path": path}])

@@ -261,3 +261,24 @@ async def test_a_story_through_a_real_client(project):
         for key in revisions:
             restored = await agent("memory_edit", key=key, restore="previous")
             assert restored["revision"] == revisions[key]
+
+
+def test_rejecting_a_draft_brings_back_what_it_superseded(vault):
+    vault.put("old", "Port 5432.")
+    vault.put("new", "Port 1.", status="draft", supersedes="old")
+    vault.drafts.reject("new", "Wrong.")
+    assert keys(vault.search("port")) == ["old"]
+
+
+def test_the_same_attachment_is_a_repeat_only_while_it_is_there(vault):
+    log = [{"data": b"log", "name": "out.log"}]
+    first = vault.remember(attachments=log)
+    assert vault.remember(attachments=log).outcome == "reinforced"
+    vault.edit(first.key, detach=["out.log"])
+    assert vault.remember(attachments=log).outcome == "created"
+
+
+def test_a_rewrite_inside_a_wikilink_outdates_a_review(vault):
+    vault.put("a", "Deploy to [[staging]] only.")
+    vault.verify("a")
+    assert vault.edit("a", replace={"staging": "production"}).changed_since_review

@@ -114,3 +114,49 @@ def test_a_merge_gathers_everything_on_the_target(linked):
         "storage --related_to--> alone (0.7)",
     ]
     assert linked.validate().findings == []
+
+
+def test_a_link_added_while_a_move_is_planned_is_repaired_too(linked, monkeypatch):
+    lock, real = linked._store._lock, linked._store._lock.held
+
+    def held(*arguments):
+        monkeypatch.setattr(lock, "held", real)
+        okf.Vault(linked.root).put("late", "See [it](alone.md).")
+        return real(*arguments)
+
+    monkeypatch.setattr(lock, "held", held)
+    linked.move("alone", "lonely")
+    assert linked.get("late").content == "See [it](lonely.md)."
+
+
+def test_a_move_handles_odd_links_and_leaves_project_paths(linked, write):
+    linked.put("a", "[api](api.md)", resource="README.md", attachments=[{"data": b"1", "name": "x.png"}])
+    linked.edit("a", append="More.")
+    write("b", note("![x](a.files/x.png)"))
+    write("c", note("| [[a\\|alias]] |", **{"x-okf-links": '\n  - to: "a.md" # first\n  - odd'}))
+    assert linked.move("a", "C#/a").frontmatter["resource"] == "README.md"
+    assert (linked.get("b").content, linked.get("c").content) == ("![x](C%23/a.files/x.png)", "| [alias](C%23/a.md) |")
+    assert "  - to: C%23/a.md # first\n  - odd\n" in linked.get("c").path.read_text()
+    assert linked.restore("C#/a").content == "[api](../api.md)"
+
+
+def test_the_weight_of_a_link_in_the_text_goes_with_the_link(linked):
+    linked.graph.reweight("api", "db/engine", 0.9)
+    linked.put("api", "No links now.")
+    assert linked.graph.relations("api") == []
+
+
+def test_a_merge_keeps_the_targets_weights_and_the_sources_files(vault):
+    vault.put("x", "x")
+    target = vault.put("t", "t", tags=["DB"], links=[{"to": "x", "strength": 1}])
+    picture = {"data": b"1", "name": "p.png"}
+    source = vault.put(
+        "s", "s", tags=["db"], resource="https://r", links=[{"to": "x", "strength": 0}], attachments=[picture]
+    )
+    revisions = {"t": target.revision, "s": source.revision}
+    merged = vault.merge("t", ["s"], "![p](s.files/p.png)", revisions=revisions, delete_sources=True)
+    assert (merged.content, merged.tags, vault.graph.relations("t")[0].strength) == ("![p](t.files/p.png)", ["DB"], 1)
+    assert (merged.frontmatter["sources"], vault.validate().findings) == (
+        [{"resource": "https://r", "author": "test/1"}],
+        [],
+    )

@@ -40,13 +40,10 @@ def attach(vault: Vault, key: str, paths: list[str], namespace: str | None, as_j
     "--format", "form", type=click.Choice(["raw", "text", "base64"]), help="Default: raw; text on a terminal."
 )
 @click.option("--max-bytes", type=click.IntRange(1), default=MAX_FILE, help="Cut it here.")
-@click.option("--restore", is_flag=True, help="Bring back the version before it was replaced or removed.")
 @params.namespace_option
 @params.json_option
-@params.with_vault(writes=True)
-def attachments(
-    vault: Vault, name: str | None, form: str | None, max_bytes: int, restore: bool, as_json: bool, **memory: Any
-) -> None:
+@params.with_vault()
+def attachments(vault: Vault, name: str | None, form: str | None, max_bytes: int, as_json: bool, **memory: Any) -> None:
     """List a memory's attachments; with NAME, print one. `okf edit --detach` removes one.
 
     \b
@@ -55,9 +52,6 @@ def attachments(
     """
     if name is None:
         emit(vault.attachments.list(**memory), as_json, "No attachments.")
-        return
-    if restore:
-        emit(vault.attachments.restore(name=name, **memory), as_json)
         return
     found = vault.attachments.read(name=name, max_bytes=max_bytes, **memory)
     form = form or ("text" if sys.stdout.isatty() else "raw")

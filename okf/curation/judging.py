@@ -44,7 +44,7 @@ def feedback(writer: Writer, ref: Ref, outcome: str, note: str | None) -> Memory
     store = writer.store
     writer.session.refuse_if_paused(store)
     found = store.require(ref)
-    counted = store.usage.count(ref.path, outcome, note and note[:1_000].encode(errors="replace").decode())
+    counted = store.usage.count(ref.path, outcome, note and str(note)[:1_000].encode(errors="replace").decode())
     warnings = [] if counted else [f"It was not counted: cannot write in {store.state}. Set OKF_STATE_DIR."]
     return Memory.of(Note.parse(*found), store, warnings)
 
@@ -65,6 +65,8 @@ class Drafts:
     ) -> Stored:
         """Make a draft stable and verified; with `content`, correct it first."""
         ref = Ref.parse(key, namespace)
+        if content is not None and read.is_absent(content):
+            raise InvalidInput("The corrected text is empty. Give the text, or reject the draft.")
 
         def plan(change: Change) -> None:
             _require_draft(change, ref, if_revision)
@@ -77,14 +79,27 @@ class Drafts:
         return self._writer.write(ref, plan)
 
     def reject(self, key: str, reason: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
-        """Deprecate a draft. It stays readable, with the reason."""
+        """Deprecate a draft. It stays readable, with the reason, and what it had superseded is current again."""
         ref = Ref.parse(key, namespace)
 
         def plan(change: Change) -> None:
             _require_draft(change, ref, if_revision)
             forget(change, ref, reason)
+            for old in _superseded_by(change, ref):
+                with change.draft(old) as draft:
+                    draft.revive()
+                change.notices[-1:] = [f"{old}, which it had superseded, is current again."]
 
         return self._writer.write(ref, plan)
+
+
+def _superseded_by(change: Change, ref: Ref) -> list[Ref]:
+    from okf.search.network import Network
+
+    change.files.surveyed = True
+    with change.writer.engine().current() as view:
+        around = [edge for _, edge in Network.of(view.index).around(ref.path)]
+    return [Ref.of(edge.source) for edge in around if edge.type == "superseded_by" and edge.target == ref.path]
 
 
 def _require_draft(change: Change, ref: Ref, if_revision: str | None) -> None:

@@ -31,7 +31,6 @@ def merge(
     if not sources or read.is_absent(text) or not isinstance(revisions, Mapping):
         raise InvalidInput("A merge needs a source other than the target, the merged text, and revisions by key.")
     read_at = {Ref.named(name, target.namespace): revision for name, revision in revisions.items()}
-    merged = {target.path, *(ref.path for ref in sources)}
 
     def plan(change: Change) -> None:
         for ref, revision in read_at.items():
@@ -40,17 +39,19 @@ def merge(
         for ref in (target, *sources):
             if not read_at.get(ref) and change.peek(ref):
                 raise InvalidInput(f"Give the revision of {ref} that you read, so that no later change is lost.")
-        value = relinker.without_links_to(text, target.path, merged) if isinstance(text, str) else text
-        with change.draft(target) as draft:
-            first = documents[sources[0]].fields
-            if not draft.before:
-                draft.set_fields({"type": read.concept_type(first), "title": read.text(first.get("title"))})
-            draft.set_content(value)
-            for name, items in _gathered(relinker, target, value, draft.fields, documents).items():
-                draft.keep(name, items)
-            draft.revive()
-        for ref, document in documents.items():
-            attachments.attach(change, target, _uploads(change, ref, document, target))
+        moved = {ref.path: target.path for ref in sources}
+        carried: list[Upload] = []
+        for ref in sources:
+            uploads = _uploads(change, ref, documents[ref], target)
+            moved |= {path: f"{media.folder(target.path)}/{upload.name}" for path, upload in uploads.items()}
+            for path, upload in uploads.items():
+                change.files.write(moved[path], upload.data)
+            carried += uploads.values()
+        with relinking(change, moved) as (relinker, linkers):
+            _write_target(change, relinker, target, text, documents)
+            repair(change, relinker, [path for path in linkers if path != target.path])
+        attachments.attach(change, target, carried)
+        for ref in sources:
             change.afterwards.append(partial(change.store.usage.move, ref.path, target.path))
             if delete:
                 change.remove(ref)
@@ -59,10 +60,27 @@ def merge(
                 draft.keep(edges.LINKS, None)
             linking.supersede(change, ref, target)
         change.settle_complaints(target)
-        repair(change, relinker, [path for path in linkers if path != target.path])
 
-    with relinking(writer, {ref.path: target.path for ref in sources}) as (relinker, linkers):
-        return writer.write(target, plan)
+    return writer.write(target, plan)
+
+
+def _write_target(
+    change: Change, relinker: Relinker, target: Ref, text: Content, documents: dict[Ref, Document]
+) -> None:
+    if isinstance(text, str):
+        text = relinker.without_links_to(text, target.path, {target.path, *(ref.path for ref in documents)})
+        text = relinker.text(text, target.path, target.path)
+    every = [document.fields for document in documents.values()]
+    with change.draft(target) as draft:
+        if not draft.before:
+            status = "draft" if all(read.status(fields) == "draft" for fields in every) else None
+            draft.set_fields(
+                {"type": read.concept_type(every[0]), "title": read.text(every[0].get("title")), "status": status}
+            )
+        draft.set_content(text)
+        for name, items in _gathered(relinker, target, text, draft.fields, documents).items():
+            draft.keep(name, items)
+        draft.revive()
 
 
 def _gathered(
@@ -71,12 +89,26 @@ def _gathered(
     """The target's lists, joined by those of the sources."""
     every = [relinker.fields(own, target.path, target.path)]
     every += [relinker.fields(document.fields, ref.path, target.path) for ref, document in documents.items()]
-    gathered: dict[str, Any] = {name: [] for name in _UNITED}
+    for fields in every[1:]:
+        if resource := read.text(fields.get("resource")):
+            author = {"author": by} if (by := read.mapping(fields.get("generated")).get("by")) else {}
+            fields["sources"] = [*read.listed(fields.get("sources")), {"resource": resource, **author}]
+    gathered: dict[str, Any] = {}
     for name in _UNITED:
+        items: dict[str, Any] = {}
         for item in (item for fields in every for item in read.listed(fields.get(name))):
-            itself = links.locate(target.path, read.text(read.mapping(item).get("resource"))) == target.path
-            if item not in gathered[name] and not itself:
-                gathered[name].append(item)
+            identity = (
+                read.text(item.get("resource") or item.get("path"))
+                if isinstance(item, dict)
+                else read.text(item).casefold()
+            )
+            if name != "sources" or links.locate(target.path, identity) != target.path:
+                items.setdefault(identity, item)
+        gathered[name] = list(items.values())
+    ids = [read.mapping(source).get("id") for source in gathered["sources"]]
+    for number, name in enumerate(ids):
+        if name and name in ids[:number]:
+            gathered["sources"][number] = gathered["sources"][number] | {"id": f"{name}-{number + 1}"}
 
     def mentioned(path: str, body: str) -> set[str | None]:
         return {relinker.locate(path, link.target, "wiki" if link.wiki else "link") for link in links.in_body(body)}
@@ -93,11 +125,12 @@ def _gathered(
     return gathered
 
 
-def _uploads(change: Change, source: Ref, document: Document, target: Ref) -> list[Upload]:
-    uploads = []
+def _uploads(change: Change, source: Ref, document: Document, target: Ref) -> dict[str, Upload]:
+    """The source's attachments by path, under names that are free at the target."""
+    uploads = {}
     for name, entry in media.entries(document.fields).items():
-        if (data := change.files.read(f"{media.folder(source.path)}/{name}")) is not None:
+        if (data := change.files.read(path := f"{media.folder(source.path)}/{name}")) is not None:
             while change.files.read(f"{media.folder(target.path)}/{name}") not in (None, data):
                 name = f"{source.key.rpartition('/')[2]}-{name}"
-            uploads.append(Upload(name, data, {key: value for key, value in entry.items() if key != "path"}))
+            uploads[path] = Upload(name, data, {key: value for key, value in entry.items() if key != "path"})
     return uploads

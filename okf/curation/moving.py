@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from okf.errors import Conflict, InvalidInput
@@ -13,30 +13,35 @@ from okf.memory import Stored
 from okf.search import network
 from okf.search.index import Index
 from okf.search.network import Network
-from okf.store.keys import Ref, fold, is_memory, nfc
+from okf.store.keys import Ref, fold, nfc
+from okf.store.store import Store
 from okf.writing import Change, Writer
 
 
 @contextmanager
-def relinking(writer: Writer, moved: dict[str, str]) -> Iterator[tuple[Relinker, list[str]]]:
+def relinking(change: Change, moved: dict[str, str]) -> Iterator[tuple[Relinker, list[str]]]:
     """A relinker for these moves, and the files that may link to what moves."""
-    listings = [path for path in writer.store.scan().files if path.endswith("/index.md")]
-    with writer.engine().current() as view:
+    change.files.surveyed = True
+    listings = [path for path in change.store.scan().files if path.endswith("/index.md")]
+    with change.writer.engine().current() as view:
         graph = Network.of(view.index)
         linkers = {edge.source for path in moved for _, edge in graph.around(path) if edge.target == path}
-        yield Relinker(partial(_locate, writer, view.index), moved), sorted({*linkers, *listings} - moved.keys())
+        linkers.update(source for source, path in graph.assets if path in moved)
+        relinker = Relinker(partial(_locate, change.store, view.index), moved)
+        yield relinker, sorted({*linkers, *listings} - moved.keys())
 
 
-def _locate(writer: Writer, index: Index, source: str, target: str, kind: str) -> str | None:
-    """A memory; else any other file. A path field may hold mere words, so there the file must exist."""
+def _locate(store: Store, index: Index, source: str, target: str, kind: str) -> str | None:
+    """A memory; else any other file. A path field may hold words or a project's path, so there it must exist."""
     if (memory := network.locate(index, source, target, kind)) or kind == "wiki":
         return memory
     path = nfc(links.locate(source, target))
-    if kind == "link":
-        return path
     options = [*links.candidates(source, target), path]
-    present = (option for option in options if os.path.lexists(writer.store.folder / option))
-    return next(present, path if is_memory(path) else None)
+    return path if kind == "link" else next((one for one in options if os.path.lexists(store.folder / one)), None)
+
+
+def attachment_moves(store: Store, old: Ref, new: Ref) -> dict[str, str]:
+    return {path: f"{media.folder(new.path)}/{path.rpartition('/')[2]}" for path in store.attached(old.path)}
 
 
 def repair(change: Change, relinker: Relinker, paths: Iterable[str]) -> None:
@@ -54,21 +59,27 @@ def move(writer: Writer, old: Ref, new: Ref, if_revision: str | None) -> Stored:
     new.check_portable()
     if fold(old.path) == fold(new.path):
         raise InvalidInput(f"{new} is the same name as {old}, case aside. Move it by way of another key.")
-    moved = {old.path: new.path}
-    moved |= {path: f"{media.folder(new.path)}/{path.rpartition('/')[2]}" for path in store.attached(old.path)}
 
     def plan(change: Change) -> None:
-        document = change.require(old, if_revision)
+        change.require(old, if_revision)
+        moved = {old.path: new.path} | attachment_moves(store, old, new)
         if any(change.files.read(path) is not None for path in moved.values()):
             raise Conflict(f"{new} exists already. Choose another key, or merge the two.")
-        for before, after in moved.items():
-            change.files.write(after, change.files.read(before))
-            change.files.write(before, None)
-            change.afterwards.append(partial(store.history.copy, before, after))
-        if not document.lossy:
-            change.files.write(new.path, relinker.document(document, old.path, new.path).to_bytes())
-        repair(change, relinker, linkers)
+        with relinking(change, moved) as (relinker, linkers):
+
+            def carried(path: str, data: bytes) -> bytes:
+                if path == old.path:
+                    with suppress(InvalidInput):  # A file that cannot be edited safely moves as it is.
+                        return relinker.document(Document.parse(data), old.path, new.path).to_bytes()
+                return data
+
+            for before, after in moved.items():
+                change.files.write(after, carried(before, change.files.read(before) or b""))
+                change.files.write(before, None)
+                for version in store.history.versions(before):
+                    data = carried(before, store.history.read(before, version.revision) or b"")
+                    change.afterwards.append(partial(store.history.adopt, after, version, data))
+            repair(change, relinker, linkers)
         change.afterwards += [partial(store.usage.clear, new.path), partial(store.usage.move, old.path, new.path)]
 
-    with relinking(writer, moved) as (relinker, linkers):
-        return writer.write(new, plan, "moved")
+    return writer.write(new, plan, "moved")

@@ -11,6 +11,7 @@ from okf.search.engine import Engine, View
 from okf.search.filters import mask
 from okf.search.network import Network
 from okf.search.similarity import Likeness
+from okf.store import code
 from okf.store.keys import Ref, nfc
 from okf.store.store import Store
 from okf.store.usage import BAD_OUTCOMES
@@ -33,7 +34,7 @@ def review(engine: Engine, namespace: str | None, limit: int) -> Review:
         rows = mask(index, {"namespace": namespace}, engine.store, view.warnings).nonzero()[0].tolist()
         notes = {nfc(index.table.paths[row]): index.card(row).note for row in rows}
         notes = dict(sorted(notes.items()))
-        for name, item in (*_standing(engine.store, notes), *_connections(view, notes)):
+        for name, item in (*_standing(engine.store, notes), *_connections(engine.store, view, notes)):
             sections[name].append(item)
     counts = {name: len(items) for name, items in sections.items()}
     return Review(len(notes), {name: items[:limit] for name, items in sections.items()}, counts, view.warnings)
@@ -69,10 +70,15 @@ def _standing(store: Store, notes: dict[str, Note]) -> Iterator[tuple[str, Item]
             yield "bad_outcomes", _item(path, "; ".join(reports))
 
 
-def _connections(view: View, notes: dict[str, Note]) -> Iterator[tuple[str, Item]]:
+def _connections(store: Store, view: View, notes: dict[str, Note]) -> Iterator[tuple[str, Item]]:
     """What the graph and the likeness of memories suggest."""
     index, network, likeness = view.index, Network.of(view.index), Likeness(view)
-    yield from (("broken_links", _item(path, f"links to {target}")) for path, target in network.broken if path in notes)
+    namespaces = {path.partition("/")[0] for path in notes}
+    for path, target in network.broken:
+        replacement = read.text(index.note(path).fields.get("superseded_by"))
+        reviewed = path in notes or (target == replacement and Ref.of(path).namespace in namespaces)
+        if reviewed and not code.fingerprint(store.project, target):  # It may name a file of the project.
+            yield "broken_links", _item(path, f"links to {target}")
     facts = [path for path, note in notes.items() if read.concept_type(note.fields) not in read.RECORD_TYPES]
     rows = {path: row for path in facts if (row := index.row(path)) is not None}
     paths = {row: path for path, row in rows.items()}

@@ -69,7 +69,7 @@ def _broken_links(path: str, document: Document, exists: Callable[[str], bool]) 
     for place, value in links.in_fields(document.fields):
         # A source or a resource may as well be a file of the project, which is not ours to check.
         ours = value.endswith(".md") or place[0] not in ("sources", "resource")
-        if ours and (paths := links.candidates(path, value)) and not any(map(exists, paths)):
+        if ours and (paths := links.candidates(path, value)) and not any(map(exists, [*paths, f"../{value}"])):
             yield Problem(document.line_of(*place), f"broken link to {value}", False)
 
 

@@ -8,6 +8,7 @@ from okf.format import links
 from okf.format.fields import Fields
 
 LINKS = "x-okf-links"
+IMPLIED = "x-okf-implied"  # The entry only weighs an edge that the text or a path field asserts.
 DEFAULT_TYPE = "related_to"
 DEFAULT_STRENGTH = 0.7
 MENTION = "links_to"
@@ -24,7 +25,7 @@ _IMPLIED = {
 
 
 class Claim(NamedTuple):
-    """`kind` says how `target` is resolved: `link`, `wiki`, `field`, or `typed` for an explicit link."""
+    """`kind` says how `target` is resolved: `link`, `wiki`, `field`, or for an entry of the links list `typed` or `weight`."""
 
     target: str
     kind: str
@@ -40,7 +41,11 @@ def claims(fields: Fields, body: str) -> list[Claim]:
             found.append(Claim(target, "field", *_IMPLIED[str(place[0])]))
     for link in read.mappings(fields.get(LINKS)):
         if target := read.text(link.get("to")):
-            found.append(Claim(target, "typed", link_type(link), _strength(link.get("strength"))))
+            found.append(
+                Claim(
+                    target, "weight" if link.get(IMPLIED) else "typed", link_type(link), _strength(link.get("strength"))
+                )
+            )
     return list(dict.fromkeys(found))
 
 

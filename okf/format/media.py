@@ -13,6 +13,7 @@ from okf.format.document import decode, unix_lines
 from okf.format.fields import Fields
 
 ATTACHMENTS = "x-okf-attachments"
+HASH = "x-okf-hash"  # of the file, so that the memory's revision covers its attachments
 MAX_TEXT = 1_000_000  # characters of one attachment that are searched
 
 

@@ -130,6 +130,7 @@ class TypedLink(_Model):
     to: Text
     type: Text | None = None
     strength: float | None = Field(None, ge=0, le=1)
+    implied: bool | None = Field(None, alias="x-okf-implied")
 
 
 class About(_Model):
@@ -145,6 +146,7 @@ class Attachment(_Model):
     path: Text
     media_type: Text | None = None
     caption: Text | None = None
+    content_hash: Text | None = Field(None, alias="x-okf-hash")
 
 
 Verifications = Annotated[

@@ -21,11 +21,7 @@ class Relinker:
 
     def document(self, document: Document, old: str, new: str) -> Document:
         """The document at `old`, as it should be at `new`. A review that covered it still does."""
-        spans = [
-            (link.start, link.end, self.target(link.target, "wiki" if link.wiki else "link", old, new))
-            for link in links.in_body(document.rest)
-        ]
-        result = document.with_rest(splice(document.rest, spans))
+        result = document.with_rest(self.text(document.rest, old, new))
         if document.damage:
             return result
         fields = self.fields(document.fields, old, new)
@@ -35,6 +31,18 @@ class Relinker:
                 event[trust.HASH] = now
         return result.with_fields({name: value for name, value in fields.items() if value != document.fields[name]})
 
+    def text(self, text: str, old: str, new: str) -> str:
+        spans: list[Splice] = []
+        for link in links.in_body(text):
+            target = self.target(link.target, "wiki" if link.wiki else "link", old, new)
+            if link.wiki and re.search(r"[#|\[\]]", target):  # No wikilink can hold this key.
+                path, end = self.locate(old, link.target, "wiki") or "", text.index("]]", link.end)
+                label = text[link.start : end].rpartition("|")[2]
+                spans.append((link.start - 2, end + 2, f"[{label}]({links.relative(new, self.moved.get(path, path))})"))
+            else:
+                spans.append((link.start, link.end, target))
+        return splice(text, spans)
+
     def fields(self, original: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
         fields = copy.deepcopy(dict(original))
         for place, target in links.in_fields(original):
@@ -43,6 +51,9 @@ class Relinker:
                 holder = read.listed(holder)[step] if isinstance(step, int) else holder[step]
             if (written := self.target(target, "field", old, new)) != target:
                 holder[place[-1]] = written
+        if fields.get("sources") != original.get("sources"):
+            sources = read.listed(fields["sources"])
+            fields["sources"] = [source for number, source in enumerate(sources) if source not in sources[:number]]
         if fields.get(edges.LINKS) != original.get(edges.LINKS):
             fields[edges.LINKS] = distinct_links(fields[edges.LINKS], new) or None
         return fields
@@ -76,11 +87,12 @@ class Relinker:
         return splice(body, spans)
 
 
-def distinct_links(entries: Any, source: str) -> list[dict[str, Any]]:
-    """Typed links without repeats and self-links. Of two alike, the later wins."""
-    found: dict[tuple[str, str], dict[str, Any]] = {}
-    for entry in read.mappings(entries):
-        if (path := links.locate(source, read.text(entry.get("to")))) != source:
-            identity = path, edges.link_type(entry)
-            found[identity] = found.get(identity, {}) | entry
+def distinct_links(entries: Any, source: str) -> list[Any]:
+    """Typed links without repeats and self-links. Of two alike, the first is kept."""
+    found: dict[Any, Any] = {}
+    for number, entry in enumerate(read.listed(entries)):
+        if not isinstance(entry, dict):
+            found[number] = entry
+        elif (path := links.locate(source, read.text(entry.get("to")))) != source:
+            found.setdefault((path, edges.link_type(entry), bool(entry.get(edges.IMPLIED))), entry)
     return list(found.values())

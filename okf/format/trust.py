@@ -16,7 +16,7 @@ RELAYED = "x-okf-relayed-by"
 
 def content_hash(path: str, fields: Fields, body: str) -> str:
     """Hash what a reviewer reads. This is a stored format: see docs/format.md before changing it."""
-    inside = [link for link in links.in_body(body) if link.wiki or links.resolve(path, link.target)]
+    inside = [link for link in links.in_body(body) if not link.wiki and links.resolve(path, link.target)]
     text = splice(body, [(link.start, link.end, "") for link in inside]).strip("\n")
     computation = {name: fields[name] for name in read.COMPUTATION_FIELDS if fields.get(name)}
     return "sha256:" + hashlib.sha256(json.dumps([text, computation], sort_keys=True).encode()).hexdigest()[:16]

@@ -23,7 +23,7 @@ _BOILERPLATE = frozenset(
     {"title", "description", "tags", "status", "generated", "verified", "stale_after", "usage_window", "timestamp"}
     | {"namespace", "superseded_by", "created_at", "updated_at", "content_type"}
     | {"sources.last_modified", "sources.usage_count", "sources.usage_window", "x-okf-content", "x-okf-importance"}
-    | {"x-okf-links", "x-okf-about.hash", "x-okf-attachments.media_type"}
+    | {"x-okf-links", "x-okf-about.hash", "x-okf-attachments.media_type", "x-okf-attachments.x-okf-hash"}
     | {"x-okf-branch", "x-okf-commit", "x-okf-unseen", "x-okf-orientation", "x-okf-gaps"}
 )
 

@@ -63,15 +63,21 @@ class Network:
         self._index = index
         found: dict[tuple[str, str, str], Edge] = {}
         self.broken: list[tuple[str, str]] = []
+        self.assets: list[tuple[str, str]] = []  # links to other files
+        weights = {}
         for row in index.select(facet("@links", True)):
             source = nfc(index.table.paths[row])
             for claim, target in outgoing(index, row):
-                if target and target != source:
+                if claim.kind == "weight":
+                    weights[source, target, claim.type] = claim.strength
+                elif target and target != source:
                     edge = Edge(source, target, claim.type, claim.strength, claim.kind == "typed")
                     found[edge[:3]] = edge
                 elif not target and (claim.kind == "wiki" or links.names_memory(source, claim.target)):
                     self.broken.append((source, claim.target))
-        self.edges = sorted(found.values())
+                elif not target:
+                    self.assets += [(source, nfc(path)) for path in links.candidates(source, claim.target)]
+        self.edges = sorted(edge._replace(strength=weights.get(edge[:3], edge.strength)) for edge in found.values())
         self.touching: dict[str, list[Edge]] = {}
         for edge in self.edges:
             for path in edge[:2]:

@@ -83,8 +83,8 @@ def _rank(
     index, found = view.index, clauses.look_up(view.index, parsed)
     # A superseded memory is scored too, to stand in for its replacement.
     scored = passing
-    if not request.filters.get("status") and signals.superseded(index).any():
-        unfiltered = filters.mask(index, request.filters | {"include_deprecated": True}, store, [])
+    if signals.superseded(index).any():
+        unfiltered = filters.mask(index, request.filters | {"include_deprecated": True, "status": None}, store, [])
         scored = passing | (signals.superseded(index) & unfiltered)
     cosines = None if view.meaning is None else view.cosines(_weigh(index, parsed.text, view.meaning))
     ranked = ranking.rank(index, parsed, found, scored, cosines, words=mode != "semantic")

@@ -43,15 +43,20 @@ def superseded(index: Index) -> Array:
     return index.derived("superseded", lambda: index.having([facet("@superseded", True)]))
 
 
+def _successor(index: Index, row: int | None) -> int | None:
+    for _ in range(_MAX_CHAIN):
+        if row is None or not superseded(index)[row]:
+            return row
+        targets = (path for claim, path in network.outgoing(index, row) if claim.type == "superseded_by")
+        row = index.row(next(targets, None) or "")
+    return None
+
+
 def replace_superseded(index: Index, ranked: Ranking, passing: Array) -> dict[int, int]:
     """Give each superseded hit's score to the end of its chain, and drop it. Returns who replaces whom."""
     offers, hidden = {}, ~passing[ranked.rows]
     for at in sorted(np.flatnonzero(hidden).tolist(), key=lambda at: ranked.scores[at]):
-        row: int | None = int(ranked.rows[at])
-        for _ in range(_MAX_CHAIN):
-            if row is not None and superseded(index)[row]:
-                targets = (path for claim, path in network.outgoing(index, row) if claim.type == "superseded_by")
-                row = index.row(next(targets, None) or "")
+        row = _successor(index, int(ranked.rows[at]))
         if row is not None and passing[row]:
             offers[row] = float(ranked.scores[at]), int(ranked.rows[at])
     ranked.keep(~hidden)
@@ -67,13 +72,15 @@ def lift_conventions(index: Index, ranked: Ranking, passing: Array) -> None:
         for convention in index.select(facet("@type", "Convention")):
             for claim, path in network.outgoing(index, convention):
                 if claim.type == "derived_from" and (row := index.row(path or "")) is not None:
-                    found.setdefault(row, []).append(convention)
+                    for source in {row, _successor(index, row) or row} - {convention}:
+                        found.setdefault(source, []).append(convention)
         return found
 
     if distilled := index.derived("conventions", sources):
         wanted: dict[int, float] = {}
-        for row, score in zip(ranked.rows.tolist(), ranked.scores.tolist(), strict=True):
-            for convention in distilled.get(row, ()):
-                if passing[convention]:
-                    wanted[convention] = max(wanted.get(convention, 0), score * _MARGIN)
+        level = dict(zip(ranked.rows.tolist(), ranked.scores.tolist(), strict=True))
+        for _ in range(3):  # A convention may come from conventions.
+            lifted = [(above, score * _MARGIN) for row, score in level.items() for above in distilled.get(row, ())]
+            level = {above: score for above, score in sorted(lifted) if passing[above] and score > wanted.get(above, 0)}
+            wanted |= level
         ranked.raise_to("convention", wanted)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -47,12 +46,10 @@ class History:
             if number >= MAX_VERSIONS or (number and total > MAX_BYTES):
                 files.discard(folder / name[0])
 
-    def copy(self, old: str, new: str) -> None:
-        """Let a moved file's earlier versions follow it."""
-        for name in self._names(old):
-            if name[3] != "deleted":
-                files.make_folder(self._folder(new))
-                shutil.copyfile(self._folder(old) / name[0], self._folder(new) / name[0])
+    def adopt(self, path: str, version: Version, data: bytes) -> None:
+        """Take over an earlier version of a file that moved here."""
+        micros = round(version.time.timestamp() * 1e6)
+        files.write(self._folder(path) / f"{micros:017}-{files.revision(data)}-{version.reason}", data, os.getpid())
 
     def versions(self, path: str) -> list[Version]:
         """Newest first."""

@@ -13,6 +13,10 @@ from okf.store import files
 WAIT_SECONDS = 30.0
 
 
+class Busy(StorageError):
+    """Someone else holds the lock."""
+
+
 class WriteLock:
     def __init__(self, folder: Path, state: Path) -> None:
         self._holder = state / "holder"
@@ -21,10 +25,11 @@ class WriteLock:
         self._threads = threading.Lock()
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, wait: float | None = None) -> Iterator[None]:
         import filelock
 
-        if not self._threads.acquire(timeout=WAIT_SECONDS):
+        wait = wait or WAIT_SECONDS
+        if not self._threads.acquire(timeout=wait):
             raise self._busy()
         try:
             with files.explained("write in", self._folder):
@@ -32,7 +37,7 @@ class WriteLock:
                 files.stat_inside(self._folder, ".lock")
                 lock = filelock.FileLock(self._path)
                 try:
-                    lock.acquire(timeout=WAIT_SECONDS, poll_interval=0.002)
+                    lock.acquire(timeout=wait, poll_interval=0.002)
                 except filelock.Timeout:
                     raise self._busy() from None
             try:
@@ -58,6 +63,4 @@ class WriteLock:
         holder = "another process"
         with suppress(OSError):
             holder = printable(files.read(self._holder)[0][:100].decode(errors="replace").strip()) or holder
-        return StorageError(
-            f"The vault has been locked by {holder} for {WAIT_SECONDS:g} s. Try again, or stop that process."
-        )
+        return Busy(f"The vault has been locked by {holder} for {WAIT_SECONDS:g} s. Try again, or stop that process.")

@@ -15,7 +15,7 @@ from okf.store import files
 from okf.store.history import History
 from okf.store.journal import Journal, Step
 from okf.store.keys import Ref, is_inside, is_memory
-from okf.store.lock import WriteLock
+from okf.store.lock import WAIT_SECONDS, Busy, WriteLock
 from okf.store.marker import Marker
 from okf.store.names import Names
 from okf.store.scan import Scan, scan
@@ -39,6 +39,8 @@ class Transaction:
         self._store = store
         self.seen: dict[str, bytes | None] = {}
         self.wanted: dict[str, bytes | None] = {}
+        self.surveyed = False  # The plan asked the index, so any other write may matter to it.
+        self.progress: Callable[[int, int], None] = lambda done, total: None
 
     def read(self, path: str) -> bytes | None:
         if path not in self.seen:
@@ -125,7 +127,7 @@ class Store:
         It runs again under the lock if anything that it read has changed since.
         """
         self.settle()
-        transaction = Transaction(self)
+        transaction, position = Transaction(self), self.marker.position()
         result = plan(transaction)
         if not transaction.wanted:
             return result
@@ -134,7 +136,8 @@ class Store:
             self._recover()
             if self.marker.position() != self._names_position:
                 self._names.forget()
-            if any(self.read_exact(path) != data for path, data in transaction.seen.items()):
+            outdated = transaction.surveyed and self.marker.position() != position
+            if outdated or any(self.read_exact(path) != data for path, data in transaction.seen.items()):
                 transaction = Transaction(self)
                 result = plan(transaction)
             if transaction.wanted:
@@ -151,12 +154,15 @@ class Store:
 
     def settle(self) -> None:
         """Wait for a change to several files that is under way, or finish one that was interrupted."""
-        if self._journal.is_open():
+        deadline = time.monotonic() + WAIT_SECONDS
+        while self._journal.is_open():  # In short waits: the lock's next holder may need what our caller holds.
             try:
-                with self._lock.held():
+                with self._lock.held(0.05):
                     self._recover()
             except StorageError as error:
-                self._notices.append(f"An interrupted change is still unfinished. {error}")
+                if not isinstance(error, Busy) or time.monotonic() > deadline:
+                    self._notices.append(f"A change to several files is still unfinished. {error}")
+                    return
 
     def _read(self, path: str) -> bytes | None:
         places.vault_folder(self.project)
@@ -184,7 +190,7 @@ class Store:
                 self._journal.open(steps)
         done: list[Step] = []
         try:
-            self._apply(steps, done)
+            self._apply(steps, done, transaction.progress)
         except StorageError:
             # If undoing fails too, the journal stays, and the next process finishes the change.
             self._apply([step._replace(after=data) for step, data in zip(done, before.values(), strict=False)], [])
@@ -215,11 +221,13 @@ class Store:
             )
         return kept
 
-    def _apply(self, steps: list[Step], done: list[Step]) -> None:
+    def _apply(self, steps: list[Step], done: list[Step], progress: Callable[[int, int], None] | None = None) -> None:
         """Stage every file before the first rename, so that a full disk changes nothing."""
         staged: dict[str, Path] = {}
         try:
             for number, (path, _, after) in enumerate(steps):
+                if progress:
+                    progress(number + 1, len(steps))
                 if after is not None:
                     with files.explained("write", self.folder / path):
                         staged[path] = files.stage(self.folder / path, after, number)
