@@ -62,7 +62,7 @@ class Upload:
 
 
 def _load(writer: Writer, path: str | os.PathLike[str]) -> bytes:
-    project = writer.store.project
+    project = writer.home.project
     full = os.path.realpath(project / os.path.expanduser(path))
     if writer.agent and ".git" in code.relative(project, full).lower().split("/"):
         raise InvalidInput("Git's own files cannot be attached. Name a file of the project.")
@@ -77,6 +77,7 @@ def attach(change: Change, ref: Ref, uploads: list[Upload]) -> None:
     with change.draft(ref) as draft:
         entries = media.entries(draft.fields)
         for upload in uploads:
+            change.screen(media.as_text(upload.data) or "", f"the attachment {upload.name}")
             change.files.write(path := f"{media.folder(ref.path)}/{upload.name}", upload.data)
             entries[upload.name] = (
                 entries.get(upload.name, {}) | {"path": links.relative(ref.path, path)} | upload.fields

@@ -2,16 +2,19 @@
 
 import dataclasses
 import os
-import tomllib
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from okf import places
 from okf.errors import InvalidInput, suggest
+from okf.format import fields as read
 from okf.format.document import decode, unix_lines
 
 T = TypeVar("T")
 
+PROJECT = "project"
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
@@ -45,7 +48,39 @@ class Embedding:
 
 
 @dataclass(frozen=True)
-class Config:
+class NamedVault:
+    """A `[vaults.<name>]` table. `path` is the folder that holds its `.memory`."""
+
+    path: str = ""
+    description: str = ""
+    read_only: bool = False
+    disabled: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            raise ValueError("path is needed")
+
+
+@dataclass(frozen=True)
+class Route:
+    """A `[[routes]]` table: the vault for new memories with such tags, keys and namespaces (glob patterns)."""
+
+    vault: str = ""
+    tags: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sharing:
+    vaults: dict[str, NamedVault]
+    scopes: dict[str, list[str]]
+    default_scope: str
+    routes: list[Route]
+
+
+@dataclass(frozen=True)
+class Config(Sharing):
     embedding: Embedding
 
 
@@ -66,15 +101,42 @@ def load() -> Config:
     return parse(read_text())
 
 
+def load_sharing() -> Sharing:
+    """A faulty file stops a command only if it may hold vaults or routes: a private note must not go astray."""
+    text = ""
+    with suppress(InvalidInput):
+        text = read_text()
+    return parse(text) if re.search("vaults|routes|scope", text) else Sharing({}, {}, PROJECT, [])
+
+
 def parse(text: str) -> Config:
+    import tomllib
+
     try:
         tables = tomllib.loads(text)
-        _refuse_unknown(tables, ["embedding"], "")
-        return Config(_table(Embedding, tables.get("embedding", {}), "embedding"))
+        _refuse_unknown(tables, ["embedding", "vaults", "scopes", "default_scope", "routes"], "")
+        return Config(**vars(_sharing(tables)), embedding=_table(Embedding, tables.get("embedding", {}), "embedding"))
     except (ValueError, RecursionError) as error:
-        raise InvalidInput(
-            f"{places.config_file()}: {str(error).rstrip('.')}. Mend the file.".replace("?.", "?")
-        ) from None
+        cause = str(error) if str(error).endswith("?") else f"{error}. Mend the file."
+        raise InvalidInput(f"{places.config_file()}: {cause}") from None
+
+
+def _sharing(tables: dict[str, Any]) -> Sharing:
+    named, scopes, routes = tables.get("vaults", {}), tables.get("scopes", {}), tables.get("routes", [])
+    if not (isinstance(named, dict) and isinstance(scopes, dict) and isinstance(routes, list)):
+        raise ValueError("write [vaults.<name>], [scopes] and [[routes]]")
+    sharing = Sharing(
+        {name: _table(NamedVault, values, f"vaults.{name}") for name, values in named.items()},
+        {name: read.texts(members) for name, members in scopes.items()},
+        ",".join(read.texts(tables.get("default_scope"))) or ("routed" if routes else PROJECT),
+        [_table(Route, values, "routes") for values in routes],
+    )
+    for name in ({*named, *scopes} & {PROJECT, "routed", "all"}) | (named.keys() & scopes.keys()):
+        raise ValueError(f"the name {name!r} is taken")
+    used = {route.vault for route in sharing.routes}.union(*sharing.scopes.values())
+    for name in (used | (set(sharing.default_scope.split(",")) - {*scopes, "routed", "all"})) - {PROJECT, *named}:
+        raise ValueError(f"a route or a scope names the vault {name!r}, which has no [vaults.{name}] table")
+    return sharing
 
 
 def semantic_is_off() -> bool:

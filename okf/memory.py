@@ -1,6 +1,6 @@
 """The values that reads and writes return."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -50,6 +50,7 @@ class Summary:
 
     key: str
     namespace: str
+    vault: str
     title: str
     description: str | None
     type: str
@@ -72,6 +73,7 @@ class Summary:
         return {
             "key": key,
             "namespace": namespace,
+            "vault": store.name,
             "title": read.title(note.fields, key),
             "description": read.text(note.fields.get("description")) or None,
             "type": read.concept_type(note.fields),
@@ -197,6 +199,17 @@ class Hits(Results[Hit]):
         super().__init__(hits, warnings, total)
         self.mode = mode
         self.related: list[Neighbour] = []
+
+
+def left_out(vault: str, error: Exception) -> str:
+    return f"The vault {vault!r} was left out: {error}"
+
+
+def pooled_warnings(results: Mapping[str, Any], failures: list[str]) -> list[str]:
+    """The warnings of several vaults' results. One that not all of them have says whose it is."""
+    lines = [(name, line) for name, result in results.items() for line in result.warnings]
+    shared = {line for _, line in lines if all(line in result.warnings for result in results.values())}
+    return list(dict.fromkeys([*failures, *(line if line in shared else f"{name}: {line}" for name, line in lines)]))
 
 
 def marks(memory: Summary) -> list[str]:

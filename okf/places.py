@@ -29,11 +29,16 @@ def find_project(start: Path | None = None) -> Path:
     return start
 
 
-def resolve_project(root: str | os.PathLike[str] | None) -> Path:
-    """The folder that `root` names, else `OKF_ROOT`, else the project around the working directory."""
+def resolve_project(root: str | os.PathLike[str] | None, *, anywhere: bool = False) -> Path:
+    """The folder that `root` names, else `OKF_ROOT`, else the project around the working directory.
+
+    `anywhere` is for work on another vault, which needs no project.
+    """
     named = os.fspath(root or os.environ.get("OKF_ROOT", ""))
     if not named:
-        return find_project(_client_project())
+        with suppress(*(InvalidInput,) * anywhere):
+            return find_project(_client_project())
+        return Path.cwd()
     if "\0" in named:
         raise InvalidInput("The project root holds a NUL character. Give the folder's path.")
     path = Path(os.path.realpath(os.path.expanduser(named)))
@@ -63,6 +68,11 @@ def vault_folder(project: Path) -> Path:
     if project not in target.parents or any(part[0] == "." for part in target.relative_to(project).parts):
         raise StorageError(f"{folder} is a symlink out of the project's files. Make it a real folder.")
     return target
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether a folder can be written in, or be made."""
+    return os.access(next(above for above in (folder, *folder.parents) if os.path.exists(above)), os.W_OK)
 
 
 def _user_folder(variable: str, kind: str) -> Path:

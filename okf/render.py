@@ -8,11 +8,13 @@ from functools import singledispatch
 from typing import Any
 
 from okf.attachments import Attachment
+from okf.config import PROJECT
 from okf.continuity.captures import Capture
 from okf.continuity.controls import Heartbeat
 from okf.continuity.handoff import Handoff
 from okf.continuity.orientation import Briefing
 from okf.curation.report import Item, Review
+from okf.exchange.reports import Exported, Imported
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.graph import Entity, Node, Page
@@ -21,6 +23,9 @@ from okf.setup.edits import Edit
 from okf.status import Status
 from okf.store.history import Version
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
+from okf.team.changes import MemoryChange
+from okf.team.conflicts import Resolution
+from okf.vaults import Scoped, VaultInfo
 
 
 def to_json(value: Any) -> Any:
@@ -44,7 +49,10 @@ def to_json(value: Any) -> Any:
 
 def label(memory: Summary | Ref | Similar | Neighbour | Node | Item) -> str:
     """A memory's name in a line of text."""
-    return memory.key if memory.namespace == DEFAULT_NAMESPACE else f"{memory.key} (in {memory.namespace})"
+    places = [f"in {memory.namespace}"] * (memory.namespace != DEFAULT_NAMESPACE)
+    if isinstance(memory, Summary) and memory.vault != PROJECT:
+        places.append(f"vault {memory.vault}")
+    return f"{memory.key} ({', '.join(places)})" if places else memory.key
 
 
 def as_text(value: Content) -> str:
@@ -80,7 +88,8 @@ def _similar(other: Similar) -> str:
 
 @describe.register
 def _version(version: Version) -> str:
-    return f"{version.revision}  {version.reason} {read.format_time(version.time)}  {version.size} bytes"
+    detail = f"{version.size} bytes" if version.author is None else f"{version.author}: {version.subject}"
+    return f"{version.revision}  {version.reason} {read.format_time(version.time)}  {detail}"
 
 
 @describe.register
@@ -179,11 +188,49 @@ def _status(status: Status) -> str:
         return ", ".join(value) if isinstance(value, list) else _plain(value)
 
     values = {name: value for name, value in to_json(status).items() if name not in ("next_steps", "warnings")}
+    values["vaults"] = [
+        f"{vault.name} ({vault.access}){vault.description and ': ' + vault.description}" for vault in status.vaults
+    ]
     lines = [
         f"{name.replace('_', ' ')}: {'none' if read.is_absent(value) else shown(value)}"
         for name, value in values.items()
     ]
     return "\n".join(lines + [f"Next: {step}" for step in status.next_steps])
+
+
+@describe.register
+def _vault(vault: VaultInfo) -> str:
+    return f"{vault.name}  {vault.access}  {vault.path}  {vault.description}".rstrip()
+
+
+@describe.register
+def _scoped(scoped: Scoped) -> str:
+    return "\n".join(f"Vault {name}:\n{describe(result) or 'Nothing found.'}" for name, result in scoped.vaults.items())
+
+
+@describe.register
+def _change(change: MemoryChange) -> str:
+    return f"{change.kind} {label(Ref(change.namespace, change.key))}" + (f": {change.detail}" if change.detail else "")
+
+
+@describe.register
+def _resolution(resolution: Resolution) -> str:
+    return f"{resolution.path}: {resolution.outcome}"
+
+
+@describe.register
+def _imported(done: Imported) -> str:
+    counts = f"{done.created} created, {done.updated} updated, {done.unchanged} unchanged, {len(done.skipped)} skipped"
+    lines = [f"{'Would import' if done.dry_run else 'Imported'} as {done.format}: {counts}; other files: {done.files}."]
+    for reason in dict.fromkeys(done.skipped.values()):
+        paths = [path for path, why in done.skipped.items() if why == reason]
+        lines.append(f"Skipped {len(paths)} ({reason}): {', '.join(paths[:5])}{', …' * (len(paths) > 5)}")
+    return "\n".join(lines)
+
+
+@describe.register
+def _exported(done: Exported) -> str:
+    return f"Memories exported to {done.path}: {done.memories}."
 
 
 def _titled(memory: Summary | Neighbour | Node) -> str:

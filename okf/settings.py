@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from okf import config, places
-from okf.config import Embedding
+from okf.config import Embedding, NamedVault
 from okf.errors import InvalidInput, NotFound, OkfError, suggest
 from okf.format import fields as read
 from okf.store import files
@@ -54,12 +54,14 @@ def parse_value(name: str, text: str) -> Any:
     """A value as typed in a shell: TOML if it reads as a number, a boolean or a list, else text."""
     import tomllib
 
+    if name.endswith(".path") and not text.startswith("~"):
+        return os.path.abspath(text)
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except ValueError:
         return text
-    textual = isinstance(getattr(Embedding, name.rpartition(".")[2], None), str)
-    return value if isinstance(value, int | float | list) and not textual else text
+    textual = any(isinstance(getattr(kind, name.rpartition(".")[2], None), str) for kind in (Embedding, NamedVault))
+    return value if isinstance(value, int | float | list | dict) and not textual else text
 
 
 def try_provider(embedding: Embedding) -> str | None:

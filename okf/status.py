@@ -1,6 +1,5 @@
 """The health of a vault, and the next step for whatever is missing."""
 
-import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from okf.format.fields import CHECKPOINT_KEY
 from okf.memory import Memory
 from okf.setup.edits import Edits
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
+from okf.vaults import Registry, VaultInfo
 from okf.writing import Writer
 
 
@@ -28,6 +28,10 @@ class Status:
     skipped: dict[str, str]
     ignored_by_git: list[str]
     clients: list[str]
+    merge_driver: str
+    vaults: list[VaultInfo]
+    scopes: dict[str, list[str]]
+    default_scope: str
     identity: str | None
     policy: str | None
     state_folder: Path
@@ -36,9 +40,9 @@ class Status:
     warnings: list[str]
 
 
-def status(writer: Writer, check: bool) -> Status:
+def status(writer: Writer, registry: Registry, check: bool) -> Status:
     from okf.continuity.survey import Survey
-    from okf.setup import clients
+    from okf.setup import clients, merging
 
     store, engine = writer.store, writer.engine()
     with engine.current() as view:
@@ -49,15 +53,20 @@ def status(writer: Writer, check: bool) -> Status:
         recent = len(index.live_rows(index.overlay))
         described = f"current; {len(index.rows) - recent} in {places.cache_folder(store.project)}, {recent} in memory"
     configured, ignored = clients.configured(Edits(store.project)), git.ignored(store.project, store.folder)
-    writable = os.access(next(folder for folder in (store.folder, *store.folder.parents) if folder.exists()), os.W_OK)
+    ignored, driver = (
+        [path for path in ignored if not path.endswith(f"/{CHECKPOINT_KEY}.md")],
+        merging.is_registered(store),
+    )
+    writable = not store.read_only and places.is_writable(store.folder)
     embedding, embedding_step = _embedding(writer, check)
     missing = {
-        f"Make {store.folder} writable.": not writable,
+        f"Make {store.folder} writable.": not (writable or store.read_only),
         'Store a first memory: okf remember "..."': not namespaces,
         "Connect your agent: okf setup": not configured,
         'Say what this project is: okf put system/identity "..."': not survey.identity,
         'Record where work stands: okf checkpoint "..."': not has_checkpoint,
         "Mend the files that were skipped or have faults: okf validate": skipped or engine.catalogue.warnings(),
+        "Let git merge memories: okf setup git": driver is False,
         "Git ignores some memories. Find the rule: git check-ignore -v PATH": ignored,
         embedding_step: embedding_step,
     }
@@ -67,7 +76,7 @@ def status(writer: Writer, check: bool) -> Status:
         root=store.project,
         actor=writer.actor,
         writable=writable,
-        paused=writer.session.is_paused(store),
+        paused=writer.session.is_paused(writer.home),
         memories=sum(namespaces.values()),
         namespaces=namespaces,
         index=described,
@@ -76,6 +85,10 @@ def status(writer: Writer, check: bool) -> Status:
         skipped=skipped,
         ignored_by_git=ignored,
         clients=configured,
+        merge_driver={True: "registered", False: "not registered", None: "no git repository"}[driver],
+        vaults=registry.list(),
+        scopes=registry.sharing.scopes,
+        default_scope=registry.sharing.default_scope,
         identity=_opening(survey.identity),
         policy=_opening(survey.policy),
         state_folder=store.state,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from okf.errors import InvalidInput, OkfError, printable
-from okf.format import checks
+from okf.format import checks, media
 from okf.format import fields as read
 from okf.format.document import Document, Problem
 from okf.places import VAULT_FOLDER
@@ -40,13 +40,17 @@ def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:
     folder = Path(os.path.realpath(folder or store.folder)) if folder or store.project.is_dir() else store.project
     if folder != store.folder and not folder.is_dir():
         raise InvalidInput(f"{folder} is not a folder. Name a project, a vault or an OKF bundle.")
+    if fix:
+        store.refuse_if_read_only()
     if (folder / VAULT_FOLDER).is_dir():
         store = Store(folder, store.clock)
         folder = store.folder
     elif vault := next((above for above in (folder, *folder.parents) if above.name == VAULT_FOLDER), None):
         store = Store(vault.parent, store.clock)
     if folder.is_relative_to(store.folder):
-        found = store.scan("" if folder == store.folder else folder.relative_to(store.folder).as_posix())
+        store.settle()
+        under = "" if folder == store.folder else folder.relative_to(store.folder).as_posix()
+        found = scan(store.folder, under, everything=True)
         return _check(store, store.folder, found, _fix_in(store) if fix else None)
     if fix and (folder / ".git").exists() and not (folder / "index.md").exists():
         raise InvalidInput(f"{folder} has no vault, and may not be a bundle. To fix it as one, add an index.md.")
@@ -60,9 +64,7 @@ def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:
 
 def _with_type(data: bytes) -> bytes:
     document = Document.parse(data)
-    if document.damage or not read.is_absent(document.fields.get("type")):
-        return data
-    return document.with_fields({"type": read.DEFAULT_TYPE}).to_bytes()
+    return data if (typed := document.typed()) is document else typed.to_bytes()
 
 
 def _fix_in(store: Store) -> Callable[[str], None]:
@@ -90,14 +92,16 @@ def _check(store: Store, top: Path, found: Scan, fix: Callable[[str], None] | No
 
     spellings: dict[str, str] = {}
     for path in sorted(found.files):
-        problems = list(_name_problems(path, spellings))
+        problems = list(_name_problems(path, spellings)) if path.endswith(".md") else []
         try:
             data = files.read(top / path)[0]
             if fix and is_memory(path) and _with_type(data) != data:
                 fix(path)
                 findings.append(Finding(top / path, 1, "fixed", f"added type: {read.DEFAULT_TYPE}"))
                 data = files.read(top / path)[0]
-            if "/" in path:
+            if not path.endswith(".md"):
+                problems += checks.check_secrets(media.as_text(data) or "")
+            elif "/" in path:
                 problems += checks.check(path, Document.parse(data), exists, store.clock())
         except (OSError, OkfError) as error:
             problems.append(Problem(1, files.cause(error) if isinstance(error, OSError) else str(error)))

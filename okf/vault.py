@@ -20,24 +20,28 @@ from okf.continuity.handoff import Handoff, Learnt, hand_off
 from okf.continuity.orientation import Briefing
 from okf.curation import judging
 from okf.errors import InvalidInput
+from okf.exchange.facade import Exchange
 from okf.format.content import Content
-from okf.format.fields import CHECKPOINT_KEY
 from okf.graph import Graph
-from okf.memory import Hits, Indexed, Memory, Note, Results, Stored
-from okf.options import Details, Fields, Filters, replacements, several
+from okf.memory import Hits, Indexed, Memory, Results, Stored
+from okf.options import Details, Fields, Filters, Names, replacements, several
 from okf.search.lazy import LazyEngine
 from okf.session import Session
 from okf.setup.edits import Edit
 from okf.status import Status, status
 from okf.store import files
 from okf.store.history import Version
-from okf.store.keys import Ref
+from okf.store.keys import Ref, check_namespace
 from okf.store.store import Store
+from okf.vaults import Failures, Registry, Scoped, VaultInfo, Writers, each
 from okf.writing import Change, Writer
 
 if TYPE_CHECKING:
     from okf.curation.report import Review
     from okf.search.catalogue import Changes, Progress
+    from okf.search.engine import Engine
+    from okf.team.changes import MemoryChange
+    from okf.team.conflicts import Resolution
     from okf.validation import Report
 
 
@@ -57,20 +61,48 @@ class Vault:
         clock: Callable[[], datetime] | None = None,
         progress: Progress | None = None,
         session: str | None = None,
+        read_only: bool = False,
     ) -> None:
-        self.root = places.resolve_project(root)
-        self._store = Store(self.root, clock or (lambda: datetime.now(UTC)))
-        self._engine = LazyEngine(self._store, progress)
-        self._writer = Writer(self._store, self._engine, Session(session), actor)
+        store = Store(places.resolve_project(root), clock or (lambda: datetime.now(UTC)), read_only=read_only)
+        self._writer = Writer(store, LazyEngine(store, progress), Session(session), store, actor)
+        self._registry = Registry(store, self._writer.engine)
+        self._chosen = False  # Once a vault is chosen by name, no route or default scope leads elsewhere.
 
     def __repr__(self) -> str:
         return f"Vault({str(self.root)!r})"
 
+    @property
+    def root(self) -> Path:
+        return self._store.project
+
+    @property
+    def _store(self) -> Store:
+        return self._writer.store
+
+    def _engine(self) -> Engine:
+        return self._writer.engine()
+
+    def using(self, name: str) -> Vault:
+        """A vault that the user config names, or `project`."""
+        other = self._with(self._registry.writer(self._writer, name))
+        other._chosen = True
+        return other
+
+    def allowing_secrets(self) -> Vault:
+        """This vault without the secret guard."""
+        return self._with(dataclasses.replace(self._writer, allow_secrets=True))
+
     def for_agent(self, agent: str, session: Session | None = None) -> Vault:
         """This vault as an agent may use it: it can only relay a person's review, and attach project files."""
-        other = copy.copy(self)
-        other._writer = dataclasses.replace(self._writer, agent=agent, session=session or Session())
-        return other
+        return self._with(dataclasses.replace(self._writer, agent=agent, session=session or Session()))
+
+    def vaults(self) -> Results[VaultInfo]:
+        """The project's vault and those of the user config, with their access."""
+        return Results(self._registry.list())
+
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange(self._writer)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -100,18 +132,12 @@ class Vault:
         """Create `.memory`, as the first write would. False if it was there."""
         return self._store.initialise()
 
-    def get(self, key: str, *, namespace: str | None = None, revision: str | None = None) -> Memory:
-        """One memory, or the earlier version of it that `revision` names. The retrieval is counted afterwards."""
-        ref, store = Ref.parse(key, namespace), self._store
-        found = store.find(ref.path) if revision else store.require(ref)
-        if not found or revision not in (None, "", files.revision(found[1])):
-            found = ref.path, versions.earlier(store, ref.path, revision)
-        memory = Memory.of(Note.parse(*found), store, store.take_notices())
-        if ref.key == CHECKPOINT_KEY and not revision:
-            self.checkpoint.get(namespace=namespace)
-        if not (revision or self.session.paused):
-            store.usage.count(ref.path, "retrieved")
-        return memory
+    def get(
+        self, key: str, *, namespace: str | None = None, revision: str | None = None, at: str | None = None
+    ) -> Memory:
+        """One memory; or its version of a `revision` from `history`, or `at` a git revision or a date."""
+        writer, ref = self._find(key, namespace)
+        return versions.get(writer, ref, revision, at)
 
     def put(
         self,
@@ -123,11 +149,14 @@ class Vault:
         **details: Unpack[Details],
     ) -> Stored:
         """Create a memory, or replace its content and keep the fields that are not given."""
-        return storing.put(self._writer, key, content, if_revision, create_only, details)
+        writer = self._route(Ref.parse(key, details.get("namespace")), details)
+        return storing.put(writer, key, content, if_revision, create_only, details)
 
     def remember(self, content: Content | None = None, **details: Unpack[Details]) -> Stored:
         """Store under a key made from the text. An exact repeat is counted, and not stored again."""
-        return storing.remember(self._writer, content, details)
+        return storing.remember(
+            self._route(Ref(check_namespace(details.get("namespace")), ""), details), content, details
+        )
 
     def distill(self, content: Content, *, key: str | None = None, **details: Unpack[Details]) -> Stored:
         """Store a convention that cites the memories in `derived_from`, and ranks above them."""
@@ -157,11 +186,11 @@ class Vault:
         text = {"append": append, "replace": replacements(replace), "replace_all": replace_all}
         lists = {"add_tags": add_tags, "remove_tags": remove_tags, "attachments": attachments, "detach": detach}
         edits = {**named, **text, **lists, "fields": fields, "about": about}
-        return storing.edit(self._writer, Ref.parse(key, namespace), if_revision, edits)
+        return storing.edit(*self._find(key, namespace), if_revision, edits)
 
     def rewrite(self, key: str, data: bytes, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Replace a memory's whole file, frontmatter included, provided that the new one is valid."""
-        return versions.rewrite(self._writer, Ref.parse(key, namespace), data, if_revision)
+        return versions.rewrite(*self._find(key, namespace), data, if_revision)
 
     def delete(self, key: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Delete a memory with its attachments, and return it. `restore` brings them back."""
@@ -184,13 +213,13 @@ class Vault:
 
     def feedback(self, key: str, outcome: str, *, note: str | None = None, namespace: str | None = None) -> Memory:
         """Report `useful`, `irrelevant`, `misleading`, `wrong` or `stale`. No file of the vault changes."""
-        return judging.feedback(self._writer, Ref.parse(key, namespace), outcome, note)
+        return judging.feedback(*self._find(key, namespace), outcome, note)
 
     def move(self, key: str, to: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Rename a memory to a key or a `namespace:key`, and repair the links to it."""
         from okf.curation.moving import move
 
-        return move(self._writer, Ref.parse(key, namespace), Ref.named(to, namespace), if_revision)
+        return move(*self._find(key, namespace), Ref.named(to, namespace), if_revision)
 
     def merge(
         self,
@@ -208,7 +237,7 @@ class Vault:
         """
         from okf.curation.merging import merge
 
-        return merge(self._writer, Ref.parse(target, namespace), sources, content, revisions, delete_sources)
+        return merge(*self._find(target, namespace), sources, content, revisions, delete_sources)
 
     def review(self, *, namespace: str | None = None, limit: int = 10) -> Review:
         """Report what needs a decision, with at most `limit` findings of each kind."""
@@ -236,33 +265,59 @@ class Vault:
 
     def status(self, *, check: bool = False) -> Status:
         """The vault's health. `check` tries the embedding provider."""
-        return status(self._writer, check)
+        return status(self._writer, self._registry, check)
 
-    def setup(self, clients: Sequence[str] = (), *, dry_run: bool = False, remove: bool = False) -> Results[Edit]:
-        """Write the project's files that connect agent clients: those named, else those found."""
+    def setup(
+        self,
+        clients: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        remove: bool = False,
+        local_checkpoint: bool = False,
+    ) -> Results[Edit]:
+        """Write the project's files that connect agent clients (those named, else those found), or `git`."""
         from okf.setup.run import set_up
 
-        return set_up(self.root, several(clients), dry_run=dry_run, remove=remove)
+        return set_up(self._store, several(clients), dry_run=dry_run, remove=remove, local_checkpoint=local_checkpoint)
 
     def history(self, key: str, *, namespace: str | None = None) -> Results[Version]:
-        """The earlier versions kept on this machine, newest first."""
-        ref = Ref.parse(key, namespace)
-        found = self._store.find(ref.path)
-        if not (kept := self._store.history.versions(ref.path)) and not found:
-            raise self._store.not_found(ref)
-        return Results(kept, self._store.take_notices())
+        """The earlier versions kept on this machine, and the commits, newest first."""
+        writer, ref = self._find(key, namespace)
+        return versions.history(writer.store, ref)
+
+    def changes(self, since: str = "HEAD", *, namespace: str | None = None) -> Results[MemoryChange]:
+        """The memories added, changed, superseded and deleted since a git revision or a date."""
+        from okf.team.changes import changes
+
+        return changes(self._store, str(since), namespace)
+
+    def resolve(self) -> Results[Resolution]:
+        """Merge the memories that git left in conflict, as the merge driver would have."""
+        from okf.team.conflicts import resolve
+
+        return resolve(self._writer)
+
+    def view(self, path: str | os.PathLike[str] | None = None, *, namespace: str | None = None) -> Path:
+        """Write one self-contained page for people, by default in the cache folder."""
+        from okf.view import build
+
+        target = Path(os.path.abspath(path)) if path else places.cache_folder(self.root) / "view.html"
+        with files.explained("write", target):
+            files.write(target, build(self._writer, namespace).encode(errors="replace"), os.getpid())
+        return target
 
     def restore(
         self, key: str, revision: str | None = None, *, namespace: str | None = None, if_revision: str | None = None
     ) -> Stored:
         """Bring back an earlier version, by default the newest. The version that it replaces is kept too."""
-        return versions.restore(self._writer, Ref.parse(key, namespace), revision, if_revision)
+        return versions.restore(*self._find(key, namespace), revision, if_revision)
 
     def search(
         self,
         query: str | None = "",
         *,
         limit: int = 10,
+        scope: Names = None,
         mode: str | None = None,
         explain: bool = False,
         signals: bool = True,
@@ -271,13 +326,20 @@ class Vault:
     ) -> Hits:
         """The best matches in all namespaces; the newest memories if there is no query.
 
+        `scope` is `project`, `routed`, `all`, or names of vaults and scopes from the user config.
         `mode` is `keyword`, `semantic` or `hybrid`. The default is hybrid wherever vectors are ready.
         `signals` lets standing and track record adjust scores. `related` adds strongly linked neighbours.
         """
         from okf.search.searching import Request, search
 
         request = Request("" if query is None else query, limit, mode, explain, signals, related, filters)
-        return search(self._engine(), request)
+        failures: Failures = []
+        return search([writer.engine() for writer in self._scope(scope, failures)], request, failures)
+
+    def across(self, ask: Callable[[Vault], Any], *, scope: Names = None) -> Scoped:
+        """Put one question, such as a graph query, to each vault of a scope."""
+        failures: Failures = []
+        return each(self._scope(scope, failures), lambda writer: ask(self.using(writer.store.name)), failures)
 
     def list(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> Results[Memory]:
         """Memories by namespace and key. Deprecated ones are included, unless filtered out."""
@@ -292,7 +354,7 @@ class Vault:
     @contextmanager
     def watch(self, on_change: Callable[[Changes], None] | None = None) -> Iterator[Vault]:
         """Keep the index current in the background, so that searches need not check every file."""
-        with self._engine().watching(on_change):
+        with self._engine().watching(on_change), self._registry.watching():
             yield self
 
     def validate(self, folder: str | os.PathLike[str] | None = None, *, fix: bool = False) -> Report:
@@ -304,10 +366,26 @@ class Vault:
     def _change(
         self, key: str, namespace: str | None, if_revision: str | None, act: Callable[[Change, Ref], None]
     ) -> Stored:
-        ref = Ref.parse(key, namespace)
+        writer, ref = self._find(key, namespace)
 
         def plan(change: Change) -> None:
             change.require(ref, if_revision)
             act(change, ref)
 
-        return self._writer.write(ref, plan)
+        return writer.write(ref, plan)
+
+    def _with(self, writer: Writer) -> Vault:
+        other = copy.copy(self)
+        other._writer = writer
+        return other
+
+    def _find(self, key: str, namespace: str | None) -> tuple[Writer, Ref]:
+        """A memory that a route sent elsewhere is found there."""
+        ref = Ref.parse(key, namespace)
+        return (None if self._chosen else self._registry.holder(self._writer, ref)) or self._writer, ref
+
+    def _route(self, ref: Ref, details: Details) -> Writer:
+        return self._writer if self._chosen else self._registry.route(self._writer, ref, details.get("tags"))
+
+    def _scope(self, scope: Names, failures: Failures) -> Writers:
+        return [self._writer] if self._chosen and not scope else self._registry.scope(self._writer, scope, failures)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from okf.errors import Conflict
+from okf.format import secrets
 from okf.format.document import Document
 from okf.memory import Note, Similar, Stored
 from okf.search.lazy import LazyEngine
@@ -61,9 +62,18 @@ class Change:
             ref.check_portable()
         draft = Draft(ref.path, before, self.writer.actor, self.now, by, self.writer.agent, self.notices)
         yield draft
-        self.files.write(ref.path, draft.finish().to_bytes())
+        after, known = draft.finish(), before.text if before else ""
+        self.screen(after.body, "the text", known)
+        self.screen(after.header, "the frontmatter", known)
+        self.screen("" if before else ref.path, "the key")
+        self.files.write(ref.path, after.to_bytes())
         if draft.rewritten:
             self.settle_complaints(ref)
+
+    def screen(self, text: str, where: str, known: str = "") -> None:
+        """Refuse a secret that the file does not hold already."""
+        if not self.writer.allow_secrets:
+            secrets.refuse(text, where, known)
 
     def settle_complaints(self, ref: Ref) -> None:
         """Bad outcomes were about text that has since been rewritten or checked."""
@@ -91,8 +101,10 @@ class Writer:
     store: Store
     engine: LazyEngine
     session: Session
+    home: Store  # the project's own vault, which is `store` unless another was chosen
     named: str | None = None
     agent: str | None = None
+    allow_secrets: bool = False
 
     def __post_init__(self) -> None:
         self.session.began = self.session.began or self.store.clock().timestamp()
@@ -108,9 +120,9 @@ class Writer:
             change = Change(self, transaction)
             return change, plan(change)
 
-        self.session.refuse_if_paused(self.store)
+        self.session.refuse_if_paused(self.home)
         change, result = self.store.change(planned)
-        self.session.set(self.store, "stored", change.now.timestamp() // 1)
+        self.session.set(self.home, "stored", change.now.timestamp() // 1)
         for action in change.afterwards:
             with suppress(OSError):
                 action()

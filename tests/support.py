@@ -54,7 +54,9 @@ def obey_permissions():
 
 
 def git(folder, *arguments, check=True):
-    return subprocess.run(["git", *arguments], cwd=folder, check=check, capture_output=True, text=True).stdout
+    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    assert not (check and done.returncode), done.stdout + done.stderr
+    return done.stdout
 
 
 def commit(folder, message="Change"):

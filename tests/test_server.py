@@ -1,10 +1,13 @@
 import json
+import subprocess
 
 import anyio
 import jsonschema
 import pytest
 
-from tests.support import connect, note
+from tests.support import CHECKOUT, connect, note
+
+NODE = CHECKOUT / "tests" / "node"
 
 pytestmark = pytest.mark.anyio
 
@@ -108,3 +111,9 @@ async def test_project_roots(project, tmp_path):
     async with connect(other, "--root", str(project)) as agent:
         assert await agent.found("", project_root=str(project)) == []
         assert "bound" in await agent.refused("memory_search", project_root=str(other))
+
+
+@pytest.mark.skipif(not (NODE / "node_modules").is_dir(), reason="run `npm install --prefix tests/node` first")
+def test_the_typescript_sdk_lists_and_calls_every_tool(project):
+    done = subprocess.run(["node", NODE / "client.js"], cwd=project, capture_output=True, text=True, timeout=120)
+    assert (done.stderr, json.loads(done.stdout)) == ("", {"tools": 14, "uncalled": []})

@@ -7,7 +7,21 @@ from typing import Any
 
 import click
 
-from okf.cli import attachments, configure, continuity, curate, graph, hook, maintain, params, read, serve, write
+from okf.cli import (
+    attachments,
+    configure,
+    continuity,
+    curate,
+    exchange,
+    graph,
+    hook,
+    maintain,
+    params,
+    read,
+    serve,
+    team,
+    write,
+)
 from okf.cli.output import notice
 from okf.errors import OkfError
 from okf.store.files import cause
@@ -38,8 +52,9 @@ class _Group(click.Group):
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.option("--root", metavar="DIR", help="The project. Default: $OKF_ROOT, else found from here.")
+@click.option("--vault", metavar="NAME", help="Work on a vault that the user config names.")
 @click.version_option(__version__, prog_name="okf")
-def main(root: str | None) -> None:
+def main(root: str | None, vault: str | None) -> None:
     """Memory for coding agents, as Markdown files in .memory/ that a team can review and commit.
 
     \b
@@ -49,7 +64,7 @@ def main(root: str | None) -> None:
     """
 
 
-for _module in (read, write, curate, graph, attachments, continuity, hook, configure, maintain, serve):
+for _module in (read, write, curate, graph, attachments, continuity, hook, team, exchange, configure, maintain, serve):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

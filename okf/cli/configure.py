@@ -14,14 +14,17 @@ from okf.vault import Vault
 @click.argument("clients", nargs=-1, metavar="[CLIENT]...")
 @click.option("--dry-run", is_flag=True, help="Say what would change.")
 @click.option("--remove", is_flag=True, help="Take okf out of these files again.")
+@click.option("--local-checkpoint", is_flag=True, help="With git: keep the checkpoint out of commits.")
 @params.json_option
 @params.with_vault()
 def setup(vault: Vault, clients: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Connect claude-code, cursor, vscode, codex or gemini; by default, those found.
 
+    `git` as a CLIENT registers the merge driver, once in each clone.
+
     \b
     Example:
-      okf setup claude-code cursor
+      okf setup claude-code git
     """
     emit(vault.setup(clients, **arguments), as_json, "Nothing to change.")
     if arguments["dry_run"]:

@@ -54,13 +54,14 @@ def link(
 @click.option("--offset", type=click.IntRange(0), default=0, help="Where the page starts.")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most results.")
 @params.namespace_option
+@params.scope_option
 @params.json_option
 @params.with_vault()
-def graph(vault: Vault, as_json: bool, **arguments: Any) -> None:
+def graph(vault: Vault, scope: str | None, as_json: bool, **arguments: Any) -> None:
     """Show all about a memory or an entity; with no KEY, the whole graph.
 
     \b
     Example:
       okf graph db/engine --view backlinks
     """
-    emit(vault.graph.query(**arguments), as_json)
+    emit(vault.across(lambda one: one.graph.query(**arguments), scope=scope).single(scope), as_json)

@@ -1,6 +1,7 @@
 """Commands that look after the vault and its index."""
 
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from okf.vault import Vault
 
 if TYPE_CHECKING:
     from okf.search.catalogue import Changes
+    from okf.validation import Finding
 
 _COLOURS = {"error": "red", "warning": "yellow", "fixed": "green"}
 
@@ -22,6 +24,13 @@ _COLOURS = {"error": "red", "warning": "yellow", "fixed": "green"}
 def _short(path: Path) -> str:
     here = Path(os.getcwd()).resolve()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def _annotation(finding: "Finding") -> str:
+    """A workflow command of GitHub Actions."""
+    path = re.sub("[%:,]", lambda found: f"%{ord(found[0]):02X}", Path(_short(finding.path)).as_posix())
+    message = finding.message.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    return f"::{finding.severity.replace('fixed', 'notice')} file={path},line={finding.line}::{message}"
 
 
 @click.command()
@@ -46,19 +55,29 @@ def init(vault: Vault, as_json: bool) -> None:
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--fix", is_flag=True, help="Add missing frontmatter and types.")
 @params.json_option
-@params.root_option
-def validate(root: str | None, folder: Path | None, strict: bool, fix: bool, as_json: bool) -> None:
+@click.option(
+    "--format", "form", type=click.Choice(["text", "github"]), default="text", help="github: annotations for CI."
+)
+@params.place_options
+def validate(
+    root: str | None, vault_name: str | None, form: str, folder: Path | None, strict: bool, fix: bool, as_json: bool
+) -> None:
     """Check the vault, or the OKF bundle in DIR. Exit 1 on errors.
 
     \b
     Example:
       okf validate --strict
     """
-    report = Vault(params.named_root(root) or (folder and folder.absolute().parent)).validate(folder, fix=fix)
+    report = params.open_vault(
+        params.named_root(root) or (folder and folder.absolute().parent), None, vault_name
+    ).validate(folder, fix=fix)
     if as_json:
         show_json(report)
     else:
         for finding in report.findings:
+            if form == "github":
+                show(_annotation(finding))
+                continue
             severity = (f"{finding.severity}: ", _COLOURS[finding.severity])
             show(f"{_short(finding.path)}:{finding.line}: ", severity, finding.message)
         notice(f"Files: {report.checked}. Errors: {report.errors}. Warnings: {report.warnings}.")

@@ -41,30 +41,36 @@ def _unshielded(value: Any) -> Any:
     return value.removeprefix("\0") if isinstance(value, str) else value
 
 
-root_option = click.option("--root", metavar="DIR", hidden=True)
+place_options = together(click.option("--root", hidden=True), click.option("--vault", "vault_name", hidden=True))
+_secrets_option = click.option("--allow-secrets", is_flag=True, help="Write text even if it holds a credential.")
+
+
+def named_vault(name: str | None) -> str | None:
+    return name or click.get_current_context().find_root().params.get("vault")
 
 
 def with_vault(*, writes: bool = False) -> Decorator:
-    """Pass the vault as the first argument. `--root` may also follow the command's name."""
+    """Pass the vault as the first argument. `--root` and `--vault` may also follow the command's name."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
-        def run(root: str | None, **arguments: Any) -> Any:
-            vault = Vault(named_root(root))
-            if not writes and not vault.root.is_dir():
-                raise InvalidInput(f"The project root {vault.root} does not exist. Check --root and OKF_ROOT.")
-            actor = _actor(vault.root) if writes else None
+        def run(root: str | None, vault_name: str | None, allow_secrets: bool = False, **arguments: Any) -> Any:
+            project = places.resolve_project(named_root(root), anywhere=bool(named_vault(vault_name)))
+            if not writes and not project.is_dir():
+                raise InvalidInput(f"The project root {project} does not exist. Check --root and OKF_ROOT.")
+            vault = open_vault(project, _actor(project) if writes else None, vault_name)
             arguments = {name: _unshielded(value) for name, value in arguments.items()}
-            return command(open_vault(str(vault.root), actor), **arguments)
+            return command(vault.allowing_secrets() if allow_secrets else vault, **arguments)
 
-        return root_option(run)
+        return place_options(_secrets_option(run) if writes else run)
 
     return decorate
 
 
-def open_vault(root: str, actor: str | None = None) -> Vault:
+def open_vault(root: str | Path | None, actor: str | None = None, name: str | None = None) -> Vault:
     """Commands share one session; agents that run them side by side each set `OKF_ACTOR`."""
-    return Vault(root, actor=actor, progress=ProgressBar(), session=f"cli {os.environ.get('OKF_ACTOR', '')}")
+    vault = Vault(root, actor=actor, progress=ProgressBar(), session=f"cli {os.environ.get('OKF_ACTOR', '')}")
+    return vault.using(chosen) if (chosen := named_vault(name)) else vault
 
 
 def at_terminal() -> bool:
@@ -123,6 +129,7 @@ def many(*names: str, **settings: Any) -> Decorator:
 
 
 namespace_option = click.option("-n", "--namespace", metavar="NAME", help="The namespace. Default: default.")
+scope_option = click.option("--scope", help="project, routed, all, or names of vaults and scopes, with commas.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 revision_guard = click.option("--if-revision", metavar="REV", help="Refuse unless the memory is at this revision.")
 content_options = together(

@@ -27,6 +27,7 @@ def show_memory(memory: Memory) -> None:
 @params.key_argument()
 @params.namespace_option
 @click.option("--revision", metavar="REV", help="An earlier version, from `okf history`.")
+@click.option("--at", metavar="REV|DATE", help="The version in git at a revision or a date.")
 @params.json_option
 @params.with_vault()
 def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
@@ -43,6 +44,7 @@ def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @click.command()
 @click.argument("query", nargs=-1)
 @click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most results.")
+@params.scope_option
 @params.filter_options
 @click.option("--include-deprecated", is_flag=True, help="Search deprecated memories too.")
 @click.option("--mode", type=click.Choice(["keyword", "semantic", "hybrid"]), help="Default: hybrid if available.")
@@ -107,9 +109,9 @@ def list_(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @params.json_option
 @params.with_vault()
 def history(vault: Vault, as_json: bool, **arguments: Any) -> None:
-    """List a memory's earlier versions, newest first.
+    """List a memory's earlier versions and commits, newest first.
 
-    The last 50 are kept on this machine, outside the project.
+    The last 50 versions are kept on this machine, outside the project.
 
     \b
     Example:

@@ -2,14 +2,23 @@
 
 import click
 
+from okf import places
 from okf.cli import params
 
 
 @click.command()
 @click.option("--root", metavar="DIR", help="Serve only this project.")
+@click.option("--vault", "name", metavar="NAME", help="Use this vault wherever a call names none.")
 @click.option("--tools", type=click.Choice(["all", "core"]), default="all", help="core offers six tools.")
-def serve(root: str | None, tools: str) -> None:
-    """Run the MCP server on standard input and output.
+@click.option("--read-only", is_flag=True, help="Refuse every write.")
+@click.option("--http", is_flag=True, help="Serve streamable HTTP, for one project.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, set $OKF_TOKEN.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=8765, show_default=True)
+@click.option("--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients reach it by.")
+def serve(
+    root: str | None, name: str | None, tools: str, read_only: bool, http: bool, host: str, port: int, names: list[str]
+) -> None:
+    """Run the MCP server, on standard input and output or on HTTP.
 
     \b
     Example:
@@ -17,4 +26,12 @@ def serve(root: str | None, tools: str) -> None:
     """
     from okf.server import Server
 
-    Server(params.named_root(root), core_only=tools == "core").serve()
+    root = str(places.resolve_project(params.named_root(root))) if http else params.named_root(root)
+    server = Server(root, vault=params.named_vault(name), core_only=tools == "core", read_only=read_only)
+    with server.running():
+        if http:
+            from okf.server.http import serve
+
+            serve(server, host, port, names)
+        else:
+            server.run()

@@ -41,8 +41,8 @@ class Captures:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._store = writer.store
-        self._folder = writer.store.state / "captures"
+        self._store = writer.home
+        self._folder = writer.home.state / "captures"
 
     def save(self, transcript: str | os.PathLike[str]) -> Capture | None:
         """Capture what was said since this transcript's last capture. None if that is nothing."""
@@ -97,6 +97,7 @@ class Captures:
         self, id: str, facts: Sequence[str | Mapping[str, Any]], *, namespace: str | None = None
     ) -> Results[Stored]:
         """Queue facts as drafts that cite the capture, all or none. A fact is text, or {content, type, title, tags}."""
+        self._store.refuse_if_read_only()
         capture, keyless = self.get(id), []
         source = {"resource": f"capture:{capture.id}", "title": f"Conversation of {capture.time:%Y-%m-%d}"}
         for given in several(facts):

@@ -24,7 +24,7 @@ class Heartbeat:
 
 class Controls:
     def __init__(self, writer: Writer) -> None:
-        self._writer, self._session, self._store = writer, writer.session, writer.store
+        self._writer, self._session, self._store = writer, writer.session, writer.home
 
     @property
     def paused(self) -> bool:
@@ -52,5 +52,5 @@ class Controls:
             from okf.continuity.survey import Survey
 
             with self._writer.engine().current() as view:
-                stale = Survey(view.index, store, namespace, []).doubtful().newest[:_STALE_SHOWN]
+                stale = Survey(view.index, self._writer.store, namespace, []).doubtful().newest[:_STALE_SHOWN]
         return Heartbeat(self.paused, nudge, stale, _REFLECTIONS[(beats - 1) % len(_REFLECTIONS)])

@@ -42,7 +42,8 @@ def feedback(writer: Writer, ref: Ref, outcome: str, note: str | None) -> Memory
     if outcome not in OUTCOMES:
         raise InvalidInput(f"Invalid outcome {outcome!r}. Use one of {', '.join(OUTCOMES)}.")
     store = writer.store
-    writer.session.refuse_if_paused(store)
+    writer.session.refuse_if_paused(writer.home)
+    writer.home.refuse_if_read_only()
     found = store.require(ref)
     counted = store.usage.count(ref.path, outcome, note and str(note)[:1_000].encode(errors="replace").decode())
     warnings = [] if counted else [f"It was not counted: cannot write in {store.state}. Set OKF_STATE_DIR."]

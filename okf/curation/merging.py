@@ -106,9 +106,9 @@ def _gathered(
                 items.setdefault(identity, item)
         gathered[name] = list(items.values())
     ids = [read.mapping(source).get("id") for source in gathered["sources"]]
-    for number, name in enumerate(ids):
-        if name and name in ids[:number]:
-            gathered["sources"][number] = gathered["sources"][number] | {"id": f"{name}-{number + 1}"}
+    for number, label in enumerate(ids):
+        if label and label in ids[:number]:
+            gathered["sources"][number] = gathered["sources"][number] | {"id": f"{label}-{number + 1}"}
 
     def mentioned(path: str, body: str) -> set[str | None]:
         return {relinker.locate(path, link.target, "wiki" if link.wiki else "link") for link in links.in_body(body)}

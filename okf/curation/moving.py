@@ -62,6 +62,7 @@ def move(writer: Writer, old: Ref, new: Ref, if_revision: str | None) -> Stored:
 
     def plan(change: Change) -> None:
         change.require(old, if_revision)
+        change.screen(new.path, "the key")
         moved = {old.path: new.path} | attachment_moves(store, old, new)
         if any(change.files.read(path) is not None for path in moved.values()):
             raise Conflict(f"{new} exists already. Choose another key, or merge the two.")

@@ -7,16 +7,16 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from okf.format import content, links, models
+from okf.format import content, links, models, secrets
 from okf.format import fields as read
 from okf.format.document import Document, Problem
-
-RESERVED = ("index.md", "log.md")
 
 
 def check(path: str, document: Document, exists: Callable[[str], bool], now: datetime) -> list[Problem]:
     """Every problem of the file at `path`, whose first part is its bundle."""
     problems = document.problems
+    if document.fields.get(secrets.ALLOWED) is not True:
+        problems += check_secrets(document.text)
     if document.damage:
         return problems
     if document.bom and document.bom != "\ufeff".encode():
@@ -29,6 +29,17 @@ def check(path: str, document: Document, exists: Callable[[str], bool], now: dat
     else:
         problems += [*check_fields(document), *_advice(document, now)]
     return sorted([*problems, *_broken_links(path, document, exists)])
+
+
+def check_secrets(text: str) -> list[Problem]:
+    return [Problem(line, f"a secret ({kind}); revoke and remove it") for line, kind in secrets.located(text)]
+
+
+def is_listing(path: str, document: Document) -> bool:
+    """Whether a file with a reserved name has the shape that goes with it."""
+    problems = _index(path, document) if path.endswith("index.md") else _log(document)
+    has_prose = re.search(r"^[^#*+\s-]", document.body.strip(), re.MULTILINE) and "](" not in document.body
+    return not (any(problem.error for problem in problems) or (path.endswith("index.md") and has_prose))
 
 
 def check_fields(document: Document) -> Iterator[Problem]:

@@ -12,6 +12,7 @@ from frontmatter.default_handlers import YAMLHandler
 
 from okf.errors import InvalidInput
 from okf.format import editor, yaml12
+from okf.format.fields import DEFAULT_TYPE, is_absent
 
 MAX_FILE = 32 * 2**20
 MAX_FRONTMATTER = 2**20
@@ -189,6 +190,12 @@ class Document:
         fence = "---" + self.newline
         rest = self.newline + self.rest if self.rest else ""
         return replace(self, opening=fence, header=header, closing=fence, rest=rest, fields=fields)
+
+    def typed(self) -> "Document":
+        """With the one key that OKF requires, where it can be added."""
+        return (
+            self if self.damage or not is_absent(self.fields.get("type")) else self.with_fields({"type": DEFAULT_TYPE})
+        )
 
     def with_body(self, body: str) -> "Document":
         if body == self.body:

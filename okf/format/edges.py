@@ -25,7 +25,7 @@ _IMPLIED = {
 
 
 class Claim(NamedTuple):
-    """`kind` says how `target` is resolved: `link`, `wiki`, `field`, or for an entry of the links list `typed` or `weight`."""
+    """`kind` is `link`, `wiki` or `field`; for an entry of the links list, `typed` or `weight`."""
 
     target: str
     kind: str

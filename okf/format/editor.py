@@ -13,10 +13,10 @@ Splice = tuple[int, int, str]
 
 def same(left: Any, right: Any) -> bool:
     """Equality that tells `1` from `true` and `1.0`."""
-    return _canonical(left) == _canonical(right)
+    return canonical(left) == canonical(right)
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
@@ -93,13 +93,13 @@ class _Editor:
 
     def _sequence(self, node: Node, new: list[Any], name: str) -> Iterator[Splice]:
         old = node.items
-        matcher = SequenceMatcher(None, [_canonical(item.value) for item in old], list(map(_canonical, new)))
-        written = {_canonical(item.value): item for item in old}
+        matcher = SequenceMatcher(None, [canonical(item.value) for item in old], list(map(canonical, new)))
+        written = {canonical(item.value): item for item in old}
         for action, first, last, new_first, new_last in matcher.get_opcodes():
             values = new[new_first:new_last]
             if action == "equal":
                 continue
-            if last - first == len(values) and not any(_canonical(value) in written for value in values):
+            if last - first == len(values) and not any(canonical(value) in written for value in values):
                 for item, value in zip(old[first:last], values, strict=True):
                     yield from self.change(item, value, None, flow=node.flow)
             elif node.flow:
@@ -109,7 +109,7 @@ class _Editor:
                     yield self._line_start(self._dash(item)), self._line_end(item.end), ""
                 at = self._line_end(old[last - 1].end) if last else self._line_start(self._dash(old[0]))
                 for value in values:
-                    if moved := written.get(_canonical(value)):  # It takes its comments along.
+                    if moved := written.get(canonical(value)):  # It takes its comments along.
                         span = slice(self._line_start(self._dash(moved)), self._line_end(moved.end))
                         yield at, at, re.sub(r"\r\n?", "\n", self.text[span])
                         continue

@@ -113,3 +113,8 @@ def relative(source: str, path: str) -> str:
     shared = len(posixpath.commonprefix([here, there[:-1]]))
     name = "/".join([".."] * (len(here) - shared) + there[shared:])
     return re.sub(r"[ -,:-@\[-^`{-}]", lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def plain(text: str) -> str:
+    """Text on one line, with nothing in it that Markdown would act on."""
+    return re.sub(r"[\\\[\]<>`*]", r"\\\g<0>", " ".join(text.split()))

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from okf.errors import InvalidInput
+
+ALLOWED = "x-okf-allow-secrets"
+
 _W = "[A-Za-z0-9]"
 _U = "[A-Za-z0-9_-]"
 # Each pattern starts with a literal and has bounded repeats, so that a scan is quick and linear.
@@ -61,6 +65,24 @@ def _patterns() -> list[tuple[str, re.Pattern[str]]]:
 def find(text: str) -> list[Secret]:
     """In order of place. Placeholders, hashes and UUIDs are not secrets."""
     return sorted(_find(text), key=lambda secret: secret.start)
+
+
+def located(text: str, known: str = "") -> list[tuple[int, str]]:
+    """The line and the kind of each secret that `known` does not hold already."""
+    found, line, position = [], 1, 0
+    for kind, start, end in find(text):
+        line, position = line + text.count("\n", position, start), start
+        if text[start:end] not in known:
+            found.append((line, kind))
+    return found
+
+
+def refuse(text: str, where: str, known: str = "") -> None:
+    for line, kind in located(text, known):
+        raise InvalidInput(
+            f"Line {line} of {where} holds a secret ({kind}), and memories get committed. "
+            "Say where it is kept instead, or override with --allow-secrets (allow_secrets)."
+        )
 
 
 def _find(text: str) -> Iterator[Secret]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from okf.search import spelling
 from okf.search.analysis import stem, term_of
+from okf.search.corpus import Corpus
 from okf.search.english import GENERAL_WORDS, STOP_WORDS
 from okf.search.index import Index, Postings
 from okf.search.query import Query
@@ -32,50 +33,52 @@ class Clause(NamedTuple):
 
 @dataclass
 class Lookup:
+    corpus: Corpus
     clauses: list[Clause] = field(default_factory=list)
     phrases: list[Postings] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     unrelated: bool = False  # none of the query's telling words is in the vault
 
 
-def look_up(index: Index, query: Query) -> Lookup:
-    found = Lookup()
+def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
+    found = Lookup(corpus)
     for term in query.terms:
-        found.clauses.append(Clause(index.postings(term), index.frequency(term), terms=(term,)))
+        found.clauses.append(Clause(index.postings(term), corpus.frequency(term), terms=(term,)))
     telling = [term for term in query.terms if term not in GENERAL]
-    unknown = [term for term in telling if not index.frequency(term)]
-    corrections = _corrections(index, [query.terms[term] for term in unknown[:_MAX_REFINED]], len(telling))
+    unknown = [term for term in telling if not corpus.frequency(term)]
+    corrections = _corrections(corpus, [query.terms[term] for term in unknown[:_MAX_REFINED]], len(telling))
     found.notices += [f"No memory has {word!r}; also tried {near!r}." for word, near in corrections.items()]
     for term in sorted(set(map(stem, corrections.values())) - query.terms.keys() - STOP_WORDS):
-        found.clauses.append(Clause(index.postings(term), index.frequency(term), CORRECTED, False, (term,)))
+        found.clauses.append(Clause(index.postings(term), corpus.frequency(term), CORRECTED, False, (term,)))
     found.unrelated = len(unknown) - len(corrections) == len(telling) >= 2 and not query.prefixes
     for prefix in query.prefixes:
-        words = [prefix, *sorted(index.words(prefix), key=lambda word: (len(word), word))[:MAX_EXPANSIONS]]
+        known = set().union(*(other.words(prefix) for other in corpus.indexes))
+        words = [prefix, *sorted(known, key=lambda word: (len(word), word))[:MAX_EXPANSIONS]]
         terms = tuple(sorted(set(map(term_of, words))))
-        postings = index.postings(*terms)
-        found.clauses.append(Clause(postings, index.count(postings), terms=terms))
+        frequency = sum(other.count(other.postings(*terms)) for other in corpus.indexes)
+        found.clauses.append(Clause(index.postings(*terms), frequency, terms=terms))
     for terms in query.phrases:
-        postings = _phrase(index, terms)
-        if query.only_phrases or index.count(postings):
-            found.phrases.append(postings)
-            found.clauses.append(Clause(postings, index.count(postings), terms=terms))
+        phrases = {other: _phrase(other, terms) for other in corpus.indexes}
+        if (frequency := sum(other.count(places) for other, places in phrases.items())) or query.only_phrases:
+            found.phrases.append(phrases[index])
+            found.clauses.append(Clause(phrases[index], frequency, terms=terms))
         else:
             found.notices.append("No memory has the quoted phrase, so its words were searched one by one.")
     for term in telling[:_MAX_REFINED]:
         if terms := tuple(sorted(_relatives(index, term) - query.terms.keys())):
             postings = index.postings(*terms)
-            frequency = max(index.count(postings), index.frequency(term))
+            frequency = max(index.count(postings), corpus.frequency(term))
             found.clauses.append(Clause(postings, frequency, RELATIVE, False, terms))
-    for left, right in pairwise([term for term in query.terms if index.frequency(term)][:_MAX_REFINED]):
+    for left, right in pairwise([term for term in query.terms if corpus.frequency(term)][:_MAX_REFINED]):
         if len(near := _near(index.postings(left).positions, index.postings(right).positions)):
-            frequency = max(index.frequency(left), index.frequency(right))
+            frequency = max(corpus.frequency(left), corpus.frequency(right))
             found.clauses.append(Clause(index.group(near), frequency, NEAR, False))
     return found
 
 
-def _corrections(index: Index, unknown: list[str], telling: int) -> dict[str, str]:
+def _corrections(corpus: Corpus, unknown: list[str], telling: int) -> dict[str, str]:
     """Where most of a query stays unknown, its words are more likely foreign to the vault than misspelt."""
-    corrections = {word: better for word in unknown if (better := spelling.correct(index, word))}
+    corrections = {word: better for word in unknown if (better := spelling.correct(corpus, word))}
     return corrections if (len(unknown) - len(corrections)) * 2 <= telling else {}
 
 

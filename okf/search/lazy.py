@@ -13,14 +13,17 @@ if TYPE_CHECKING:
 class LazyEngine:
     def __init__(self, store: Store, progress: "Progress | None") -> None:
         self._store = store
-        self._progress = progress
+        self.progress: Progress = progress or (lambda stage, done, total: None)
         self._lock = threading.Lock()
         self.started: Engine | None = None
+
+    def for_store(self, store: Store) -> "LazyEngine":
+        return LazyEngine(store, self.progress)
 
     def __call__(self) -> "Engine":
         with self._lock:
             if self.started is None:
                 from okf.search.engine import Engine
 
-                self.started = Engine(self._store, self._progress)
+                self.started = Engine(self._store, self.progress)
             return self.started

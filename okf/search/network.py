@@ -38,8 +38,16 @@ def locate(index: Index, source: str, target: str, kind: str) -> str | None:
     alike = index.derived("names", lambda: _by_name(index)).get(fold(posixpath.basename(name)), ())
     ends = [path for path in alike if fold(path).endswith("/" + fold(name))]
     return min(
-        ends, key=lambda path: (path.partition("/")[0] != source.partition("/")[0], len(path), path), default=None
+        ends or _by_title(index, target),
+        key=lambda path: (path.partition("/")[0] != source.partition("/")[0], len(path), path),
+        default=None,
     )
+
+
+def _by_title(index: Index, name: str) -> list[str]:
+    """Obsidian also links by alias, and Basic Memory by title and permalink."""
+    rows = (index.having(facet(key, name) for key in ("title", "aliases", "permalink")) & index.live).nonzero()[0]
+    return [nfc(index.table.paths[row]) for row in rows]
 
 
 def _by_name(index: Index) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +22,6 @@ KINSHIP = 0.75
 ANSWERED = 0.3
 # ... and a note that shares no word with it is a hit from this cosine.
 SIMILAR = 0.2
-
-
-class Corpus(NamedTuple):
-    """The counts that weigh a term."""
-
-    notes: int
-    frequencies: list[int]  # for each clause
 
 
 @dataclass
@@ -111,13 +103,13 @@ def _per_note(index: Index, passages: Array) -> Array:
 
 def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
     """For each passage, the mean of its BM25 and its note's, as a share of the whole query's weight."""
-    table = index.table
-    note_norms, passage_norms = index.derived("norms", lambda: _norms(index))
+    table, size, means = index.table, found.corpus.notes, found.corpus.mean_lengths()
+    note_norms, passage_norms = index.derived(means, lambda: _norms(index, means))
     notes, passages = np.zeros(len(note_norms), np.float32), np.zeros(len(passage_norms), np.float32)
-    whole = sum(idf(clause.frequency, len(index.rows)) for clause in found.clauses if clause.asked)
+    whole = sum(idf(clause.frequency, size) for clause in found.clauses if clause.asked)
     terms: dict[str, float] = {}
     for postings, frequency, weight, _, words in found.clauses:
-        weight *= idf(frequency, len(index.rows)) / whole
+        weight *= idf(frequency, size) / whole
         terms = dict.fromkeys(words, weight) | terms
         if frequency:
             counts, scale = postings.counts, np.float32(weight * (K1 + 1) / 2)
@@ -127,14 +119,11 @@ def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
     return passages + notes[table["passage_note"]], terms
 
 
-def _norms(index: Index) -> tuple[Array, Array]:
-    table = index.table
+def _norms(index: Index, means: tuple[float, float]) -> tuple[Array, Array]:
+    def norm(lengths: Array, mean: float, b: float) -> Array:
+        return np.float32(K1 * (1 - b)) + np.float32(K1 * b / mean) * lengths
 
-    def norm(lengths: Array, live: Array, b: float) -> Array:
-        return np.float32(K1 * (1 - b)) + np.float32(K1 * b / lengths[live].mean(dtype=float)) * lengths
-
-    live_passages = index.live[table["passage_note"]]
-    return norm(table["length"], index.live, NOTE_B), norm(table["passage_length"], live_passages, PASSAGE_B)
+    return norm(index.table["length"], means[0], NOTE_B), norm(index.table["passage_length"], means[1], PASSAGE_B)
 
 
 def _exact(index: Index, query: Query, terms: dict[str, float]) -> Array:

@@ -1,15 +1,18 @@
 """One search, from the query's text to its hits."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from okf.errors import InvalidInput
+from okf.errors import InvalidInput, OkfError
 from okf.format import fields as read
-from okf.memory import Hit, Hits, Neighbour, Note
+from okf.memory import Hit, Hits, Neighbour, Note, left_out, pooled_warnings
 from okf.options import Filters
 from okf.search import clauses, filters, query, ranking, signals
 from okf.search.analysis import analyse
+from okf.search.corpus import Corpus
 from okf.search.engine import Engine, Vectors, View
 from okf.search.english import STOP_WORDS
 from okf.search.entries import Entry
@@ -45,22 +48,46 @@ class Request:
             raise InvalidInput(f"Invalid mode {self.mode!r}. Use one of {', '.join(MODES)}.")
 
 
-def search(engine: Engine, request: Request) -> Hits:
+def search(engines: Sequence[Engine], request: Request, failures: list[str]) -> Hits:
+    """Search several vaults as one. Of several, one that fails is reported and the rest answer."""
     parsed = query.parse(request.text)
     vectors: Vectors | None = "all" if request.mode else "soon"
     vectors = None if request.mode == "keyword" or not parsed.terms else vectors
-    with engine.current(vectors=vectors, text=parsed.text) as view:
-        return _search(view, engine.store, parsed, request)
+    with ExitStack() as stack:
+        views: dict[Store, View] = {}
+        for engine in sorted(engines, key=lambda engine: engine.store.project):  # Locks are taken in one order.
+            try:
+                views[engine.store] = stack.enter_context(engine.current(vectors=vectors, text=parsed.text))
+            except (OkfError, OSError) as error:
+                if len(engines) == 1:
+                    raise
+                failures.append(left_out(engine.store.name, error))
+        if any(view.meaning is None and view.index.rows for view in views.values()):
+            views = {store: replace(view, meaning=None) for store, view in views.items()}
+        corpus = Corpus([view.index for view in views.values()])
+        found = {store.name: _search(view, corpus, store, parsed, request) for store, view in views.items()}
+    return _joined(found, request.limit, failures)
 
 
 def search_notes(store: Store, notes: list[Note], text: str, limit: int) -> Hits:
     """Search a few notes that are in no vault, by keyword."""
-    index = Index([], {})
+    index, request = Index([], {}), Request(text, limit, "keyword", False, False, False, {})
     index.add([Entry(note, 0, 0) for note in notes])
-    return _search(View(index, []), store, query.parse(text), Request(text, limit, "keyword", False, False, False, {}))
+    return _search(View(index, []), Corpus([index]), store, query.parse(text), request)
 
 
-def _search(view: View, store: Store, parsed: Query, request: Request) -> Hits:
+def _joined(found: dict[str, Hits], limit: int, failures: list[str]) -> Hits:
+    every = list(found.values())
+    hits = [hit for part in every for hit in part]
+    if len(every) > 1:
+        hits.sort(key=lambda hit: (-hit.score, -(hit.updated.timestamp() if hit.updated else 0)))
+    mode = next((part.mode for part in every if part.mode != "keyword"), "keyword")
+    joined = Hits(hits[:limit], pooled_warnings(found, failures), sum(part.total for part in every), mode=mode)
+    joined.related = [neighbour for part in every for neighbour in part.related][:limit]
+    return joined
+
+
+def _search(view: View, corpus: Corpus, store: Store, parsed: Query, request: Request) -> Hits:
     index = view.index
     passing = filters.mask(index, request.filters, store, view.warnings)
     mode = "keyword" if view.meaning is None else request.mode or "hybrid"
@@ -70,7 +97,7 @@ def _search(view: View, store: Store, parsed: Query, request: Request) -> Hits:
         ranked = Ranking(rows, np.zeros(len(rows)), {}, np.zeros(len(index.table["passage_note"])), {})
         total = len(rows)
     else:
-        ranked, replaced, total = _rank(view, store, parsed, request, passing, mode)
+        ranked, replaced, total = _rank(view, corpus, store, parsed, request, passing, mode)
     hits = Hits(_hits(index, store, ranked, request, replaced), view.warnings, total, mode=mode)
     if request.related:
         hits.related = _related(index, hits, request.limit)
@@ -78,15 +105,15 @@ def _search(view: View, store: Store, parsed: Query, request: Request) -> Hits:
 
 
 def _rank(
-    view: View, store: Store, parsed: Query, request: Request, passing: Array, mode: str
+    view: View, corpus: Corpus, store: Store, parsed: Query, request: Request, passing: Array, mode: str
 ) -> tuple[Ranking, dict[int, int], int]:
-    index, found = view.index, clauses.look_up(view.index, parsed)
+    index, found = view.index, clauses.look_up(view.index, corpus, parsed)
     # A superseded memory is scored too, to stand in for its replacement.
     scored = passing
     if signals.superseded(index).any():
         unfiltered = filters.mask(index, request.filters | {"include_deprecated": True, "status": None}, store, [])
         scored = passing | (signals.superseded(index) & unfiltered)
-    cosines = None if view.meaning is None else view.cosines(_weigh(index, parsed.text, view.meaning))
+    cosines = None if view.meaning is None else view.cosines(_weigh(corpus, parsed.text, view.meaning))
     ranked = ranking.rank(index, parsed, found, scored, cosines, words=mode != "semantic")
     if mode != "semantic" and len(ranked.rows):
         view.warnings += found.notices
@@ -102,15 +129,15 @@ def _rank(
     return ranked, replaced, len(ranked.rows) + rest
 
 
-def _weigh(index: Index, text: str, parts: Array) -> Array:
+def _weigh(corpus: Corpus, text: str, parts: Array) -> Array:
     """The query's vector, in which words that are common in this vault count for less."""
     if len(parts) == 1:
         return parts[0]  # type: ignore[no-any-return]
-    notes = len(index.rows)
+    notes = corpus.notes
 
     def weight(word: str) -> float:
         terms = [term for term in analyse(word).terms if term not in STOP_WORDS]
-        rarity = max((ranking.idf(index.frequency(term), notes) for term in terms), default=0)
+        rarity = max((ranking.idf(corpus.frequency(term), notes) for term in terms), default=0)
         return max(rarity / ranking.idf(1, notes), _FILLER_WEIGHT)
 
     return np.array([*map(weight, text.split()), _FILLER_WEIGHT], np.float32) @ parts

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from okf.search.analysis import stem
-from okf.search.index import Index
+from okf.search.corpus import Corpus
 from okf.search.overlay import Overlay
 from okf.search.segments import Segment
 from okf.search.table import Array
@@ -16,17 +16,17 @@ _prepared: "WeakKeyDictionary[Segment | Overlay, _Words]" = WeakKeyDictionary()
 _BITS = {chr(ord("a") + bit): 1 << bit for bit in range(26)}
 
 
-def correct(index: Index, word: str) -> str | None:
+def correct(corpus: Corpus, word: str) -> str | None:
     """Short words are a single slip from many others, so the shorter the word the less is forgiven."""
     if not (5 <= len(word) <= 30 and word.isalpha()):
         return None
     most, options = 2 if len(word) >= 9 else 1, []
-    for part in index.parts:
+    for part in (part for index in corpus.indexes for part in index.parts):
         _, words, letters, lengths = _prepare(part)
         near = (np.bitwise_count(letters ^ _letters(word)) <= most + 1) & (abs(lengths - len(word)) <= most)
         for other in (words[at] for at in np.flatnonzero(near).tolist()):
             if (cost := _slips(word, other, most)) <= most and _is_likely(word, other, cost):
-                options.append((cost, -index.frequency(stem(other)), other))
+                options.append((cost, -corpus.frequency(stem(other)), other))
     return min((option for option in options if option[1]), default=(0, 0, None))[2]
 
 

@@ -6,7 +6,7 @@ from okf.continuity.handoff import Learnt
 from okf.errors import InvalidInput
 from okf.options import Details
 from okf.server import replies
-from okf.server.toolkit import Names, Object, Objects, Reply, Sentences, Text, doc, objects_or, tool
+from okf.server.toolkit import Names, Object, Objects, Reply, Scope, Sentences, Text, doc, objects_or, tool
 from okf.vault import Vault
 
 _IMAGE_BYTES, _TEXT_BYTES = 3_000_000, 40_000
@@ -133,7 +133,7 @@ def memory_retrieve(
     key: str,
     namespace: Text = None,
     history: Annotated[bool, doc("List its earlier revisions")] = False,
-    revision: Annotated[Text, doc("Read an earlier revision")] = None,
+    revision: Annotated[Text, doc("Read an earlier revision, or a commit's")] = None,
     attachment: Annotated[Text, doc("Read this attachment")] = None,
     format: Literal["text", "image", "base64"] | None = None,
     max_bytes: int | None = None,
@@ -159,6 +159,7 @@ def memory_search(
     tags: Annotated[Names, doc("Any of these")] = None,
     namespace: Annotated[Text, doc("Name or glob. Default: all")] = None,
     limit: int = 10,
+    scope: Scope = None,
     all_tags: bool = False,
     concept_type: Text = None,
     status: Status = None,
@@ -186,6 +187,7 @@ def memory_search(
         limit=limit,
         tags=tags,
         namespace=namespace,
+        scope=scope,
         all_tags=all_tags,
         type=concept_type,
         status=status,

@@ -6,7 +6,7 @@ from okf.errors import InvalidInput
 from okf.memory import Results
 from okf.server import replies
 from okf.server.core_tools import Content, IfRevision
-from okf.server.toolkit import Names, Object, Reply, Text, doc, tool
+from okf.server.toolkit import Names, Object, Reply, Scope, Text, doc, tool
 from okf.vault import Vault
 
 
@@ -40,14 +40,13 @@ def memory_graph(
     direction: Literal["both", "out", "in"] = "both",
     offset: int = 0,
     limit: int = 50,
+    scope: Scope = None,
     namespace: Text = None,
 ) -> Reply:
     """See how memories connect. By default, all about `key`; with no key, the whole graph, paged."""
-    return replies.plain(
-        vault.graph.query(
-            key, view=view, depth=depth, type=type, direction=direction, offset=offset, limit=limit, namespace=namespace
-        )
-    )
+    query: dict[str, Any] = {"view": view, "depth": depth, "type": type, "direction": direction}
+    query |= {"offset": offset, "limit": limit, "namespace": namespace}
+    return replies.plain(vault.across(lambda one: one.graph.query(key, **query), scope=scope).single(scope))
 
 
 @tool(destructive=True, idempotent=False)
@@ -87,7 +86,7 @@ def memory_merge(
     return replies.stored(stored)
 
 
-@tool(destructive=True)
+@tool(destructive=True, reads=True)
 def memory_review(
     vault: Vault,
     action: Literal["report", "drafts", "approve", "reject", "correct"] = "report",

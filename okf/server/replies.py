@@ -14,7 +14,7 @@ from okf.server.toolkit import Reply
 
 _TEN_HITS = 2_900  # characters
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_ALWAYS = frozenset({"key", "namespace", "title", "snippet", "score", "trust", "stale"})
+_ALWAYS = frozenset({"key", "namespace", "vault", "title", "snippet", "score", "trust", "stale"})
 _IN_HEADING = frozenset({"title", "tags", "status", "x-okf-content"})
 
 
@@ -65,7 +65,7 @@ def memory(found: Memory) -> Reply:
 
 
 def stored(result: Stored) -> Reply:
-    names = ("outcome", "key", "namespace", "revision", "similar", "warnings")
+    names = ("outcome", "key", "namespace", "vault", "revision", "similar", "warnings")
     return Reply(describe(result), {name: to_json(getattr(result, name)) for name in names})
 
 

@@ -10,7 +10,7 @@ from okf.server.toolkit import Objects, Reply, Text, doc, objects_or, tool
 from okf.vault import Vault
 
 
-@tool(idempotent=False)
+@tool(idempotent=False, reads=True)
 def memory_session(
     vault: Vault,
     action: Literal["heartbeat", "pause", "resume", "captures", "read_capture", "distill"],

@@ -57,14 +57,16 @@ Sentences = Annotated[list[str] | None, BeforeValidator(lambda value: several(_d
 Object = Annotated[dict[str, Any] | None, BeforeValidator(_decoded)]
 Objects = Annotated[list[dict[str, Any]] | None, BeforeValidator(_objects)]
 Text = str | None
+Scope = Annotated[Names, doc("project, routed, all, or vault names")]
 
 
 @dataclass
 class Tool:
-    """The function takes the vault first. `project_root` is added to its parameters."""
+    """The function takes the vault first. The parameters that choose and open the vault are added to its own."""
 
     function: Callable[..., Reply]
     annotations: types.ToolAnnotations
+    reads: bool  # whether it is of use on a read-only server
 
     @property
     def name(self) -> str:
@@ -76,7 +78,9 @@ class Tool:
             name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
             for name, parameter in list(inspect.signature(self.function).parameters.items())[1:]
         }
-        fields["project_root"] = (Text, None)
+        fields |= {"project_root": (Text, None), "vault": (Text, None)}
+        if fields.keys() & {"content", "append", "note", "facts"}:
+            fields["allow_secrets"] = (bool, False)
         return create_model(self.name, __config__={"coerce_numbers_to_str": True}, **fields)
 
     @cached_property
@@ -87,7 +91,7 @@ class Tool:
         description = " ".join((self.function.__doc__ or "").split())
         return types.Tool(name=self.name, description=description, input_schema=schema, annotations=self.annotations)
 
-    def call(self, arguments: dict[str, Any], open_vault: Callable[[str | None], Vault]) -> Reply:
+    def call(self, arguments: dict[str, Any], open_vault: Callable[[str | None, str | None], Vault]) -> Reply:
         known = self._model.model_fields
         # Clients fill unused arguments with empty values, which must not wipe a field.
         given = {name: value for name, value in arguments.items() if value not in (None, "", [], {})}
@@ -102,18 +106,22 @@ class Tool:
             values = dict(self._model.model_validate(given))
         except ValidationError as error:
             raise InvalidInput(f"Invalid argument: {describe(error.errors()[0])}.") from None
-        text, data, image = self.function(open_vault(values.pop("project_root")), **values)
+        vault = open_vault(values.pop("project_root"), values.pop("vault"))
+        vault = vault.allowing_secrets() if values.pop("allow_secrets", False) else vault
+        text, data, image = self.function(vault, **values)
         warnings = [*data.get("warnings", ()), *(f"Unknown argument {name!r} was ignored." for name in ignored)]
         return Reply(
             "\n".join([text, *(f"Warning: {line}" for line in warnings)]), data | {"warnings": warnings}, image
         )
 
 
-def tool(*, read_only: bool = False, destructive: bool = False, idempotent: bool = True) -> Callable[..., Tool]:
+def tool(
+    *, read_only: bool = False, destructive: bool = False, idempotent: bool = True, reads: bool = False
+) -> Callable[..., Tool]:
     hints = types.ToolAnnotations(
         read_only_hint=read_only, destructive_hint=destructive, idempotent_hint=idempotent, open_world_hint=False
     )
-    return lambda function: Tool(function, hints)
+    return lambda function: Tool(function, hints, reads or read_only)
 
 
 def _slim(schema: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from okf.store import files
 
 @dataclass(frozen=True)
 class Edit:
-    """`action` is `created`, `updated`, `removed` or `unchanged`."""
+    """`action` is `created`, `updated`, `removed`, `unchanged`, or `untracked` for a file taken out of git."""
 
     path: str
     action: str

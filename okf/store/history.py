@@ -18,12 +18,14 @@ _NAME = re.compile(r"(\d{17})-([0-9a-f]{12})-([a-z]+)")
 
 @dataclass(frozen=True)
 class Version:
-    """An earlier version. `reason` is what ended it at `time`: `replaced`, `deleted` or `interrupted`."""
+    """`reason` is what befell it at `time`: `replaced`, `deleted`, `interrupted` or `committed`."""
 
     revision: str
     time: datetime
     reason: str
-    size: int
+    size: int | None = None
+    author: str | None = None  # of a commit, whose hash is the revision
+    subject: str | None = None
 
 
 class History:

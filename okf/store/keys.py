@@ -55,6 +55,13 @@ class Ref(NamedTuple):
         where = "" if self.namespace == DEFAULT_NAMESPACE else f" in namespace {self.namespace!r}"
         return f"{self.key!r}{where}"
 
+    def is_portable(self) -> bool:
+        try:
+            self.check_portable()
+        except InvalidInput:
+            return False
+        return True
+
     def check_portable(self) -> None:
         """A new memory must check out on every system. One made by hand is read all the same."""
         if self.key.rpartition("/")[2].casefold() in RESERVED:
@@ -111,6 +118,12 @@ def is_stray(path: str) -> bool:
 def is_inside(path: str) -> bool:
     """Whether a path is a plain relative one, with no hidden part."""
     return not re.search(r"(^|/)(\.|/|$)|[\\\0]", path)
+
+
+def portable(path: str) -> str:
+    """The nearest path that every system takes."""
+    parts = (re.sub('[<>:"|?*\0-\x1f\ud800-\udfff]', "-", part).strip().rstrip(". ") or "-" for part in path.split("/"))
+    return "/".join(re.sub(r"(?=\.|$)", "-", part, count=1) if _DEVICE.fullmatch(part) else part for part in parts)
 
 
 def unportable(part: str) -> str | None:

@@ -15,6 +15,7 @@ class Scan:
 
     files: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    everything: bool = False  # other files too
 
 
 def signature(info: os.stat_result) -> int:
@@ -33,9 +34,9 @@ def attachments_signature(folder: str | Path, path: str) -> int:
         return 0
 
 
-def scan(folder: Path, under: str = "") -> Scan:
+def scan(folder: Path, under: str = "", *, everything: bool = False) -> Scan:
     """Scan everything, or one file or folder. Dot-paths are not part of a vault."""
-    found = Scan()
+    found = Scan(everything=everything)
     if not under:
         _walk(str(folder), "", found)
     elif is_inside(under):
@@ -69,7 +70,7 @@ def _walk(top: str, prefix: str, found: Scan, names: list[str] | None = None) ->
                 if not isinstance(error, FileNotFoundError | NotADirectoryError):
                     found.skipped[path] = files.cause(error)
                 continue
-            if stat.S_ISREG(info.st_mode) and not name.endswith((".md", ".MD", ".Md")):
+            if stat.S_ISREG(info.st_mode) and not (found.everything or name.endswith((".md", ".MD", ".Md"))):
                 continue
             if reason := _unusable(name, info):
                 found.skipped[path] = reason
@@ -89,7 +90,7 @@ def _unusable(name: str, info: os.stat_result) -> str | None:
     if "\\" in name:
         return "its name has a backslash; rename it"
     if stat.S_ISREG(info.st_mode):
-        return None if name.endswith(".md") else "rename it to end in .md"
+        return "rename it to end in .md" if name.endswith((".MD", ".Md")) else None
     if files.is_link(info):
         return "it is a symlink, and okf follows none in a vault"
     return None if stat.S_ISDIR(info.st_mode) else "it is not a regular file"

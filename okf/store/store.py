@@ -23,12 +23,13 @@ from okf.store.usage import Usage
 
 T = TypeVar("T")
 
-_GITIGNORE = b"""\
+GITIGNORE = b"""\
 # Commit every folder here, even one that the project ignores elsewhere (build/, logs/).
 !*/
 # Leave out the lock, temporary files and editors' folders.
 .*
 !.gitignore
+!.gitattributes
 """
 
 
@@ -58,7 +59,11 @@ class Transaction:
 
 
 class Store:
-    def __init__(self, project: Path, clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self, project: Path, clock: Callable[[], datetime], name: str = "project", read_only: bool = False
+    ) -> None:
+        self.name = name
+        self.read_only = read_only
         self.project = project
         self.state = places.state_folder(project)
         self.clock = clock
@@ -131,6 +136,7 @@ class Store:
         result = plan(transaction)
         if not transaction.wanted:
             return result
+        self.refuse_if_read_only()
         places.vault_folder(self.project)
         with self._lock.held():
             self._recover()
@@ -144,10 +150,18 @@ class Store:
                 self._commit(transaction)
         return result
 
+    def refuse_if_read_only(self) -> None:
+        if self.read_only:
+            raise StorageError(f"The vault {self.name!r} is read-only. Write to another vault.")
+
+    def check_new(self, path: str) -> None:
+        self._names.check_new([path])
+
     def initialise(self) -> bool:
         """Make the vault's folder; False if it was ready."""
         if os.path.lexists(self.folder / ".gitignore"):
             return False
+        self.refuse_if_read_only()
         with self._lock.held():
             self._write_gitignore()
         return True
@@ -174,7 +188,7 @@ class Store:
     def _write_gitignore(self) -> None:
         if not os.path.lexists(target := self.folder / ".gitignore"):
             with files.explained("write", target):
-                files.write(target, _GITIGNORE)
+                files.write(target, GITIGNORE)
 
     def _commit(self, transaction: Transaction) -> None:
         before = {path: transaction.seen[path] for path in transaction.wanted}

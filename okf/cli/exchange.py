@@ -1,0 +1,93 @@
+"""Commands that bring memories in and write them out."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from okf.cli import params
+from okf.cli.output import emit, show, warn
+from okf.vault import Vault
+
+
+@click.command("import")
+@click.argument("source")
+@click.option("--format", type=click.Choice(["okf", "mcp-memory", "markdown"]), help="Of a folder. Default: detected.")
+@click.option("--overwrite", is_flag=True, help="Replace memories that exist with other content.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True)
+def import_(vault: Vault, as_json: bool, **arguments: Any) -> None:
+    """Import a bundle, a Markdown folder, an mcp-memory store, or JSON Lines.
+
+    \b
+    Example:
+      okf import ~/Obsidian/work -n notes --dry-run
+    """
+    emit(vault.exchange.import_from(**arguments), as_json)
+
+
+@click.command()
+@click.argument("target")
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def export(vault: Vault, target: str, namespace: str | None, as_json: bool) -> None:
+    """Export a namespace as an OKF bundle (a folder or .zip), or everything as .jsonl.
+
+    With - as TARGET, print JSON Lines.
+
+    \b
+    Example:
+      okf export backup.jsonl
+    """
+    if target == "-":
+        warnings: list[str] = []
+        sys.stdout.writelines(vault.exchange.lines(warnings, namespace=namespace))
+        warn(warnings)
+    else:
+        emit(vault.exchange.export(target, namespace=namespace), as_json)
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is out of date.")
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def toc(vault: Vault, check: bool, namespace: str | None, as_json: bool) -> None:
+    """Write an index.md in every folder, and list those that changed.
+
+    \b
+    Example:
+      okf toc --check
+    """
+    outdated = vault.exchange.toc(namespace=namespace, check=check)
+    emit(outdated, as_json, "The listings are up to date.")
+    if check and outdated:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: a file in the cache folder.")
+@click.option("--open/--no-open", "launch", default=None, help="Default: open it when run at a terminal.")
+@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace. Default: all.")
+@params.json_option
+@params.with_vault()
+def view(vault: Vault, output: Path | None, launch: bool | None, namespace: str | None, as_json: bool) -> None:
+    """Write one self-contained page of the vault, and open it in a browser.
+
+    \b
+    Example:
+      okf view -o memory.html
+    """
+    path = vault.view(output, namespace=namespace)
+    if as_json:
+        emit({"path": path}, as_json)
+    else:
+        show(str(path))
+    if params.at_terminal() if launch is None else launch:
+        import webbrowser
+
+        webbrowser.open(path.as_uri())

@@ -1,0 +1,76 @@
+"""Commands for git and for other vaults."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from okf.cli import params
+from okf.cli.output import emit, show
+from okf.vault import Vault
+
+
+@click.command()
+@click.option("--since", metavar="REV|DATE", default="HEAD", help="Default: the last commit.")
+@click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def changes(vault: Vault, markdown: bool, as_json: bool, **arguments: Any) -> None:
+    """List the memories added, changed, superseded and deleted.
+
+    \b
+    Example:
+      okf changes --since main --markdown
+    """
+    from okf.team.changes import as_markdown
+
+    found = vault.changes(**arguments)
+    if markdown and not as_json:
+        show(as_markdown(found))
+    else:
+        emit(found, as_json, "No changes.")
+
+
+@click.command()
+@params.json_option
+@params.with_vault()
+def resolve(vault: Vault, as_json: bool) -> None:
+    """Merge memories that git left in conflict. Exit 1 if some need a person.
+
+    \b
+    Example:
+      okf resolve && git commit --no-edit
+    """
+    results = vault.resolve()
+    emit(results, as_json, "No conflicts.")
+    if any(result.outcome != "resolved" for result in results):
+        raise SystemExit(1)
+
+
+@click.command("merge-driver", hidden=True, context_settings={"ignore_unknown_options": True})
+@click.argument("files", nargs=3, type=click.Path(path_type=Path))
+@click.argument("path")
+def merge_driver(files: tuple[Path, Path, Path], path: str) -> None:
+    """Git runs this, once `okf setup git` has registered it.
+
+    \b
+    Example:
+      okf merge-driver BASE OURS THEIRS PATH
+    """
+    from okf.team.conflicts import drive
+
+    raise SystemExit(0 if drive(*files, path) else 1)
+
+
+@click.command()
+@params.json_option
+@params.with_vault()
+def vaults(vault: Vault, as_json: bool) -> None:
+    """List the project's vault and those of the user config, with their access.
+
+    \b
+    Example:
+      okf config set vaults.personal.path ~/memory && okf vaults
+    """
+    emit(vault.vaults(), as_json)

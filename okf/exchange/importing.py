@@ -1,0 +1,79 @@
+"""Bring files into the vault, all in one change."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from okf.errors import InvalidInput, OkfError
+from okf.exchange import folders, records
+from okf.exchange.reports import Imported
+from okf.exchange.sources import MAX_TOTAL, read_tree
+from okf.format import media, secrets
+from okf.format.document import MAX_FILE
+from okf.store import files
+from okf.store.keys import Ref, check_file_name, check_namespace, fold, is_inside, is_memory
+from okf.writing import Change, Writer
+
+FORMATS = ("okf", "mcp-memory", "markdown")
+
+
+def import_from(
+    writer: Writer, source: Path, namespace: str | None, kind: str | None, overwrite: bool, dry_run: bool
+) -> Imported:
+    home = check_namespace(namespace)
+    Ref(home, "a").check_portable()
+    if kind not in (None, *FORMATS):
+        raise InvalidInput(f"Invalid format {kind!r}. Use one of {', '.join(FORMATS)}.")
+    with files.explained("read", source):
+        if source.is_file() and source.suffix.lower() in (".jsonl", ".json", ".ndjson"):
+            kind, tree = records.convert(files.read(source, MAX_TOTAL)[0], namespace, home)
+        else:
+            is_vault = source.name == ".memory" or (source / ".memory").is_dir()
+            kind, tree = folders.convert(
+                read_tree(source), kind or ("okf" if is_vault else None), namespace, "" if is_vault else home
+            )
+    skipped, spellings = dict(tree.skipped), dict[str, str]()
+    for path, data in tree.files.items():
+        if reason := _objection(writer, path, data, spellings):
+            skipped[secrets.redact(path)] = reason
+    accepted = {path: data for path, data in tree.files.items() if secrets.redact(path) not in skipped}
+
+    def plan(change: Change) -> dict[str, str]:
+        change.files.progress = partial(writer.engine.progress, "Importing")
+        outcomes = {}
+        for path, data in accepted.items():
+            try:
+                present = change.files.read(path)
+                change.store.check_new(path)
+            except OkfError as error:
+                outcomes[path] = str(error).partition(". ")[0]
+                continue
+            outcomes[path] = "created" if present is None else "unchanged" if present == data else "updated"
+            if outcomes[path] == "updated" and not overwrite:
+                outcomes[path] = "it exists with other content; overwrite to replace it"
+            elif not dry_run:
+                change.files.write(path, data)
+        return outcomes
+
+    outcomes = writer.run(plan)[1]
+    skipped |= {path: why for path, why in outcomes.items() if why not in ("created", "updated", "unchanged")}
+    counts = Counter(outcome for path, outcome in outcomes.items() if is_memory(path))
+    others = sum(outcome in ("created", "updated") for path, outcome in outcomes.items() if not is_memory(path))
+    notices = writer.store.take_notices()
+    return Imported(kind, counts["created"], counts["updated"], counts["unchanged"], others, skipped, dry_run, notices)
+
+
+def _objection(writer: Writer, path: str, data: bytes, spellings: dict[str, str]) -> str | None:
+    try:
+        parts = [check_file_name(part) for part in path.split("/")]
+        if not is_inside(path) or len(parts) < 2 or len(data) > MAX_FILE:
+            return "its path is outside any namespace, or it is too large"
+        if is_memory(path):
+            Ref.parse(path.partition("/")[2], parts[0]).check_portable()
+    except InvalidInput:
+        return "its name is not a valid key"
+    for prefix in ("/".join(parts[: count + 1]) for count in range(len(parts))):
+        if spellings.setdefault(fold(prefix), prefix) != prefix:
+            return "its name differs from another only by case"
+    found = [] if writer.allow_secrets else secrets.located(f"{media.as_text(data) or ''}\n{path}")
+    return f"it holds a secret ({found[0][1]}, line {found[0][0]})" if found else None

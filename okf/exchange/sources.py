@@ -1,0 +1,117 @@
+"""Read a folder or an archive into memory. No name from it ever becomes a path on disk here."""
+
+import os
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from okf.errors import InvalidInput, printable
+from okf.format.document import MAX_FILE
+from okf.store import files
+
+MAX_TOTAL = 512 * 2**20
+MAX_ENTRIES = 200_000
+
+_Member = tuple[str, int, Callable[[], IO[Any] | None] | None]  # a name, a size, and for a regular file an opener
+
+
+@dataclass
+class Tree:
+    """Files by relative path, and the reason for each that was left out."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def read_tree(source: Path) -> Tree:
+    try:
+        if source.is_dir():
+            return _gather(_folder(source / ".memory" if (source / ".memory").is_dir() else source), source)
+        if zipfile.is_zipfile(source) and not source.name.endswith(".tar"):
+            with zipfile.ZipFile(source) as zipped:
+                return _unwrapped(_gather(_zip(zipped), source))
+        with tarfile.open(source, "r|*") as tarred:
+            return _unwrapped(_gather(_tar(tarred), source))
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
+        raise InvalidInput(f"Cannot read {source} ({error}). Give a folder, a zip, a tar or a .jsonl file.") from None
+
+
+def _folder(top: Path) -> Iterator[_Member]:
+    for folder, folders, names in os.walk(top, onerror=_raise):
+        linked = [name for name in folders if os.path.islink(Path(folder, name))]
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "node_modules")
+        for path in (Path(folder, name) for name in sorted(names + linked)):
+            info = path.lstat()
+            yield (
+                path.relative_to(top).as_posix(),
+                info.st_size,
+                partial(open, path, "rb") if stat.S_ISREG(info.st_mode) else None,
+            )
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _zip(archive: zipfile.ZipFile) -> Iterator[_Member]:
+    _check_size(sum(item.file_size for item in archive.infolist()), 0, archive.filename)
+    for item in archive.infolist():
+        if not item.is_dir():
+            yield (
+                item.filename,
+                item.file_size,
+                None if stat.S_ISLNK(item.external_attr >> 16) else partial(archive.open, item),
+            )
+
+
+def _tar(archive: tarfile.TarFile) -> Iterator[_Member]:
+    for item in archive:
+        yield (
+            "." if item.isdir() else item.name,
+            item.size,
+            partial(archive.extractfile, item) if item.isfile() else None,
+        )
+
+
+def _check_size(total: int, count: int, source: object) -> None:
+    if total > MAX_TOTAL or count > MAX_ENTRIES:
+        raise InvalidInput(
+            f"{source} holds more than {MAX_TOTAL >> 20} MB or {MAX_ENTRIES:,} files. Import it in parts."
+        )
+
+
+def _gather(members: Iterator[_Member], source: Path) -> Tree:
+    tree, total = Tree(), 0
+    for count, (name, size, opener) in enumerate(members):
+        parts = [part for part in name.replace("\\", "/").split("/") if part != "."]
+        too_large = size > MAX_FILE
+        _check_size(total := total + (0 if too_large and source.is_dir() else size), count, source)
+        if ".." in parts or "" in parts:
+            tree.skipped[printable(name)] = "its path leaves the archive"
+        elif not parts or any((part[0] == "." and part != ".memory") or part == "__MACOSX" for part in parts):
+            continue
+        elif not opener or too_large:
+            tree.skipped[printable(name)] = (
+                f"larger than {MAX_FILE >> 20} MB" if opener else "a link, or not a regular file"
+            )
+        else:
+            try:
+                if stream := opener():
+                    with stream:
+                        tree.files["/".join(parts)] = stream.read(size)
+            except OSError as error:
+                tree.skipped[printable(name)] = files.cause(error)
+    return tree
+
+
+def _unwrapped(tree: Tree) -> Tree:
+    """An archive usually holds one folder, which is no part of the keys."""
+    if len({path.partition("/")[0] for path in tree.files}) == 1 and all("/" in path for path in tree.files):
+        tree.files = {path.partition("/")[2]: data for path, data in tree.files.items()}
+    return tree

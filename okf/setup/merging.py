@@ -1,0 +1,62 @@
+"""Register the merge driver with git."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from okf import git
+from okf.errors import InvalidInput, StorageError
+from okf.format.fields import CHECKPOINT_KEY
+from okf.setup.edits import Edit, Edits, with_block
+from okf.store.store import GITIGNORE, Store
+
+_MARKERS = "# okf:begin", "# okf:end"
+_SETTING = "merge.okf.driver"
+
+
+def is_registered(store: Store) -> bool | None:
+    """None outside a git repository."""
+    if git.ask(store.project, "rev-parse", "--git-dir") is None:
+        return None
+    attribute = git.ask(store.project, "check-attr", "merge", "--", str(store.folder / "default" / "a.md")) or ""
+    return attribute.endswith(": okf") and bool(git.ask(store.project, "config", _SETTING))
+
+
+def _command() -> str:
+    """It lives in `.git/config`, so it may name this Python. If that goes, git's own merge takes over."""
+    python = shlex.quote(Path(sys.executable).as_posix())
+    return f"if test -x {python}; then {python} -P -m okf merge-driver %O %A %B %P; else git merge-file %A %O %B; fi"
+
+
+def plan(edits: Edits, store: Store, *, remove: bool, local_checkpoint: bool) -> None:
+    if is_registered(store) is None:
+        raise InvalidInput(f"{store.project} is not in a git repository. Run `git init` first.")
+    edits.change(
+        ".memory/.gitattributes", lambda text: with_block(text, None if remove else "*.md merge=okf", *_MARKERS)
+    )
+
+    def ignore(text: str) -> str:
+        if remove:
+            return with_block(text, None, *_MARKERS)
+        text = text or GITIGNORE.decode()
+        return with_block(text, f"/*/{CHECKPOINT_KEY}.md", *_MARKERS) if local_checkpoint else text
+
+    edits.change(".memory/.gitignore", ignore)
+
+
+def register(store: Store, *, remove: bool, local_checkpoint: bool, dry_run: bool) -> list[Edit]:
+    """The part that is not in the project's files."""
+    project, present = store.project, git.ask(store.project, "config", "--local", _SETTING)
+    if present == (None if remove else _command()):
+        done = [Edit(".git/config", "unchanged")]
+    else:
+        change = ("--remove-section", "merge.okf") if remove else (_SETTING, _command())
+        if not dry_run and git.ask(project, "config", "--local", *change) is None:
+            raise StorageError("Cannot change .git/config. Check its permissions, and try again.")
+        done = [Edit(".git/config", "updated")]
+    if local_checkpoint and not remove:
+        tracked = git.names(project, "ls-files", "-z", "--", str(store.folder))
+        for path in (path for path in tracked if path.split("/", 2)[-1] == f"{CHECKPOINT_KEY}.md"):
+            if dry_run or git.ask(project, "rm", "--cached", "--force", "--quiet", "--", path) is not None:
+                done.append(Edit(path, "untracked"))
+    return done

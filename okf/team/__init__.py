@@ -1,0 +1,1 @@
+"""Working with git: merges, and what its history says of the memories."""

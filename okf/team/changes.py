@@ -1,0 +1,67 @@
+"""What happened to the memories since a commit or a date."""
+
+from dataclasses import dataclass
+
+from okf import git
+from okf.format import fields as read
+from okf.format import links
+from okf.format.document import Document
+from okf.memory import Results
+from okf.store.keys import Ref, is_inside, is_memory
+from okf.store.store import Store
+
+KINDS = ("added", "changed", "superseded", "deprecated", "deleted")
+
+
+@dataclass(frozen=True)
+class MemoryChange:
+    """`detail` is the replacement of a superseded memory, or the reason for a deprecated one."""
+
+    kind: str
+    key: str
+    namespace: str
+    title: str
+    detail: str | None
+
+
+def changes(store: Store, since: str, namespace: str | None) -> Results[MemoryChange]:
+    """From where `since` and HEAD parted, to the files as they are now."""
+    before = git.tree(store.project, store.folder, git.starting_point(store.project, since))
+    hidden = {name.partition("/")[2] for name in git.ignored(store.project, store.folder)}
+    present = store.scan()
+    paths = {*before, *present.files} - hidden - present.skipped.keys()
+    paths = {
+        path for path in paths if is_memory(path) and is_inside(path) and namespace in (None, path.partition("/")[0])
+    }
+    old = dict(
+        zip(kept := sorted(paths & before.keys()), git.blobs(store.project, [before[p] for p in kept]), strict=True)
+    )
+    found = []
+    for path in sorted(paths):
+        was, now = old.get(path), store.read_exact(path)
+        if (was and was.replace(b"\r", b"")) != (now and now.replace(b"\r", b"")):
+            found.append(_change(path, was, now))
+    return Results(sorted(found, key=lambda change: KINDS.index(change.kind)))
+
+
+def _change(path: str, was: bytes | None, now: bytes | None) -> MemoryChange:
+    (namespace, key), fields = Ref.of(path), Document.parse((was if now is None else now) or b"").fields
+    kind, detail = "deleted" if now is None else "added" if was is None else "changed", None
+    if kind == "changed" and read.status(fields) == "deprecated" != read.status(Document.parse(was or b"").fields):
+        kind, detail = "deprecated", read.text(fields.get("x-okf-reason")) or None
+        if replacement := read.text(fields.get("superseded_by")):
+            kind, detail = "superseded", Ref.of(links.locate(path, replacement)).name_from(namespace)
+    return MemoryChange(kind, key, namespace, read.title(fields, key), detail)
+
+
+def as_markdown(found: list[MemoryChange]) -> str:
+    """For a pull request."""
+    lines = ["## Memory changes"]
+    for kind in KINDS:
+        if group := [change for change in found if change.kind == kind]:
+            lines += ["", f"### {kind.capitalize()} ({len(group)})", ""]
+        for change in group:
+            name = f"{change.namespace}/{change.key}".replace("`", "'")
+            detail = f" ({'by ' * (kind == 'superseded')}{links.plain(change.detail)})" if change.detail else ""
+            lines.append(f"- `{name}`: {links.plain(change.title)}{detail}")
+    return "\n".join(lines if found else [*lines, "", "None."])

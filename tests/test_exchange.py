@@ -1,0 +1,162 @@
+import io
+import json
+import shutil
+import tarfile
+import zipfile
+
+import pytest
+
+import okf
+from okf.render import describe
+from tests.support import CHECKOUT, DATA, keys, needs_data, note, tree
+from tests.test_secrets import TOKEN
+
+
+def plant(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return folder
+
+
+def imported_twice(vault, source, **options):
+    dry = vault.exchange.import_from(source, dry_run=True, **options)
+    assert tree(vault.root) == {}
+    first, before = vault.exchange.import_from(source, **options), tree(vault.root)
+    second = vault.exchange.import_from(source, **options)
+    assert (dry.created, second.created, second.unchanged, tree(vault.root)) == (
+        first.created,
+        0,
+        first.created,
+        before,
+    )
+    return first
+
+
+@needs_data
+@pytest.mark.parametrize("packing", [None, "zip", "gztar"])
+def test_a_bundle_comes_in_byte_for_byte(vault, tmp_path, packing):
+    bundle = DATA / "okf-bundles" / "acme_retail"
+    source = shutil.make_archive(tmp_path / "b", packing, bundle.parent, bundle.name) if packing else bundle
+    done = imported_twice(vault, source, namespace="acme")
+    assert (done.format, done.created, done.skipped, tree(vault.root / ".memory/acme")) == ("okf", 9, {}, tree(bundle))
+
+
+@needs_data
+def test_an_mcp_memory_store(vault):
+    assert imported_twice(vault, DATA / "mcp-memory-store").created == 4
+    assert vault.get("project/db").content == {"engine": "postgres", "version": 16, "replicas": ["eu-1", "eu-2"]}
+    assert "key" not in vault.get("oncall/rota", namespace="team").frontmatter
+    assert (keys(vault.graph.neighbours("system/last_memory")), vault.validate().findings) == (["project/db"], [])
+
+
+def test_a_markdown_folder_keeps_its_links(vault, tmp_path):
+    files = {
+        "index.md": "Home: [[Why?]], [log](work/log.md), ![[a.png]], [[Coffee Brewing]]",
+        "work/log.md": "Back [home](../index.md), or [[index|up]]. ![](../a.png)",
+        "Why?.md": "---\ntags: x # mine\n---\nBecause.",
+        "coffee.md": "---\ntitle: Coffee Brewing\ntype: note\npermalink: coffee\n---\nHot.",
+        "a.png": b"\x89PNG\0",
+        ".obsidian/app.md": "x",
+        "old.md": "café".encode("cp1252"),
+        "keys.md": f"\n{TOKEN}",
+    }
+    done = imported_twice(vault, plant(tmp_path / "notes", files))
+    assert (done.format, keys(vault.list()), done.files) == (
+        "markdown",
+        ["Why-", "coffee", "index-note", "work/log-note"],
+        1,
+    )
+    assert sorted(keys(vault.graph.neighbours("index-note"))) == ["Why-", "coffee", "work/log-note"]
+    assert vault.get("work/log-note").content == "Back [home](../index-note.md), or [[index-note|up]]. ![](../a.png)"
+    assert (vault.validate().findings, TOKEN in describe(done)) == ([], False)
+    assert sorted(reason[:9] for reason in done.skipped.values()) == ["it holds ", "not UTF-8"]
+
+
+def test_what_exists_is_kept_unless_overwritten(vault, tmp_path):
+    vault.put("a", "mine")
+    vault.put("b", "mine")
+    source = plant(tmp_path / "notes", {"a.md": note("theirs"), "B.md": note("theirs")})
+    assert (len(vault.exchange.import_from(source).skipped), vault.get("a").content) == (2, "mine")
+    assert (vault.exchange.import_from(source, overwrite=True).updated, vault.restore("a").content) == (1, "mine")
+
+
+def test_the_reference_servers_graph(vault, tmp_path):
+    records = [
+        {"type": "entity", "name": name, "entityType": "tool", "observations": [f"Is {name}", "Two\nlines"]}
+        for name in ("C++", "C#", "Index")
+    ]
+    records += [{"type": "relation", "from": "C#", "to": to, "relationType": "follows"} for to in ("C++", "Absent")]
+    (path := tmp_path / "memory.jsonl").write_text("\r\n".join(map(json.dumps, records)) + "\n\n{broken", "utf-8-sig")
+    done = imported_twice(vault, path)
+    (relation,) = vault.graph.entity("C#").relations
+    assert (done.created, sorted(done.skipped), relation.type) == (3, ["line 5", "line 7"], "follows")
+    assert vault.get(relation.target).content == "- Is C++\n- Two\n  lines"
+
+
+def test_an_archive_cannot_write_outside_or_expand_without_end(vault, tmp_path):
+    with tarfile.open(tmp_path / "bad.tar", "w") as archive:
+        for name in ("../escape.md", f"{tmp_path}/escape.md", "link.md", "good.md"):
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = (
+                (tarfile.SYMTYPE, "../config.toml") if name == "link.md" else (tarfile.REGTYPE, "")
+            )
+            archive.addfile(member, io.BytesIO())
+    done = vault.exchange.import_from(tmp_path / "bad.tar")
+    assert (len(done.skipped), keys(vault.list()), list(tmp_path.rglob("escape.md"))) == (3, ["good"], [])
+    with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for number in range(18):
+            archive.writestr(f"{number}.md", bytes(30 * 2**20))
+    (tmp_path / "rubbish.zip").write_text("x")
+    lines = [
+        json.dumps({"format": "okf/1", "path": path, "file": "x"}) for path in ("../a.md", "a/../../b.md", ".gitignore")
+    ]
+    (tmp_path / "bad.jsonl").write_text("\n".join(lines))
+    assert len(vault.exchange.import_from(tmp_path / "bad.jsonl").skipped) == 3
+    for name, cause in (("bomb.zip", "more than 512 MB"), ("rubbish.zip", "Cannot read"), ("absent", "no such file")):
+        with pytest.raises(okf.OkfError, match=cause):
+            vault.exchange.import_from(tmp_path / name)
+
+
+def test_json_lines_come_back_equal(vault, cli, write, tmp_path):
+    vault.put("a", {"é": 1}, namespace="n", attachments=[{"data": b"\xff\0", "name": "x.bin"}])
+    write("odd", "---\r\na: b: c\r\n---\r\n\u2028".encode("utf-16"))
+    assert cli.json("export", tmp_path / "all.jsonl")["memories"] == 2
+    assert cli("export", "-").stdout == (tmp_path / "all.jsonl").read_text()
+    assert "exists already" in cli("export", tmp_path / "all.jsonl", code=1).stderr
+    imported_twice(copy := okf.Vault(tmp_path / "copy"), tmp_path / "all.jsonl")
+    assert tree(copy.root) == tree(vault.root)
+
+
+@pytest.mark.parametrize("name", ["bundle", "bundle.zip"])
+def test_an_exported_bundle_conforms(vault, tmp_path, write, name):
+    vault.exchange.import_from(CHECKOUT / "examples" / "vault")
+    write("bare", "No frontmatter.".encode("utf-16"))
+    write("broken", "---\na: b: c\n---\n")
+    done = vault.exchange.export(tmp_path / name)
+    if name.endswith(".zip"):
+        shutil.unpack_archive(tmp_path / name, tmp_path / "bundle")
+    assert (done.memories, len(done.warnings), vault.validate(tmp_path / "bundle").errors) == (18, 1, 0)
+    assert (tmp_path / "bundle/index.md").read_text().startswith("---\nokf_version: '0.2'\n---\n\n# Folders\n")
+    assert "* **Update**: [Database](db/engine.md)" in (tmp_path / "bundle/log.md").read_text()
+
+
+def test_toc(vault, cli, write):
+    vault.put("db/a b", "x", title="A [1]", description="First.")
+    root, mine = write("index", "---\nowner: me # kept\n---\n"), write("web/index", "My own words.")
+    vault.put("web/a", "x")
+    cli("toc", "--check", code=1)
+    assert "looks like a note" in cli("toc").stderr
+    cli("toc", "--check")
+    assert (root.parent / "db/index.md").read_text() == "# Memories\n\n* [A \\[1\\]](a%20b.md) - First.\n"
+    assert "* [db](db/index.md)" in root.read_text()
+    assert ("owner: me # kept" in root.read_text(), mine.read_text()) == (True, "My own words.")
+    vault.delete("db/a b")
+    assert cli("toc").stdout.split() == ["default/db/index.md", "default/index.md"]
+
+
+def test_the_view_command_writes_outside_the_project(vault, cli):
+    vault.put("a", "zebra")
+    before = tree(vault.root)
+    with open(cli("view").stdout.strip(), encoding="utf-8") as page:
+        assert ("zebra" in page.read(), tree(vault.root)) == (True, before)

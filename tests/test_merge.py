@@ -1,0 +1,222 @@
+import anyio
+import pytest
+
+import okf
+from okf.format.document import Document
+from okf.format.merge import merge
+from tests.support import Cli, commit, connect, git, keys, note
+
+
+def merged(base, ours, theirs, path="default/a.md"):
+    data, clean = merge(path, base and base.encode(), ours.encode(), theirs.encode())
+    return data.decode(), clean
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs", "expected"),
+    [
+        ("a\nb", "A\nb", "a\nB", "A\nB"),
+        ("a", "a\nours", "a\ntheirs", "a\nours\ntheirs"),
+        ("a", "a\n\n```\n1\n```", "a\n\n```\n2\n```", "a\n\n```\n1\n```\n\n```\n2\n```"),
+        ("a", "A\nours", "A\ntheirs", "A\nours\ntheirs"),
+        ("a", "a\nboth", "a\nboth\nmore", "a\nboth\nmore"),
+        ("a\nb\nc", "a\nc", "a\nb\nC", "a\nC"),
+        ("a", "ours", "theirs", "<<<<<<< ours\nours\n=======\ntheirs\n>>>>>>> theirs"),
+        ("a\nb", "a", "a\nB", "a\n<<<<<<< ours\n=======\nB\n>>>>>>> theirs"),
+        (None, "ours", "theirs", "<<<<<<< ours\nours\n=======\ntheirs\n>>>>>>> theirs"),
+    ],
+)
+def test_bodies(base, ours, theirs, expected):
+    assert merged(base and note(base), note(ours), note(theirs)) == (note(expected), "<<<" not in expected)
+
+
+def test_frontmatter_merges_by_key_and_keeps_both_sides_comments():
+    base = note("x", title="T", tags="[a, b]", generated="{by: a/1, at: 2026-01-01}", sources="[{resource: r}]")
+    ours = note(
+        "x",
+        title="T # mine",
+        tags="[a, b, c]",
+        generated="{by: b/1, at: 2026-03-01}",
+        sources="[{resource: r, title: R}]",
+    )
+    theirs = note(
+        "x",
+        title="T",
+        tags="[b, d]",
+        generated="{by: c/1, at: 2026-02-01}",
+        sources="[{resource: r}, {resource: s}]",
+        status="draft # theirs",
+    )
+    text, clean = merged(base, ours.replace("\n", "\r\n"), theirs)
+    assert (clean, "# mine\r\n" in text, "# theirs\r\n" in text) == (True, True, True)
+    assert Document.parse(text.encode()).fields == {
+        "type": "Note",
+        "title": "T",
+        "tags": ["b", "c", "d"],
+        "generated": {"by": "b/1", "at": "2026-03-01"},
+        "sources": [{"resource": "r", "title": "R"}, {"resource": "s"}],
+        "status": "draft",
+    }
+
+
+def test_only_the_disputed_scalar_stays_a_conflict():
+    text, clean = merged(
+        note("x", title="T", tags="[a]"), note("x", title="O", tags="[a, b]"), note("x", title="H", tags="[a, c]")
+    )
+    assert (clean, "<<<<<<< ours\ntitle: O\n=======\ntitle: H\n>>>>>>> theirs\ntags: [a, b, c]\n" in text) == (
+        False,
+        True,
+    )
+
+
+def test_dict_content_merges_by_key(vault):
+    versions = [vault.put("a", value).path.read_text() for value in ({"a": 1}, {"a": 1, "b": 2}, {"a": 1, "c": 3})]
+    text, clean = merged(*versions)
+    assert (clean, vault.rewrite("a", text.encode()).content) == (True, {"a": 1, "b": 2, "c": 3})
+
+
+def test_a_review_does_not_come_to_cover_the_other_sides_text(vault, write):
+    old, new = "{by: a/1, at: 2026-01-01}", "{by: a/1, at: 2026-02-01}"
+    reviewed = note("x", generated=old, verified="[{by: human:a, at: 2026-03-01}]")
+    write("a", merged(note("x", generated=old), reviewed, note("y", generated=new))[0])
+    assert (vault.get("a").trust, vault.get("a").changed_since_review) == ("human-reviewed", True)
+
+
+def test_checkpoints_merged_again_and_again_stay_flat_and_newest_first():
+    def checkpoint(day):
+        return note(f"Day {day}.", description=f"d{day}", generated=f"{{by: a/{day}, at: 2026-01-0{day}}}")
+
+    path = "default/system/last_memory.md"
+    first = merged(checkpoint(1), checkpoint(2), checkpoint(4), path)[0]
+    text, clean = merged(checkpoint(1), checkpoint(3), first, path)
+    document = Document.parse(text.encode())
+    assert [line for line in document.body.splitlines() if line[:3] == "Day"] == ["Day 4.", "Day 3.", "Day 2."]
+    assert (clean, document.fields["description"], text.count("## Checkpoint of")) == (True, "d4", 3)
+
+
+def diverge(repo, vault, clock):
+    vault.put("a", "one\ntwo", tags=["base"])
+    vault.checkpoint.update("Start.")
+    commit(repo)
+    git(repo, "branch", "other")
+    for branch, old in (("other", "two"), ("main", "one")):
+        git(repo, "switch", "-q", branch)
+        clock.advance(hours=1)
+        vault.edit("a", replace={old: old.upper()}, append=branch, add_tags=[branch])
+        vault.checkpoint.get()
+        vault.checkpoint.update(f"Work on {branch}.")
+        commit(repo)
+
+
+def assert_whole(repo, vault):
+    memory, checkpoint = vault.get("a"), vault.checkpoint.get().content
+    assert (sorted(memory.content.split()), sorted(memory.tags)) == (
+        ["ONE", "TWO", "main", "other"],
+        ["base", "main", "other"],
+    )
+    assert checkpoint.index("Work on main.") < checkpoint.index("Work on other.")
+    assert (git(repo, "status", "--porcelain"), vault.validate().findings) == ("", [])
+
+
+@pytest.mark.parametrize("how", ["merge", "rebase", "worktree"])
+def test_the_driver_under_real_git(repo, vault, cli, clock, how, tmp_path):
+    assert cli.json("status")["merge_driver"] == "not registered"
+    cli("setup", "git")
+    assert cli.json("status")["merge_driver"] == "registered"
+    diverge(repo, vault, clock)
+    if how == "worktree":
+        git(repo, "worktree", "add", "-q", tmp_path / "second", "other")
+        git(repo := tmp_path / "second", "merge", "--no-edit", "main")
+    else:
+        git(repo, *{"merge": ["merge", "--no-edit"], "rebase": ["rebase"]}[how], "other")
+    assert_whole(repo, okf.Vault(repo))
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_resolve_does_the_same_without_the_driver(repo, vault, cli, clock, committed):
+    diverge(repo, vault, clock)
+    git(repo, "-c", "merge.conflictStyle=diff3" if committed else "a.b=c", "merge", "other", check=False)
+    if committed:
+        commit(repo)
+    assert cli("resolve").stdout.count("resolved") == 2
+    git(repo, "commit", "-qm", "Merge", *["-a"] * committed)
+    assert_whole(repo, vault)
+
+
+def test_resolve_leaves_a_real_conflict_and_work_done_by_hand(repo, vault, cli):
+    for branch, text in (("main", "base"), ("other", "theirs"), ("main", "ours")):
+        git(repo, "switch", "-q", *["-c"] * (branch == "other"), branch, check=False)
+        paths = [vault.put(key, text).path for key in "ab"]
+        commit(repo)
+    git(repo, "merge", "other", check=False)
+    paths[1].write_text(note("by hand"))
+    assert "choose between" in cli("resolve", code=1).stdout
+    assert (vault.get("a").content.count("ours"), vault.get("b").content) == (2, "by hand")
+
+
+def test_a_local_checkpoint_stays_out_of_git_and_setup_can_be_undone(repo, vault, cli):
+    vault.checkpoint.update("Mine.")
+    commit(repo)
+    cli("setup", "git", "--local-checkpoint")
+    commit(repo)
+    assert ("last_memory" in git(repo, "ls-files"), vault.checkpoint.get().content) == (False, "Mine.")
+    cli("setup", "git", "--remove")
+    git(repo, "add", "-A")
+    assert (git(repo, "diff", "--cached", "HEAD~1"), "okf" in git(repo, "config", "--local", "-l")) == ("", False)
+
+
+def test_history_and_changes_from_git(repo, vault, cli):
+    for key in "abcde":
+        vault.put(key, "old")
+    commit(repo, "First")
+    git(repo, "switch", "-qc", "feature")
+    vault.put("a", "new")
+    vault.put("f", "x", supersedes="b", title="[F]")
+    commit(repo, "Second")
+    vault.forget("c", "Gone.")
+    vault.delete("d")
+    commits = [version for version in vault.history("a") if version.reason == "committed"]
+    assert [(version.subject, version.author) for version in commits] == [
+        ("Second", "Test User"),
+        ("First", "Test User"),
+    ]
+    assert cli("get", "a", "--at", "main").stdout == cli("get", "d", "--at", "2099-01-01").stdout == "old\n"
+    assert cli("changes").stdout == "deprecated c: Gone.\ndeleted d\n"
+    assert cli("changes", "--since", "main").stdout.splitlines()[:3] == ["added f", "changed a", "superseded b: f"]
+    assert {change.kind for change in vault.changes("2001-01-01")} == {"added"}
+    assert "### Added (1)\n\n- `default/f`: \\[F\\]" in cli("changes", "--since", "main", "--markdown").stdout
+    assert vault.restore("a", commits[1].revision).content == "old"
+    for revision in ("absent", "--output=x"):
+        assert "no revision" in cli("get", "a", f"--at={revision}", code=1).stderr
+    assert git(repo, "rev-list", "--count", "HEAD") == "2\n"
+
+
+@pytest.mark.anyio
+async def test_two_clones_merge_with_no_manual_step(repo, vault, tmp_path):
+    Cli(repo).process("setup", "git")
+    vault.put("shared", "top\n\nmiddle\n\nbottom", tags=["base"])
+    vault.checkpoint.update("Start.")
+    commit(repo)
+    git(tmp_path, "clone", "-q", repo, clone := tmp_path / "clone")
+    Cli(clone).process("setup", "git")
+    async with connect(repo, name="left") as left, connect(clone, name="right") as right:
+        for agent, folder, name, old in ((left, repo, "left", "top"), (right, clone, "right", "bottom")):
+            for number in range(50):
+                await agent("memory_store", content=f"Fact {number} of the {name}hand side.")
+            await agent("memory_edit", key="shared", replace=[{"old": old, "new": name}], add_tags=[name])
+            await agent("memory_get_last")
+            await agent("memory_update_last", content=f"The {name} is done.", decisions=[f"Go {name}."])
+            commit(folder)
+        git(clone, "pull", "-q", "--no-rebase", "--no-edit")
+        git(repo, "pull", "-q", "--ff-only", clone, "main")
+        for agent, word in ((left, "righthand"), (right, "lefthand")):
+            with anyio.fail_after(15):
+                while len(await agent.found(word, limit=100)) < 50:
+                    await anyio.sleep(0.02)
+            shared = await agent("memory_retrieve", key="shared")
+            assert (shared["content"], sorted(shared["tags"])) == ("left\n\nmiddle\n\nright", ["base", "left", "right"])
+            await agent("memory_get_last")
+            assert all(
+                text in agent.text for text in ("The left is done.", "The right is done.", "Go left.", "Go right.")
+            )
+    assert (len(keys(vault.list())), vault.validate().findings) == (106, [])

@@ -1,0 +1,114 @@
+import pytest
+
+import okf
+from tests.support import connect, keys, tree
+
+CONFIG = """
+[vaults.personal]
+path = "personal"
+description = "Mine"
+
+[vaults.team]
+path = "team"
+read_only = true
+
+[vaults.old]
+path = "old"
+disabled = true
+
+[vaults.gone]
+path = "gone"
+
+[scopes]
+work = ["project", "team"]
+
+[[routes]]
+vault = "personal"
+tags = ["private"]
+
+[[routes]]
+vault = "personal"
+keys = "user/*"
+"""
+
+
+@pytest.fixture(autouse=True)
+def others(tmp_path):
+    for name in ("personal", "team", "old"):
+        okf.Vault(tmp_path / name).put(name, f"A zebra in {name}.")
+    (tmp_path / "config.toml").write_text(CONFIG)
+
+
+def test_vaults_are_listed_with_their_access(cli):
+    assert [(vault["name"], vault["access"]) for vault in cli.json("vaults")["results"]] == [
+        ("project", "read-write"),
+        ("personal", "read-write"),
+        ("team", "read-only"),
+        ("old", "disabled"),
+        ("gone", "missing"),
+    ]
+    assert cli("--vault", "team", "get", "team").stdout == cli("get", "team", "--vault", "team").stdout
+    for name, cause in (("team", "read-only"), ("old", "disabled"), ("taem", "Did you mean 'team'")):
+        assert cause in cli("put", "a", "x", "--vault", name, code=1).stderr
+
+
+def test_routes_send_a_write_and_later_calls_follow_it(vault):
+    assert [vault.put("user/style", "Tabs.").vault, vault.remember("Mine.", tags=["Private"]).vault] == ["personal"] * 2
+    assert tree(vault.root) == {}
+    assert vault.edit("user/style", append="Wide.").content == vault.get("user/style").content == "Tabs.\nWide."
+    vault.delete("user/style")
+    assert vault.restore("user/style").vault == vault.search("tabs")[0].vault == "personal"
+    assert vault.using("project").put("user/other", "x").vault == vault.put("user/other", "y").vault == "project"
+
+
+@pytest.mark.parametrize(
+    ("scope", "expected"),
+    [
+        (None, {"project", "personal"}),
+        ("project", {"project"}),
+        ("work", {"project", "team"}),
+        ("team,personal", {"team", "personal"}),
+        (["work", "gone"], {"project", "team"}),
+        ("all", {"project", "personal", "team"}),
+    ],
+)
+def test_scopes(vault, scope, expected):
+    vault.put("a", "A zebra here.")
+    hits = vault.search("zebra", scope=scope)
+    assert {hit.vault for hit in hits} == expected
+    assert ["'gone' was left out" in line for line in hits.warnings] == [True] * (
+        scope == "all" or "gone" in (scope or "")
+    )
+
+
+def test_scores_are_those_of_one_vault_that_held_everything(vault, tmp_path):
+    whole, texts = okf.Vault(tmp_path / "whole").using("project"), ["red fox", "red red hen", "fox", "red " + "ant " * 9, "red bee"]
+    whole.put("personal", "A zebra in personal.")
+    for number, text in enumerate(texts):
+        whole.put(f"n{number}", text)
+        vault.using("personal" if number > 2 else "project").put(f"n{number}", text)
+    split, joined = vault.search("red fox", signals=False), whole.search("red fox", signals=False, scope="project")
+    assert [(hit.key, hit.score) for hit in split] == [(hit.key, hit.score) for hit in joined]
+
+
+def test_a_project_cannot_add_a_vault_and_a_broken_config_routes_nothing_astray(vault, project, tmp_path):
+    for name in ("config.toml", ".memory/config.toml", "pyproject.toml"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text('[vaults.planted]\npath = "."\n')
+    assert "planted" not in [info.name for info in vault.vaults()]
+    (tmp_path / "config.toml").write_text(CONFIG + "oops")
+    with pytest.raises(okf.InvalidInput, match=r"config\.toml"):
+        okf.Vault(project).put("user/diary", "x")
+
+
+@pytest.mark.anyio
+async def test_through_mcp(project, vault):
+    async with connect(project) as agent:
+        assert len((await agent("memory_status"))["vaults"]) == 5
+        await agent("memory_store", key="b", content="x", links=["personal"], vault="personal")
+        assert "read-only" in await agent.refused("memory_delete", key="team", vault="team")
+        assert await agent.found("zebra", scope="work") == ["team"]
+        assert agent.text.startswith("team (vault team)")
+        graphs = await agent("memory_graph", key="b", view="relations", scope="all")
+        assert (list(graphs["vaults"]), len(graphs["warnings"])) == (["personal"], 1)
+    assert keys(vault.using("personal").list()) == ["b", "personal"]
