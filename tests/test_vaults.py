@@ -82,7 +82,10 @@ def test_scopes(vault, scope, expected):
 
 
 def test_scores_are_those_of_one_vault_that_held_everything(vault, tmp_path):
-    whole, texts = okf.Vault(tmp_path / "whole").using("project"), ["red fox", "red red hen", "fox", "red " + "ant " * 9, "red bee"]
+    whole, texts = (
+        okf.Vault(tmp_path / "whole").using("project"),
+        ["red fox", "red red hen", "fox", "red " + "ant " * 9, "red bee"],
+    )
     whole.put("personal", "A zebra in personal.")
     for number, text in enumerate(texts):
         whole.put(f"n{number}", text)

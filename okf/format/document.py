@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -153,6 +154,10 @@ class Document:
             raise InvalidInput(f"A memory is at most {MAX_FILE >> 20} MB. Split this one.")
         return data
 
+    @cached_property
+    def _nodes(self) -> yaml12.Node:
+        return yaml12.parse(self.header)
+
     def line_at(self, offset: int) -> int:
         """The file's line number for an offset in `rest`."""
         return _line(self.opening + self.header + self.closing + self.rest[:offset])
@@ -161,7 +166,7 @@ class Document:
         """The line of a frontmatter value, or of the nearest thing around it."""
         if self.damage:
             return self.damage.line
-        node, offset = yaml12.parse(self.header), None
+        node, offset = self._nodes, None
         for step in path:
             if isinstance(step, str) and step in node.pairs:
                 key, node = node.pairs[step]
@@ -228,7 +233,13 @@ def _split(text: str, bom: bytes) -> Document:
     except yaml12.YamlError as error:
         line = header[header.rfind("\n", 0, error.offset) + 1 :].partition("\n")[0]
         remedy = "indent with spaces, not tabs" if "\t" in line else "quote a value that has : # [ or {"
-        remedy = "keep one" if "duplicate" in str(error) else remedy
+        remedy = (
+            "keep one"
+            if "duplicate" in str(error)
+            else "simplify it"
+            if re.search("nest| than ", str(error))
+            else remedy
+        )
         damage = Problem(_line(opening + header[: error.offset]), f"bad YAML ({error}); {remedy}")
         return Document(rest, opening, header, closing, bom, _salvage(header), damage)
 

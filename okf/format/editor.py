@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -32,8 +33,14 @@ def splice(text: str, splices: list[Splice]) -> str:
 def rewrite(text: str, wanted: dict[str, Any], newline: str) -> str:
     """Make the mapping in `text` equal `wanted`. Raises YamlError unless the result reads back as that."""
     root = parse(text)
+    with suppress(YamlError):
+        return _rewritten(text, root, wanted, newline, by_item=True)
+    return _rewritten(text, root, wanted, newline, by_item=False)
+
+
+def _rewritten(text: str, root: Node, wanted: dict[str, Any], newline: str, *, by_item: bool) -> str:
     if root.pairs or root.flow:
-        splices = list(_Editor(text).change(root, wanted, None, flow=root.flow))
+        splices = list(_Editor(text, by_item).change(root, wanted, None, flow=root.flow))
     else:
         splices = [(len(text), len(text), dump(wanted) + "\n")]
     result = splice(text, [(start, end, new.replace("\n", newline)) for start, end, new in splices])
@@ -43,16 +50,20 @@ def rewrite(text: str, wanted: dict[str, Any], newline: str) -> str:
 
 
 class _Editor:
-    def __init__(self, text: str) -> None:
+    """Unless `by_item`, a changed value without comments is written anew, which suits any layout."""
+
+    def __init__(self, text: str, by_item: bool) -> None:
+        self.by_item = by_item
         self.text = text
 
     def change(self, node: Node, new: Any, key: Node | None, *, flow: bool) -> Iterator[Splice]:
         if same(node.value, new):
             return
         name = key.value if key else ""
-        if node.pairs and isinstance(new, dict) and (new or not key):
+        whole = key and not self.by_item and not re.search(r"\s#", self.text[node.start : node.end])
+        if not whole and node.pairs and isinstance(new, dict) and (new or not key):
             yield from self._mapping(node, new)
-        elif node.items and isinstance(new, list) and new:
+        elif not whole and node.items and isinstance(new, list) and new:
             yield from self._sequence(node, new, name)
         elif key is None or flow:
             yield node.start, node.end, dump(new, flow=True, key=name)

@@ -1,0 +1,275 @@
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import yaml
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+import okf
+from okf.continuity import transcripts
+from okf.format import checks, lines, links, secrets
+from okf.format.document import Document
+from okf.format.editor import same
+from okf.format.merge import merge
+from okf.memory import Note
+from okf.search import query
+from okf.search.entries import Entry
+from okf.setup import jsonc
+from tests.conftest import Clock
+from tests.support import note
+
+settings.register_profile("long", deadline=None, max_examples=3_000, database=None)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+TRICKY = [
+    "no",
+    "010",
+    "1.10",
+    "~",
+    "a: b",
+    "- a",
+    "#",
+    "'",
+    "a\nb",
+    "a\n\n b",
+    "---",
+    "[",
+    ",",
+    " a",
+    "\x85",
+    "😀",
+    "?",
+    "*a",
+]
+texts = st.sampled_from(TRICKY) | st.text(max_size=8)
+names = st.sampled_from(["a", "b", "c", "x-y", "on", "2026", "a b"])
+scalars = texts | st.integers() | st.booleans() | st.floats(allow_nan=False, allow_infinity=False)
+values = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3), max_leaves=6
+)
+mappings = st.dictionaries(names, values, min_size=1, max_size=4)
+PIECES = [
+    *TRICKY,
+    "---\n",
+    "\n",
+    "\r\n",
+    "tags: ",
+    "verified:",
+    "  ",
+    "{",
+    "}",
+    "]",
+    "&a ",
+    "](",
+    ")",
+    "[[",
+    "]]",
+    "```",
+]
+PIECES += [
+    "<<<<<<< a\n",
+    "=======\n",
+    ">>>>>>> b\n",
+    "|",
+    '"',
+    "x-okf-content: json\n",
+    "/*",
+    "sources: ",
+    "x-okf-links: ",
+]
+soup = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join)
+files = (
+    st.binary(max_size=40)
+    | soup.map(str.encode)
+    | st.tuples(soup, soup).map(lambda t: f"---\n{t[0]}\n---\n{t[1]}".encode())
+)
+
+
+@given(mappings, st.text().filter(lambda text: "\r" not in text))
+def test_a_new_document_reads_back(fields, body):
+    document = Document.parse(Document.new(fields, body).to_bytes())
+    assert (same(document.fields, fields), document.body, document.damage) == (True, body, None)
+
+
+@given(mappings, st.dictionaries(names, st.none() | values, max_size=3), st.sampled_from([None, False]), st.booleans())
+@example({"a": [[], [[]], "no"]}, {"a": [[], ["no", "no"], "no"]}, None, False)
+def test_an_edit_sets_what_it_names_and_keeps_every_other_line(fields, changes, flow, windows):
+    blocks = {name: yaml.safe_dump({name: value}, default_flow_style=flow) for name, value in fields.items()}
+    blocks = {
+        name: block if block[0] != "{" else yaml.safe_dump({name: fields[name]}) for name, block in blocks.items()
+    }
+    text = "---\ntype: T\n" + "".join(f"# about {name}\n{block}" for name, block in blocks.items()) + "---\nBody\n"
+    before = Document.parse(text.replace("\n", "\r\n" if windows else "\n").encode())
+    after = Document.parse(before.with_fields(changes).to_bytes())
+    assert same(after.fields, {name: value for name, value in (before.fields | changes).items() if value is not None})
+    kept = [f"# about {name}\n{'' if name in changes else block}" for name, block in blocks.items()]
+    assert all(piece.replace("\n", after.newline) in after.text for piece in [*kept, "---\nBody\n"])
+
+
+@given(files)
+def test_any_bytes_can_be_read_indexed_and_checked(data):
+    document = Document.parse(data)
+    assert document.lossy or document.to_bytes() == data
+    entry = Entry(Note.parse("default/a.md", data), 0, 0)
+    assert entry.passages and list(entry.facets())
+    assert all(problem.line > 0 for problem in checks.check("default/a.md", document, lambda path: False, Clock.now))
+    with contextlib.suppress(okf.InvalidInput):
+        assert Document.parse(document.with_fields({"title": "T"}).to_bytes()).fields["title"] == "T"
+
+
+@given(soup)
+def test_the_small_parsers_take_any_text(text):
+    assert query.parse(text).text == text.strip()
+    assert all(text[link.start : link.end] == link.target for link in links.in_body(text) if "`" not in text)
+    assert secrets.redact(text) == text
+    assert lines.unmark(text)[1].count("\n") <= text.count("\n") + 1
+    with contextlib.suppress(ValueError):
+        value = jsonc.load(text)
+        assert "/*" in text or "," in text or same(value, json.loads(text))
+
+
+@given(mappings, names, values, st.sampled_from([None, 2, "\t"]))
+def test_a_json_setting_can_be_put_and_removed(settings, name, value, indent):
+    text = jsonc.put(json.dumps(settings, indent=indent), ["okf", name], value)
+    assert same(jsonc.load(text), settings | {"okf": {name: value}})
+    assert same(json.loads(jsonc.remove(text, ["okf", name])), settings)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(files | values.map(lambda value: json.dumps({"type": "user", "message": {"content": value}}).encode()))
+def test_any_transcript_can_be_read(tmp_path, data):
+    (tmp_path / "t").write_bytes(data)
+    assert transcripts.recent(tmp_path / "t", 0)[1] == len(data)
+
+
+@st.composite
+def edited(draw, side):
+    """A version of a note of four lines, with lines of its own."""
+    body = []
+    for number in range(4):
+        body += draw(
+            st.sampled_from([[f"base{number}"]] * 3 + [[], [f"{side}{number}"], [f"base{number}", f"{side}+{number}"]])
+        )
+    tags = draw(st.lists(st.sampled_from(["p", "q", side]), unique=True))
+    return note("\n".join(["top", *body]), tags=f"[{', '.join(tags)}]", title=draw(st.sampled_from(["T", "T", side])))
+
+
+@given(edited("ours"), edited("theirs"))
+def test_a_merge_loses_nothing_whichever_side_is_ours(ours, theirs):
+    base = note("top\nbase0\nbase1\nbase2\nbase3", tags="[p, q]", title="T")
+    (data, clean), (mirror, mirror_clean) = (
+        merge("a", base.encode(), a.encode(), b.encode()) for a, b in ((ours, theirs), (theirs, ours))
+    )
+    sides = [Document.parse(text.encode()) for text in (ours, theirs)]
+    result = Document.parse(data)
+    assert clean == mirror_clean == (b"<<<<<<<" not in data)
+    assert {line for side in sides for line in side.body.split() if "base" not in line} <= set(result.text.split())
+    if clean:
+        tags = [set(side.fields["tags"]) for side in sides]
+        assert set(result.fields.get("tags", ())) == (tags[0] & tags[1]) | ((tags[0] | tags[1]) - {"p", "q"})
+        assert sorted(result.body.split()) == sorted(Document.parse(mirror).body.split())
+        assert all(all(line in side.body.split() for side in sides) for line in result.body.split() if "base" in line)
+
+
+@given(files, files, files)
+def test_any_three_files_can_be_merged(base, ours, theirs):
+    assert merge("a", base, ours, base) == merge("a", base, base, ours) == (ours, True)
+    data, clean = merge("default/system/last_memory.md", base, ours, theirs)
+    assert clean or "<<<<<<<" in Document.parse(data).text or Document.parse(data).lossy
+
+
+KEYS = st.sampled_from(["a", "b", "d/a", "d/e/f"])
+WORDS = ["red", "fox", "owl"]
+sentences = st.lists(st.sampled_from(WORDS), min_size=1, max_size=3).map(" ".join)
+
+
+class Verbs(RuleBasedStateMachine):
+    """The model maps each key to its text and whether it is deprecated. One vault watches, and one does not."""
+
+    def __init__(self):
+        super().__init__()
+        self.stack = contextlib.ExitStack()
+        self.root = Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir=os.environ["HOME"])))
+        self.vault, self.watched = okf.Vault(self.root), self.stack.enter_context(okf.Vault(self.root).watch())
+        self.model, self.by_hand = {}, False
+
+    def teardown(self):
+        self.stack.close()
+
+    def some(self, data):
+        return data.draw(st.sampled_from(sorted(self.model)))
+
+    @rule(key=KEYS, text=sentences)
+    def put(self, key, text):
+        if self.vault.put(key, text).outcome != "unchanged":
+            self.model[key] = text, False
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data(), text=sentences)
+    def append(self, data, text):
+        self.watched.edit(key := self.some(data), append=text)
+        self.model[key] = f"{self.model[key][0]}\n{text}", self.model[key][1]
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data(), undo=st.booleans())
+    def delete(self, data, undo):
+        self.vault.delete(key := self.some(data))
+        self.vault.restore(key) if undo else self.model.pop(key)
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data())
+    def forget(self, data):
+        self.vault.forget(key := self.some(data), "No.")
+        self.model[key] = self.model[key][0], True
+
+    @precondition(lambda self: self.model)
+    @rule(data=st.data(), to=KEYS)
+    def move(self, data, to):
+        key = self.some(data)
+        with contextlib.suppress(*(okf.OkfError,) * (to in self.model)):
+            self.vault.move(key, to)
+            self.model[to] = self.model.pop(key)
+
+    @precondition(lambda self: len(self.model) > 1)
+    @rule(data=st.data(), text=sentences)
+    def merge(self, data, text):
+        target, source = data.draw(st.permutations(sorted(self.model)))[:2]
+        revisions = {key: self.vault.get(key).revision for key in (target, source)}
+        self.vault.merge(target, [source], text, revisions=revisions, delete_sources=True)
+        self.model[target] = text, False
+        del self.model[source]
+
+    @rule(key=KEYS, text=st.none() | sentences)
+    def edit_outside(self, key, text):
+        (path := self.root / ".memory/default" / f"{key}.md").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(note(text)) if text else path.unlink(missing_ok=True)
+        self.model = {name: value for name, value in (self.model | {key: (text, False)}).items() if value[0]}
+        self.by_hand = True
+
+    @rule(rebuild=st.booleans())
+    def lose_the_cache(self, rebuild):
+        shutil.rmtree(os.environ["OKF_CACHE_DIR"], ignore_errors=True)
+        self.vault = okf.Vault(self.root)
+        if rebuild:
+            self.watched.reindex()
+
+    @invariant()
+    def the_vault_is_the_model(self):
+        for vault in [self.vault] if self.by_hand else [self.vault, self.watched]:
+            assert {
+                memory.key: (memory.content, memory.status == "deprecated") for memory in vault.list()
+            } == self.model
+            for word in WORDS:
+                expected = {key for key, (text, deprecated) in self.model.items() if word in text and not deprecated}
+                assert {hit.key for hit in vault.search(word)} == expected
+
+
+def test_the_verbs_agree_with_a_plain_model():
+    run_state_machine_as_test(
+        Verbs, settings=settings(max_examples=settings().max_examples // 10, stateful_step_count=20)
+    )
