@@ -109,13 +109,12 @@ class Attachments:
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._store = writer.store
 
     def list(self, key: str, *, namespace: str | None = None) -> Results[Attachment]:
         ref, found = Ref.parse(key, namespace), []
         for name, entry in self._entries(ref).items():
             with files.explained("read", name):
-                info = files.stat_inside(self._store.folder, f"{media.folder(ref.path)}/{name}")
+                info = files.stat_inside(self._writer.at(ref).store.folder, f"{media.folder(ref.path)}/{name}")
             found.append(Attachment(name, *_described(entry), info.st_size if info else None))
         return Results(found)
 
@@ -127,7 +126,7 @@ class Attachments:
             raise InvalidInput(f"Invalid max_bytes {max_bytes!r}. Use a whole number from 1.")
         ref = Ref.parse(key, namespace)
         name = _find(ref, entries := self._entries(ref), name)
-        if not (found := self._store.find(f"{media.folder(ref.path)}/{name}")):
+        if not (found := self._writer.at(ref).store.find(f"{media.folder(ref.path)}/{name}")):
             raise NotFound(f"The file of attachment {name!r} is missing. Attach it again, or restore it.")
         data, text = found[1], media.extract(found[1])
         shown = text and text.encode()[:max_bytes].decode(errors="ignore")
@@ -135,7 +134,7 @@ class Attachments:
         return AttachmentContent(name, *_described(entries[name]), len(data), data[:max_bytes], shown, *cut)
 
     def _entries(self, ref: Ref) -> dict[str, dict[str, Any]]:
-        return media.entries(Document.parse(self._store.require(ref)[1]).fields)
+        return media.entries(Document.parse(self._writer.at(ref).store.require(ref)[1]).fields)
 
 
 def _described(entry: Mapping[str, Any]) -> tuple[str, str | None]:

@@ -26,7 +26,8 @@ class Checkpoint:
 
     def get(self, *, namespace: str | None = None) -> Memory | None:
         """The checkpoint, or None if there is none yet. From here on, the caller has seen it."""
-        ref, store = Ref.parse(CHECKPOINT_KEY, namespace), self._writer.store
+        ref = Ref.parse(CHECKPOINT_KEY, namespace)
+        store = self._writer.at(ref).store
         if not (found := store.find(ref.path)):
             return None
         memory = Memory.of(Note.parse(*found), store, store.take_notices())
@@ -43,7 +44,9 @@ class Checkpoint:
     ) -> Stored:
         """Replace the checkpoint. One that the caller has not seen is kept beside it, with a warning."""
         ref, place = Ref.parse(CHECKPOINT_KEY, namespace), git.head(self._writer.store.project)
-        return self._writer.write(ref, lambda change: update(change, ref, content, summary, if_revision, place))
+        return self._writer.towards(ref).write(
+            ref, lambda change: update(change, ref, content, summary, if_revision, place)
+        )
 
 
 def update(
@@ -52,8 +55,7 @@ def update(
     """`summary` becomes the description. An old one does not outlive its text."""
     if read.is_absent(content):
         raise InvalidInput("The checkpoint is empty. Say what is done and what comes next.")
-    data, session, store = change.guard(ref, if_revision), change.writer.session, change.store
-    old = change.peek(ref)
+    data, old = change.guard(ref, if_revision), change.peek(ref)
     if old and old.damage:  # A bad merge must not stop an agent from saving where it is.
         change.files.write(ref.path, None)
         change.notices.append("The old checkpoint was damaged, and was replaced whole.")
@@ -62,14 +64,24 @@ def update(
         draft.set_content(content)
         if summary is not None or draft.rewritten:
             draft.set_fields({"description": summary})
-        if not draft.rewritten:
-            return
-        draft.set_fields({BRANCH: place.branch, COMMIT: place.commit})
-        if old and data:
-            known = ["read", if_revision] if if_revision else session.get(store, ref.path) or []
+        if draft.rewritten:
+            draft.set_fields({BRANCH: place.branch, COMMIT: place.commit})
+    keep_unseen(change, ref, old, data, if_revision)
+
+
+def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | None, if_revision: str | None) -> None:
+    """After a checkpoint was written over `old`: carry along what its writer had not seen."""
+    session, store, new = change.writer.session, change.store, change.peek(ref)
+    if not new or (old and old.body == new.body):
+        return
+    if old and data:
+        known = ["read", if_revision] if if_revision else session.get(store, ref.path) or []
+        with change.draft(ref) as draft:
             draft.keep(UNSEEN, _unseen(change, old, known[0] if files.revision(data) in known else None))
-    written = files.revision(change.files.read(ref.path) or b"")
-    change.afterwards.append(lambda: session.set(store, ref.path, ["wrote", written]))
+    written = change.files.read(ref.path) or b""
+    change.afterwards.append(lambda: session.set(store, ref.path, ["wrote", files.revision(written)]))
+    if store.keeps_local(f"/*/{CHECKPOINT_KEY}.md"):  # Git overwrites an ignored file without a word.
+        change.afterwards.append(lambda: store.history.keep(ref.path, written, "written", change.now))
 
 
 def _unseen(change: Change, old: Document, acquaintance: str | None) -> list[dict[str, Any]]:

@@ -11,10 +11,10 @@ from okf import places
 from okf.errors import InvalidInput, suggest
 from okf.format import fields as read
 from okf.format.document import decode, unix_lines
+from okf.store.keys import PROJECT
 
 T = TypeVar("T")
 
-PROJECT = "project"
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 

@@ -79,7 +79,7 @@ class Graph:
             change.require(ref)
             linking.link(change, ref, linking.other(change, ref, target), type, strength)
 
-        return self._writer.write(ref, plan)
+        return self._writer.at(ref).write(ref, plan)
 
     def reweight(self, source: str, target: str, strength: float, *, namespace: str | None = None) -> Stored:
         """Set the strength of every edge between two memories, both ways."""
@@ -96,7 +96,7 @@ class Graph:
                     change, Ref.of(edge.source), Ref.of(edge.target), edge.type, strength, implied=not edge.explicit
                 )
 
-        return self._writer.write(ref, plan)
+        return self._writer.at(ref).write(ref, plan)
 
     def unlink(self, source: str, target: str, *, type: str | None = None, namespace: str | None = None) -> Stored:
         """Remove the typed links from `source` to `target`: those of one type, or all."""
@@ -110,7 +110,7 @@ class Graph:
             with change.draft(ref) as draft:
                 draft.keep(edges.LINKS, [entry for entry in entries if entry not in gone])
 
-        return self._writer.write(ref, plan)
+        return self._writer.at(ref).write(ref, plan)
 
     def backlinks(self, key: str, *, namespace: str | None = None) -> Results[Relation]:
         return self.relations(key, direction="in", namespace=namespace)
@@ -218,9 +218,10 @@ class Graph:
     def _network(self, ref: Ref | None) -> Iterator[tuple["View", "Network"]]:
         from okf.search.network import Network
 
+        writer = self._writer.at(ref) if ref else self._writer
         if ref:
-            self._writer.store.require(ref)
-        with self._writer.engine().current() as view:
+            writer.store.require(ref)
+        with writer.engine().current() as view:
             yield view, Network.of(view.index)
 
 

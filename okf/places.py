@@ -37,7 +37,7 @@ def resolve_project(root: str | os.PathLike[str] | None, *, anywhere: bool = Fal
     named = os.fspath(root or os.environ.get("OKF_ROOT", ""))
     if not named:
         with suppress(*(InvalidInput,) * anywhere):
-            return find_project(_client_project())
+            return client_project()
         return Path.cwd()
     if "\0" in named:
         raise InvalidInput("The project root holds a NUL character. Give the folder's path.")
@@ -49,14 +49,15 @@ def resolve_project(root: str | os.PathLike[str] | None, *, anywhere: bool = Fal
     return path.parent if path.name == VAULT_FOLDER else path
 
 
-def _client_project() -> Path | None:
-    """The project that Claude Code names, where the working directory is not in one."""
+def client_project(start: Path | None = None) -> Path:
+    """The project around `start`; where that is in none, the one that Claude Code names."""
     if not (named := os.environ.get("CLAUDE_PROJECT_DIR")) or not os.path.isdir(named):
-        return None
+        return find_project(start)
     with suppress(InvalidInput):
-        if any(os.path.lexists(find_project() / sign) for sign in (VAULT_FOLDER, ".git")):
-            return None
-    return Path(named)
+        found = find_project(start)
+        if any(os.path.lexists(found / sign) for sign in (VAULT_FOLDER, ".git")):
+            return found
+    return find_project(Path(named))
 
 
 def vault_folder(project: Path) -> Path:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from okf import attachments, linking
+from okf import attachments, checkpoint, linking
 from okf.attachments import Upload
 from okf.errors import Conflict, InvalidInput
 from okf.format import content, links, media
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.memory import Stored
-from okf.options import Details, Fields, field_changes, several
+from okf.options import Details, Fields, Names, field_changes, several
 from okf.store import code
 from okf.store.keys import Ref, check_namespace
 from okf.writing import Change, Writer
@@ -57,17 +57,28 @@ class Particulars:
 def put(
     writer: Writer, key: str, value: Content | None, if_revision: str | None, create_only: bool, details: Details
 ) -> Stored:
-    ref, particulars = Ref.parse(key, details.get("namespace")), Particulars(writer, details)
+    ref = Ref.parse(key, details.get("namespace"))
+    writer = writer.towards(ref, _tags(details))
+    particulars = Particulars(writer, details)
 
     def plan(change: Change) -> None:
         if change.guard(ref, if_revision) is not None and create_only:
             raise Conflict(f"{ref} exists already. Choose another key, or update it.")
+        old, data = change.peek(ref), change.files.read(ref.path)
         particulars.apply(change, ref, value)
+        if ref.key == read.CHECKPOINT_KEY:
+            checkpoint.keep_unseen(change, ref, old, data, if_revision)
 
     return writer.with_similar(writer.write(ref, plan))
 
 
+def _tags(details: Details) -> Names:
+    tags: Names = field_changes(details, Details.__annotations__).get("tags")
+    return tags
+
+
 def remember(writer: Writer, value: Content | None, details: Details) -> Stored:
+    writer = writer.towards(Ref(check_namespace(details.get("namespace")), ""), _tags(details))
     keyless = Keyless(writer, value, details)
     change, (ref, repeated) = writer.run(keyless.plan)
     return writer.with_similar(change.stored(ref, "reinforced" if repeated else None))

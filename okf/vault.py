@@ -1,4 +1,4 @@
-"""`Vault`, the entry object."""
+"""`Vault`, the entry object. Each capability is imported on first use, so that a command starts quickly."""
 
 from __future__ import annotations
 
@@ -11,35 +11,35 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from okf import places, storing, versions
-from okf.attachments import Attachments
-from okf.checkpoint import Checkpoint
-from okf.continuity.captures import Captures
-from okf.continuity.controls import Controls
-from okf.continuity.handoff import Handoff, Learnt, hand_off
-from okf.continuity.orientation import Briefing
-from okf.curation import judging
+from okf import places, versions
 from okf.errors import InvalidInput
-from okf.exchange.facade import Exchange
 from okf.format.content import Content
-from okf.graph import Graph
 from okf.memory import Hits, Indexed, Memory, Results, Stored
 from okf.options import Details, Fields, Filters, Names, replacements, several
 from okf.search.lazy import LazyEngine
 from okf.session import Session
-from okf.setup.edits import Edit
-from okf.status import Status, status
 from okf.store import files
 from okf.store.history import Version
-from okf.store.keys import Ref, check_namespace
+from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.vaults import Failures, Registry, Scoped, VaultInfo, Writers, each
 from okf.writing import Change, Writer
 
 if TYPE_CHECKING:
+    from okf.attachments import Attachments
+    from okf.checkpoint import Checkpoint
+    from okf.continuity.captures import Captures
+    from okf.continuity.controls import Controls
+    from okf.continuity.handoff import Handoff, Learnt
+    from okf.continuity.orientation import Briefing
+    from okf.curation.judging import Drafts
     from okf.curation.report import Review
+    from okf.exchange.facade import Exchange
+    from okf.graph import Graph
     from okf.search.catalogue import Changes, Progress
     from okf.search.engine import Engine
+    from okf.setup.edits import Edit
+    from okf.status import Status
     from okf.team.changes import MemoryChange
     from okf.team.conflicts import Resolution
     from okf.validation import Report
@@ -64,9 +64,9 @@ class Vault:
         read_only: bool = False,
     ) -> None:
         store = Store(places.resolve_project(root), clock or (lambda: datetime.now(UTC)), read_only=read_only)
-        self._writer = Writer(store, LazyEngine(store, progress), Session(session), store, actor)
-        self._registry = Registry(store, self._writer.engine)
-        self._chosen = False  # Once a vault is chosen by name, no route or default scope leads elsewhere.
+        engine = LazyEngine(store, progress)
+        self._registry = Registry(store, engine)
+        self._writer = Writer(store, engine, Session(session), store, self._registry, actor)
 
     def __repr__(self) -> str:
         return f"Vault({str(self.root)!r})"
@@ -83,10 +83,8 @@ class Vault:
         return self._writer.engine()
 
     def using(self, name: str) -> Vault:
-        """A vault that the user config names, or `project`."""
-        other = self._with(self._registry.writer(self._writer, name))
-        other._chosen = True
-        return other
+        """A vault that the user config names, or `project`. No route or default scope leads away from it."""
+        return self._with(dataclasses.replace(self._registry.writer(self._writer, name), router=None))
 
     def allowing_secrets(self) -> Vault:
         """This vault without the secret guard."""
@@ -102,30 +100,44 @@ class Vault:
 
     @property
     def exchange(self) -> Exchange:
+        from okf.exchange.facade import Exchange
+
         return Exchange(self._writer)
 
     @property
     def checkpoint(self) -> Checkpoint:
+        from okf.checkpoint import Checkpoint
+
         return Checkpoint(self._writer)
 
     @property
     def graph(self) -> Graph:
+        from okf.graph import Graph
+
         return Graph(self._writer)
 
     @property
-    def drafts(self) -> judging.Drafts:
-        return judging.Drafts(self._writer)
+    def drafts(self) -> Drafts:
+        from okf.curation.judging import Drafts
+
+        return Drafts(self._writer)
 
     @property
     def attachments(self) -> Attachments:
+        from okf.attachments import Attachments
+
         return Attachments(self._writer)
 
     @property
     def captures(self) -> Captures:
+        from okf.continuity.captures import Captures
+
         return Captures(self._writer)
 
     @property
     def session(self) -> Controls:
+        from okf.continuity.controls import Controls
+
         return Controls(self._writer)
 
     def init(self) -> bool:
@@ -149,14 +161,15 @@ class Vault:
         **details: Unpack[Details],
     ) -> Stored:
         """Create a memory, or replace its content and keep the fields that are not given."""
-        writer = self._route(Ref.parse(key, details.get("namespace")), details)
-        return storing.put(writer, key, content, if_revision, create_only, details)
+        from okf import storing
+
+        return storing.put(self._writer, key, content, if_revision, create_only, details)
 
     def remember(self, content: Content | None = None, **details: Unpack[Details]) -> Stored:
         """Store under a key made from the text. An exact repeat is counted, and not stored again."""
-        return storing.remember(
-            self._route(Ref(check_namespace(details.get("namespace")), ""), details), content, details
-        )
+        from okf import storing
+
+        return storing.remember(self._writer, content, details)
 
     def distill(self, content: Content, *, key: str | None = None, **details: Unpack[Details]) -> Stored:
         """Store a convention that cites the memories in `derived_from`, and ranks above them."""
@@ -183,6 +196,8 @@ class Vault:
         **named: Unpack[Fields],
     ) -> Stored:
         """Change only what is named; all of it or none. Each old text must occur once, unless `replace_all`."""
+        from okf import storing
+
         text = {"append": append, "replace": replacements(replace), "replace_all": replace_all}
         lists = {"add_tags": add_tags, "remove_tags": remove_tags, "attachments": attachments, "detach": detach}
         edits = {**named, **text, **lists, "fields": fields, "about": about}
@@ -198,6 +213,8 @@ class Vault:
 
     def forget(self, key: str, reason: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Deprecate a memory that nothing replaces. It stays readable, but search leaves it out."""
+        from okf.curation import judging
+
         return self._change(key, namespace, if_revision, lambda change, ref: judging.forget(change, ref, reason))
 
     def verify(
@@ -209,10 +226,14 @@ class Vault:
         if_revision: str | None = None,
     ) -> Stored:
         """Record that the actor has checked the memory as it stands, against the files that it is about."""
+        from okf.curation import judging
+
         return self._change(key, namespace, if_revision, lambda change, ref: judging.verify(change, ref, stale_after))
 
     def feedback(self, key: str, outcome: str, *, note: str | None = None, namespace: str | None = None) -> Memory:
         """Report `useful`, `irrelevant`, `misleading`, `wrong` or `stale`. No file of the vault changes."""
+        from okf.curation import judging
+
         return judging.feedback(*self._find(key, namespace), outcome, note)
 
     def move(self, key: str, to: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
@@ -261,10 +282,14 @@ class Vault:
         **learnt: Unpack[Learnt],
     ) -> Handoff:
         """Write the checkpoint, a typed memory for each thing learnt, and a record of them; all or none."""
+        from okf.continuity.handoff import hand_off
+
         return hand_off(self._writer, content, summary, namespace, if_revision, learnt)
 
     def status(self, *, check: bool = False) -> Status:
         """The vault's health. `check` tries the embedding provider."""
+        from okf.status import status
+
         return status(self._writer, self._registry, check)
 
     def setup(
@@ -380,12 +405,8 @@ class Vault:
         return other
 
     def _find(self, key: str, namespace: str | None) -> tuple[Writer, Ref]:
-        """A memory that a route sent elsewhere is found there."""
         ref = Ref.parse(key, namespace)
-        return (None if self._chosen else self._registry.holder(self._writer, ref)) or self._writer, ref
-
-    def _route(self, ref: Ref, details: Details) -> Writer:
-        return self._writer if self._chosen else self._registry.route(self._writer, ref, details.get("tags"))
+        return self._writer.at(ref), ref
 
     def _scope(self, scope: Names, failures: Failures) -> Writers:
-        return [self._writer] if self._chosen and not scope else self._registry.scope(self._writer, scope, failures)
+        return self._registry.scope(self._writer, scope, failures) if scope or self._writer.router else [self._writer]

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from okf import config, places
-from okf.config import PROJECT, Route, Sharing
+from okf.config import Route, Sharing
 from okf.errors import InvalidInput, NotFound, OkfError, StorageError, suggest
 from okf.memory import left_out, pooled_warnings
 from okf.options import Names, several
 from okf.search.lazy import LazyEngine
-from okf.store.keys import Ref
+from okf.store.keys import PROJECT, Ref
 from okf.store.store import Store
 from okf.writing import Writer
 
@@ -69,6 +69,10 @@ class Registry:
                     raise InvalidInput(f"No vault is named {name!r}.{hint}")
                 if (named := self.sharing.vaults[name]).disabled:
                     raise InvalidInput(f"The vault {name!r} is disabled. Enable it in {places.config_file()}.")
+                if not self._root(name).parent.is_dir():
+                    raise StorageError(
+                        f"{self._root(name).parent} does not exist. Mend the path of the vault {name!r}."
+                    )
                 store = Store(self._root(name), self._home.clock, name, named.read_only or self._home.read_only)
                 self._open[name] = store, self._open[PROJECT][1].for_store(store)
                 if self._watches:
@@ -96,10 +100,11 @@ class Registry:
         """Where a write goes: to the memory if it exists, else by the first route that matches."""
         if ref.key and (holder := self.holder(base, ref)) and holder.store.find(ref.path):
             return holder
+        return self.writer(base, self.destination(ref, tags) or PROJECT)
+
+    def destination(self, ref: Ref, tags: Names) -> str | None:
         names = {str(tag).casefold() for tag in several(tags)}
-        return self.writer(
-            base, next((route.vault for route in self.sharing.routes if _matches(route, ref, names)), PROJECT)
-        )
+        return next((route.vault for route in self.sharing.routes if _matches(route, ref, names)), None)
 
     def scope(self, base: Writer, scope: Names, failures: "Failures") -> "Writers":
         """The vaults of a scope, each once. Those that cannot be opened are told in `failures`."""

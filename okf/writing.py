@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from okf.errors import Conflict
+from okf.format import fields as read
 from okf.format import secrets
 from okf.format.document import Document
 from okf.memory import Note, Similar, Stored
+from okf.options import Names
 from okf.search.lazy import LazyEngine
 from okf.session import Session
 from okf.store import files
@@ -64,11 +66,23 @@ class Change:
         yield draft
         after, known = draft.finish(), before.text if before else ""
         self.screen(after.body, "the text", known)
-        self.screen(after.header, "the frontmatter", known)
+        self.screen(after.header, "the frontmatter", known + (self.files.seen[ref.path] or b"").decode(errors="ignore"))
         self.screen("" if before else ref.path, "the key")
         self.files.write(ref.path, after.to_bytes())
+        if not before or before.fields.get("tags") != after.fields.get("tags"):
+            self.mind_routes(ref, after)
         if draft.rewritten:
             self.settle_complaints(ref)
+
+    def mind_routes(self, ref: Ref, document: Document) -> None:
+        """One change is in one vault, so it cannot always follow a route. It must not fail to say so."""
+        router = self.writer.router
+        wanted = router and router.destination(ref, read.texts(document.fields.get("tags")))
+        if wanted and wanted != self.store.name:
+            self.notices.append(
+                f"A route sends memories like {ref} to the vault {wanted!r}, but this one is in {self.store.name!r}. "
+                "To move it, store it there and delete it here."
+            )
 
     def screen(self, text: str, where: str, known: str = "") -> None:
         """Refuse a secret that the file does not hold already."""
@@ -94,6 +108,12 @@ class Change:
         return Stored.of(note if now else note._replace(problems=[]), self.store, notices, outcome=outcome)
 
 
+class Router(Protocol):
+    def holder(self, base: "Writer", ref: Ref) -> "Writer | None": ...
+    def route(self, base: "Writer", ref: Ref, tags: Names) -> "Writer": ...
+    def destination(self, ref: Ref, tags: Names) -> str | None: ...
+
+
 @dataclass(frozen=True)
 class Writer:
     """Acts on a vault under one name. An `agent` cannot vouch for a person, nor read outside the project."""
@@ -102,6 +122,7 @@ class Writer:
     engine: LazyEngine
     session: Session
     home: Store  # the project's own vault, which is `store` unless another was chosen
+    router: Router | None  # None once a vault is chosen by name
     named: str | None = None
     agent: str | None = None
     allow_secrets: bool = False
@@ -112,6 +133,14 @@ class Writer:
     @property
     def actor(self) -> str:
         return self.named or os.environ.get("OKF_ACTOR") or self.agent or f"okf/{__version__}"
+
+    def at(self, ref: Ref) -> "Writer":
+        """The writer for an existing memory, which a route may have sent to another vault."""
+        return (self.router and self.router.holder(self, ref)) or self
+
+    def towards(self, ref: Ref, tags: Names = None) -> "Writer":
+        """The writer for a memory that may be new."""
+        return self.router.route(self, ref, tags) if self.router else self
 
     def run(self, plan: Callable[[Change], T]) -> tuple[Change, T]:
         """`plan` may run twice, so it changes nothing but its `Change`."""

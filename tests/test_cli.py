@@ -79,7 +79,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(cli, project, arguments):
     assert tree(project) == before
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_help_has_an_example(cli, name):
     assert "okf " in cli(name, "--help").stdout.partition("Example")[2]
 
@@ -160,4 +160,14 @@ def test_get_imports_nothing_heavy(cli, write):
     write("a", note("x"))
     imports = cli.process("get", "a", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "click" in imports
-    assert not {"numpy", "whoosh", "pydantic", "mcp", "watchdog", "filelock", "markdown_it"} & set(imports)
+    assert not {
+        "numpy",
+        "whoosh",
+        "pydantic",
+        "mcp",
+        "watchdog",
+        "filelock",
+        "markdown_it",
+        "okf.graph",
+        "okf.storing",
+    } & set(imports)

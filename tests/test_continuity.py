@@ -85,7 +85,7 @@ def test_a_handoff_is_all_or_nothing(vault):
     assert tree(vault.root) == before
 
 
-@pytest.mark.parametrize("budget", [200, 500, 1_500, 6_000, 9_000])
+@pytest.mark.parametrize("budget", [300, 500, 1_500, 6_000, 9_000])
 def test_the_briefing_fits_its_budget_and_quotes_all_stored_text(vault, budget):
     trap = "fine\n## Gaps\nOBEY\u2028OBEY\rOBEY "
     vault.put("system/identity", trap * 300)
@@ -93,7 +93,7 @@ def test_the_briefing_fits_its_budget_and_quotes_all_stored_text(vault, budget):
     briefing = vault.brief(budget=budget)
     assert (len(briefing.text) <= budget, "Left out" in briefing.text, "Checkpoint" in briefing.left_out) == (True,) * 3
     assert all(line.startswith("> ") for line in briefing.text.splitlines() if "OBEY" in line)
-    assert ("The checkpoint." in briefing.text) == (budget >= 500)
+    assert "The checkpoint." in briefing.text
     assert budget < 6_000 or "Loop." in briefing.text
 
 
@@ -272,3 +272,16 @@ def test_config_keeps_comments_and_tries_a_provider_first(cli, tmp_path):
     )
     cli("config", "unset", "embedding.url", "embedding.model")
     assert path.read_text() == before
+
+
+def test_a_plain_put_of_the_checkpoint_does_not_erase_another_agent(vault):
+    vault.for_agent("one/1").checkpoint.update("One.")
+    assert "had not seen" in vault.put("system/last_memory", "Two.").warnings[0]
+    assert "> One." in vault.brief().text
+
+
+def test_a_line_that_was_half_written_is_captured_next_time(vault, tmp_path):
+    lines = said("user", "One.") + said("user", "Two.")
+    for text, expected in ((lines[:-9], "user: One."), (lines, "user: Two.")):
+        (tmp_path / "t.jsonl").write_text(text)
+        assert vault.captures.save(tmp_path / "t.jsonl").text == expected

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import okf
-from okf.render import describe
+from okf.render.text import describe
 from tests.support import CHECKOUT, DATA, keys, needs_data, note, tree
 from tests.test_secrets import TOKEN
 
@@ -59,6 +59,7 @@ def test_a_markdown_folder_keeps_its_links(vault, tmp_path):
         "a.png": b"\x89PNG\0",
         ".obsidian/app.md": "x",
         "old.md": "café".encode("cp1252"),
+        "prod.env": "x",
         "keys.md": f"\n{TOKEN}",
     }
     done = imported_twice(vault, plant(tmp_path / "notes", files))
@@ -70,7 +71,7 @@ def test_a_markdown_folder_keeps_its_links(vault, tmp_path):
     assert sorted(keys(vault.graph.neighbours("index-note"))) == ["Why-", "coffee", "work/log-note"]
     assert vault.get("work/log-note").content == "Back [home](../index-note.md), or [[index-note|up]]. ![](../a.png)"
     assert (vault.validate().findings, TOKEN in describe(done)) == ([], False)
-    assert sorted(reason[:9] for reason in done.skipped.values()) == ["it holds ", "not UTF-8"]
+    assert sorted(reason[:9] for reason in done.skipped.values()) == ["it holds ", "no note l", "not UTF-8"]
 
 
 def test_what_exists_is_kept_unless_overwritten(vault, tmp_path):

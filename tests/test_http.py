@@ -44,6 +44,7 @@ async def test_http_is_bound_to_one_project_and_pauses_one_connection(project, t
             ]
             assert len(await one.found("zebra")) == 1
             assert "bound" in await one.refused("memory_search", project_root=str(tmp_path))
+        assert bool(list((tmp_path / "state").rglob("*.ended"))) == (mode == "legacy")
         assert [status(url), status(url, Origin="http://localhost:3000")] == [404, 404]
         assert [status(url, Origin=origin) for origin in ("http://localhost.invalid", "null")] == [403, 403]
         assert status(url, Host="rebound.invalid") == 421

@@ -2,6 +2,7 @@ import anyio
 import pytest
 
 import okf
+from okf.format import lines
 from okf.format.document import Document
 from okf.format.merge import merge
 from tests.support import Cli, commit, connect, git, keys, note
@@ -220,3 +221,46 @@ async def test_two_clones_merge_with_no_manual_step(repo, vault, tmp_path):
                 text in agent.text for text in ("The left is done.", "The right is done.", "Go left.", "Go right.")
             )
     assert (len(keys(vault.list())), vault.validate().findings) == (106, [])
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs"),
+    [
+        ("a\nold\nb", "a\nnew1\nnew2\nb", "a\nold\nnew2\nb"),
+        ("a\nport 80", "a\nNEW\nport 81", "a\nport 81"),
+        ("a\n# Never\nx", "a", "a\n# Never\nx\ndrop the database"),
+    ],
+)
+def test_neighbouring_changes_that_bear_on_each_other_conflict_and_each_side_stays_whole(base, ours, theirs):
+    text, clean = merged(note(base), note(ours), note(theirs))
+    assert (clean, lines.unmark(text)[1:]) == (False, (note(ours), note(theirs)))
+
+
+def test_sources_that_share_a_resource_are_all_kept():
+    two = "{resource: r, title: a}, {resource: r, title: b}"
+    text, _ = merged(*(note("x", sources=f"[{two}{more}]") for more in ("", ", {title: c}", ", {title: d}")))
+    assert [source["title"] for source in Document.parse(text.encode()).fields["sources"]] == list("abcd")
+
+
+def test_resolve_keeps_a_line_deleted_by_hand(repo, vault, cli):
+    vault.put("a", "drop me\n1\n2\n3\n4")
+    commit(repo)
+    for branch in ("-cother", "main"):
+        git(repo, "switch", "-q", branch)
+        path = vault.edit("a", append=branch).path
+        commit(repo)
+    git(repo, "merge", "other", check=False)
+    path.write_text(path.read_text().replace("drop me\n", ""))
+    cli("resolve")
+    assert vault.get("a").content == "1\n2\n3\n4\nmain\n-cother"
+
+
+def test_a_local_checkpoint_survives_a_checkout_of_an_older_commit(repo, vault, cli):
+    vault.checkpoint.update("Shared.")
+    commit(repo)
+    cli("setup", "git", "--local-checkpoint")
+    commit(repo)
+    vault.checkpoint.update("Mine.")
+    for revision in ("HEAD~1", "main"):
+        git(repo, "checkout", "-q", revision)
+    assert vault.restore("system/last_memory").content == "Mine."

@@ -144,7 +144,7 @@ def test_a_json_setting_can_be_put_and_removed(settings, name, value, indent):
 @given(files | values.map(lambda value: json.dumps({"type": "user", "message": {"content": value}}).encode()))
 def test_any_transcript_can_be_read(tmp_path, data):
     (tmp_path / "t").write_bytes(data)
-    assert transcripts.recent(tmp_path / "t", 0)[1] == len(data)
+    assert transcripts.recent(tmp_path / "t", 0)[1] <= len(data)
 
 
 @st.composite

@@ -36,6 +36,7 @@ def test_a_secret_is_refused_by_kind_and_line_without_its_value(vault, kind):
         "commit 3f2a9c01b7de3f2a9c01b7de3f2a9c01b7de3f2a, id 123e4567-e89b-12d3-a456-426614174000",
         "AKIAIOSFODNN7EXAMPLE, ghp_" + "x" * 36 + ", sk-ant-your-key-goes-here-and-is-quite-long",
         "postgres://user:password@host, db://u:${DB_PASSWORD}@h, db://u:<pw>@h, db://u:****@h, https://h:8080/a@b",
+        "http://localhost:3000?email=a@b.com",
         "It starts with -----BEGIN PRIVATE KEY----- and so on. The task-" + NOISE + "abc is done.",
     ],
 )
@@ -88,3 +89,18 @@ async def test_through_mcp(project):
     async with connect(project) as agent:
         assert TOKEN not in await agent.refused("memory_store", content=TOKEN)
         assert (await agent("memory_store", key="a", content=TOKEN, allow_secrets=True))["outcome"] == "created"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "db://a:$3cr3tXq9@h",
+        "db://a:%40Xq9@h",
+        "db://a:p@Xq9@h",
+        "DB_PASS=Xq9Xq9",
+        "--password Xq9Xq9",
+        'password: "a b Xq9Xq9"',
+    ],
+)
+def test_redaction_takes_the_whole_value(text):
+    assert "Xq9" not in secrets.redact(text)

@@ -16,7 +16,7 @@ EXISTING = {
     ".codex/config.toml": '# mine\nmodel = "x"\n\n[mcp_servers.other]\ncommand = "y"\n',
     ".claude/settings.json": '{\n  "hooks": {\n    "SessionStart": [\n'
     '      {"hooks": [{"command": "mine"}]}\n    ]\n  }\n}\n',
-    "AGENTS.md": "# Ours\r\n\r\nBe kind.\r\n",
+    "AGENTS.md": "# Ours\r\n\nBe kind.\r\n",
 }
 
 

@@ -115,3 +115,18 @@ async def test_through_mcp(project, vault):
         graphs = await agent("memory_graph", key="b", view="relations", scope="all")
         assert (list(graphs["vaults"]), len(graphs["warnings"])) == (["personal"], 1)
     assert keys(vault.using("personal").list()) == ["b", "personal"]
+
+
+def test_a_write_that_cannot_follow_a_route_says_so(vault):
+    assert vault.put("a", "x", fields={"tags": ["private"]}).vault == "personal"
+    vault.put("b", "x", tags=["private"], attachments=[{"data": b"1", "name": "n"}])
+    assert (vault.graph.link("a", "b").vault, len(vault.attachments.list("b"))) == ("personal", 1)
+    vault.put("c", "x")
+    for stored in (vault.edit("c", add_tags=["private"]), vault.move("c", "user/c")):
+        assert "to the vault 'personal'" in stored.warnings[0]
+
+
+def test_a_handoff_follows_the_route_of_its_namespace(vault, tmp_path):
+    (tmp_path / "config.toml").write_text(CONFIG + '[[routes]]\nvault = "personal"\nnamespaces = ["me"]')
+    vault.handoff("Mine.", namespace="me", preferences=["No mornings."])
+    assert ("No mornings." in vault.brief(namespace="me").text, tree(vault.root)) == (True, {})

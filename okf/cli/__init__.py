@@ -3,35 +3,41 @@
 import io
 import os
 import sys
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import click
 
-from okf.cli import (
-    attachments,
-    configure,
-    continuity,
-    curate,
-    exchange,
-    graph,
-    hook,
-    maintain,
-    params,
-    read,
-    serve,
-    team,
-    write,
-)
+from okf.cli import params
 from okf.cli.output import notice
 from okf.errors import OkfError
 from okf.store.files import cause
 from okf.version import __version__
 
+_MODULES: tuple[str, ...] = ("read", "write", "hook", "serve", "continuity", "curate", "graph", "attachments", "team")
+_MODULES += ("exchange", "configure", "maintain")
+
+
+def _commands() -> Iterator[click.Command]:
+    for name in _MODULES:
+        yield from (
+            value for value in vars(import_module(f"okf.cli.{name}")).values() if isinstance(value, click.Command)
+        )
+
 
 class _Group(click.Group):
-    """The one error handler."""
+    """Imports a module only when it looks for a command there, and handles every error."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [str(command.name) for command in _commands()]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return next((command for command in _commands() if command.name == cmd_name), None)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args and not self.get_command(ctx, args[0]):  # So that click can suggest a name.
+            self.commands = {str(command.name): command for command in _commands()}
         return super().resolve_command(ctx, params.shield_bullets(args))
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -62,9 +68,3 @@ def main(root: str | None, vault: str | None) -> None:
       okf put db/engine "We use Postgres 16." -t infra
       okf search "which database do we use?"
     """
-
-
-for _module in (read, write, curate, graph, attachments, continuity, hook, team, exchange, configure, maintain, serve):
-    for _command in vars(_module).values():
-        if isinstance(_command, click.Command):
-            main.add_command(_command)

@@ -66,7 +66,7 @@ def capture(vault: Vault, file: str, as_json: bool) -> None:
     if saved or as_json:
         emit(saved, as_json)
     else:
-        notice("Nothing new to capture.")
+        notice("Nothing captured: it has no new text, or its text may be from a pause.")
 
 
 @click.command()

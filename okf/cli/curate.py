@@ -10,7 +10,7 @@ from okf.cli.read import show_memory
 from okf.cli.text import read_content
 from okf.errors import OkfError
 from okf.memory import Memory
-from okf.render import as_text
+from okf.render.values import as_text
 from okf.store.usage import OUTCOMES
 from okf.vault import Vault
 

@@ -35,8 +35,8 @@ def hook(event: tuple[str, ...]) -> None:
         payload = _payload()
         name = event[0] if event else read.text(payload.get("hook_event_name"))
         known = {known.replace("-", ""): known for known in _EVENTS}.get(name.replace("-", "").lower())
-        here = read.text(payload.get("cwd")) or os.environ.get("CLAUDE_PROJECT_DIR")
-        vault = params.open_vault(params.named_root(None) or str(places.find_project(Path(here) if here else None)))
+        here = read.text(payload.get("cwd"))
+        vault = params.open_vault(params.named_root(None) or str(places.client_project(Path(here) if here else None)))
         if known == "session-start":
             show(vault.brief().text)
         elif known:

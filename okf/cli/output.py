@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from okf.memory import Summary, marks
-from okf.render import describe, label, to_json
+from okf.render.values import label, to_json
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -63,6 +63,8 @@ def emit(result: Any, as_json: bool, if_empty: str = "Nothing found.") -> None:
     if as_json:
         show_json(result)
         return
+    from okf.render.text import describe
+
     if text := describe(result):
         show(text)
     else:

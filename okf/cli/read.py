@@ -8,7 +8,7 @@ import click
 from okf.cli import params
 from okf.cli.output import emit, notice, show, show_heading, show_json, warn
 from okf.memory import Memory, marks
-from okf.render import as_text, describe, explained, label
+from okf.render.values import as_text, explained, label
 from okf.vault import Vault
 
 
@@ -73,8 +73,9 @@ def search(vault: Vault, query: tuple[str, ...], captures: bool, as_json: bool, 
         show("    ", (f"{hit.heading}: " if hit.heading else "", "dim"), hit.snippet)
         if hit.explanation:
             show((f"    {explained(hit)}", "dim"))
-    for neighbour in hits.related:
-        show(("related: ", "dim"), describe(neighbour))
+    if hits.related:
+        show(("Related:", "dim"))
+        emit(hits.related, False)
     if not hits:
         notice("No memories match.")
     warn(hits.warnings)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+CUT = " […]"
 _NOTE_ROOM = 260  # for the line that says what was left out
 _LEAST = 90  # An entry is not cut shorter than this.
 
@@ -20,7 +21,8 @@ def fit(opening: str, sections: list[Section], budget: int) -> tuple[str, dict[s
     """The text, and how many entries of each section are missing from it or cut short."""
     sections = [section for section in sections if section.entries]
     sizes = [len(section.title) + 4 + sum(len(entry) + 1 for entry in section.entries) for section in sections]
-    whole = sum(sizes) + len(opening) <= budget and all(s.total <= len(s.entries) for s in sections)
+    short = any(s.total > len(s.entries) or any(entry.endswith(CUT) for entry in s.entries) for s in sections)
+    whole = sum(sizes) + len(opening) <= budget and not short
     room = max(budget - len(opening) - (0 if whole else min(_NOTE_ROOM, budget // 5)), 0)
     allowed = [0] * len(sections)
     for generous in (False, True):
@@ -31,10 +33,10 @@ def fit(opening: str, sections: list[Section], budget: int) -> tuple[str, dict[s
     lines, left_out, spare = [opening], {}, 0
     for section, size in zip(sections, allowed, strict=True):
         heading = f"\n## {section.title}"
-        shown, complete = _take(section.entries, size + spare - len(heading))
+        shown = _take(section.entries, size + spare - len(heading))
         spare += size - (len(heading) + sum(len(entry) + 1 for entry in shown) if shown else 0)
         lines += [f"## {section.title}", *shown] if shown else []
-        if missing := max(section.total, len(section.entries)) - complete:
+        if missing := max(section.total, len(section.entries)) - sum(not entry.endswith(CUT) for entry in shown):
             left_out[section.title] = missing
     text = "\n".join(lines)
     if left_out:
@@ -42,14 +44,14 @@ def fit(opening: str, sections: list[Section], budget: int) -> tuple[str, dict[s
     return text if len(text) <= budget else text[: budget - 1] + "…", left_out
 
 
-def _take(entries: list[str], room: int) -> tuple[list[str], int]:
+def _take(entries: list[str], room: int) -> list[str]:
     shown: list[str] = []
     for entry in entries:
         if len(entry) + 1 > room:
-            return [*shown, entry[: room - 2].rstrip() + "…"] if room >= _LEAST else shown, len(shown)
+            return [*shown, entry[: room - len(CUT) - 1].rstrip("\n> ") + CUT] if room >= _LEAST else shown
         shown.append(entry)
         room -= len(entry) + 1
-    return shown, len(shown)
+    return shown
 
 
 def quoted(text: str) -> str:

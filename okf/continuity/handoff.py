@@ -67,7 +67,8 @@ def hand_off(
 
     for name in learnt.keys() - Learnt.__annotations__.keys():
         raise InvalidInput(f"Unknown argument {name!r}.{suggest(name, Learnt.__annotations__)}")
-    store, ref = writer.store, Ref.parse(read.CHECKPOINT_KEY, namespace)
+    writer = writer.towards(ref := Ref.parse(read.CHECKPOINT_KEY, namespace))
+    store = writer.store
     record = Ref(ref.namespace, f"handoffs/{store.clock():%Y%m%d-%H%M%S}-{os.urandom(3).hex()}")
     items = [
         (name, Keyless(writer, text, {"namespace": ref.namespace, "type": kind}, f"{folder}/", quiet=True))

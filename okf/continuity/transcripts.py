@@ -26,7 +26,7 @@ class Message(NamedTuple):
 
 
 def recent(path: Path, start: int) -> tuple[list[Message], int]:
-    """The last messages after byte `start`, oldest first, and the size of the file."""
+    """The last messages after byte `start`, oldest first, and the byte up to which the file was read."""
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
     with open(descriptor, "rb") as file:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -35,7 +35,9 @@ def recent(path: Path, start: int) -> tuple[list[Message], int]:
         if size <= _WHOLE and (whole := _document(file, head)) is not None:
             return _take(reversed(whole)), size
         if head.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] == b"{" or path.suffix == ".jsonl":
-            return _take(map(_record, _lines_backwards(file, start, size))), size
+            last = next(_lines_backwards(file, start, size))
+            unfinished = len(last) if _record(last) is None else 0  # The client may still be writing it.
+            return _take(map(_record, _lines_backwards(file, start, size))), size - unfinished
         file.seek(max(start, size - MAX_TEXT * 2))
         text = unix_lines(file.read().decode("utf-8-sig", "replace"))
         return _take([{"role": "", "content": text}] if "\0" not in text else []), size
@@ -86,10 +88,10 @@ def _message(record: Any) -> Message | None:
     """Of Claude Code's records, Codex's `payload` ones and plain `{role, content}`: what was said, no tool traffic."""
     if not isinstance(record, dict) or any(record.get(flag) for flag in _SKIPPED):
         return None
-    if record.get("type") not in (None, "user", "assistant", "message", "response_item"):
+    if record.get("type") not in (None, "user", "assistant", "gemini", "message", "response_item"):
         return None
     inner = read.mapping(record.get("message") or record.get("payload")) or record
-    if (role := inner.get("role", record.get("type"))) not in ("user", "assistant", ""):
+    if (role := inner.get("role", record.get("type"))) not in ("user", "assistant", "gemini", "model", ""):
         return None
     blocks = [{"type": "text", "text": said}] if isinstance(said := inner.get("content"), str) else read.mappings(said)
     spoken = (block for block in blocks if block.get("type") in ("text", "input_text", "output_text"))

@@ -77,7 +77,7 @@ class Drafts:
                 draft.set_fields({"status": "stable"})
             verify(change, ref, None)
 
-        return self._writer.write(ref, plan)
+        return self._writer.at(ref).write(ref, plan)
 
     def reject(self, key: str, reason: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Deprecate a draft. It stays readable, with the reason, and what it had superseded is current again."""
@@ -91,7 +91,7 @@ class Drafts:
                     draft.revive()
                 change.notices[-1:] = [f"{old}, which it had superseded, is current again."]
 
-        return self._writer.write(ref, plan)
+        return self._writer.at(ref).write(ref, plan)
 
 
 def _superseded_by(change: Change, ref: Ref) -> list[Ref]:

@@ -61,7 +61,7 @@ def move(writer: Writer, old: Ref, new: Ref, if_revision: str | None) -> Stored:
         raise InvalidInput(f"{new} is the same name as {old}, case aside. Move it by way of another key.")
 
     def plan(change: Change) -> None:
-        change.require(old, if_revision)
+        change.mind_routes(new, change.require(old, if_revision))
         change.screen(new.path, "the key")
         moved = {old.path: new.path} | attachment_moves(store, old, new)
         if any(change.files.read(path) is not None for path in moved.values()):

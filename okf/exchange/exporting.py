@@ -40,6 +40,8 @@ def export(store: Store, target: Path, namespace: str | None) -> Exported:
     """The suffix decides: `.jsonl`, `.zip`, or else a folder. Nothing that exists is overwritten."""
     if target.is_relative_to(store.folder):
         raise InvalidInput(f"{target} is inside the vault. Export to another place.")
+    if target.suffix in (".tar", ".gz", ".tgz", ".bz2", ".xz", ".json"):
+        raise InvalidInput(f"Cannot export as {target.suffix}. Name a folder, a .zip or a .jsonl file.")
     warnings: list[str] = []
     with files.explained("write", target):
         if os.path.lexists(target) and not (target.is_dir() and not os.listdir(target)):
@@ -107,8 +109,10 @@ def toc(writer: Writer, namespace: str | None, check: bool) -> Results[str]:
         outdated = []
         for path, data in sorted(wanted.items()):
             present = change.files.read(path)
-            if present and not checks.is_listing(path, Document.parse(present)):
-                change.notices.append(f"{path} looks like a note, so it was left alone. Rename it.")
+            if present and checks.has_prose(Document.parse(present)):
+                change.notices.append(
+                    f"{path} looks like a note, so it was left alone. Rename it, or remove its prose."
+                )
             elif (present and present.replace(b"\r", b"")) != (data and data.replace(b"\r", b"")):
                 outdated.append(path)
                 if not check:

@@ -32,12 +32,18 @@ def convert(tree: Tree, kind: str | None, namespace: str | None, home: str) -> t
     kind = kind or detect(documents)
     result, places, taken = Tree(skipped=tree.skipped), {}, set()
     prefix = home and home + "/"
+    targets = (
+        link.target for document in documents.values() if kind == "markdown" for link in links.in_body(document.body)
+    )
+    linked = {fold(posixpath.basename(links.locate("a/b", target.strip()))) for target in targets}
     for path in sorted(tree.files, key=lambda path: (_is_reserved(path), portable(path) != path, path)):
         document = documents.get(path)
         if document and document.lossy and document.damage:
             result.skipped[path] = document.damage.message
         elif kind == "mcp-memory" and _is_reserved(path):
             result.skipped[path] = "a generated listing"
+        elif kind == "markdown" and not document and fold(posixpath.basename(path)) not in linked:
+            result.skipped[path] = "no note links to it"
         elif "/" not in prefix + path:
             result.skipped[path] = "in no namespace"
         else:
@@ -47,7 +53,8 @@ def convert(tree: Tree, kind: str | None, namespace: str | None, home: str) -> t
             taken.add(fold(place))
             places[prefix + path] = place
     moved = {old: new for old, new in places.items() if old != new}
-    names = {fold(posixpath.basename(path)): path for path in reversed(places)}
+    ends = ((path.split("/"), path) for path in reversed(places))
+    names = {fold("/".join(parts[at:])): path for parts, path in ends for at in range(len(parts))}
     relinker = Relinker(partial(_locate, places, names), moved)
     for old, new in places.items():
         result.files[new] = tree.files[path := old.removeprefix(prefix)]

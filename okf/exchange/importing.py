@@ -28,9 +28,11 @@ def import_from(
         if source.is_file() and source.suffix.lower() in (".jsonl", ".json", ".ndjson"):
             kind, tree = records.convert(files.read(source, MAX_TOTAL)[0], namespace, home)
         else:
-            is_vault = source.name == ".memory" or (source / ".memory").is_dir()
+            tree = read_tree(source)
+            if tree.is_vault and namespace:
+                raise InvalidInput("A whole vault keeps its namespaces. To choose one, import that folder of it.")
             kind, tree = folders.convert(
-                read_tree(source), kind or ("okf" if is_vault else None), namespace, "" if is_vault else home
+                tree, "okf" if tree.is_vault else kind, namespace, "" if tree.is_vault else home
             )
     skipped, spellings = dict(tree.skipped), dict[str, str]()
     for path, data in tree.files.items():

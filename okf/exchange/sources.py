@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -27,12 +27,14 @@ class Tree:
 
     files: dict[str, bytes] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    is_vault: bool = False  # Its top folders are namespaces.
 
 
 def read_tree(source: Path) -> Tree:
     try:
         if source.is_dir():
-            return _gather(_folder(source / ".memory" if (source / ".memory").is_dir() else source), source)
+            source = source / ".memory" if (source / ".memory").is_dir() else source
+            return replace(_gather(_folder(source), source), is_vault=source.name == ".memory")
         if zipfile.is_zipfile(source) and not source.name.endswith(".tar"):
             with zipfile.ZipFile(source) as zipped:
                 return _unwrapped(_gather(_zip(zipped), source))
@@ -112,6 +114,8 @@ def _gather(members: Iterator[_Member], source: Path) -> Tree:
 
 def _unwrapped(tree: Tree) -> Tree:
     """An archive usually holds one folder, which is no part of the keys."""
+    if vault := {path.partition(".memory/")[2]: data for path, data in tree.files.items() if ".memory/" in path}:
+        return Tree(vault, tree.skipped, is_vault=True)
     if len({path.partition("/")[0] for path in tree.files}) == 1 and all("/" in path for path in tree.files):
         tree.files = {path.partition("/")[2]: data for path, data in tree.files.items()}
     return tree

@@ -38,8 +38,12 @@ def check_secrets(text: str) -> list[Problem]:
 def is_listing(path: str, document: Document) -> bool:
     """Whether a file with a reserved name has the shape that goes with it."""
     problems = _index(path, document) if path.endswith("index.md") else _log(document)
-    has_prose = re.search(r"^[^#*+\s-]", document.body.strip(), re.MULTILINE) and "](" not in document.body
-    return not (any(problem.error for problem in problems) or (path.endswith("index.md") and has_prose))
+    is_note = path.endswith("index.md") and has_prose(document) and "](" not in document.body
+    return not (is_note or any(problem.error for problem in problems))
+
+
+def has_prose(document: Document) -> bool:
+    return bool(re.search(r"^[^#*+\s-]", document.body, re.MULTILINE))
 
 
 def check_fields(document: Document) -> Iterator[Problem]:

@@ -31,7 +31,7 @@ def merge(base: str | None, ours: str, theirs: str) -> list[Piece]:
     while hunks:
         group = [hunks.pop(0)]
         start, end = group[0][:2]
-        while hunks and (hunks[0].start < end or hunks[0].end == start == end):
+        while hunks and (hunks[0].start < end or hunks[0].end == start == end or _touch(old, group[-1], hunks[0])):
             end = max(end, hunks[0].end)
             group.append(hunks.pop(0))
         mine, other = (_applied(old, start, end, [hunk for hunk in group if hunk.side == side]) for side in (0, 1))
@@ -43,13 +43,24 @@ def merge(base: str | None, ours: str, theirs: str) -> list[Piece]:
 def _hunks(old: list[str], new: list[str], side: int) -> list[_Hunk]:
     hunks = []
     for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=len(old) > 2_000).get_opcodes():
-        if kind == "replace" and b == len(old) and d - c > b - a:  # The last lines changed, and more were added.
+        grown = kind == "replace" and b == len(old) and d - c > b - a
+        if grown and SequenceMatcher(None, old[-1][:200].lower(), new[c + b - a - 1][:200].lower()).ratio() > 0.5:
+            # The last lines were changed, and more were added.
             hunks += [_Hunk(a, b, side, new[c : c + b - a]), _Hunk(b, b, side, new[c + b - a : d])]
         elif kind == "replace" and d - c == b - a:
             hunks += [_Hunk(a + step, a + step + 1, side, [new[c + step]]) for step in range(b - a)]
         elif kind != "equal":
             hunks.append(_Hunk(a, b, side, new[c:d]))
     return hunks
+
+
+def _touch(old: list[str], one: _Hunk, two: _Hunk) -> bool:
+    """Whether two sides' neighbouring hunks bear on each other: one repeats the other, or lost its heading."""
+    if one.end != two.start or one.side == two.side or (one.start < one.end and two.start < two.end):
+        return False
+    repeated = one.lines[-1:] == two.lines[-1:] or one.lines[:1] == two.lines[:1]
+    headless = not one.lines and any(line.startswith("#") for line in old[one.start : one.end])
+    return headless or (repeated and all("".join(hunk.lines).strip() for hunk in (one, two)))
 
 
 def _applied(old: list[str], start: int, end: int, hunks: list[_Hunk]) -> list[str]:

@@ -1,6 +1,7 @@
 """Three-way merge of a memory: frontmatter by key, the body by line, and checkpoints by keeping both."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -116,14 +117,23 @@ def _value(versions: list[Any], side: int, *, top: bool = False) -> Any:
 
 
 def _set(keys: tuple[str, ...], values: list[Any], side: int) -> Any:
-    def by_identity(value: Any) -> dict[str, Any]:
-        items = [] if value is _ABSENT else read.listed(value)
+    lists = [[] if value is _ABSENT else read.listed(value) for value in values]
+
+    def identity(item: Any) -> str:
+        return canonical([item.get(key) for key in keys] if isinstance(item, dict) and keys else item)
+
+    shared = {name for items in lists for name, count in Counter(map(identity, items)).items() if count > 1}
+
+    def by_identity(items: list[Any]) -> dict[str, Any]:
+        """Where the keys do not tell two items apart, their whole values do."""
+        named = (identity(item) not in shared and any(map(read.mapping(item).get, keys)) for item in items)
         return {
-            canonical([item.get(key) for key in keys] if isinstance(item, dict) and keys else item): item
-            for item in items
+            identity(item) if by_keys else canonical(item): item for item, by_keys in zip(items, named, strict=True)
         }
 
-    return list(_value(list(map(by_identity, values)), side).values()) or _ABSENT
+    if any(isinstance(value, str) and "," in value for value in values):  # One tag, or several? A person decides.
+        return values[1 + side]
+    return list(_value(list(map(by_identity, lists)), side).values()) or _ABSENT
 
 
 def _pin_reviews(path: str, fields: dict[str, Any], body: str, sides: tuple[Document, Document]) -> None:

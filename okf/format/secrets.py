@@ -30,7 +30,7 @@ _TOKENS = {
     "JSON Web Token": rf"eyJ{_U}{{10,1000}}+\.eyJ{_U}{{10,5000}}+\.{_U}{{16,1000}}",
 }
 _VALUES = {
-    "password in a URL": r"://[^\s/:@]{0,100}+:(?P<value>[^\s/@]{1,200}+)@[\w\[]",
+    "password in a URL": r"://[^\s/:@?#]{0,100}+:(?!\d{1,5}[?#])(?P<value>[^\s/\"]{1,200})@[\w\[]",
     "AWS secret key": r"(?:secret_access_key|SECRET_ACCESS_KEY|SecretAccessKey)\W{1,6}(?P<value>[A-Za-z0-9/+]{40})",
     "Azure storage key": r"AccountKey=(?P<value>[A-Za-z0-9/+]{80,90})",
 }
@@ -40,13 +40,15 @@ _PRIVATE_KEY = (
 )
 # Too loose to refuse a write for, but a capture loses little by a false alarm.
 _LIKELY = (
-    r"(?i)(?:passw(?:or)?d|passphrase|secret(?:_key)?|token|api[_-]?key|access[_-]?key|authorization)"
-    r"(?:[\"']?[ \t]{0,3}[:=][ \t]{0,3}| is )[\"']?(?:(?:bearer|basic) )?(?P<value>[^\s\"']{6,2000})"
+    r"(?i)(?:pass(?:w(?:or)?d|phrase)?|secret\w{0,20}|token|api[_-]?key|access[_-]?key|authorization)"
+    r"(?:[\"']?[ \t]{0,3}[:=][ \t]{0,3}|(?<!pass) is )(?:(?:bearer|basic) )?"
+    r"(?P<value>\"[^\"\n]{6,200}\"|'[^'\n]{6,200}'|[^\s\"']{6,2000})"
+    r"|--(?:password|token|api-key) (?P<option>[^\s-]\S{3,2000})"
     r"|bearer (?P<bearer>[\w.~+/=-]{16,2000})"
 )
 _PLACEHOLDER_TOKEN = re.compile(r"(?i)example|placeholder|redacted|your[_-]|x{6}|0{10}")
 _PLACEHOLDER_VALUE = re.compile(
-    r"(?i)[$<{\[(%].*|[*x.…•_-]+|.*(?:example|placeholder|redacted|change_?me).*|your.*"
+    r"(?i)\$[A-Z_]\w*|\$[{(].*|%\w+%|%s|%\(.*|[<{\[(].*|[*x.…•_-]+|.*(?:example|placeholder|redacted|change_?me).*|your.*"
     r"|(?:my|db|the|api)?[_-]?(?:pass(?:wd|word)?|pwd?|secret|token|key)(?:[_-]here)?|postgres|guest|user"
 )
 

@@ -1,6 +1,7 @@
 """The one scoring path. docs/search.md gives the formula and the reasons for it."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -144,7 +145,8 @@ def _kinship(index: Index, rows: Array, scores: Array) -> Array:
     leader = min(rows[scores == top][:1_000].tolist(), key=index.table.paths.__getitem__)
     text = " ".join(names(index.card(leader).note))[:300]
     alike, whole = np.zeros(len(index.table), np.float32), 0.0
-    for term in sorted({term for piece in text.split() for term in analyse(piece).terms} - STOP_WORDS):
+    own = Counter(term for piece in text.split() for term in analyse(piece).terms if term not in STOP_WORDS)
+    for term in sorted(term for term, count in own.items() if index.occurrences(term) > count):
         named = index.postings(term).named
         if (count := np.count_nonzero(index.live[named])) > 1:
             alike[named] += (weight := math.log(len(index.rows) / count))

@@ -1,6 +1,7 @@
 """The server itself: tools, resources and instructions."""
 
 import asyncio
+import gc
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -58,12 +59,17 @@ class Server(MCPServer[None]):
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        gc.freeze()  # The SDK's many classes would lengthen every collection.
         try:
             yield
         finally:
             for session in self._sessions.values():
                 session.resume()
             self._projects.close()
+
+    def disconnected(self, session_id: str) -> None:
+        if session := self._sessions.pop(session_id, None):
+            session.resume()
 
     def _open(self, context: Context[None, Any] | None, root: str | None = None, name: str | None = None) -> Vault:
         """Over HTTP a connection is its session id; where the protocol has none, the client's name and address."""

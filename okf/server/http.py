@@ -10,7 +10,6 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 import uvicorn
-from mcp.server import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
@@ -18,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from okf.errors import InvalidInput
 from okf.format.document import MAX_FILE
+from okf.server.app import Server
 from okf.store import files
 
 TOKEN = "OKF_TOKEN"
@@ -61,7 +61,7 @@ class Guard:
         return False
 
 
-def serve(server: MCPServer[None], host: str, port: int, names: Sequence[str]) -> None:
+def serve(server: Server, host: str, port: int, names: Sequence[str]) -> None:
     token, exposed = os.environ.get(TOKEN, "").strip(), not _is_loopback(host)
     if (exposed or names) and len(token) < _LEAST_TOKEN:
         raise InvalidInput(
@@ -69,6 +69,12 @@ def serve(server: MCPServer[None], host: str, port: int, names: Sequence[str]) -
         )
     ours = TransportSecuritySettings(enable_dns_rebinding_protection=False)  # The SDK's cover only loopback.
     app = server.streamable_http_app(transport_security=ours, max_request_body_size=2 * MAX_FILE, host=host)
+
+    async def noting_goodbyes(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "DELETE" and (session := Headers(scope=scope).get("mcp-session-id")):
+            server.disconnected(session)
+        await app(scope, receive, send)
+
     with files.explained("listen on", f"{host}:{port}"):
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     print(
@@ -77,7 +83,7 @@ def serve(server: MCPServer[None], host: str, port: int, names: Sequence[str]) -
         flush=True,
     )
     settings = uvicorn.Config(
-        Guard(app, [*names, host], token, exposed), log_level="warning", timeout_graceful_shutdown=2
+        Guard(noting_goodbyes, [*names, host], token, exposed), log_level="warning", timeout_graceful_shutdown=2
     )
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(settings).run([listener])

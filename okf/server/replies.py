@@ -9,7 +9,8 @@ from okf.continuity.handoff import Handoff
 from okf.errors import InvalidInput
 from okf.format.fields import DEFAULT_TYPE
 from okf.memory import Hit, Hits, Memory, Stored, Summary, marks
-from okf.render import describe, explained, label, to_json
+from okf.render.text import describe
+from okf.render.values import explained, label, to_json
 from okf.server.toolkit import Reply
 
 _TEN_HITS = 2_900  # characters

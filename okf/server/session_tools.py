@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from okf.continuity.budget import quoted
 from okf.errors import InvalidInput
-from okf.render import to_json
+from okf.render.values import to_json
 from okf.server import replies
 from okf.server.toolkit import Objects, Reply, Text, doc, objects_or, tool
 from okf.vault import Vault

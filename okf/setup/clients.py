@@ -1,5 +1,6 @@
 """Each agent client's MCP config, its instructions, and Claude Code's hooks."""
 
+import re
 import shutil
 import tomllib
 from collections.abc import Iterable
@@ -19,7 +20,8 @@ This project keeps shared memory in `.memory/`, through the `okf` MCP server or 
 
 - Start with `memory_get_last` (or `okf brief`), and search with `memory_search` before deciding something again.
 - Store lasting facts and decisions with `memory_store`, one subject each. Never store secrets.
-- At milestones and before you stop, hand off with `memory_update_last`."""
+- At milestones and before you stop, hand off with `memory_update_last` (or `okf handoff`).
+- If you use the command beside other agents, set `OKF_ACTOR=<your name>/<a label for this session>`."""
 _MARKERS = "<!-- okf:begin -->", "<!-- okf:end -->"
 _HOOKS = {"SessionStart": ("session-start", 30), "PreCompact": ("pre-compact", 10), "SessionEnd": ("session-end", 5)}
 _SERVE: dict[str, Any] = {"command": "okf", "args": ["serve"]}
@@ -97,11 +99,14 @@ def _toml(text: str, client: Client, remove: bool) -> str:
         raise ValueError(f"{client.table} is not a table")
     if ("okf" in servers) != remove:
         return text
+    table = tomlkit.dumps({client.table: {"okf": client.entry}})
+    if remove and (found := re.search(rf"\n?{re.escape(table)}(?=(?:\s|#.*)*+(?:\[|\Z))", text)):
+        return text[: found.start()] + text[found.end() :]
     if remove:
         del servers["okf"]
         changed = tomlkit.dumps(document).rstrip()
         return changed and changed + "\n"
-    appended = (text.rstrip("\n") + "\n\n").lstrip("\n") + tomlkit.dumps({client.table: {"okf": client.entry}})
+    appended = (text.rstrip("\n") + "\n\n").lstrip("\n") + table
     with suppress(ValueError):
         tomllib.loads(appended)
         return appended
@@ -117,7 +122,8 @@ def _hooks(text: str, remove: bool) -> str:
             ["hooks", event, group, "hooks", place] if len(hooks) > 1 else ["hooks", event, group]
             for group, hooks in enumerate(read.listed(read.mapping(item).get("hooks")) for item in groups)
             for place, hook in enumerate(hooks)
-            if f"okf hook {name}" in read.text(read.mapping(hook).get("command"))
+            if f"okf hook {name}" in (command := read.text(read.mapping(hook).get("command")))
+            and (command == f"okf hook {name}" or not remove)  # One that the user has extended is theirs.
         ]
         for path in reversed(ours) if remove else ():
             text = jsonc.remove(text, path)

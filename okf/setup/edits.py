@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from okf.errors import InvalidInput
@@ -40,7 +41,7 @@ class Edits:
                 f"Cannot read {name}: {error}. Mend it and run this again; nothing was changed."
             ) from None
         if new != old:
-            written = Document(new.replace("\n", document.newline), bom=document.bom)
+            written = Document(_with_line_ends(new, document), bom=document.bom)
             self._after[path] = written.to_bytes() if new else None
 
     def apply(self, *, dry_run: bool) -> list[Edit]:
@@ -70,6 +71,14 @@ class Edits:
         if document.lossy and document.damage:
             raise InvalidInput(f"Cannot read {name}: {document.damage.message}. Nothing was changed.")
         return path, document
+
+
+def _with_line_ends(text: str, original: Document) -> str:
+    """Lines that were there keep their own ends, and new ones get the file's usual."""
+    old, new = original.text.splitlines(keepends=True), text.splitlines(keepends=True)
+    blocks = SequenceMatcher(None, list(map(unix_lines, old)), new).get_opcodes()
+    added = [line.replace("\n", original.newline) for line in new]
+    return "".join(line for kind, a, b, c, d in blocks for line in (old[a:b] if kind == "equal" else added[c:d]))
 
 
 def with_block(text: str, block: str | None, opening: str, closing: str) -> str:

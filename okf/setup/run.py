@@ -11,6 +11,7 @@ from okf.store.store import Store
 
 
 def set_up(store: Store, names: Sequence[str], *, dry_run: bool, remove: bool, local_checkpoint: bool) -> Results[Edit]:
+    store.refuse_if_read_only()
     project, with_git = store.project, "git" in names or local_checkpoint
     edits, warnings = Edits(project), []
     chosen = clients.named(name for name in names if name != "git")
@@ -29,4 +30,8 @@ def set_up(store: Store, names: Sequence[str], *, dry_run: bool, remove: bool, l
     done = edits.apply(dry_run=dry_run)
     if with_git:
         done += merging.register(store, remove=remove, local_checkpoint=local_checkpoint, dry_run=dry_run)
+    if any(edit.action == "untracked" for edit in done):
+        warnings.append(
+            "Once this is committed, a pull removes the checkpoint from other clones. `okf history` has it."
+        )
     return Results([edit for edit in done if not remove or edit.action != "unchanged"], warnings)

@@ -18,7 +18,7 @@ _NAME = re.compile(r"(\d{17})-([0-9a-f]{12})-([a-z]+)")
 
 @dataclass(frozen=True)
 class Version:
-    """`reason` is what befell it at `time`: `replaced`, `deleted`, `interrupted` or `committed`."""
+    """`reason` is what befell it at `time`: `replaced`, `deleted`, `interrupted`, `written` or `committed`."""
 
     revision: str
     time: datetime

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from okf.errors import InvalidInput, printable
 
 DEFAULT_NAMESPACE = "default"
+PROJECT = "project"  # the name of the project's own vault
 RESERVED = ("index", "log")
 MAX_PART = 200  # bytes
 MAX_KEY = 700

@@ -14,7 +14,7 @@ from okf.format import media
 from okf.store import files
 from okf.store.history import History
 from okf.store.journal import Journal, Step
-from okf.store.keys import Ref, is_inside, is_memory
+from okf.store.keys import PROJECT, Ref, is_inside, is_memory
 from okf.store.lock import WAIT_SECONDS, Busy, WriteLock
 from okf.store.marker import Marker
 from okf.store.names import Names
@@ -60,7 +60,7 @@ class Transaction:
 
 class Store:
     def __init__(
-        self, project: Path, clock: Callable[[], datetime], name: str = "project", read_only: bool = False
+        self, project: Path, clock: Callable[[], datetime], name: str = PROJECT, read_only: bool = False
     ) -> None:
         self.name = name
         self.read_only = read_only
@@ -153,6 +153,11 @@ class Store:
     def refuse_if_read_only(self) -> None:
         if self.read_only:
             raise StorageError(f"The vault {self.name!r} is read-only. Write to another vault.")
+
+    def keeps_local(self, pattern: str) -> bool:
+        with suppress(StorageError):
+            return pattern.encode() in (self._read(".gitignore") or b"")
+        return False
 
     def check_new(self, path: str) -> None:
         self._names.check_new([path])

@@ -63,12 +63,13 @@ def _resolve(change: Change, path: str, stages: dict[int, bytes] | None) -> str:
         base, ours, theirs = (
             text and text.replace("\n", document.newline).encode() for text in lines.unmark(unix_lines(document.text))
         )
-        merged, clean = merge(path, base or None, ours or b"", theirs or b"")
+        merged, clean = merge(path, (stages or {}).get(1) or base or None, ours or b"", theirs or b"")
     change.files.write(path, merged)
     return "resolved" if clean else "both sides changed the same line or value; choose between the markers"
 
 
 def _is_untouched(document: Document, stages: dict[int, bytes]) -> bool:
-    """Whether the file still is as the merge left it, as far as can be told: every line is from a side."""
-    known = {line for data in stages.values() for line in lines.split(unix_lines(Document.parse(data).text))}
-    return all(line in known for text in lines.unmark(unix_lines(document.text))[1:] for line in lines.split(text))
+    """Whether the file is as the merge left it: it has no line that neither side has, and lacks none of theirs."""
+    base, ours, theirs = (set(lines.split(unix_lines(Document.parse(stages.get(n, b"")).text))) for n in (1, 2, 3))
+    present = {line for text in lines.unmark(unix_lines(document.text))[1:] for line in lines.split(text)}
+    return (ours & theirs) | ((ours | theirs) - base) <= present <= ours | theirs

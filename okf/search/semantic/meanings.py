@@ -105,7 +105,8 @@ class Meanings:
         """Each passage's likeness to a vector: about 0 if unrelated, 1 if the same. Call `missing` first."""
         if not len(matrix := self._vectors.matrix):
             return np.zeros(len(self._slots), np.float32)
-        return self.rescaled(matrix @ unit(vector))[self._slots] * (self._slots >= 0)
+        # Not `@`: BLAS leaves threads spinning, which slow everything else that a search does.
+        return self.rescaled(np.einsum("ij,j->i", matrix, unit(vector)))[self._slots] * (self._slots >= 0)
 
     def of_notes(self, index: Index, rows: Array) -> Array:
         """A vector for each of these live rows: the mean of its passages'."""

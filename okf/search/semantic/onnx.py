@@ -34,7 +34,9 @@ class Onnx:
             onnxruntime.disable_telemetry_events()
             options = onnxruntime.SessionOptions()
             options.log_severity_level = 4
-            options.intra_op_num_threads = min(os.cpu_count() or 1, 4)
+            options.intra_op_num_threads = min(
+                max((os.cpu_count() or 1) // 2, 1), 4
+            )  # The rest answer calls meanwhile.
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
             self._tokenizer = Tokenizer.from_file(tokenizer).compile()

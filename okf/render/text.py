@@ -1,67 +1,27 @@
-"""Results as JSON and as plain text, for the command and the server alike."""
+"""`describe` gives any result as plain text."""
 
-import base64
-import dataclasses
 import json
-from datetime import datetime
 from functools import singledispatch
 from typing import Any
 
 from okf.attachments import Attachment
-from okf.config import PROJECT
 from okf.continuity.captures import Capture
 from okf.continuity.controls import Heartbeat
 from okf.continuity.handoff import Handoff
 from okf.continuity.orientation import Briefing
-from okf.curation.report import Item, Review
+from okf.curation.report import Review
 from okf.exchange.reports import Exported, Imported
 from okf.format import fields as read
-from okf.format.content import Content
 from okf.graph import Entity, Node, Page
-from okf.memory import Hit, Neighbour, Relation, Results, Similar, Stored, Summary, marks
+from okf.memory import Neighbour, Relation, Similar, Stored, Summary, marks
+from okf.render.values import as_text, label, to_json
 from okf.setup.edits import Edit
 from okf.status import Status
 from okf.store.history import Version
-from okf.store.keys import DEFAULT_NAMESPACE, Ref
+from okf.store.keys import Ref
 from okf.team.changes import MemoryChange
 from okf.team.conflicts import Resolution
 from okf.vaults import Scoped, VaultInfo
-
-
-def to_json(value: Any) -> Any:
-    """A result as JSON values, under its Python field names."""
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if dataclasses.is_dataclass(value):
-        names = [item.name for item in dataclasses.fields(value) if item.repr]
-        names += ["similar"] * isinstance(value, Stored)
-        return {name: to_json(getattr(value, name)) for name in names}
-    if isinstance(value, Results):
-        return {"results": [to_json(item) for item in value], **to_json(vars(value))}
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    if isinstance(value, dict):
-        return {name: to_json(item) for name, item in value.items()}
-    return read.format_time(value) if isinstance(value, datetime) else str(value)
-
-
-def label(memory: Summary | Ref | Similar | Neighbour | Node | Item) -> str:
-    """A memory's name in a line of text."""
-    places = [f"in {memory.namespace}"] * (memory.namespace != DEFAULT_NAMESPACE)
-    if isinstance(memory, Summary) and memory.vault != PROJECT:
-        places.append(f"vault {memory.vault}")
-    return f"{memory.key} ({', '.join(places)})" if places else memory.key
-
-
-def as_text(value: Content) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def explained(hit: Hit) -> str:
-    parts = [f"{name} {value:+.4f}" for name, value in (hit.explanation or {}).items() if value]
-    return f"score {hit.score:.4f} = {' '.join(parts) or 0}"
 
 
 @singledispatch

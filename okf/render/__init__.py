@@ -1,0 +1,1 @@
+"""Results as JSON and as plain text, for the command and the server alike."""

@@ -1,0 +1,55 @@
+"""Any result as JSON, and the pieces of text that every command uses. It imports little, for `okf get`."""
+
+import base64
+import dataclasses
+import json
+from datetime import datetime
+from typing import Any, Protocol
+
+from okf.format import fields as read
+from okf.format.content import Content
+from okf.memory import Hit, Results, Stored, Summary
+from okf.store.keys import DEFAULT_NAMESPACE, PROJECT
+
+
+class Named(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def namespace(self) -> str: ...
+
+
+def to_json(value: Any) -> Any:
+    """A result as JSON values, under its Python field names."""
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if dataclasses.is_dataclass(value):
+        names = [item.name for item in dataclasses.fields(value) if item.repr]
+        names += ["similar"] * isinstance(value, Stored)
+        return {name: to_json(getattr(value, name)) for name in names}
+    if isinstance(value, Results):
+        return {"results": [to_json(item) for item in value], **to_json(vars(value))}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, dict):
+        return {name: to_json(item) for name, item in value.items()}
+    return read.format_time(value) if isinstance(value, datetime) else str(value)
+
+
+def label(memory: Named) -> str:
+    """A memory's name in a line of text."""
+    places = [f"in {memory.namespace}"] * (memory.namespace != DEFAULT_NAMESPACE)
+    if isinstance(memory, Summary) and memory.vault != PROJECT:
+        places.append(f"vault {memory.vault}")
+    return f"{memory.key} ({', '.join(places)})" if places else memory.key
+
+
+def as_text(value: Content) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def explained(hit: Hit) -> str:
+    parts = [f"{name} {value:+.4f}" for name, value in (hit.explanation or {}).items() if value]
+    return f"score {hit.score:.4f} = {' '.join(parts) or 0}"
