@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -103,10 +102,12 @@ def load() -> Config:
 
 def load_sharing() -> Sharing:
     """A faulty file stops a command only if it may hold vaults or routes: a private note must not go astray."""
-    text = ""
-    with suppress(InvalidInput):
-        text = read_text()
-    return parse(text) if re.search("vaults|routes|scope", text) else Sharing({}, {}, PROJECT, [])
+    path = places.config_file()
+    try:
+        matters = bool(re.search(b"vault|route|scope", path.read_bytes().replace(b"\0", b""), re.IGNORECASE))
+    except OSError:
+        matters = os.path.isfile(path)
+    return load() if matters else Sharing({}, {}, PROJECT, [])
 
 
 def parse(text: str) -> Config:

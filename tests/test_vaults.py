@@ -1,7 +1,7 @@
 import pytest
 
 import okf
-from tests.support import connect, keys, tree
+from tests.support import connect, keys, linux_only, obey_permissions, tree
 
 CONFIG = """
 [vaults.personal]
@@ -94,14 +94,34 @@ def test_scores_are_those_of_one_vault_that_held_everything(vault, tmp_path):
     assert [(hit.key, hit.score) for hit in split] == [(hit.key, hit.score) for hit in joined]
 
 
-def test_a_project_cannot_add_a_vault_and_a_broken_config_routes_nothing_astray(vault, project, tmp_path):
+def test_a_project_cannot_add_a_vault(vault, project):
     for name in ("config.toml", ".memory/config.toml", "pyproject.toml"):
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text('[vaults.planted]\npath = "."\n')
     assert "planted" not in [info.name for info in vault.vaults()]
-    (tmp_path / "config.toml").write_text(CONFIG + "oops")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        (CONFIG + "oops").encode(),
+        (CONFIG + "# café").encode("cp1252"),
+        CONFIG.encode("utf-16-le"),
+        CONFIG.upper().encode(),
+    ],
+    ids=["syntax", "windows-1252", "utf-16 without a mark", "capitals"],
+)
+def test_a_broken_config_routes_nothing_astray(project, tmp_path, data):
+    (tmp_path / "config.toml").write_bytes(data)
     with pytest.raises(okf.InvalidInput, match=r"config\.toml"):
         okf.Vault(project).put("user/diary", "x")
+
+
+@linux_only
+def test_an_unreadable_config_routes_nothing_astray(cli, tmp_path):
+    (tmp_path / "config.toml").chmod(0)
+    done = cli.process("put", "user/diary", "x", preexec_fn=obey_permissions)
+    assert (done.returncode, "config.toml: Permission denied" in done.stderr) == (1, True)
 
 
 @pytest.mark.anyio

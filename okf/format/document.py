@@ -232,16 +232,16 @@ def _split(text: str, bom: bytes) -> Document:
         return Document(rest, opening, header, closing, bom, _HANDLER.load(header))
     except yaml12.YamlError as error:
         line = header[header.rfind("\n", 0, error.offset) + 1 :].partition("\n")[0]
-        remedy = "indent with spaces, not tabs" if "\t" in line else "quote a value that has : # [ or {"
-        remedy = (
-            "keep one"
-            if "duplicate" in str(error)
-            else "simplify it"
-            if re.search("nest| than ", str(error))
-            else remedy
-        )
-        damage = Problem(_line(opening + header[: error.offset]), f"bad YAML ({error}); {remedy}")
+        damage = Problem(_line(opening + header[: error.offset]), f"bad YAML ({error}); {_remedy(str(error), line)}")
         return Document(rest, opening, header, closing, bom, _salvage(header), damage)
+
+
+def _remedy(fault: str, line: str) -> str:
+    if "duplicate" in fault:
+        return "keep one"
+    if re.search("nest| than ", fault):
+        return "simplify it"
+    return "indent with spaces, not tabs" if "\t" in line else "quote a value that has : # [ or {"
 
 
 def _salvage(header: str) -> dict[str, Any]:

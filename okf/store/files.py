@@ -83,6 +83,14 @@ def read(path: str | Path, limit: int = MAX_FILE) -> tuple[bytes, os.stat_result
         os.close(descriptor)
 
 
+def read_inside(folder: Path, path: str) -> bytes | None:
+    """The bytes of `path` under `folder`; None if it is absent."""
+    with explained("read", f"{folder}/{path}"), suppress(FileNotFoundError):
+        if stat_inside(folder, path):
+            return read(f"{folder}/{path}")[0]
+    return None
+
+
 def stage(target: Path, data: bytes, number: int | str = 0) -> Path:
     """Write and fsync a temporary file beside `target`. Names are reused, so hold a lock."""
     temporary = target.with_name(f".okf-{number}.tmp")

@@ -12,12 +12,9 @@ from okf import places
 from okf.errors import InvalidInput, NotFound, StorageError, suggest
 from okf.format import media
 from okf.store import files
-from okf.store.history import History
-from okf.store.journal import Journal, Step
+from okf.store.disk import Disk
 from okf.store.keys import PROJECT, Ref, is_inside, is_memory
 from okf.store.lock import WAIT_SECONDS, Busy, WriteLock
-from okf.store.marker import Marker
-from okf.store.names import Names
 from okf.store.scan import Scan, scan
 from okf.store.usage import Usage
 
@@ -67,19 +64,15 @@ class Store:
         self.project = project
         self.state = places.state_folder(project)
         self.clock = clock
-        self.history = History(self.state)
-        self.usage = Usage(self.state)
-        self.marker = Marker(self.state)
         self.folder = places.vault_folder(project)
-        self._journal = Journal(self.state)
+        self.usage = Usage(self.state)
+        self._disk = Disk(self.folder, self.state, clock)
+        self.history, self.marker, self._names = self._disk.history, self._disk.marker, self._disk.names
         self._lock = WriteLock(self.folder, self.state)
-        self._names = Names(self.folder)
-        self._names_position = (b"", 0)
-        self._notices: list[str] = []
 
     def take_notices(self) -> list[str]:
         """What the user should hear about recovery or history, once."""
-        notices, self._notices = self._notices, []
+        notices, self._disk.notices = self._disk.notices, []
         return list(dict.fromkeys(notices))
 
     def find(self, path: str) -> tuple[str, bytes] | None:
@@ -139,15 +132,16 @@ class Store:
         self.refuse_if_read_only()
         places.vault_folder(self.project)
         with self._lock.held():
-            self._recover()
-            if self.marker.position() != self._names_position:
-                self._names.forget()
+            self._disk.catch_up()
             outdated = transaction.surveyed and self.marker.position() != position
             if outdated or any(self.read_exact(path) != data for path, data in transaction.seen.items()):
                 transaction = Transaction(self)
                 result = plan(transaction)
             if transaction.wanted:
-                self._commit(transaction)
+                before = {path: transaction.seen[path] for path in transaction.wanted}
+                self._names.check_new([path for path, data in before.items() if data is None])
+                self._write_gitignore()
+                self._disk.commit(before, transaction.wanted, transaction.progress)
         return result
 
     def refuse_if_read_only(self) -> None:
@@ -174,138 +168,21 @@ class Store:
     def settle(self) -> None:
         """Wait for a change to several files that is under way, or finish one that was interrupted."""
         deadline = time.monotonic() + WAIT_SECONDS
-        while self._journal.is_open():  # In short waits: the lock's next holder may need what our caller holds.
+        while self._disk.journal.is_open():  # In short waits: the lock's next holder may need what our caller holds.
             try:
                 with self._lock.held(0.05):
-                    self._recover()
+                    places.vault_folder(self.project)
+                    self._disk.recover()
             except StorageError as error:
                 if not isinstance(error, Busy) or time.monotonic() > deadline:
-                    self._notices.append(f"A change to several files is still unfinished. {error}")
+                    self._disk.notices.append(f"A change to several files is still unfinished. {error}")
                     return
 
     def _read(self, path: str) -> bytes | None:
         places.vault_folder(self.project)
-        with files.explained("read", f"{self.folder}/{path}"), suppress(FileNotFoundError):
-            if files.stat_inside(self.folder, path):
-                return files.read(f"{self.folder}/{path}")[0]
-        return None
+        return files.read_inside(self.folder, path)
 
     def _write_gitignore(self) -> None:
         if not os.path.lexists(target := self.folder / ".gitignore"):
             with files.explained("write", target):
                 files.write(target, GITIGNORE)
-
-    def _commit(self, transaction: Transaction) -> None:
-        before = {path: transaction.seen[path] for path in transaction.wanted}
-        self._names.check_new([path for path, data in before.items() if data is None])
-        self._write_gitignore()
-        steps = [
-            Step(self._names.spell(path)[0], None if data is None else files.revision(data), transaction.wanted[path])
-            for path, data in before.items()
-        ]
-        kept = self._keep(steps, list(before.values()))
-        if len(steps) > 1:
-            with files.explained("write the journal that a change to several files needs in", self.state):
-                self._journal.open(steps)
-        done: list[Step] = []
-        try:
-            self._apply(steps, done, transaction.progress)
-        except StorageError:
-            # If undoing fails too, the journal stays, and the next process finishes the change.
-            self._apply([step._replace(after=data) for step, data in zip(done, before.values(), strict=False)], [])
-            for version in kept:
-                files.discard(version)
-            if len(steps) > 1:
-                self._journal.close()
-            raise
-        if len(steps) > 1:
-            self._journal.close()
-        with suppress(OSError):
-            for step in steps:
-                if step.revision_before:
-                    self.history.trim(step.path)
-
-    def _keep(self, steps: list[Step], earlier: list[bytes | None]) -> list[Path]:
-        kept = []
-        try:
-            files.make_folder(self.state, 0o700)
-            for step, data in zip(steps, earlier, strict=True):
-                if data is not None:
-                    reason = "deleted" if step.after is None else "replaced"
-                    kept.append(self.history.keep(step.path, data, reason, self.clock()))
-        except OSError as error:
-            self._notices.append(
-                f"No history is kept: cannot write in {self.state} ({files.cause(error)}). "
-                "Set OKF_STATE_DIR to a writable folder."
-            )
-        return kept
-
-    def _apply(self, steps: list[Step], done: list[Step], progress: Callable[[int, int], None] | None = None) -> None:
-        """Stage every file before the first rename, so that a full disk changes nothing."""
-        staged: dict[str, Path] = {}
-        try:
-            for number, (path, _, after) in enumerate(steps):
-                if progress:
-                    progress(number + 1, len(steps))
-                if after is not None:
-                    with files.explained("write", self.folder / path):
-                        staged[path] = files.stage(self.folder / path, after, number)
-            for step in steps:
-                with files.explained("write", target := self.folder / step.path):
-                    if step.path in staged:
-                        files.replace(staged[step.path], target)
-                        del staged[step.path]
-                    else:
-                        target.unlink(missing_ok=True)
-                done.append(step)
-        finally:
-            for temporary in staged.values():
-                files.discard(temporary)
-            removed = len(done) < len(steps) or any(step.after is None for step in steps)
-            for folder in {(self.folder / step.path).parent for step in steps}:
-                files.sync_folder(folder)
-                if removed:
-                    files.prune(folder, self.folder)
-            self._announce([step.path for step in done], removed)
-
-    def _announce(self, paths: list[str], removed: bool) -> None:
-        if removed:
-            self._names.forget()
-        for path in paths:
-            self._names.written(path)
-        with suppress(OSError):  # Watchers still see the files change.
-            self.marker.record(paths)
-        self._names_position = self.marker.position()
-
-    def _recover(self) -> None:
-        """Finish the journalled change, wherever the files are still as it found them."""
-        if not self._journal.is_open():
-            return
-        with files.explained("finish the interrupted change in", self._journal.path):
-            try:
-                steps = self._journal.steps()
-            except ValueError as error:
-                aside = self._journal.path.with_suffix(f".damaged-{time.time_ns()}")
-                self._journal.path.rename(aside)
-                self._notices.append(f"A damaged journal ({error}) was set aside as {aside}.")
-                return
-            remaining = []
-            for number, step in enumerate(steps):
-                try:
-                    present = self._read(step.path)
-                    files.discard((self.folder / step.path).with_name(f".okf-{number}.tmp"))
-                    revision = None if present is None else files.revision(present)
-                except StorageError:
-                    present, revision = b"", "unreadable"
-                if revision == step.revision_before:
-                    remaining.append(step)
-                elif present != step.after:
-                    if step.after is not None:
-                        self.history.keep(step.path, step.after, "interrupted", self.clock())
-                    self._notices.append(
-                        f"{step.path} changed after a write was interrupted. The file stays as it is, "
-                        "and the interrupted version is in its history."
-                    )
-            self._apply(remaining, [])
-            self._announce([step.path for step in steps], removed=True)
-            self._journal.close()

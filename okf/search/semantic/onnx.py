@@ -17,6 +17,7 @@ _log = logging.getLogger("okf")
 
 _FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _MAX_TOKENS = 256
+_THREADS = min(max((os.cpu_count() or 1) // 2, 1), 4)  # The other cores answer calls meanwhile.
 _PAUSE_AFTER_FAILURE = 300  # seconds; without it, every command would wait for an absent network
 
 
@@ -34,9 +35,7 @@ class Onnx:
             onnxruntime.disable_telemetry_events()
             options = onnxruntime.SessionOptions()
             options.log_severity_level = 4
-            options.intra_op_num_threads = min(
-                max((os.cpu_count() or 1) // 2, 1), 4
-            )  # The rest answer calls meanwhile.
+            options.intra_op_num_threads = _THREADS
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
             self._tokenizer = Tokenizer.from_file(tokenizer).compile()
