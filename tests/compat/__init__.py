@@ -1,0 +1,1 @@
+"""What each release promised: its interfaces, and a vault that it wrote."""

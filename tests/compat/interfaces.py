@@ -1,0 +1,94 @@
+"""The public interfaces as one fact a line. A release may add lines, and never loses one."""
+
+import asyncio
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+
+import click
+
+import okf
+from okf import attachments, graph, memory, options, validation
+from okf.cli import main
+from okf.continuity import handoff, orientation
+from okf.curation import report
+from okf.render.text import describe
+from okf.search import catalogue
+from okf.server import Server
+
+PINNED = Path(__file__).with_name("interfaces.txt")
+PARTS = ("attachments", "captures", "checkpoint", "drafts", "exchange", "graph", "session")
+RESULTS = {
+    *filter(dataclasses.is_dataclass, describe.registry),
+    *(okf.Memory, okf.Hit, memory.Indexed, attachments.AttachmentContent, graph.Node, orientation.Gap, report.Item),
+    *(validation.Report, validation.Finding, catalogue.Changes),
+}
+
+
+def _members(label, kind):
+    for name, member in vars(kind).items():
+        if name == "__init__" and kind is okf.Vault:
+            yield from _parameters(label, member)
+        elif not name.startswith("_"):
+            yield f"{label}.{name}"
+            if callable(member):
+                yield from _parameters(f"{label}.{name}", member)
+
+
+def _parameters(label, function):
+    _, *parameters = inspect.signature(function).parameters.values()
+    named = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+    yield f"{label} requires {[parameter.name for parameter in named if parameter.default is parameter.empty]}"
+    for place, parameter in enumerate(named):
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        yield f"{label}({'*' if parameter.kind == parameter.KEYWORD_ONLY else place}: {parameter.name}{default})"
+
+
+def python():
+    yield from (f"okf.{name}" for name in okf.__all__)
+    yield from _members("Vault", okf.Vault)
+    for name in PARTS:
+        yield from _members(f"Vault.{name}", type(getattr(okf.Vault("."), name)))
+    for kind in (options.Filters, options.Fields, options.Details, handoff.Learnt):
+        yield from (f"**{kind.__name__} {name}" for name in kind.__annotations__)
+    for kind in RESULTS:
+        inherited = {name for base in kind.__bases__ for name in getattr(base, "__dataclass_fields__", ())}
+        names = (field.name for field in dataclasses.fields(kind) if field.repr and field.name not in inherited)
+        yield from (f"{kind.__name__}.{name}" for name in names)
+
+
+def command_line():
+    commands = {name: main.get_command(None, name) for name in main.list_commands(None)}
+    for name, command in {"okf": main, **commands}.items():
+        required = [parameter.opts[-1] for parameter in command.params if parameter.required]
+        yield f"{name} requires {required}"
+        arguments = [parameter for parameter in command.params if isinstance(parameter, click.Argument)]
+        for parameter in command.params:
+            flags = (
+                [arguments.index(parameter)] if parameter in arguments else parameter.opts + parameter.secondary_opts
+            )
+            values = "flag" if getattr(parameter, "is_flag", False) else f"takes {parameter.nargs}"
+            yield from (f"{name} {flag} {values}{', repeatable' * parameter.multiple}" for flag in flags)
+            yield from (f"{name} {flags[0]} = {choice}" for choice in getattr(parameter.type, "choices", ()))
+
+
+def server():
+    offered = Server(None, vault=None, core_only=False, read_only=False)
+    for tool in asyncio.run(offered.list_tools()):
+        yield f"{tool.name} requires {tool.input_schema.get('required', [])}"
+        for name, schema in tool.input_schema["properties"].items():
+            shape = {key: value for key, value in schema.items() if key not in ("description", "enum")}
+            yield f"{tool.name} {name} {json.dumps(shape, sort_keys=True)}"
+            yield from (f"{tool.name} {name} = {choice}" for choice in schema.get("enum", ()))
+    yield from (f"prompt {prompt.name}" for prompt in asyncio.run(offered.list_prompts()))
+    yield from (f"resource {item.uri_template}" for item in asyncio.run(offered.list_resource_templates()))
+
+
+def present():
+    faces = {"python": python(), "cli": command_line(), "mcp": server()}
+    return {f"{face}: {line}" for face, lines in faces.items() for line in lines}
+
+
+def pinned():
+    return set(PINNED.read_text(encoding="utf-8").splitlines())
