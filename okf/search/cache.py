@@ -11,7 +11,7 @@ from okf.search.segments import Segment
 from okf.store import files
 
 # Raise it whenever analysis, passages or the table change, so that older indexes are not read.
-VERSION = 5
+VERSION = 6
 
 
 class SegmentCache:

@@ -18,6 +18,7 @@ from okf.search.passages import Passage
 from okf.store import code
 from okf.store.keys import Ref, nfc
 
+NAMED = "^"  # Before a term, for its places in a key, a title or a tag alone.
 # Keys whose values say nothing of the subject, and would match every note alike.
 _BOILERPLATE = frozenset(
     {"title", "description", "tags", "status", "generated", "verified", "stale_after", "usage_window", "timestamp"}
@@ -93,6 +94,8 @@ class Entry:
     def __post_init__(self) -> None:
         for name in names(self.note):
             self._add(name, gap=1)
+        self.terms += [NAMED + term for term in self.terms]
+        self.positions *= 2
         self.details_start = self.length
         for value in details(self.note):
             self._add(value, gap=1)

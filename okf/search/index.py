@@ -27,7 +27,6 @@ class Postings(NamedTuple):
     positions: Array
     notes: Array
     counts: Array  # for each of `notes`, weighted by where
-    named: Array  # the notes that have it in their key, title or tags
     passages: Array
     passage_counts: Array
 
@@ -174,8 +173,7 @@ class Index:
             passages = np.sort(np.concatenate([passages, spread]), kind="stable")
         passages, place = _runs(passages)
         weighted = counts @ ZONE_WEIGHTS
-        named = distinct[counts[:, 0] > 0]
-        return Postings(positions, distinct, weighted, named, passages, np.bincount(place).astype(np.float32))
+        return Postings(positions, distinct, weighted, passages, np.bincount(place).astype(np.float32))
 
     def _card(self, row: int) -> Card:
         number = bisect_right(self._first_rows, row) - 1

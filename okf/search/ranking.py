@@ -1,7 +1,6 @@
 """The one scoring path. docs/search.md gives the formula and the reasons for it."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from okf.search.analysis import analyse
 from okf.search.clauses import Lookup
 from okf.search.english import STOP_WORDS
-from okf.search.entries import names
+from okf.search.entries import NAMED, names
 from okf.search.index import Index
 from okf.search.query import Query
 from okf.search.table import Array
@@ -145,11 +144,10 @@ def _kinship(index: Index, rows: Array, scores: Array) -> Array:
     leader = min(rows[scores == top][:1_000].tolist(), key=index.table.paths.__getitem__)
     text = " ".join(names(index.card(leader).note))[:300]
     alike, whole = np.zeros(len(index.table), np.float32), 0.0
-    own = Counter(term for piece in text.split() for term in analyse(piece).terms if term not in STOP_WORDS)
-    for term in sorted(term for term, count in own.items() if index.occurrences(term) > count):
-        named = index.postings(term).named
-        if (count := np.count_nonzero(index.live[named])) > 1:
-            alike[named] += (weight := math.log(len(index.rows) / count))
+    for term in sorted({term for piece in text.split() for term in analyse(piece).terms} - STOP_WORDS):
+        named = index.postings(NAMED + term)
+        if 1 < (count := index.count(named)) < len(index.rows):
+            alike[named.notes] += (weight := math.log(len(index.rows) / count))
             whole += weight
     pull: Array = KINSHIP * alike[rows] / max(whole, math.log(len(index.rows) + 1))
     return pull * (top - scores) * np.sqrt(scores / top) if top else scores

@@ -21,12 +21,14 @@ def correct(corpus: Corpus, word: str) -> str | None:
     if not (5 <= len(word) <= 30 and word.isalpha()):
         return None
     most, options = 2 if len(word) >= 9 else 1, []
+    candidates: set[str] = set()
     for part in (part for index in corpus.indexes for part in index.parts):
         _, words, letters, lengths = _prepare(part)
         near = (np.bitwise_count(letters ^ _letters(word)) <= most + 1) & (abs(lengths - len(word)) <= most)
-        for other in (words[at] for at in np.flatnonzero(near).tolist()):
-            if (cost := _slips(word, other, most)) <= most and _is_likely(word, other, cost):
-                options.append((cost, -corpus.frequency(stem(other)), other))
+        candidates.update(words[at] for at in np.flatnonzero(near).tolist())
+    for other in candidates:
+        if (cost := _slips(word, other, most)) <= most and _is_likely(word, other, cost):
+            options.append((cost, -corpus.frequency(stem(other)), other))
     return min((option for option in options if option[1]), default=(0, 0, None))[2]
 
 
