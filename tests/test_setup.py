@@ -107,3 +107,9 @@ async def test_from_an_empty_repository_to_the_next_briefing(repo, cli, tmp_path
         names = [prompt.name for prompt in (await agent.client.list_prompts()).prompts]
         assert names == ["resume", "handoff", "distill", "organise"]
         assert "memory_get_last" in (await agent.client.get_prompt("resume")).messages[0].content.text
+
+
+def test_only_the_named_clients_files_are_reported(vault):
+    vault.setup(["gemini"])
+    report = [(edit.path, edit.action) for edit in vault.setup(["cursor"])]
+    assert report == [(".cursor/mcp.json", "created"), ("AGENTS.md", "unchanged")]

@@ -34,7 +34,7 @@ def setup(vault: Vault, clients: tuple[str, ...], as_json: bool, **arguments: An
 @click.command()
 @click.option("--check", is_flag=True, help="Try the embedding provider.")
 @params.json_option
-@params.with_vault(writes=True)
+@params.with_vault(writes=True, guarded=False)
 def status(vault: Vault, check: bool, as_json: bool) -> None:
     """Show the vault's health, and the next step for whatever is missing.
 

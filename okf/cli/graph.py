@@ -50,7 +50,7 @@ def link(
 @click.option("--view", type=click.Choice(VIEWS), help="Default: what the other options suggest.")
 @click.option("--depth", type=click.IntRange(1), default=1, help="For neighbours.")
 @click.option("--type", help="Only relations of this type.")
-@click.option("--direction", type=click.Choice(DIRECTIONS), default="both")
+@click.option("--direction", type=click.Choice(DIRECTIONS), default="both", help="Of the relations, from KEY.")
 @click.option("--offset", type=click.IntRange(0), default=0, help="Where the page starts.")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most results.")
 @params.namespace_option

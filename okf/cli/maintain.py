@@ -35,7 +35,7 @@ def _annotation(finding: "Finding") -> str:
 
 @click.command()
 @params.json_option
-@params.with_vault(writes=True)
+@params.with_vault(writes=True, guarded=False)
 def init(vault: Vault, as_json: bool) -> None:
     """Create .memory/ in the project. The first `okf put` does this too.
 

@@ -49,8 +49,11 @@ def named_vault(name: str | None) -> str | None:
     return name or click.get_current_context().find_root().params.get("vault")
 
 
-def with_vault(*, writes: bool = False) -> Decorator:
-    """Pass the vault as the first argument. `--root` and `--vault` may also follow the command's name."""
+def with_vault(*, writes: bool = False, guarded: bool = True) -> Decorator:
+    """Pass the vault as the first argument. `--root` and `--vault` may also follow the command's name.
+
+    A command that `writes` has an actor; one that is not `guarded` writes no text that could hold a secret.
+    """
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
@@ -62,7 +65,7 @@ def with_vault(*, writes: bool = False) -> Decorator:
             arguments = {name: _unshielded(value) for name, value in arguments.items()}
             return command(vault.allowing_secrets() if allow_secrets else vault, **arguments)
 
-        return place_options(_secrets_option(run) if writes else run)
+        return place_options(_secrets_option(run) if writes and guarded else run)
 
     return decorate
 

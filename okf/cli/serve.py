@@ -13,7 +13,7 @@ from okf.cli import params
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
 @click.option("--http", is_flag=True, help="Serve streamable HTTP, for one project.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, set $OKF_TOKEN.")
-@click.option("--port", type=click.IntRange(0, 65_535), default=8765, show_default=True)
+@click.option("--port", type=click.IntRange(0, 65_535), default=8765, show_default=True, help="With --http.")
 @click.option("--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients reach it by.")
 def serve(
     root: str | None, name: str | None, tools: str, read_only: bool, http: bool, host: str, port: int, names: list[str]

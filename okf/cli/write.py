@@ -89,7 +89,7 @@ def edit(
 @params.namespace_option
 @params.revision_guard
 @params.json_option
-@params.with_vault(writes=True)
+@params.with_vault(writes=True, guarded=False)
 def delete(vault: Vault, as_json: bool, **arguments: Any) -> None:
     """Delete a memory. `okf restore` brings it back.
 

@@ -40,6 +40,7 @@ class Edits:
             raise InvalidInput(
                 f"Cannot read {name}: {error}. Mend it and run this again; nothing was changed."
             ) from None
+        self._after.setdefault(path, self._before[path])
         if new != old:
             written = Document(_with_line_ends(new, document), bom=document.bom)
             self._after[path] = written.to_bytes() if new else None
@@ -66,8 +67,8 @@ class Edits:
             raise InvalidInput(f"{name} is a symlink out of the project's files. Make it a real file.")
         if path not in self._before:
             with files.explained("read", path):
-                self._before[path] = self._after[path] = files.read(path)[0] if path.exists() else None
-        document = Document.parse(self._after[path] or b"")
+                self._before[path] = files.read(path)[0] if path.exists() else None
+        document = Document.parse(self._after.get(path, self._before[path]) or b"")
         if document.lossy and document.damage:
             raise InvalidInput(f"Cannot read {name}: {document.damage.message}. Nothing was changed.")
         return path, document

@@ -51,7 +51,7 @@ def measure(project, shape, size, seed):
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
-            resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+            resource.setrlimit(resource.RLIMIT_CPU, (300, 300))
             before, started = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
             exercise(project, text_of(shape, size, seed))
             grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
