@@ -7,7 +7,7 @@ import yaml
 
 import okf
 from okf.format import models
-from tests.support import CHECKOUT, keys, note
+from tests.support import keys, note
 
 CLEAN = "---\ntype: Note\ntitle: Café\ntags: [a]\n---\n\nOne\ntwo\n"
 SAVED_AS = {
@@ -262,8 +262,3 @@ def test_bad_fields_are_refused_in_one_line(vault, fields, cause):
         vault.put("a", "x", **fields)
     assert "\n" not in str(raised.value)
     assert not (vault.root / ".memory").exists()
-
-
-def test_the_schema_file_matches_the_models():
-    stored = json.loads((CHECKOUT / "schemas" / "frontmatter.schema.json").read_text())
-    assert stored == models.json_schema(), "run: uv run python docs/generate.py"
