@@ -15,6 +15,10 @@ def other(change: Change, ref: Ref, name: str) -> Ref:
     target = Ref.named(name, ref.namespace)
     if target == ref:
         raise InvalidInput(f"{ref} cannot point at itself. Name another memory.")
+    if change.files.read(target.path) is None and (holder := change.writer.at(target).store) is not change.store:
+        raise InvalidInput(
+            f"{target} is in the vault {holder.name!r}, and {ref} in {change.store.name!r}. Links stay within a vault."
+        )
     change.require(target)
     return target
 

@@ -9,7 +9,7 @@ from okf.errors import InvalidInput, suggest
 
 Names = str | Sequence[str] | None
 
-_STORED_AS = {"importance": "x-okf-importance", "entities": "x-okf-entities"}
+STORED_AS = {"importance": "x-okf-importance", "entities": "x-okf-entities"}
 
 
 class Filters(TypedDict, total=False):
@@ -74,7 +74,7 @@ def field_changes(options: Mapping[str, Any], allowed: Iterable[str]) -> dict[st
     if not isinstance(others := options.get("fields"), Mapping | None):
         raise InvalidInput("`fields` is a dict of frontmatter keys and values.")
     named = {name: value for name, value in options.items() if name in Fields.__annotations__ and value is not None}
-    return {_STORED_AS.get(name, name): value for name, value in named.items()} | dict(others or {})
+    return {STORED_AS.get(name, name): value for name, value in named.items()} | dict(others or {})
 
 
 def several(value: Any) -> list[Any]:

@@ -27,6 +27,8 @@ def update(changes: Mapping[str, Any], *, check: bool = True) -> None:
     """Set values by dotted name; None removes one. Comments and other settings stay."""
     import tomlkit
 
+    if any(name.startswith("routes.") for name in changes):
+        raise InvalidInput("""Set `routes` as one list, such as '[{vault="personal", tags=["personal"]}]'.""")
     path = Path(os.path.realpath(places.config_file()))
     try:
         document = tomlkit.parse(before := config.read_text())

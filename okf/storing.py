@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from okf import attachments, checkpoint, linking
@@ -12,7 +12,7 @@ from okf.format import content, links, media
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.memory import Stored
-from okf.options import Details, Fields, Names, field_changes, several
+from okf.options import STORED_AS, Details, Fields, Names, field_changes, several
 from okf.store import code
 from okf.store.keys import Ref, check_namespace
 from okf.writing import Change, Writer
@@ -32,11 +32,13 @@ class Particulars:
         if details.get("about") is not None:
             self.fields[code.ABOUT] = [code.describe(writer.store.project, path) for path in several(details["about"])]
         self.uploads = [Upload.read(writer, item) for item in several(details.get("attachments"))]
+        self.doubts = list(_doubts(self.fields, several(details.get("add_tags"))))
 
     def apply(self, change: Change, ref: Ref, value: Content | None) -> None:
         """None keeps the content; a new memory may then consist of attachments alone."""
         if value is None and not self.uploads:
             raise InvalidInput("There is no content. Give text, a dict or an attachment.")
+        change.notices += self.doubts
         cited = [linking.other(change, ref, name) for name in several(self.details.get("derived_from"))]
         with change.draft(ref, by=self.details.get("generated_by")) as draft:
             if value is not None or not draft.before:
@@ -52,6 +54,16 @@ class Particulars:
     def supersede(self, change: Change, ref: Ref) -> None:
         for name in several(self.details.get("supersedes")):
             linking.supersede(change, linking.other(change, ref, name), ref)
+
+
+def _doubts(fields: Mapping[str, Any], added_tags: list[Any]) -> Iterator[str]:
+    """What is stored as given, but was probably meant otherwise."""
+    for name, own in STORED_AS.items():
+        if fields.get(name) is not None:
+            yield f"okf does not read the field `{name}`. For its own, use the {name} option, or the field `{own}`."
+    for tag in (*several(fields.get("tags")), *added_tags):
+        if isinstance(tag, str) and "," in tag:
+            yield f"{tag!r:.80} is one tag. Give several tags one by one."
 
 
 def put(
@@ -163,6 +175,7 @@ def edit(writer: Writer, ref: Ref, if_revision: str | None, edits: Mapping[str, 
 
     def plan(change: Change) -> None:
         change.require(ref, if_revision)
+        change.notices += particulars.doubts
         with change.draft(ref) as draft:
             for old, new in edits["replace"]:
                 draft.replace(old, new, everywhere=edits["replace_all"])

@@ -171,3 +171,16 @@ def test_get_imports_nothing_heavy(cli, write):
         "okf.graph",
         "okf.storing",
     } & set(imports)
+
+
+def test_likely_slips_are_stored_with_a_warning(cli):
+    assert "'a,b' is one tag" in cli("put", "k", "x", "-t", "a,b").stderr
+    assert "'c, d' is one tag" in cli("edit", "k", "-t", "c, d").stderr
+    assert "x-okf-importance" in cli("edit", "k", "--set", "importance=9").stderr
+    assert "a namespace is given separately" in cli("get", "default:k", code=1).stderr
+
+
+def test_get_names_the_replacement(cli):
+    cli("put", "old", "x")
+    cli("put", "new", "y", "--supersedes", "old")
+    assert "Superseded by new.md" in cli("get", "old").stderr

@@ -282,3 +282,12 @@ def test_a_rewrite_inside_a_wikilink_outdates_a_review(vault):
     vault.put("a", "Deploy to [[staging]] only.")
     vault.verify("a")
     assert vault.edit("a", replace={"staging": "production"}).changed_since_review
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"), [(None, "2027"), ("2020-01-01", "2027"), ("2026-12-01", "2026"), ("2029-01-01", "2027")]
+)
+def test_a_merge_keeps_the_next_date_to_check(vault, own, expected):
+    dates = {"a": own, "b": "2028-01-01", "c": "2027-01-01", "d": "2021-01-01"}
+    revisions = {key: vault.put(key, key, stale_after=date).revision for key, date in dates.items()}
+    assert vault.merge("a", ["b", "c", "d"], "All.", revisions=revisions).frontmatter["stale_after"][:4] == expected

@@ -264,3 +264,12 @@ def test_a_local_checkpoint_survives_a_checkout_of_an_older_commit(repo, vault, 
     for revision in ("HEAD~1", "main"):
         git(repo, "checkout", "-q", revision)
     assert vault.restore("system/last_memory").content == "Mine."
+
+
+def test_a_merged_checkpoint_has_the_branch_of_its_later_author():
+    base, ours, theirs = (
+        note(f"Day {day}.", generated=f"{{by: a/{day}, at: 2026-01-0{day}}}", **{"x-okf-branch": branch})
+        for day, branch in ((1, "main"), (3, "main"), (2, "feature"))
+    )
+    fields = Document.parse(merged(base, ours, theirs, "default/system/last_memory.md")[0].encode()).fields
+    assert (fields["generated"]["by"], fields["x-okf-branch"]) == ("a/3", "main")

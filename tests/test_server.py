@@ -117,3 +117,12 @@ async def test_project_roots(project, tmp_path):
 def test_the_typescript_sdk_lists_and_calls_every_tool(project):
     done = subprocess.run(["node", NODE / "client.js"], cwd=project, capture_output=True, text=True, timeout=120)
     assert (done.stderr, json.loads(done.stdout)) == ("", {"tools": 14, "uncalled": []})
+
+
+async def test_edit_takes_the_names_of_store_and_errors_name_ignored_arguments(project, vault):
+    vault.put("a", "x", importance=8)
+    async with connect(project) as agent:
+        await agent("memory_edit", key="a", fields={"importance": 3, "concept_type": "Howto"})
+        assert "'text' was ignored" in await agent.refused("memory_store", key="b", text="y")
+    memory = vault.get("a")
+    assert (memory.importance, memory.type, "importance" in memory.frontmatter) == (3, "Howto", False)

@@ -150,3 +150,23 @@ def test_a_handoff_follows_the_route_of_its_namespace(vault, tmp_path):
     (tmp_path / "config.toml").write_text(CONFIG + '[[routes]]\nvault = "personal"\nnamespaces = ["me"]')
     vault.handoff("Mine.", namespace="me", preferences=["No mornings."])
     assert ("No mornings." in vault.brief(namespace="me").text, tree(vault.root)) == (True, {})
+
+
+def test_a_search_about_a_file_works_across_vaults(vault, cli, project):
+    (project / "db.py").write_text("x")
+    vault.put("a", "x", about=["db.py"])
+    assert [hit["key"] for hit in cli.json("search", "--about", "db.py")["results"]] == ["a"]
+    with pytest.raises(okf.InvalidInput, match="outside the project"):
+        vault.search(about="../db.py")
+
+
+def test_a_link_across_vaults_is_refused_with_the_cause(vault):
+    vault.put("a", "x")
+    with pytest.raises(okf.InvalidInput, match="'a' is in the vault 'project', and 'user/b' in 'personal'"):
+        vault.put("user/b", "y", supersedes="a")
+
+
+def test_routes_are_set_as_a_whole(cli, vault):
+    assert "as one list" in cli("config", "set", "routes.0.vault", "personal", code=1).stderr
+    cli("config", "set", "routes", '[{vault="personal", tags=["mine"]}]')
+    assert cli.json("put", "a", "x", "-t", "mine")["vault"] == "personal"

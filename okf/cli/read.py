@@ -19,6 +19,8 @@ def show_memory(memory: Memory) -> None:
         show()
     elif notes := marks(memory):
         notice(f"{label(memory)}: {', '.join(notes)}")
+    if memory.status == "deprecated" and (replacement := memory.frontmatter.get("superseded_by")):
+        notice(f"Superseded by {replacement}")
     show(as_text(memory.content))
     warn(memory.warnings)
 

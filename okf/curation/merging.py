@@ -38,7 +38,10 @@ def merge(
         documents = {ref: change.require(ref) for ref in sources}
         for ref in (target, *sources):
             if not read_at.get(ref) and change.peek(ref):
-                raise InvalidInput(f"Give the revision of {ref} that you read, so that no later change is lost.")
+                raise InvalidInput(
+                    f"Give the revision of {ref} that you read, so that no later change is lost: in `revisions`, "
+                    "or as --revision KEY=REV, from `okf get KEY --json`."
+                )
         moved = {ref.path: target.path for ref in sources}
         carried: list[Upload] = []
         for ref in sources:
@@ -80,7 +83,17 @@ def _write_target(
         draft.set_content(text)
         for name, items in _gathered(relinker, target, text, draft.fields, documents).items():
             draft.keep(name, items)
+        due = [
+            fields for fields in every if change.now.timestamp() < read.stale_at(fields) < _due(draft.fields, change)
+        ]
+        if due:
+            draft.keep("stale_after", min(due, key=read.stale_at)["stale_after"])
         draft.revive()
+
+
+def _due(fields: Mapping[str, Any], change: Change) -> float:
+    """When a memory next needs checking. New text clears a date that has passed."""
+    return at if (at := read.stale_at(fields)) > change.now.timestamp() else float("inf")
 
 
 def _gathered(

@@ -64,7 +64,8 @@ def _by_parts(path: str, old: Document | None, mine: Document, other: Document) 
     taken = (*_OF_THE_LATER, *(("description", "title") if checkpoints else ()))
     for name in taken:
         values = [fields.get(name, _ABSENT) for fields in versions]
-        if not any(same(values[one], values[two]) for one, two in ((0, 1), (0, 2), (1, 2))):
+        disputed = not any(same(values[one], values[two]) for one, two in ((0, 1), (0, 2), (1, 2)))
+        if disputed or (checkpoints and name in _OF_THE_LATER):  # An author and a branch belong together.
             for fields in versions[1:]:
                 fields[name] = later.fields.get(name, _ABSENT)
     merged_body = Document(lines.marked(body), opening="---\n").body

@@ -15,7 +15,7 @@ from okf.search.entries import facet
 from okf.search.index import Index
 from okf.search.table import Array
 from okf.store import code
-from okf.store.keys import nfc
+from okf.store.keys import PROJECT, nfc
 from okf.store.store import Store
 
 
@@ -45,7 +45,7 @@ def mask(index: Index, filters: Filters, store: Store, warnings: list[str]) -> A
         require(name, [form for value in read.listed(wanted) for form in _forms(value)])
     if not (statuses or "status" in fields or filters.get("include_deprecated")):
         passing &= ~index.having([facet("@status", "deprecated")])
-    require("@about", [code.relative(store.project, path) for path in _names(filters, "about")])
+    require("@about", [_in_project(store, path) for path in _names(filters, "about")])
     require("x-okf-entities", _names(filters, "entity"))
     if (stale := filters.get("stale")) is not None:
         passing &= (table["stale_at"] <= store.clock().timestamp()) == bool(stale)
@@ -72,6 +72,16 @@ def _choices(filters: Filters, name: str, allowed: Sequence[str]) -> list[str]:
         if value.lower() not in allowed:
             raise InvalidInput(f"Invalid {name} {value!r}. Use one of {', '.join(allowed)}.")
     return values
+
+
+def _in_project(store: Store, path: str) -> str:
+    """Another vault simply knows nothing of this project's files."""
+    try:
+        return code.relative(store.project, path)
+    except InvalidInput:
+        if store.name == PROJECT:
+            raise
+        return path
 
 
 def _forms(value: Any) -> list[Any]:

@@ -3,10 +3,13 @@
 from typing import Annotated
 
 from okf.errors import InvalidInput
+from okf.options import STORED_AS
 from okf.server import replies
 from okf.server.core_tools import About, Attachments, IfRevision
 from okf.server.toolkit import Names, Object, Objects, Reply, Text, doc, tool
 from okf.vault import Vault
+
+_ARGUMENT_NAMES = STORED_AS | {"concept_type": "type"}  # Agents name fields as memory_store does.
 
 
 @tool(destructive=True, idempotent=False)
@@ -46,7 +49,7 @@ def memory_edit(
         append=append,
         add_tags=add_tags or (),
         remove_tags=remove_tags or (),
-        fields=fields,
+        fields={_ARGUMENT_NAMES.get(name, name): value for name, value in (fields or {}).items()},
         about=about,
         attachments=attachments or (),
         detach=detach or (),

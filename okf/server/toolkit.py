@@ -108,8 +108,12 @@ class Tool:
             raise InvalidInput(f"Invalid argument: {describe(error.errors()[0])}.") from None
         vault = open_vault(values.pop("project_root"), values.pop("vault"))
         vault = vault.allowing_secrets() if values.pop("allow_secrets", False) else vault
-        text, data, image = self.function(vault, **values)
-        warnings = [*data.get("warnings", ()), *(f"Unknown argument {name!r} was ignored." for name in ignored)]
+        unused = [f"Unknown argument {name!r} was ignored." for name in ignored]
+        try:
+            text, data, image = self.function(vault, **values)
+        except InvalidInput as error:
+            raise InvalidInput(" ".join([str(error), *unused])) from None
+        warnings = [*data.get("warnings", ()), *unused]
         return Reply(
             "\n".join([text, *(f"Warning: {line}" for line in warnings)]), data | {"warnings": warnings}, image
         )

@@ -69,6 +69,8 @@ class Ref(NamedTuple):
             raise _refusal("key", self.key, _RESERVED_REASON)
         if self.key.endswith(".md"):
             raise _refusal("key", self.key + ".md", "it ends in .md twice")
+        if ":" in self.key:
+            raise _refusal("key", self.key, "Windows forbids : in a file name, and a namespace is given separately")
         for kind, name, folders in (("namespace", self.namespace, 1), ("key", self.key, self.key.count("/"))):
             for number, part in enumerate(name.split("/")):
                 if reason := unportable(part):

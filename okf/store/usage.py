@@ -92,7 +92,9 @@ class Usage:
                     if not (create or self._path.exists()):
                         return None
                     files.make_folder(self._path.parent, 0o700)
-                    self._connection = sqlite3.connect(self._path, 1, isolation_level=None, check_same_thread=False)
+                    self._connection = sqlite3.connect(
+                        self._path, timeout=1, isolation_level=None, check_same_thread=False
+                    )
                     self._connection.executescript(_SCHEMA)
                 return self._connection.execute(statement, values).fetchall()
             except sqlite3.Error as error:
