@@ -89,7 +89,8 @@ def _unseen(change: Change, old: Document, acquaintance: str | None) -> list[dic
     carried = [] if acquaintance == "read" else read.mappings(old.fields.get(UNSEEN))
     if acquaintance:
         return carried
-    text = contents.gist(old.body)[:_UNSEEN_LENGTH]
+    if len(text := contents.gist(old.body)) > _UNSEEN_LENGTH:
+        text = f"{text[:_UNSEEN_LENGTH]} [… the rest is in the checkpoint's history]"
     by = read.text(read.mapping(old.fields.get("generated")).get("by")) or "an unknown author"
     at, branch = read.updated(old.fields), read.text(old.fields.get(BRANCH))
     entry = {"by": by, "at": at and read.format_time(at), "branch": branch, "text": text}

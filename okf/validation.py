@@ -99,10 +99,10 @@ def _check(store: Store, top: Path, found: Scan, fix: Callable[[str], None] | No
                 fix(path)
                 findings.append(Finding(top / path, 1, "fixed", f"added type: {read.DEFAULT_TYPE}"))
                 data = files.read(top / path)[0]
-            if not path.endswith(".md"):
-                problems += checks.check_secrets(media.as_text(data) or "")
-            elif "/" in path:
+            if path.endswith(".md") and "/" in path:
                 problems += checks.check(path, Document.parse(data), exists, store.clock())
+            else:
+                problems += checks.check_secrets(media.as_text(data) or "")
         except (OSError, OkfError) as error:
             problems.append(Problem(1, files.cause(error) if isinstance(error, OSError) else str(error)))
         findings += [Finding(top / path, n, "error" if bad else "warning", text) for n, text, bad in problems]

@@ -386,6 +386,8 @@ class Vault:
         """Check this vault, or the OKF bundle in `folder`. `fix` adds missing frontmatter and types."""
         from okf.validation import validate
 
+        if fix:
+            self._writer.session.refuse_if_paused(self._writer.home)
         return validate(self._store, None if folder is None else Path(folder), fix=fix)
 
     def _change(

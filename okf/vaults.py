@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from okf import config, places
-from okf.config import Route, Sharing
+from okf.config import NamedVault, Route, Sharing
 from okf.errors import InvalidInput, NotFound, OkfError, StorageError, suggest
 from okf.memory import left_out, pooled_warnings
 from okf.options import Names, several
@@ -36,6 +36,7 @@ class Registry:
 
     def __init__(self, home: Store, engine: LazyEngine) -> None:
         self._home = home
+        home.other_holders = _holders
         self._open = {PROJECT: (home, engine)}
         self._lock = threading.Lock()
         self._watches: list[ExitStack] = []
@@ -130,8 +131,20 @@ class Registry:
         return [*writers.values()]
 
     def _root(self, name: str) -> Path:
-        """A relative path is from the config file, never from the project."""
-        return places.resolve_project(places.config_file().parent / os.path.expanduser(self.sharing.vaults[name].path))
+        return _root_of(self.sharing.vaults[name])
+
+
+def _root_of(named: NamedVault) -> Path:
+    """A relative path is from the config file, never from the project."""
+    return places.resolve_project(places.config_file().parent / os.path.expanduser(named.path))
+
+
+def _holders(ref: Ref) -> list[str]:
+    """The enabled vaults of the user config that have a memory."""
+    with suppress(OkfError):
+        enabled = ((name, named) for name, named in config.load_sharing().vaults.items() if not named.disabled)
+        return [name for name, named in enabled if os.path.isfile(_root_of(named) / places.VAULT_FOLDER / ref.path)]
+    return []
 
 
 Failures = list[str]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from okf.errors import Conflict
 from okf.format import fields as read
-from okf.format import secrets
+from okf.format import media, secrets
 from okf.format.document import Document
 from okf.memory import Note, Similar, Stored
 from okf.options import Names
 from okf.search.lazy import LazyEngine
 from okf.session import Session
 from okf.store import files
-from okf.store.keys import Ref
+from okf.store.keys import Ref, nfc
 from okf.store.store import Store, Transaction
 from okf.store.usage import BAD_OUTCOMES
 from okf.version import __version__
@@ -94,8 +94,14 @@ class Change:
         self.afterwards.append(lambda: self.store.usage.clear(ref.path, BAD_OUTCOMES))
 
     def remove(self, ref: Ref) -> None:
-        for path in (ref.path, *self.store.attached(ref.path)):
-            self.files.write(path, None)
+        """With its attachments. Files beside them that it does not list stay, since no restore would know of them."""
+        folder, listed = media.folder(ref.path), media.entries(self.require(ref).fields)
+        for path in self.store.attached(ref.path):
+            if nfc(path.rpartition("/")[2]) in listed:
+                self.files.write(path, None)
+            elif self.files.read(path) is not None:
+                self.notices.append(f"{folder}/ holds files that are not its attachments. They stay.")
+        self.files.write(ref.path, None)
         self.afterwards.append(lambda: self.store.usage.clear(ref.path))
 
     def stored(self, ref: Ref, outcome: str | None) -> Stored:

@@ -89,3 +89,20 @@ async def test_through_mcp(project, tmp_path):
         assert (cut["text"], cut["truncated"], "Truncated" in agent.text) == ("é" * 5, True, True)
         for path in ("../secret.txt", str(tmp_path / "secret.txt"), "link.txt", "~/.gitconfig"):
             assert "outside the project" in await agent.refused("memory_edit", key=key, attachments=[{"path": path}])
+
+
+def test_files_that_a_memory_does_not_list_survive_its_deletion(vault):
+    picture = (
+        vault.put("n", "![](n.files/d.png)", attachments=[{"name": "a.txt", "data": b"a"}]).path.parent / "n.files"
+    )
+    (picture / "d.png").write_bytes(b"png")
+    assert "They stay" in vault.delete("n").warnings[0]
+    assert [path.name for path in picture.iterdir()] == ["d.png"]
+    vault.restore("n")
+    assert sorted(path.name for path in picture.iterdir()) == ["a.txt", "d.png"]
+
+
+def test_a_merge_that_deletes_its_sources_leaves_none_of_their_attachments(vault):
+    source = vault.put("a", "See [it](a.files/x.txt).", attachments=[{"name": "x.txt", "data": b"x"}])
+    merged = vault.merge("b", ["a"], "Merged.", revisions={"a": source.revision}, delete_sources=True)
+    assert (merged.warnings, sorted(path.name for path in merged.path.parent.iterdir())) == ([], ["b.files", "b.md"])

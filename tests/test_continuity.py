@@ -285,3 +285,18 @@ def test_a_line_that_was_half_written_is_captured_next_time(vault, tmp_path):
     for text, expected in ((lines[:-9], "user: One."), (lines, "user: Two.")):
         (tmp_path / "t.jsonl").write_text(text)
         assert vault.captures.save(tmp_path / "t.jsonl").text == expected
+
+
+def test_a_long_unseen_checkpoint_says_that_it_was_cut(vault, project):
+    vault.checkpoint.update("word " * 1_000)
+    other = okf.Vault(project)
+    other.checkpoint.update("Mine.")
+    assert "the rest is in the checkpoint's history" in other.brief(budget=50_000).text
+
+
+def test_a_pause_stops_a_fix(vault, write):
+    path = write("a", "No frontmatter.")
+    vault.session.pause()
+    with pytest.raises(okf.Paused):
+        vault.validate(fix=True)
+    assert path.read_text() == "No frontmatter."

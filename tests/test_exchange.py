@@ -161,3 +161,23 @@ def test_the_view_command_writes_outside_the_project(vault, cli):
     before = tree(vault.root)
     with open(cli("view").stdout.strip(), encoding="utf-8") as page:
         assert ("zebra" in page.read(), tree(vault.root)) == (True, before)
+
+
+@pytest.mark.parametrize("text", ["Other content.", "postgres://app:k9TqzW4m@db/shop"])
+def test_the_attachments_of_a_skipped_note_are_skipped(vault, tmp_path, text):
+    source = okf.Vault(tmp_path / "source").allowing_secrets()
+    source.put("a", text, attachments=[{"name": "pic.png", "data": b"png"}])
+    vault.put("a", "Ours.")
+    assert vault.exchange.import_from(source.root).skipped["default/a.files/pic.png"] == "its memory was skipped"
+    assert not (vault.root / ".memory/default/a.files").exists()
+
+
+def test_what_an_export_leaves_out_and_what_toc_replaces_is_said(vault, write, tmp_path):
+    vault.put("a", "x")
+    (vault.root / ".memory/README.md").write_text("postgres://app:k9TqzW4m@db/shop")
+    assert "README.md" in vault.exchange.export(tmp_path / "all.jsonl").warnings[0]
+    assert vault.validate().errors == 1
+    write("index", "# Start here\n\n* [A](a.md)\n")
+    assert "not written by okf" in vault.exchange.toc().warnings[0]
+    vault.put("b", "y")
+    assert vault.exchange.toc().warnings == []

@@ -170,3 +170,10 @@ def test_routes_are_set_as_a_whole(cli, vault):
     assert "as one list" in cli("config", "set", "routes.0.vault", "personal", code=1).stderr
     cli("config", "set", "routes", '[{vault="personal", tags=["mine"]}]')
     assert cli.json("put", "a", "x", "-t", "mine")["vault"] == "personal"
+
+
+def test_a_key_of_another_vault_gets_a_hint(vault):
+    with pytest.raises(okf.NotFound, match="in the vault 'team'"):
+        vault.get("team")
+    with pytest.raises(okf.NotFound, match="Search or list"):
+        vault.get("old")

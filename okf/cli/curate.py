@@ -130,7 +130,7 @@ def distill(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_
 @click.option("--reject", metavar="KEY", help="Deprecate a draft.")
 @click.option("--reason", help="With --reject: why.")
 @click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most findings of a kind.")
-@params.namespace_option
+@params.only_namespace_option
 @params.json_option
 @params.with_vault(writes=True)
 def review(vault: Vault, namespace: str | None, limit: int, as_json: bool, **asked: Any) -> None:

@@ -31,7 +31,7 @@ def import_(vault: Vault, as_json: bool, **arguments: Any) -> None:
 
 @click.command()
 @click.argument("target")
-@params.namespace_option
+@params.namespace_for("Default: default for a bundle, all for JSON Lines.")
 @params.json_option
 @params.with_vault()
 def export(vault: Vault, target: str, namespace: str | None, as_json: bool) -> None:
@@ -53,7 +53,7 @@ def export(vault: Vault, target: str, namespace: str | None, as_json: bool) -> N
 
 @click.command()
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is out of date.")
-@params.namespace_option
+@params.only_namespace_option
 @params.json_option
 @params.with_vault()
 def toc(vault: Vault, check: bool, namespace: str | None, as_json: bool) -> None:

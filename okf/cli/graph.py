@@ -53,7 +53,7 @@ def link(
 @click.option("--direction", type=click.Choice(DIRECTIONS), default="both", help="Of the relations, from KEY.")
 @click.option("--offset", type=click.IntRange(0), default=0, help="Where the page starts.")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most results.")
-@params.namespace_option
+@params.namespace_for("Of KEY. Default: default; with no KEY, all.")
 @params.scope_option
 @params.json_option
 @params.with_vault()

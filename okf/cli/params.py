@@ -131,7 +131,12 @@ def many(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, multiple=True, callback=_given, **settings)
 
 
-namespace_option = click.option("-n", "--namespace", metavar="NAME", help="The namespace. Default: default.")
+def namespace_for(meaning: str) -> Decorator:
+    return click.option("-n", "--namespace", metavar="NAME", help=meaning)
+
+
+namespace_option = namespace_for("The namespace. Default: default.")
+only_namespace_option = namespace_for("Only this namespace. Default: all.")
 scope_option = click.option("--scope", help="project, routed, all, or names of vaults and scopes, with commas.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 revision_guard = click.option("--if-revision", metavar="REV", help="Refuse unless the memory is at this revision.")

@@ -13,7 +13,7 @@ from okf.vault import Vault
 @click.command()
 @click.option("--since", metavar="REV|DATE", default="HEAD", help="Default: the last commit.")
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
-@params.namespace_option
+@params.only_namespace_option
 @params.json_option
 @params.with_vault()
 def changes(vault: Vault, markdown: bool, as_json: bool, **arguments: Any) -> None:

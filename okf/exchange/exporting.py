@@ -26,7 +26,9 @@ def _contents(store: Store, namespace: str | None, warnings: list[str]) -> Itera
     found = scan(store.folder, namespace or "", everything=True)
     warnings += [f"{path!r} was left out: {why}" for path, why in found.skipped.items()]
     for path in sorted(found.files):
-        if "/" in path and (data := store.read_exact(path)) is not None:
+        if "/" not in path:
+            warnings.append(f"{path!r} was left out: it is in no namespace")
+        elif (data := store.read_exact(path)) is not None:
             yield path, data
 
 
@@ -115,6 +117,8 @@ def toc(writer: Writer, namespace: str | None, check: bool) -> Results[str]:
                 )
             elif (present and present.replace(b"\r", b"")) != (data and data.replace(b"\r", b"")):
                 outdated.append(path)
+                if present and not check and not listings.is_ours(present):
+                    change.notices.append(f"{path} was not written by okf, and is replaced. Check the diff.")
                 if not check:
                     change.files.write(path, data)
         return outdated

@@ -43,7 +43,11 @@ def import_from(
     def plan(change: Change) -> dict[str, str]:
         change.files.progress = partial(writer.engine.progress, "Importing")
         outcomes = {}
-        for path, data in accepted.items():
+        refused = {media.folder(path) for path in skipped if is_memory(path)}
+        for path, data in sorted(accepted.items(), key=lambda item: not is_memory(item[0])):
+            if path.rpartition("/")[0] in refused:
+                outcomes[path] = "its memory was skipped"
+                continue
             try:
                 present = change.files.read(path)
                 change.store.check_new(path)
@@ -53,6 +57,7 @@ def import_from(
             outcomes[path] = "created" if present is None else "unchanged" if present == data else "updated"
             if outcomes[path] == "updated" and not overwrite:
                 outcomes[path] = "it exists with other content; overwrite to replace it"
+                refused |= {media.folder(path)} if is_memory(path) else set()
             elif not dry_run:
                 change.files.write(path, data)
         return outcomes

@@ -10,6 +10,8 @@ from okf.format.document import Document
 from okf.format.fields import Fields
 from okf.store.keys import Ref
 
+_HEADINGS = ("Folders", "Memories", "Deprecated")
+
 
 def indexes(namespace: str, notes: Mapping[str, Fields], root: Document | None) -> dict[str, bytes]:
     """An `index.md` for every folder that holds a memory. The root's keeps the frontmatter that it has."""
@@ -27,11 +29,7 @@ def indexes(namespace: str, notes: Mapping[str, Fields], root: Document | None) 
             folder = parent
     made = {}
     for folder, groups in sections.items():
-        parts = [
-            f"# {name}\n\n" + "\n".join(sorted(groups[name]))
-            for name in ("Folders", "Memories", "Deprecated")
-            if groups[name]
-        ]
+        parts = [f"# {name}\n\n" + "\n".join(sorted(groups[name])) for name in _HEADINGS if groups[name]]
         made[f"{folder}/index.md"] = ("\n\n".join(parts) or "# Memories").encode() + b"\n"
     body, version = made[f"{namespace}/index.md"].decode().rstrip("\n"), {"okf_version": "0.2"}
     kept = root and root.opening and not root.damage
@@ -39,6 +37,11 @@ def indexes(namespace: str, notes: Mapping[str, Fields], root: Document | None) 
         root.with_fields(version).with_body(body) if root and kept else Document.new(version, body)
     ).to_bytes()
     return made
+
+
+def is_ours(index: bytes) -> bool:
+    """Whether an `index.md` has only the headings that `indexes` writes."""
+    return {line[2:] for line in Document.parse(index).body.splitlines() if line[:1] == "#"} <= set(_HEADINGS)
 
 
 def log(namespace: str, notes: Mapping[str, Fields]) -> bytes:

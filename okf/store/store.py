@@ -65,6 +65,7 @@ class Store:
         self.state = places.state_folder(project)
         self.clock = clock
         self.folder = places.vault_folder(project)
+        self.other_holders: Callable[[Ref], list[str]] = lambda ref: []  # names of vaults, for a hint
         self.usage = Usage(self.state)
         self._disk = Disk(self.folder, self.state, clock)
         self.history, self.marker, self._names = self._disk.history, self._disk.marker, self._disk.names
@@ -112,6 +113,8 @@ class Store:
         ref.check_portable()
         if self.history.versions(ref.path):
             return NotFound(f"No memory {ref} now, but an earlier version is kept. Restore it to get it back.")
+        if vaults := self.other_holders(ref):
+            return NotFound(f"No memory {ref} here. It is in the vault {vaults[0]!r}: name that with --vault (vault).")
         refs = [Ref.of(path) for path in scan(self.folder).files if is_memory(path)]
         if elsewhere := [other.namespace for other in refs if other.key == ref.key]:
             return NotFound(f"No memory {ref}. That key is in namespace {' and '.join(map(repr, elsewhere))}.")
