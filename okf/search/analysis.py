@@ -21,6 +21,7 @@ _UNSPACED = (
 )
 _WORD = rf"(?:[^\W_{_UNSPACED}]|(?![{_UNSPACED}])[{_MARKS}])++"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|{_WORD}(?:\+\+(?![^\W\d])|#(?!\w)|(?:[-_./:@]++{_WORD})*)")
+_PLAIN = re.compile(r'[("]?([A-Za-z][a-z]{0,40})[)",.;:!?]*')
 _CLITIC = re.compile(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
 _HUMPS = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _DATE = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])-([0-3]\d)(?!\d)")
@@ -62,6 +63,8 @@ def is_unspaced(text: str) -> bool:
 
 @lru_cache(maxsize=50_000)
 def analyse(chunk: str) -> Chunk:
+    if plain := _PLAIN.fullmatch(chunk):  # Most of any prose.
+        return Chunk((stem(word := plain[1].lower()),), (), (word,))
     terms: list[str] = []
     extras: list[tuple[int, str]] = []
     words: list[str] = []
