@@ -112,6 +112,15 @@ def test_sizes_past_a_limit_are_refused(vault, write):
     assert keys(vault.list()) == ["good"]
 
 
+@pytest.mark.parametrize("depth", [33, 70, 300, 600, 950])
+def test_deep_fields_are_refused_on_any_python(vault, depth):
+    deep = []
+    for _ in range(depth):
+        deep = [deep]
+    with pytest.raises(okf.InvalidInput):
+        vault.put("a", "x", fields={"deep": deep})
+
+
 def test_a_note_of_ten_megabytes_works(vault):
     text = "Lorem ipsum dolor sit amet, consectetur adipiscing elit.\n\n" * 180_000 + "The zebra."
     vault.put("big", text)

@@ -44,14 +44,19 @@ def _load(text: str) -> Content:
     value = json.loads(text)
     if not isinstance(value, dict | list):
         raise ValueError("it is not an object or a list")
+    check(value)
+    return value
+
+
+def check(value: Any) -> None:
+    """Raises ValueError. How deep `json` itself goes depends on the version of Python."""
     level: list[Any] = [value]
     for _ in range(MAX_DEPTH + 1):
-        level = [item for box in level if isinstance(box, dict | list) for item in _items(box)]
+        if not (level := [item for box in level if isinstance(box, dict | list) for item in _items(box)]):
+            return
         if not all(math.isfinite(item) for item in level if isinstance(item, float)):
             raise ValueError("it has a number that is not finite")
-    if level:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-    return value
+    raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
 
 
 def _items(box: dict[str, Any] | list[Any]) -> Iterable[Any]:

@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from okf.errors import InvalidInput
+from okf.format import content
 from okf.format import fields as read
 
 _ACTOR = re.compile(r"[^\s:/][^:/\n]*[:/]\S.*")
@@ -215,7 +216,7 @@ def normalise(changes: Mapping[str, Any]) -> dict[str, Any]:
         model = Frontmatter.model_validate({"type": read.DEFAULT_TYPE, **changes})
         values = model.model_dump(by_alias=True, exclude_unset=True)
         text = json.dumps(values, default=_jsonable, allow_nan=False, ensure_ascii=False)
-        values = json.loads(text.encode())
+        content.check(values := json.loads(text.encode()))
     except ValidationError as error:
         raise InvalidInput(f"Invalid field: {describe(error.errors()[0])}.") from None
     except (TypeError, ValueError, RecursionError) as error:
