@@ -8,7 +8,7 @@ from okf.format import content as contents
 from okf.format import fields as read
 from okf.format.content import Content
 from okf.format.document import Document
-from okf.format.fields import CHECKPOINT_KEY
+from okf.format.fields import CHECKPOINT_KEY, LOCAL_CHECKPOINT
 from okf.memory import Memory, Note, Stored
 from okf.store import files
 from okf.store.keys import Ref
@@ -80,7 +80,7 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
             draft.keep(UNSEEN, _unseen(change, old, known[0] if files.revision(data) in known else None))
     written = change.files.read(ref.path) or b""
     change.afterwards.append(lambda: session.set(store, ref.path, ["wrote", files.revision(written)]))
-    if store.keeps_local(f"/*/{CHECKPOINT_KEY}.md"):  # Git overwrites an ignored file without a word.
+    if store.keeps_local(LOCAL_CHECKPOINT):  # Git overwrites an ignored file without a word.
         change.afterwards.append(lambda: store.history.keep(ref.path, written, "written", change.now))
 
 
@@ -91,7 +91,7 @@ def _unseen(change: Change, old: Document, acquaintance: str | None) -> list[dic
         return carried
     if len(text := contents.gist(old.body)) > _UNSEEN_LENGTH:
         text = f"{text[:_UNSEEN_LENGTH]} [… the rest is in the checkpoint's history]"
-    by = read.text(read.mapping(old.fields.get("generated")).get("by")) or "an unknown author"
+    by = read.author(old.fields) or "an unknown author"
     at, branch = read.updated(old.fields), read.text(old.fields.get(BRANCH))
     entry = {"by": by, "at": at and read.format_time(at), "branch": branch, "text": text}
     change.notices.append(

@@ -57,6 +57,10 @@ def person(project: Path) -> str:
     return f"human:{'-'.join(name.split())}"
 
 
+def is_repository(project: Path) -> bool:
+    return ask(project, "rev-parse", "--git-dir") is not None
+
+
 def head(project: Path) -> Head:
     return Head(
         ask(project, "symbolic-ref", "--short", "--quiet", "HEAD"),
@@ -82,7 +86,7 @@ def ignored(project: Path, folder: Path) -> list[str]:
 
 def commit_at(project: Path, point: str) -> str | None:
     """The commit that a revision names, or the last one before a date. None if there was none by then."""
-    if ask(project, "rev-parse", "--git-dir") is None:
+    if not is_repository(project):
         raise InvalidInput(f"{project} is not in a git repository, so it has no commits.")
     if re.match(r"\d{4}-\d\d-\d\d", point):
         with suppress(ValueError):

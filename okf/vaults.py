@@ -50,7 +50,7 @@ class Registry:
             VaultInfo(PROJECT, self._home.project, "This project", _access(self._home.folder, self._home.read_only))
         ]
         for name, named in self.sharing.vaults.items():
-            root = self._root(name)
+            root = _root_of(named)
             access = (
                 _access(root / places.VAULT_FOLDER, named.read_only or self._home.read_only)
                 if root.is_dir()
@@ -70,11 +70,9 @@ class Registry:
                     raise InvalidInput(f"No vault is named {name!r}.{hint}")
                 if (named := self.sharing.vaults[name]).disabled:
                     raise InvalidInput(f"The vault {name!r} is disabled. Enable it in {places.config_file()}.")
-                if not self._root(name).parent.is_dir():
-                    raise StorageError(
-                        f"{self._root(name).parent} does not exist. Mend the path of the vault {name!r}."
-                    )
-                store = Store(self._root(name), self._home.clock, name, named.read_only or self._home.read_only)
+                if not (root := _root_of(named)).parent.is_dir():
+                    raise StorageError(f"{root.parent} does not exist. Mend the path of the vault {name!r}.")
+                store = Store(root, self._home.clock, name, named.read_only or self._home.read_only)
                 self._open[name] = store, self._open[PROJECT][1].for_store(store)
                 if self._watches:
                     self._watches[0].enter_context(self._open[name][1]().watching(None))
@@ -129,9 +127,6 @@ class Registry:
             except OkfError as error:
                 failures.append(left_out(name, error))
         return [*writers.values()]
-
-    def _root(self, name: str) -> Path:
-        return _root_of(self.sharing.vaults[name])
 
 
 def _root_of(named: NamedVault) -> Path:

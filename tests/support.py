@@ -68,6 +68,13 @@ def keys(results):
     return [result.key for result in results]
 
 
+def plant(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return folder
+
+
 def tree(folder):
     """Every path under a folder, with the bytes of each file but the lock."""
     paths = (path for path in folder.rglob("*") if path.name != ".lock")

@@ -8,15 +8,8 @@ import pytest
 
 import okf
 from okf.render.text import describe
-from tests.support import CHECKOUT, DATA, keys, needs_data, note, tree
+from tests.support import CHECKOUT, DATA, keys, needs_data, note, plant, tree
 from tests.test_secrets import TOKEN
-
-
-def plant(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    return folder
 
 
 def imported_twice(vault, source, **options):

@@ -6,7 +6,7 @@ import pytest
 
 from okf.setup import jsonc
 from okf.setup.clients import CLIENTS
-from tests.support import connect, said, tree
+from tests.support import connect, plant, said, tree
 
 EXISTING = {
     ".mcp.json": '{\n\t"mcpServers": {\n\t\t"other": {"command": "x"}\n\t}\n}\n',
@@ -18,12 +18,6 @@ EXISTING = {
     '      {"hooks": [{"command": "mine"}]}\n    ]\n  }\n}\n',
     "AGENTS.md": "# Ours\r\n\nBe kind.\r\n",
 }
-
-
-def plant(project, texts):
-    for name, text in texts.items():
-        (project / name).parent.mkdir(exist_ok=True)
-        (project / name).write_bytes(text.encode())
 
 
 @pytest.mark.parametrize("existing", [{}, EXISTING])

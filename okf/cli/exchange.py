@@ -72,7 +72,7 @@ def toc(vault: Vault, check: bool, namespace: str | None, as_json: bool) -> None
 @click.command()
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: a file in the cache folder.")
 @click.option("--open/--no-open", "launch", default=None, help="Default: open it when run at a terminal.")
-@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace. Default: all.")
+@params.only_namespace_option
 @params.json_option
 @params.with_vault()
 def view(vault: Vault, output: Path | None, launch: bool | None, namespace: str | None, as_json: bool) -> None:

@@ -39,8 +39,8 @@ def brief(writer: Writer, namespace: str | None, budget: int) -> Briefing:
         survey = Survey(view.index, store, namespace, captures)
         (criteria, gaps), counts = survey.orientation(last is not None), survey.counts()
         sections = [
-            Section("Checkpoint", _checkpoints(last, now, budget)[:1], 0.25),
-            Section("Checkpoints replaced unseen", _checkpoints(last, now, budget // 2)[1:], 0.15),
+            Section("Checkpoint", [_checkpoint(last, now, budget)] if last else [], 0.25),
+            Section("Checkpoints replaced unseen", _unseen(last, now, budget // 2) if last else [], 0.15),
             whole("Identity", survey.identity, 0.12),
             listed("Constraints and warnings", survey.of_type("Constraint", "Warning"), 0.14),
             whole("Policy", survey.policy, 0.12),
@@ -85,20 +85,21 @@ def _entry(memory: Memory, namespace: str, length: int) -> str:
     return quoted(f"[{name}, {_standing(memory)}] {_text(memory, length)}")
 
 
-def _checkpoints(last: Memory | None, now: datetime, length: int) -> list[str]:
-    """The checkpoint, then those that it replaced before anyone had read them."""
-    if not last:
-        return []
+def _origin(by: Any, branch: Any, at: datetime | None, now: datetime) -> str:
+    return f"{age(at, now)}, by {read.text(by) or 'unknown'}" + (f" on {branch}" if branch else "")
 
-    def origin(by: Any, branch: Any, at: datetime | None) -> str:
-        return f"{age(at, now)}, by {read.text(by) or 'unknown'}" + (f" on {branch}" if branch else "")
 
-    fields = last.frontmatter
-    own = origin(read.mapping(fields.get("generated")).get("by"), fields.get(checkpoint.BRANCH), last.updated)
-    entries = [quoted(f"[{own}, {_standing(last)}] {last.description or ''}\n{_text(last, length)}")]
-    for other in read.mappings(fields.get(checkpoint.UNSEEN)):
-        theirs = origin(other.get("by"), other.get("branch"), read.parse_time(other.get("at")))
-        entries.append(quoted(f"[{theirs}, unverified]\n{_cut(read.text(other.get('text')), length)}"))
+def _checkpoint(last: Memory, now: datetime, length: int) -> str:
+    origin = _origin(read.author(last.frontmatter), last.frontmatter.get(checkpoint.BRANCH), last.updated, now)
+    return quoted(f"[{origin}, {_standing(last)}] {last.description or ''}\n{_text(last, length)}")
+
+
+def _unseen(last: Memory, now: datetime, length: int) -> list[str]:
+    """The checkpoints that it replaced before anyone had read them."""
+    entries = []
+    for other in read.mappings(last.frontmatter.get(checkpoint.UNSEEN)):
+        origin = _origin(other.get("by"), other.get("branch"), read.parse_time(other.get("at")), now)
+        entries.append(quoted(f"[{origin}, unverified]\n{_cut(read.text(other.get('text')), length)}"))
     return entries
 
 

@@ -1,5 +1,6 @@
 """Merge memories into one, all or nothing."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -83,17 +84,10 @@ def _write_target(
         draft.set_content(text)
         for name, items in _gathered(relinker, target, text, draft.fields, documents).items():
             draft.keep(name, items)
-        due = [
-            fields for fields in every if change.now.timestamp() < read.stale_at(fields) < _due(draft.fields, change)
-        ]
+        due = [fields for fields in (draft.fields, *every) if change.now.timestamp() < read.stale_at(fields) < math.inf]
         if due:
             draft.keep("stale_after", min(due, key=read.stale_at)["stale_after"])
         draft.revive()
-
-
-def _due(fields: Mapping[str, Any], change: Change) -> float:
-    """When a memory next needs checking. New text clears a date that has passed."""
-    return at if (at := read.stale_at(fields)) > change.now.timestamp() else float("inf")
 
 
 def _gathered(

@@ -11,7 +11,7 @@ from okf.errors import Conflict, InvalidInput, NotFound
 from okf.exchange import listings, records
 from okf.exchange.reports import Exported
 from okf.format import checks
-from okf.format.document import Document
+from okf.format.document import Document, differs
 from okf.format.fields import Fields
 from okf.memory import Results
 from okf.store import files
@@ -111,16 +111,18 @@ def toc(writer: Writer, namespace: str | None, check: bool) -> Results[str]:
         outdated = []
         for path, data in sorted(wanted.items()):
             present = change.files.read(path)
-            if present and checks.has_prose(Document.parse(present)):
+            listing = Document.parse(present or b"")
+            if checks.has_prose(listing):
                 change.notices.append(
                     f"{path} looks like a note, so it was left alone. Rename it, or remove its prose."
                 )
-            elif (present and present.replace(b"\r", b"")) != (data and data.replace(b"\r", b"")):
+            elif differs(present, data):
                 outdated.append(path)
-                if present and not check and not listings.is_ours(present):
+                if check:
+                    continue
+                change.files.write(path, data)
+                if not listings.is_ours(listing):
                     change.notices.append(f"{path} was not written by okf, and is replaced. Check the diff.")
-                if not check:
-                    change.files.write(path, data)
         return outdated
 
     change, outdated = writer.run(plan)

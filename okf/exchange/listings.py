@@ -13,7 +13,7 @@ from okf.store.keys import Ref
 _HEADINGS = ("Folders", "Memories", "Deprecated")
 
 
-def indexes(namespace: str, notes: Mapping[str, Fields], root: Document | None) -> dict[str, bytes]:
+def indexes(namespace: str, notes: Mapping[str, Fields], root: Document) -> dict[str, bytes]:
     """An `index.md` for every folder that holds a memory. The root's keeps the frontmatter that it has."""
     sections: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     sections[namespace] = defaultdict(set)
@@ -32,16 +32,16 @@ def indexes(namespace: str, notes: Mapping[str, Fields], root: Document | None) 
         parts = [f"# {name}\n\n" + "\n".join(sorted(groups[name])) for name in _HEADINGS if groups[name]]
         made[f"{folder}/index.md"] = ("\n\n".join(parts) or "# Memories").encode() + b"\n"
     body, version = made[f"{namespace}/index.md"].decode().rstrip("\n"), {"okf_version": "0.2"}
-    kept = root and root.opening and not root.damage
+    kept = root.opening and not root.damage
     made[f"{namespace}/index.md"] = (
-        root.with_fields(version).with_body(body) if root and kept else Document.new(version, body)
+        root.with_fields(version).with_body(body) if kept else Document.new(version, body)
     ).to_bytes()
     return made
 
 
-def is_ours(index: bytes) -> bool:
+def is_ours(index: Document) -> bool:
     """Whether an `index.md` has only the headings that `indexes` writes."""
-    return {line[2:] for line in Document.parse(index).body.splitlines() if line[:1] == "#"} <= set(_HEADINGS)
+    return {line[2:] for line in index.body.splitlines() if line[:1] == "#"} <= set(_HEADINGS)
 
 
 def log(namespace: str, notes: Mapping[str, Fields]) -> bytes:

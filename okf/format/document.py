@@ -71,6 +71,11 @@ class Handler(YAMLHandler):
 _HANDLER = Handler()
 
 
+def differs(one: bytes | None, other: bytes | None) -> bool:
+    """Carriage returns aside, since git may add them. None stands for an absent file."""
+    return (one and one.replace(b"\r", b"")) != (other and other.replace(b"\r", b""))
+
+
 def unix_lines(text: str) -> str:
     """Text with LF line ends."""
     if "\r" not in text:

@@ -10,6 +10,7 @@ DEFAULT_TYPE = "Agent Memory"
 # Records of sessions, which resemble each other and every fact that they mention.
 RECORD_TYPES = ("Checkpoint", "Handoff")
 CHECKPOINT_KEY = "system/last_memory"
+LOCAL_CHECKPOINT = f"/*/{CHECKPOINT_KEY}.md"  # the line of `.gitignore` that keeps it out of git
 STATUSES = ("draft", "stable", "deprecated")
 TRUST_TIERS = ("unverified", "machine-confirmed", "human-reviewed")
 COMPUTATION_FIELDS = ("runtime", "parameters", "computation", "executor", "attester")
@@ -85,6 +86,10 @@ def status(fields: Fields) -> str:
 
 def updated(fields: Fields) -> datetime | None:
     return parse_time(mapping(fields.get("generated")).get("at") or fields.get("timestamp"))
+
+
+def author(fields: Fields) -> str:
+    return text(mapping(fields.get("generated")).get("by"))
 
 
 def importance(fields: Fields) -> int:

@@ -38,18 +38,23 @@ def merge(path: str, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[by
         texts = [data and data.decode("latin-1") for data in (base, ours, theirs)]
         pieces = lines.merge(texts[0] or None, texts[1] or "", texts[2] or "")
         return lines.marked(pieces).encode("latin-1"), lines.is_clean(pieces)
-    pieces = _lines("text", old, mine, other)
-    if mine.opening and other.opening and not (mine.damage or other.damage):
-        with suppress(InvalidInput):
-            pieces = _by_parts(path, old, mine, other)
-    elif (
-        lines.is_clean(pieces)
-        and Document.parse(lines.marked(pieces).encode()).damage
-        and not (mine.damage or other.damage)
-    ):
-        pieces = _lines("text", None, mine, other)
+    pieces = _pieces(path, old, mine, other)
     text = lines.marked(pieces).replace("\n", mine.newline)
     return Document(text, bom=mine.bom).to_bytes(), lines.is_clean(pieces)
+
+
+def _pieces(path: str, old: Document | None, mine: Document, other: Document) -> list[lines.Piece]:
+    """By parts where both sides have sound frontmatter; else the whole text by line."""
+    if mine.damage or other.damage:
+        return _lines("text", old, mine, other)
+    if mine.opening and other.opening:
+        try:
+            return _by_parts(path, old, mine, other)
+        except InvalidInput:
+            return _lines("text", old, mine, other)
+    pieces = _lines("text", old, mine, other)
+    spoilt = lines.is_clean(pieces) and Document.parse(lines.marked(pieces).encode()).damage
+    return _lines("text", None, mine, other) if spoilt else pieces
 
 
 def _by_parts(path: str, old: Document | None, mine: Document, other: Document) -> list[lines.Piece]:
@@ -169,7 +174,7 @@ def _both_checkpoints(old: Document | None, later: Document, earlier: Document) 
 
     def sections(document: Document) -> list[str]:
         at, branch = read.updated(document.fields), read.text(document.fields.get("x-okf-branch"))
-        by = read.text(read.mapping(document.fields.get("generated")).get("by")) or "unknown"
+        by = read.author(document.fields) or "unknown"
         heading = f"## Checkpoint of {read.format_time(at) if at else 'undated'}, by {by}{branch and ' on ' + branch}"
         first, *rest = (part.strip("\n") for part in _SECTION.split(document.body))
         return [f"{heading}\n\n{first}", *rest] if first.strip() else rest

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okf import git
 from okf.errors import InvalidInput, StorageError
-from okf.format.fields import CHECKPOINT_KEY
+from okf.format.fields import CHECKPOINT_KEY, LOCAL_CHECKPOINT
 from okf.setup.edits import Edit, Edits, with_block
 from okf.store.store import GITIGNORE, Store
 
@@ -16,7 +16,7 @@ _SETTING = "merge.okf.driver"
 
 def is_registered(store: Store) -> bool | None:
     """None outside a git repository."""
-    if git.ask(store.project, "rev-parse", "--git-dir") is None:
+    if not git.is_repository(store.project):
         return None
     attribute = git.ask(store.project, "check-attr", "merge", "--", str(store.folder / "default" / "a.md")) or ""
     return attribute.endswith(": okf") and bool(git.ask(store.project, "config", _SETTING))
@@ -29,7 +29,7 @@ def _command() -> str:
 
 
 def plan(edits: Edits, store: Store, *, remove: bool, local_checkpoint: bool) -> None:
-    if is_registered(store) is None:
+    if not git.is_repository(store.project):
         raise InvalidInput(f"{store.project} is not in a git repository. Run `git init` first.")
     edits.change(
         ".memory/.gitattributes", lambda text: with_block(text, None if remove else "*.md merge=okf", *_MARKERS)
@@ -39,7 +39,7 @@ def plan(edits: Edits, store: Store, *, remove: bool, local_checkpoint: bool) ->
         if remove:
             return with_block(text, None, *_MARKERS)
         text = text or GITIGNORE.decode()
-        return with_block(text, f"/*/{CHECKPOINT_KEY}.md", *_MARKERS) if local_checkpoint else text
+        return with_block(text, LOCAL_CHECKPOINT, *_MARKERS) if local_checkpoint else text
 
     edits.change(".memory/.gitignore", ignore)
 

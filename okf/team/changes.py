@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from okf import git
 from okf.format import fields as read
 from okf.format import links
-from okf.format.document import Document
+from okf.format.document import Document, differs
 from okf.memory import Results
 from okf.store.keys import Ref, is_inside, is_memory
 from okf.store.store import Store
@@ -39,7 +39,7 @@ def changes(store: Store, since: str, namespace: str | None) -> Results[MemoryCh
     found = []
     for path in sorted(paths):
         was, now = old.get(path), store.read_exact(path)
-        if (was and was.replace(b"\r", b"")) != (now and now.replace(b"\r", b"")):
+        if differs(was, now):
             found.append(_change(path, was, now))
     return Results(sorted(found, key=lambda change: KINDS.index(change.kind)))
 

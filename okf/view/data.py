@@ -72,10 +72,7 @@ def _describe(memory: Memory, index: Index, shown: Container[str]) -> dict[str, 
         "changed": memory.changed_since_review,
         "marks": [mark for mark in marks(memory) if mark != memory.trust],
         "html": markup.render(memory.content, resolve),
-        "generated": [
-            read.text(read.mapping(fields.get("generated")).get("by")),
-            read.format_time(memory.updated) if memory.updated else "",
-        ],
+        "generated": [read.author(fields), read.format_time(memory.updated) if memory.updated else ""],
         "verified": [_texts(event, "by", "at", trust.RELAYED) for event in read.mappings(fields.get("verified"))],
         "sources": [
             [
