@@ -27,7 +27,7 @@ def fill(*, real: bool) -> tuple[int, float]:
     if real:
         embeddings.fill(float("inf"))
     else:
-        shape = len(digests), embeddings._vectors.matrix.shape[1]
+        shape = len(digests), embeddings._vectors.matrix.dimensions
         vectors = np.random.default_rng(0).standard_normal(shape, np.float32)
         embeddings._vectors.add(digests, unit(vectors))
     return len(digests), time.perf_counter() - started

@@ -223,6 +223,7 @@ class Vault:
             explain=explain,
             signals=signals,
             related=related,
+            may_be_partial=True,
         )
         with_branches = self._router.registry.vaults_with_branches(scope)
         contexts, failures = self._router.to_scope(with_branches or scope)
@@ -959,7 +960,9 @@ class Vault:
         """For okf's own hooks."""
         from okf.features.continuity.conversation import Conversation
 
-        return Conversation(self._router.default(), id, transcript, client)
+        context = self._router.default()
+        context.search.is_hurried = True
+        return Conversation(context, id, transcript, client)
 
     # Upkeep
 

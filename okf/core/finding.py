@@ -26,14 +26,14 @@ def search(contexts: list[Context], failures: Failures, request: Request) -> Hit
     answers, failed = service.search(searches_of(contexts, request), request)
     hits = to_hits(answers, failures | failed, request)
     if not hits and contexts:
-        _point_to_personal(contexts[0], request)
+        _point_to_personal(contexts, request)
     return hits
 
 
-def _point_to_personal(context: Context, request: Request) -> None:
+def _point_to_personal(contexts: list[Context], request: Request) -> None:
     """For a search that found nothing, since a briefing shows what the default scope leaves out."""
-    own = context.personal()
-    if own and request.text:
+    own = contexts[0].personal()
+    if own and request.text and all(own.vault is not context.vault for context in contexts):
         with suppress(OkfError):
             (answer,), _ = service.search([own.search], replace(request, mode="keyword"))
             if answer.total:

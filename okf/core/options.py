@@ -51,8 +51,8 @@ class Options:
             self.fields[schema.CHECKS] = [anchoring.check(project, check) for check in wanted]
 
     def comment_on_anchors(self, change: Change, ref: Ref) -> None:
-        document = change.peek(ref)
-        if self._anchors and document:
+        document = change.peek(ref) if self._anchors else None
+        if document:
             from okf.core import anchoring
 
             project = change.store.project

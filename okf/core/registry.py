@@ -28,7 +28,7 @@ class Registry:
 
     def __init__(self, home: OpenVault) -> None:
         self.home = home
-        home.store.other_holders = _holders
+        home.store.other_holders = self._holders
         self._open = {PROJECT: home}
         self._lock = threading.Lock()
         self._watches: list[ExitStack] = []
@@ -37,6 +37,17 @@ class Registry:
     @cached_property
     def sharing(self) -> Sharing:
         return config.load_sharing()
+
+    @cached_property
+    def _roots(self) -> dict[str, Path]:
+        return {name: root_of(named) for name, named in self.sharing.vaults.items()}
+
+    def _holders(self, ref: Ref) -> list[str]:
+        """The enabled vaults of the user config that have a memory."""
+        with suppress(OkfError):
+            enabled = (name for name, named in self.sharing.vaults.items() if not named.disabled)
+            return [name for name in enabled if os.path.isfile(f"{self._roots[name]}/{places.VAULT_FOLDER}/{ref.path}")]
+        return []
 
     def open(self, name: str) -> OpenVault:
         with self._lock:
@@ -49,13 +60,14 @@ class Registry:
     def personal(self) -> OpenVault | None:
         """None until something is stored in it, so that it costs nothing before."""
         named = self.sharing.vaults.get(PERSONAL)
-        is_used = named and not named.disabled and os.path.isdir(root_of(named) / places.VAULT_FOLDER)
-        return self.open(PERSONAL) if is_used and named and root_of(named) != self.home.store.project else None
+        if not named or named.disabled or self._roots[PERSONAL] == self.home.store.project:
+            return None
+        return self.open(PERSONAL) if os.path.isdir(self._roots[PERSONAL] / places.VAULT_FOLDER) else None
 
     def limited(self, may_use: Callable[[str], bool], *, keeps_routes: bool) -> "Registry":
         """For one caller of a server, to whom the other vaults do not exist. A route that is kept to one fails."""
         whole = self.sharing
-        roots = {name: root_of(named) for name, named in whole.vaults.items()}
+        roots = self._roots
         barred = {root for name, root in roots.items() if not may_use(name)}
         hidden = {name for name, root in roots.items() if root in barred}  # under any of its names
         default_scope = [name for name in whole.default_scope.split(",") if name not in hidden]
@@ -129,12 +141,13 @@ class Registry:
         sharing = self.sharing
         enabled = [name for name, named in sharing.vaults.items() if not named.disabled]
         routed = [name for name in enabled if any(route.vault == name for route in sharing.routes)]
-        used = [name for name in enabled if not _is_unused_personal(root_of(sharing.vaults[name]))]
-        scopes = {**sharing.scopes, "all": [PROJECT, *used], "routed": [PROJECT, *routed]}
+        scopes = {**sharing.scopes, "all": [PROJECT], "routed": [PROJECT, *routed]}
         members = []
         for given in several(scope) or [sharing.default_scope]:
             for name in map(str.strip, str(given).split(",")):
                 members += scopes.get(name, [name])
+                if name == "all":
+                    members += [one for one in enabled if not _is_unused_personal(self._roots[one])]
         for name in members:
             if name == BRANCHES and name not in sharing.vaults:
                 raise InvalidInput("Only a search takes the scope `branches`, and only by that name.")
@@ -172,16 +185,6 @@ def is_missing(root: Path) -> bool:
 def _is_unused_personal(root: Path) -> bool:
     """The first write makes its folder."""
     return not root.is_dir() and root == places.resolve_project(places.personal_folder())
-
-
-def _holders(ref: Ref) -> list[str]:
-    """The enabled vaults of the user config that have a memory."""
-    holders = []
-    with suppress(OkfError):
-        for name, named in config.load_sharing().vaults.items():
-            if not named.disabled and os.path.isfile(root_of(named) / places.VAULT_FOLDER / ref.path):
-                holders.append(name)
-    return holders
 
 
 def _matches(route: Route, ref: Ref, tags: list[str]) -> bool:

@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 def status(context: Context, registry: Registry, *, check: bool) -> Status:
     store = context.store
     account = context.caller.account
-    with context.search.snapshot() as snapshot:
+    with context.search.snapshot(may_be_partial=True) as snapshot:
         health = snapshot.health()
         namespaces = dict(sorted(snapshot.count_by_namespace(EVERYTHING).items()))
         survey = Survey(snapshot, store, None)
@@ -143,6 +143,8 @@ def _index(health: Health, cache: Path) -> _Part:
     if health.cache_fault:
         state = f"not saved, {health.in_memory} in memory: {health.cache_fault}"
         return _Part(state, "Make room for the index, or set OKF_CACHE_DIR to a writable folder.")
+    if health.waiting:
+        return _Part(f"being built; {health.saved} in {cache}, {health.waiting} to go")
     return _Part(f"current; {health.saved} in {cache}, {health.in_memory} in memory")
 
 

@@ -145,6 +145,8 @@ def _closes(fence: str, line: str) -> bool:
 
 def without_markup(excerpt: str) -> str:
     """Without headings, fences and rules. An excerpt may begin inside a code block, so each line is judged alone."""
+    if excerpt[:1].isalnum() and "\n" not in excerpt:  # The pattern would be tried at every character.
+        return excerpt
     return _MARKUP_LINE.sub("", excerpt)
 
 

@@ -113,7 +113,11 @@ def with_reason(text: str, reason: str) -> str:
 
 def statement(body: str) -> str:
     """Its gist, without the reason or the quotation that was given for it."""
-    return gist(body.partition(_REASON)[0].partition(_QUOTE)[0])
+    return gist(without_reason(body))
+
+
+def without_reason(body: str) -> str:
+    return body.partition(_REASON)[0].partition(_QUOTE)[0]
 
 
 def with_quote(text: str, quote: str) -> str:

@@ -13,6 +13,7 @@ _BREAKS = re.compile("\r\n?|[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _NO_WIDTH = re.compile(
     "[\xad\u034f\u180e\u200b\u200e\u200f\u2060-\u2064\ufeff]|(?<=[ -~])[\u200c\u200d]+|(?<=[A-Za-z-])[\ufe00-\ufe0f]+"
 )
+_PRINTABLE_BUT_SUSPECT = re.compile("[［\u034f\ufe00-\ufe0f]")
 _TRUST_MARK = r"(?:(?:human|machine)\W(?:reviewed|confirmed)|unverified)\s*[,\]］]"
 _OTHER_MARK = (
     r"(?:relayed|changed since review|stale|draft|deprecated|disputed)\s*[,\]］]"
@@ -36,6 +37,8 @@ def block(text: str) -> str:
 
 def line(text: str) -> str:
     """For a terminal or a model: part of one line. What looks like okf's marks loses that look."""
+    if _is_plain(text):
+        return text
     parts = _NO_WIDTH.sub("", block(text)).replace("\t", " ").split("\n")
     joined = parts[0] if len(parts) == 1 else " ".join(filter(None, map(str.strip, parts)))
     return _LIKE_MARKS.sub(lambda found: _escape_brackets(found[0]), joined)
@@ -43,6 +46,8 @@ def line(text: str) -> str:
 
 def name(text: str) -> str:
     """Like `line`, for a key, title or tag. These stand right before the marks, so no word may open a bracket."""
+    if _is_plain(text):
+        return text
     if not text.isprintable():
         text = " ".join(block(text).split())
     text = _NO_WIDTH.sub("", text)
@@ -92,6 +97,11 @@ def bash_completion(text: str, typed: str) -> str | None:
     if '"' in typed or "'" in typed[1:]:  # Bash would put our quotes inside the user's.
         return text if shlex.quote(text) == text else None
     return shlex.quote(text)
+
+
+def _is_plain(text: str) -> bool:
+    """True for most text. It has no bracket, and no character that is unseen."""
+    return text.isprintable() and "[" not in text and (text.isascii() or not _PRINTABLE_BUT_SUSPECT.search(text))
 
 
 def _quote(text: str) -> str:

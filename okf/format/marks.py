@@ -29,7 +29,8 @@ def marks(memory: Summary) -> list[str]:
         found.append("disputed")
     if memory.drifted:
         found.append(f"drifted: {' '.join(map(escape.mark_value, memory.drifted[:3]))}")
-    found += [f"{name} x{memory.record[name]}" for name in (*OUTCOMES, "reinforced") if name in memory.record]
+    if memory.record:
+        found += [f"{name} x{memory.record[name]}" for name in (*OUTCOMES, "reinforced") if name in memory.record]
     replaces = getattr(memory, "replaces", None)  # Only a hit has it.
     if replaces:
         found.append(f"replaces {escape.mark_value(replaces)}")

@@ -14,6 +14,12 @@ def nfc(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
+def single_spaced(text: str) -> str:
+    if "  " in text or not text.isprintable():  # Every other kind of space counts as unprintable.
+        return " ".join(text.split())
+    return text.strip()
+
+
 def fold_name(name: str) -> str:
     """The name as a file system that ignores case and Unicode form sees it."""
     if name.isascii():

@@ -69,6 +69,8 @@ def _tier(events: list[dict[str, Any]]) -> str:
 
 def assess(path: str, fields: Fields, body: str) -> tuple[str, bool, bool]:
     """The tier, whether an earlier review would give a higher one, and whether agents merely relayed it."""
+    if "verified" not in fields:
+        return _tier([]), False, False
     events = current(path, fields, body)
     tier = _tier(events)
     earning = [event for event in events if is_human(event)] or events

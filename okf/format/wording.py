@@ -3,6 +3,7 @@
 import re
 
 from okf.format import content
+from okf.format.text import nfc
 
 _LONGEST = 2_000  # characters. A longer text is a repeat only if it is exact.
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
@@ -11,6 +12,8 @@ _TOKEN = re.compile(r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'(?!\w)|\S)+""")
 _LAST_MARK = re.compile(r"""(?<=[\w)`"'%+#])[.,;:]\Z""")
 _ENDING = re.compile(r"""(?<=[\w)`"'%+#])(?:!+|\.{3}|…|[。！])\Z""")
 _CJK_PAUSE = re.compile(r"(?<=[^\W\d])[，、](?=[^\W\d])")
+_WIDE_MARKS = re.compile(r"[\s‘’“”…。！，、—–]+")
+_LEFT_OUT = b"anthe .,;:!'\"\t\n\r\v\f\x1c\x1d\x1e\x1f"
 _NEGATIONS = frozenset({"no", "not", "never", "don't"})
 # Next to these, `a` is a name, or changes the meaning as in `a few`.
 _LABELS = frozenset(
@@ -34,6 +37,18 @@ def of(body: str) -> str:
 def of_memory(body: str) -> set[str]:
     """With the reason that was given for it, and without."""
     return {of(text) for text in {content.gist(body), content.statement(body)}}
+
+
+def outlines(body: str) -> set[str]:
+    """Two memories that share a wording share one of these, which take far less time to work out.
+
+    They lack case, spaces, punctuation, and the letters of `a`, `an` and `the`. So a match is only a candidate.
+    """
+    found = set()
+    for text in {body, content.without_reason(body)}:
+        plain = text if text.isascii() else _WIDE_MARKS.sub("", nfc(text))
+        found.add(plain.casefold().encode(errors="replace").translate(None, _LEFT_OUT).decode())
+    return found
 
 
 def _of_line(line: str) -> str:

@@ -1,6 +1,7 @@
 """Hands out the index, and its vectors, current at the moment of use."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,7 +31,10 @@ _WAITS = {"ready": 0.3, "soon": 2.0, "all": float("inf")}  # seconds
 _SMALL_VAULT = 200  # memories
 _LAG_FACTOR = 20  # times the duration of a full check
 _MOST_LAG = 10.0  # seconds
-_FEW_PASSAGES = 8  # Under a watcher, nothing waits for a longer backlog.
+_QUICKLY_INDEXED = 3_000  # memories, for which a partial answer is not worth the wait that it saves
+_MOST_WAITED = 2.0  # seconds, for those
+_HOOK_INDEXES = 10_000  # memories
+_FEW_PASSAGES = 64  # Under a watcher, nothing waits for a longer backlog.
 
 
 @dataclass
@@ -45,8 +49,9 @@ class View:
 
 
 class Engine:
-    def __init__(self, store: Store, progress: Progress | None) -> None:
+    def __init__(self, store: Store, progress: Progress | None, *, is_hurried: bool = False) -> None:
         self.store = store
+        self._is_hurried = is_hurried
         self.catalogue = Catalogue(store, progress)
         self.committer = Committer(self.catalogue)
         self.watcher: Watcher | None = None
@@ -73,20 +78,29 @@ class Engine:
     def _has_set_up_embeddings(self) -> bool:
         return "embeddings" in vars(self)  # where the cached property keeps its value
 
+    def embeds_in_background(self) -> bool:
+        return self.watcher is not None and self._has_set_up_embeddings() and self.embeddings is not None
+
     def is_ready(self) -> bool:
         """False while a watcher is still indexing the vault for the first time."""
-        return not self.watcher or self.watcher.ready.wait(1)
+        return not self.watcher or (self.watcher.ready.wait(1) and not self.catalogue.waiting)
 
     @contextmanager
     def current(
-        self, *, vectors: Vectors | None = None, to_embed: Callable[[Index], str] | None = None, may_lag: bool = False
+        self,
+        *,
+        vectors: Vectors | None = None,
+        to_embed: Callable[[Index], str] | None = None,
+        may_lag: bool = False,
+        may_be_partial: bool = False,
     ) -> Iterator[View]:
         """The index, equal to the files and locked; with its vectors and the embedding of a query, if wanted.
 
         One that `may_lag` has all of okf's own writes, and in a large vault may lack a hand edit of the last moment.
+        One that `may_be_partial` does not wait long for a watcher, or in a hook, to index a large vault.
         """
         with self.catalogue.lock:
-            self._catch_up(may_lag=may_lag)
+            self._catch_up(may_lag=may_lag, may_be_partial=may_be_partial)
             wants_vectors = self._wants_vectors(vectors)
             embeddings = self.embeddings if wants_vectors else None
             text = to_embed(self.catalogue.index) if embeddings and to_embed else ""
@@ -152,7 +166,8 @@ class Engine:
                 catalogue.cache.delete(name)
             self.forget()
             catalogue.reconcile()
-            self.committer.index_backlog()
+        self.committer.index_backlog()  # Without the lock, which a watcher at the same work needs too.
+        with catalogue.lock:
             self.committer.commit()
             embeddings = self.embeddings if catalogue.index.rows else None
         if embeddings:
@@ -183,6 +198,7 @@ class Engine:
 
     def _reconcile(self, *, may_lag: bool) -> None:
         """Checking every file after each write would make a loop of writes quadratic."""
+        self.catalogue.drop_damaged()
         written, position = self.store.marker.since(self._marker_position)
         is_large = len(self.catalogue.signatures) > _SMALL_VAULT
         if may_lag and is_large and written is not None and time.monotonic() < self._next_full_check:
@@ -194,16 +210,22 @@ class Engine:
             self._next_full_check = ended + min((ended - started) * _LAG_FACTOR, _MOST_LAG)
         self._marker_position = position
 
-    def _catch_up(self, *, may_lag: bool) -> None:
+    def _catch_up(self, *, may_lag: bool, may_be_partial: bool) -> None:
         call.stop_if_cancelled()
         watcher = self.watcher
         try:
             if watcher:
                 watcher.last_used = time.monotonic()
                 watcher.catch_up()
-                return
+                if may_be_partial and len(self.catalogue.waiting) > _QUICKLY_INDEXED:
+                    return
+                self._wait_for(watcher, _MOST_WAITED if may_be_partial else math.inf)
+                if not watcher.stopping.is_set():
+                    return
             self._reconcile(may_lag=may_lag)
-            self.committer.index_backlog()  # left by a watcher that has stopped
+            if may_be_partial and self._is_hurried and len(self.catalogue.waiting) > _HOOK_INDEXES:
+                return
+            self.committer.index_backlog()
             if self.committer.is_due():
                 self.committer.commit()
         except OkfError:
@@ -211,6 +233,15 @@ class Engine:
         except Exception as error:  # Whoosh and numpy raise all sorts.
             cause = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
             raise StorageError(f"The search index failed ({cause}). `okf reindex` builds it again.") from error
+
+    def _wait_for(self, watcher: "Watcher", seconds: float) -> None:
+        """Until it has indexed the files that wait."""
+        deadline = time.monotonic() + seconds
+        while self.catalogue.waiting and not watcher.stopping.is_set() and time.monotonic() < deadline:
+            call.stop_if_cancelled()
+            if watcher.failure:
+                raise watcher.failure
+            self._embedded.wait(0.05)  # It lets go of the lock.
 
     def _prepare(self, embeddings: "Embeddings", vectors: Vectors) -> bool:
         """Wait as long as `vectors` allows, and say whether every passage now has one."""

@@ -61,6 +61,8 @@ def _keep_only(path: Path, digests: set[int]) -> None:
             unused = [row for row in connection.execute("SELECT digest FROM vectors") if row[0] not in digests]
             connection.execute("BEGIN")
             connection.executemany("DELETE FROM vectors WHERE digest = ?", unused)
+            with suppress(sqlite3.OperationalError):  # A file of release 0.1.0 lacks this table.
+                connection.executemany("DELETE FROM uses WHERE digest = ?", unused)
             connection.execute("COMMIT")
             connection.execute("VACUUM")  # Deleted rows would stay in free pages, and in the log.
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from okf.search.rank import clauses, confidence, pasted, query, ranking, reversa
 from okf.search.rank.corpus import Corpus
 from okf.search.rank.query import Query
 from okf.search.rank.ranking import Ranking
-from okf.search.rank.snippets import snippet
+from okf.search.rank.snippets import Finder, snippet
 from okf.search.values import Answer, Match, Request
 from okf.store import git
 from okf.store.store import Store
@@ -54,16 +53,21 @@ def search(engines: Sequence[Engine], request: Request) -> tuple[list[Answer], d
         views: dict[Store, View] = {}
         for engine in sorted(engines, key=lambda engine: engine.store.project):  # Locks are taken in one order.
             try:
-                views[engine.store] = stack.enter_context(
-                    engine.current(vectors=vectors, to_embed=partial(_to_embed, text), may_lag=request.may_lag)
+                current = engine.current(
+                    vectors=vectors,
+                    to_embed=partial(_to_embed, text),
+                    may_lag=request.may_lag,
+                    may_be_partial=request.may_be_partial,
                 )
+                views[engine.store] = stack.enter_context(current)
             except (OkfError, OSError) as error:
                 if len(engines) == 1:
                     raise
                 failures[engine.store.name] = error
         # Scores compare only if every vault is searched the same way.
         if any(view.query_embedding is None and view.index.rows for view in views.values()):
-            views = {store: replace(view, query_embedding=None) for store, view in views.items()}
+            for view in views.values():
+                view.query_embedding = None
         corpus = Corpus([view.index for view in views.values()])
         parsed = query.parse(text, corpus.codes)
         answers: list[Answer] = []
@@ -138,7 +142,7 @@ class _VaultSearch:
         by_words = self._mode != "semantic"
         found = clauses.look_up(index, self._corpus, parsed)
         # A superseded memory is scored too, to stand in for its replacement.
-        has_superseded = succession.superseded(index).any()
+        has_superseded = index.has(facet("@superseded", True))
         eligible = self._passing | self._superseded_but_passing() if has_superseded else self._passing
         similar = self._similarities(parsed)
         ranked = ranking.rank(index, parsed, found, passing=eligible, similar=similar, by_words=by_words)
@@ -238,13 +242,17 @@ def _best(index: Index, ranked: Ranking, limit: int) -> list[int]:
 def _matches(
     index: Index, ranked: Ranking, request: Request, replaced: dict[int, int], codes: tuple[str, ...]
 ) -> list[Match]:
+    places = _best(index, ranked, request.limit)
+    rows = ranked.rows[places]
+    first_passages = index.table["first_passage"][rows].tolist()
+    scores = ranked.scores[places].tolist()
+    finder = Finder(ranked.terms, codes)
     matches = []
-    for place in _best(index, ranked, request.limit):
-        row = int(ranked.rows[place])
+    for place, row, first, score in zip(places, rows.tolist(), first_passages, scores, strict=True):
         stored = index.stored(row)
-        first_passage = index.table["first_passage"][row]
-        passage_scores = ranked.passages[first_passage : first_passage + len(stored.passages)]
-        text, heading = snippet(stored, passage_scores, ranked.terms, codes)
+        count = len(stored.passages)
+        best_passage = int(ranked.passages[first : first + count].argmax()) if count > 1 else 0
+        text, heading = snippet(stored, best_passage, finder)
         explanation = None
         if request.explain:
             explanation = {name: round(float(part[place]), 4) for name, part in ranked.parts.items()}
@@ -252,10 +260,10 @@ def _matches(
             note=stored.note,
             snippet=text,
             heading=heading,
-            score=round(float(ranked.scores[place]), 4),
+            score=round(score, 4),
             explanation=explanation,
             replaces=index.table.paths[replaced[row]] if row in replaced else None,
-            offset=stored.passages[int(passage_scores.argmax())].start,
+            offset=stored.passages[best_passage].start,
         )
         matches.append(match)
     return matches

@@ -33,6 +33,7 @@ class Search:
     def __init__(self, store: Store, progress: "Progress | None") -> None:
         self.store = store
         self.progress: Progress = progress or (lambda stage, done, total: None)
+        self.is_hurried = False  # A hook's process ends too soon to index a large vault.
         self._lock = threading.Lock()
         self._engine: Engine | None = None
         self._documents: tuple[Documents, Search] | None = None
@@ -45,7 +46,7 @@ class Search:
             if self._engine is None:
                 from okf.search.engine import Engine
 
-                self._engine = Engine(self.store, self.progress)
+                self._engine = Engine(self.store, self.progress, is_hurried=self.is_hurried)
             return self._engine
 
     def mirror(self, name: str, gather: "Callable[[Store], list[Found]]") -> "tuple[Mirror, Search]":
@@ -75,11 +76,13 @@ class Search:
         return documents, search
 
     @contextmanager
-    def snapshot(self, *, vectors: "Vectors | None" = None, may_lag: bool = False) -> Iterator["Snapshot"]:
-        """The index, equal to the files. Other searches wait until the block ends, so do slow work after it."""
+    def snapshot(
+        self, *, vectors: "Vectors | None" = None, may_lag: bool = False, may_be_partial: bool = False
+    ) -> Iterator["Snapshot"]:
+        """The index, as `Engine.current` gives it. Other searches wait until the block ends: do slow work after it."""
         from okf.search.snapshot import Snapshot
 
-        with self.engine().current(vectors=vectors, may_lag=may_lag) as view:
+        with self.engine().current(vectors=vectors, may_lag=may_lag, may_be_partial=may_be_partial) as view:
             yield Snapshot(self.engine(), view)
 
     def similar(self, ref: "Ref", *, is_new: bool = False) -> list["Similar"]:
@@ -87,14 +90,15 @@ class Search:
 
         It also warns if a new memory has taken over the wikilinks to another of its name.
         """
-        from okf.search.snapshot import Snapshot
-
         try:
             engine = self.engine()
             if not engine.is_ready():
                 return []
-            with engine.current(vectors="ready", may_lag=True) as view:
-                snapshot = Snapshot(engine, view)
+            vectors: Vectors | None = "ready"
+            if engine.embeds_in_background():
+                with self.snapshot(may_lag=True) as snapshot:
+                    vectors = "ready" if snapshot.is_worth_a_vector(ref.path) else None
+            with self.snapshot(vectors=vectors, may_lag=True) as snapshot:
                 for source, other in snapshot.captured_links(ref.path)[:_SIMILAR_SHOWN] if is_new else ():
                     call.warn(
                         f"A wikilink in {Ref.of(source)} now leads here, and no longer to {Ref.of(other)}. "
@@ -136,7 +140,9 @@ class Search:
         from okf.search.values import Request
 
         text = text.replace('"', " ")  # Nobody who writes a prompt means them as a required phrase.
-        request = Request(text=text, limit=limit, filters={}, mode=mode, signals=True, is_unasked=True)
+        request = Request(
+            text=text, limit=limit, filters={}, mode=mode, signals=True, is_unasked=True, may_be_partial=True
+        )
         (answer,), _ = search([self], request)
         for warning in answer.warnings:
             call.warn(warning)

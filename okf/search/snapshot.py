@@ -9,6 +9,7 @@ import numpy as np
 from okf.format import content, cues, meta, ownership, wikilinks, wording
 from okf.format.cues import Cues
 from okf.format.note import Note
+from okf.format.text import fold_name
 from okf.search.engine import Engine, View
 from okf.search.index import filters, graph
 from okf.search.index.entries import facet, searchable_body
@@ -16,7 +17,7 @@ from okf.search.index.graph import LinkGraph
 from okf.search.index.table import Array
 from okf.search.rank import reversal
 from okf.search.rank.comparison import AT_ODDS, SAME, Comparison
-from okf.search.rank.similarity import Similarity
+from okf.search.rank.similarity import BY_WORDS, WITH_VECTORS, Similarity
 from okf.search.values import Edge, Health, Rival, Selection, Traits
 from okf.store.keys import Ref
 from okf.types.graph import Neighbour
@@ -27,6 +28,7 @@ __all__ = ["AT_ODDS", "SAME", "Comparison", "Snapshot"]
 _IMPORTANT = 8
 _SIMILAR_SHOWN = 3
 _EXCERPT = 120
+_QUICKLY_EMBEDDED = 250  # characters
 
 
 class Snapshot:
@@ -34,6 +36,7 @@ class Snapshot:
 
     def __init__(self, engine: Engine, view: View) -> None:
         self.warnings = view.warnings
+        self.incomplete = engine.catalogue.incomplete()  # the one among them that a first indexing causes
         self._engine = engine
         self._view = view
         self._index = view.index
@@ -81,7 +84,12 @@ class Snapshot:
 
     def with_text(self, namespace: str, text: str) -> list[Ref]:
         """Those that differ from it at most in case, punctuation or articles. Exact ones come first."""
-        notes = (self._index.stored(row).note for row in self._index.select(facet("@text", wording.of(text))))
+        rows = self._index.having(facet("@text", outline) for outline in wording.outlines(text)) & self._index.live
+        candidates = (self._index.stored(row).note for row in np.flatnonzero(rows).tolist())
+        wanted = fold_name(wording.of(text).strip())
+        notes = (
+            note for note in candidates if wanted in (fold_name(one.strip()) for one in wording.of_memory(note.body))
+        )
         found = sorted((content.statement(note.body) != content.statement(text), Ref.of(note.path)) for note in notes)
         return [ref for _, ref in found if ref.namespace == namespace]
 
@@ -132,7 +140,7 @@ class Snapshot:
         """The memories whose wikilinks lead to this one by its name alone, each with another memory of that name."""
         index = self._index
         name = wikilinks.last_name(path)
-        sources = index.select(facet("@wikilink", name))
+        sources = index.select(facet("@wikilink", name)) if index.has(facet("@links", True)) else []
         namesakes = [self._path(row) for row in index.select(facet("@name", name))] if sources else []
         namesakes = [other for other in namesakes if other != path]
         captured = []
@@ -148,15 +156,28 @@ class Snapshot:
 
     def similar(self, path: str) -> list[Similar]:
         """Current memories of the same namespace that may duplicate or contradict this one."""
+        least = (WITH_VECTORS if self._view.embeddings else BY_WORDS).duplicate
+        return [self._similar(other, value) for value, other in self._closest(path) if value >= least]
+
+    def is_worth_a_vector(self, path: str) -> bool:
+        """Whether `similar` should wait for one: a short text's comes at once, and else it confirms what words find."""
+        note = self.note(path)
+        if note and len(note.body) + len(note.attached) <= _QUICKLY_EMBEDDED:
+            return True
+        return any(value >= BY_WORDS.duplicate for value, _ in self._closest(path))
+
+    def _closest(self, path: str) -> list[tuple[float, int]]:
         row = self._index.row(path)
         if row is None:
             return []
-        among = Selection({"namespace": Ref.of(path).namespace}).without(Traits(types=meta.RECORD_TYPES))
-        owner = ownership.owner(path, self._index.stored(row).note.fields)
-        among = among.having(Traits(owners=("", owner)))  # Two people may each say the same, or the opposite.
-        similarity = Similarity(self._view)
-        closest = similarity.closest(row, self._mask(among))[:_SIMILAR_SHOWN]
-        return [self._similar(other, value) for value, other in closest if value >= similarity.duplicate]
+
+        def compare() -> list[tuple[float, int]]:
+            among = Selection({"namespace": Ref.of(path).namespace}).without(Traits(types=meta.RECORD_TYPES))
+            owner = ownership.owner(path, self._index.stored(row).note.fields)
+            among = among.having(Traits(owners=("", owner)))  # Two people may each say the same, or the opposite.
+            return Similarity(self._view).closest(row, self._mask(among))[:_SIMILAR_SHOWN]
+
+        return compare() if self._view.embeddings else self._index.derived(("closest", row), compare)
 
     def rivals(self, path: str) -> list[Rival]:
         """For a decision: the current decisions that it may reverse or repeat, or that may do so to it."""
@@ -187,6 +208,7 @@ class Snapshot:
         return Health(
             saved=len(self._index.rows) - in_memory,
             in_memory=in_memory,
+            waiting=len(catalogue.waiting),
             skipped=dict(catalogue.skipped),
             has_faulty_files=bool(catalogue.warnings()),
             cache_fault=self._engine.committer.fault,

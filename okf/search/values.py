@@ -83,6 +83,7 @@ class Request:
     signals: bool = False
     related: bool = False
     may_lag: bool = False  # as for a snapshot
+    may_be_partial: bool = False  # likewise
     is_unasked: bool = False  # Only hits that are clear, and that may arrive unasked.
 
     def __post_init__(self) -> None:
@@ -123,6 +124,7 @@ class Rival(NamedTuple):
 class Health(NamedTuple):
     saved: int  # memories in the cache folder
     in_memory: int
+    waiting: int  # to be indexed
     skipped: dict[str, str]
     has_faulty_files: bool
     cache_fault: str | None

@@ -15,6 +15,7 @@ from mcp.server.context import CallNext, HandlerResult
 from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
+from mcp.server.stdio import stdio_server
 
 from okf.core.session import Session
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
@@ -31,6 +32,7 @@ from okf.server import (
     resources,
     roots,
     session_tools,
+    stdio,
     workers,
 )
 from okf.server.edit_tool import memory_edit
@@ -108,6 +110,11 @@ class Server(MCPServer[None]):
         finally:
             self.sessions.close()
             self._projects.close()
+
+    async def run_stdio_async(self) -> None:
+        server = self._lowlevel_server
+        async with stdio.streams() as pipes, stdio_server(*pipes) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     def share(self) -> None:
         """From now on its callers may be other people."""

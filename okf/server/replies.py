@@ -8,6 +8,7 @@ from okf.errors import InvalidInput
 from okf.format import escape, schema
 from okf.format.marks import explanations, marks
 from okf.format.meta import DEFAULT_TYPE
+from okf.format.text import single_spaced
 from okf.render.text import describe
 from okf.render.values import date_and_reads, explained, has_own_title, label, to_json
 from okf.server.toolkit import Image, Reply
@@ -28,7 +29,7 @@ _IN_HEADING = frozenset({"title", "tags", "status", schema.CONTENT, schema.DISPU
 
 
 def clip(text: str, length: int) -> str:
-    text = " ".join(text.split())
+    text = single_spaced(text)
     return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
 
 
@@ -45,11 +46,11 @@ def heading(memory: Summary, title_length: int = 200) -> str:
 def hit_data(hit: Hit) -> dict[str, Any]:
     """Usual values are left out, since a client that okf does not know may show the model this."""
     data = {"revision": hit.revision} if hit.origin else {}  # to restore it by
-    for name, value in vars(hit).items():
-        is_telling = name not in _NEVER and value and value != _USUAL.get(name)
-        if name in _ALWAYS or is_telling:
-            data[name] = value
-    return data
+    return data | {
+        name: value
+        for name, value in vars(hit).items()
+        if name in _ALWAYS or (value and name not in _NEVER and value != _USUAL.get(name))
+    }
 
 
 def hit_text(hit: Hit, room: int) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -126,6 +126,10 @@ class Tool:
         return create_model(self.name, __config__={"coerce_numbers_to_str": True}, **fields)
 
     @cached_property
+    def _parameters(self) -> Collection[str]:
+        return self._model.model_fields.keys()
+
+    @cached_property
     def _schema(self) -> dict[str, Any]:
         schema = self._model.model_json_schema()
         schema["properties"] = {name: _slim(field) for name, field in schema["properties"].items()}
@@ -139,9 +143,9 @@ class Tool:
         return types.Tool(name=self.name, description=description, input_schema=self._schema, annotations=hints)
 
     def call(self, sent: dict[str, Any], open_vault: Callable[[str | None, str | None], Opened]) -> Reply:
-        given, unused = arguments.clean(sent, self._model.model_fields)
+        given, unused = arguments.clean(sent, self._parameters)
         try:
-            values = dict(self._model.model_validate(given))
+            values = vars(self._model.model_validate(given))
         except ValidationError as error:
             raise InvalidInput(" ".join([f"Invalid argument: {describe(error.errors()[0])}.", *unused])) from None
         vault, notes = open_vault(values.pop("project_root"), values.pop("vault"))

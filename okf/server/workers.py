@@ -1,15 +1,19 @@
 """Runs the library's blocking calls in threads, and tells them when nobody waits any more."""
 
+import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
-
-from anyio import to_thread
 
 from okf.errors import OkfError
 from okf.store import call
 
 T = TypeVar("T")
+
+_QUICK = 0.02  # seconds for which the event loop itself waits. Waking it would add a tenth to most calls.
+_threads = ThreadPoolExecutor(40, thread_name_prefix="okf-call")
 
 
 async def run(function: Callable[[], T]) -> T:
@@ -24,7 +28,10 @@ async def run(function: Callable[[], T]) -> T:
         except call.Cancelled:
             raise OkfError("The call was cancelled. Nothing was written.") from None
 
+    future = _threads.submit(work)
     try:
-        return await to_thread.run_sync(work, abandon_on_cancel=True)
+        with suppress(TimeoutError):
+            return future.result(_QUICK)
+        return await asyncio.wrap_future(future)
     finally:
         abandoned.set()

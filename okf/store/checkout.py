@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,14 +56,25 @@ class Checkout(NamedTuple):
 
 def around(folder: Path) -> Checkout | None:
     """Git refuses to check out a path named `.git`, so nothing that a clone brings is read here."""
-    for top in (folder, *folder.parents):
-        marker = top / ".git"
-        if os.path.exists(marker / "HEAD"):
-            real = _real(marker)
-            return Checkout(top, real, real)
-        if os.path.isfile(marker):
-            return _linked(marker)
-    return None
+    top = str(folder)  # Every call asks this, and joining a `Path` takes longer than asking the disk.
+    while True:
+        marker = os.path.join(top, ".git")
+        if os.access(marker, os.F_OK):
+            if os.path.exists(f"{marker}/HEAD"):
+                return _plain(top, os.lstat(marker).st_ino)
+            if os.path.isfile(marker):
+                return _linked(Path(marker))
+        above = os.path.dirname(top)
+        if above == top:
+            return None
+        top = above
+
+
+@lru_cache(maxsize=16)
+def _plain(top: str, inode: int) -> Checkout:
+    """The inode is that of `.git`, which may be a link, and tells when it was replaced."""
+    real = _real(Path(top, ".git"))
+    return Checkout(Path(top), real, real)
 
 
 def same_project_in(folder: Path, project: Path) -> Path | None:
@@ -76,7 +88,7 @@ def same_project_in(folder: Path, project: Path) -> Path | None:
 
 def has_other_checkouts(project: Path) -> bool:
     own = around(project)
-    return own is not None and os.path.isdir(own.common_folder / "worktrees")
+    return own is not None and os.path.isdir(f"{own.common_folder}/worktrees")
 
 
 def _linked(marker: Path) -> Checkout | None:

@@ -85,6 +85,7 @@ class Documents(Store):
     """Only for reading. What git ignores, and links, are never read: a clone chooses the globs."""
 
     is_in_sections = True
+    holds_plain_files = False
 
     def __init__(self, home: Store) -> None:
         super().__init__(home.project, home.clock, home.name)

@@ -4,6 +4,7 @@ Names enter here, from a caller or from the disk, and are put in Unicode's compo
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from okf.errors import InvalidInput, printable
@@ -123,6 +124,12 @@ def _bad_file_name(name: object) -> str | None:
 def is_memory(path: str) -> bool:
     """Whether a path inside the vault is a concept file."""
     return path.endswith(".md") and "/" in path and path.rpartition("/")[2].removesuffix(".md") not in RESERVED
+
+
+def non_memories(paths: Iterable[str]) -> list[str]:
+    """Of the paths of Markdown files. A vault may have 100,000, so only the few that can fail are put to the test."""
+    endings = tuple(f"/{name}.md" for name in RESERVED)
+    return [path for path in paths if "/" not in path or path.endswith(endings)]
 
 
 def is_stray(path: str) -> bool:

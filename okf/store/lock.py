@@ -102,10 +102,10 @@ class WriteLock:
         program = os.path.basename(sys.argv[0]) if sys.argv else "python"
         name = f"process {os.getpid()} ({program})".encode(errors="replace")  # A program's name may be any bytes.
         with suppress(OSError):
-            if not self._holder.exists():
-                files.make_private_folder(self._holder.parent)
-            elif self._holder.read_bytes() == name:
-                return
+            with suppress(FileNotFoundError):
+                if files.read(self._holder)[0] == name:
+                    return
+            files.make_private_folder(self._holder.parent)
             self._holder.write_bytes(name)
 
     def _busy(self) -> StorageError:

@@ -35,6 +35,8 @@ class Original(NamedTuple):
 class Mirror(Store):
     """Only for reading. Call `refresh` first. Where one key has several versions, all but one get another path."""
 
+    holds_plain_files = False
+
     def __init__(self, home: Store, name: str, gather: Callable[[Store], list[Found]]) -> None:
         super().__init__(home.project, home.clock, home.name)
         self.cache = home.cache / FOLDER / name

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -77,9 +78,15 @@ def client_project(start: Path | None = None) -> Path:
     return find_project(Path(named))
 
 
+@lru_cache(maxsize=16)
+def _plain_vault_folder(project: Path) -> Path:
+    """Every read asks for it, and joining a `Path` takes longer than the read."""
+    return project / VAULT_FOLDER
+
+
 def vault_folder(project: Path) -> Path:
     """The project's `.memory`, which may be a link only to an ordinary folder of the same project."""
-    folder = project / VAULT_FOLDER
+    folder = _plain_vault_folder(project)
     if not os.path.islink(folder):
         return folder
     target = Path(os.path.realpath(folder))

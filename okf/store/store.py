@@ -70,6 +70,7 @@ class Transaction:
 
 class Store:
     is_in_sections = False  # Whether the notes of one folder are parts of one text.
+    holds_plain_files = True  # Another process would read the same notes from the project's `.memory`.
 
     def __init__(self, project: Path, clock: Callable[[], datetime], name: str = PROJECT) -> None:
         self.name = name

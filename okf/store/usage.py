@@ -1,5 +1,6 @@
 """How each memory has been used. It lives in the state folder, so using a memory never makes a git diff."""
 
+import os
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -55,7 +56,8 @@ class Usage:
     def judged(self) -> dict[str, Record]:
         """The records that hold more than retrievals."""
         with self._lock:
-            version = self._run("SELECT data_version, total_changes() FROM pragma_data_version", [])
+            others_writes = self._run("PRAGMA data_version", [])
+            version = [others_writes, self._connection and self._connection.total_changes]
             if version != self._judged_version:
                 self._judged = self._select("event != 'retrieved' AND event != 'delivered'", [])
                 self._judged_version = version
@@ -127,7 +129,7 @@ class Usage:
         with self._lock, suppress(OSError, UnicodeError):
             try:
                 if self._connection is None:
-                    if not (create or self._path.exists()):
+                    if not (create or os.access(self._path, os.F_OK)):
                         return None
                     files.make_private_folder(self._path.parent)
                     self._connection = sqlite3.connect(

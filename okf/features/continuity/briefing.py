@@ -85,11 +85,11 @@ def compose(
     known = [*known, *(choosing.name_of(hit, context) for hit in recalled_hits)]
     personal, personal_entries = _personal(context, known, int(budget * _PERSONAL_SHARE))
 
-    with context.search.snapshot() as snapshot:
+    with context.search.snapshot(may_be_partial=True) as snapshot:
         survey = Survey(snapshot, store, namespace)
         criteria, gaps = survey.orientation(has_checkpoint=last is not None, has_captures=bool(captures))
         counts = survey.counts()
-        place = None if counts["namespace"] or namespace else branches.whereabouts(context)
+        place = snapshot.incomplete or (None if counts["namespace"] or namespace else branches.whereabouts(context))
         if place:
             gaps = [replace(gap, message=place) if gap.code == "empty_vault" else gap for gap in gaps]
         score = sum(criteria.values())

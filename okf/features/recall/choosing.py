@@ -135,7 +135,7 @@ def _first_new(context: Context, choices: Iterable[Choice], known: Collection[st
 def _cue_table(context: Context) -> list[Cues]:
     if not context.search.is_watched():
         return cue_table.load(context.store)
-    with context.search.snapshot(may_lag=True) as snapshot:
+    with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
         return snapshot.cues()
 
 

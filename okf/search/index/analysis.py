@@ -3,26 +3,22 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from okf.format.text import fold_word
 from okf.search.index import affixes, languages
+from okf.search.index.by_piece import ByPiece
 from okf.search.index.english import IRREGULAR, MONTHS, STOP_WORDS
 
 _MAX_TERM = 100
 _FORM_MARK = "~"  # after a language's code; no other term has it
-# Combining marks, which `\w` leaves out and which Indic scripts, Thai, Hebrew and Arabic need.
-_MARKS = "".join(c for c in map(chr, range(0x300, 0x1B00)) if unicodedata.category(c)[0] == "M")
 # Scripts that put no space between words, and Korean, which attaches its particles.
 _UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003134f"
 )
-_WORD = rf"(?:[^\W_{_UNSPACED}]|(?![{_UNSPACED}])[{_MARKS}])++"
 _EMOJI = "\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f300-\U0001f3fa\U0001f400-\U0001faff"
-# A run of an unspaced script; an emoji; or a word, as in `C++` and `C#`, or joined to others as in `src/a_b.py`.
-_TOKEN = re.compile(rf"([{_UNSPACED}]+)|([{_EMOJI}])|{_WORD}(?:\+\+(?![^\W\d])|#(?!\w)|(?:[-_./:@]++{_WORD})*)")
 _PLAIN = re.compile(r'[("]?([A-Za-z][a-z]{0,40})[)",.;:!?]*')
 _CLITIC = re.compile(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
 _HUMPS = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
@@ -43,6 +39,24 @@ class Chunk(NamedTuple):
     extras: tuple[tuple[int, str], ...]  # further terms, each with its position
     words: tuple[str, ...]  # unstemmed, for prefixes and spelling
     forms: tuple[tuple[int, str], ...] = ()  # other stems of the word at a position; any one of them matches it
+
+
+@cache
+def _token_pattern(*, is_ascii: bool) -> re.Pattern[str]:
+    """A run of an unspaced script; an emoji; or a word, as in `C++` and `C#`, or joined to others as in `src/a_b.py`.
+
+    The pattern for every script takes longer to compile than a search takes to run.
+    """
+    if is_ascii:
+        unspaced = emoji = "(?!)"  # It matches nothing.
+        word = "[A-Za-z0-9]++"
+    else:
+        # Combining marks, which `\w` leaves out and which Indic scripts, Thai, Hebrew and Arabic need.
+        marks = "".join(c for c in map(chr, range(0x300, 0x1B00)) if unicodedata.category(c)[0] == "M")
+        unspaced = f"[{_UNSPACED}]+"
+        emoji = f"[{_EMOJI}]"
+        word = rf"(?:[^\W_{_UNSPACED}]|(?![{_UNSPACED}])[{marks}])++"
+    return re.compile(rf"({unspaced})|({emoji})|{word}(?:\+\+(?![^\W\d])|#(?!\w)|(?:[-_./:@]++{word})*)")
 
 
 def stem(word: str) -> str:
@@ -71,9 +85,17 @@ def is_unspaced(text: str) -> bool:
     return not text.isascii() and bool(re.match(f"[{_UNSPACED}]", text))
 
 
-@lru_cache(maxsize=50_000)
 def analyse(chunk: str, codes: tuple[str, ...] = ()) -> Chunk:
     """`codes` are of languages that the text may be in, beside English and those that its script implies."""
+    return chunks_in(codes)[chunk]
+
+
+@lru_cache(maxsize=8)
+def chunks_in(codes: tuple[str, ...]) -> ByPiece[Chunk]:
+    return ByPiece(partial(_analyse, codes=codes))
+
+
+def _analyse(chunk: str, codes: tuple[str, ...]) -> Chunk:
     plain = _PLAIN.fullmatch(chunk)
     if plain:  # Most of any prose.
         word = plain[1].lower()
@@ -84,7 +106,7 @@ def analyse(chunk: str, codes: tuple[str, ...] = ()) -> Chunk:
         chunk = _INVISIBLE.sub("", unicodedata.normalize("NFKC", chunk))
     chunk = _CLITIC.sub(lambda clitic: "nt" if clitic[1] else "", chunk)  # Sam's is Sam, and don't is dont.
     builder = _ChunkBuilder(codes)
-    for token in _TOKEN.finditer(chunk):
+    for token in _token_pattern(is_ascii=chunk.isascii()).finditer(chunk):
         if token[1]:
             builder.add_unspaced(token[1])
         elif token[2]:

@@ -11,7 +11,7 @@ from okf.search.index.segments import Segment
 from okf.store import files
 
 # Raise it whenever analysis, passages or the table change, so that older indexes are not read.
-VERSION = 14
+VERSION = 15
 
 
 class SegmentCache:
@@ -37,6 +37,11 @@ class SegmentCache:
                 self.delete(name)
         return segments
 
+    def _delete_drafts(self) -> None:
+        """Those that a killed process has left."""
+        for draft in self.folder.glob("draft-*"):
+            self.delete(draft.name)
+
     def delete(self, name: str) -> None:
         shutil.rmtree(self.folder / name, ignore_errors=True)
 
@@ -50,6 +55,8 @@ class SegmentCache:
         with suppress(filelock.Timeout):
             lock.acquire(timeout=wait)
         try:
+            if lock.is_locked:
+                self._delete_drafts()
             yield lock.is_locked
         finally:
             lock.release()

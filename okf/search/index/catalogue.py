@@ -6,6 +6,7 @@ Everything here goes by a note's `file`, its spelling on disk.
 import re
 import threading
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 
 from okf.errors import printable
 from okf.format.note import revision_of
@@ -15,7 +16,7 @@ from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.index.sources import RawFile, Source
 from okf.store import call, files
-from okf.store.keys import STRAY, is_memory, is_stray
+from okf.store.keys import STRAY, is_memory, is_stray, non_memories
 from okf.store.scan import Scan
 from okf.store.store import Store
 from okf.types.search import Changes, Progress
@@ -23,6 +24,7 @@ from okf.types.search import Changes, Progress
 WHOLE_VAULT = ""  # as a hint
 COMMIT_AT = 32  # notes in the overlay
 BATCH = 250  # notes that are analysed between two looks at whether the call was cancelled
+_MANY = 1_500  # files; so many wait for the committer, which indexes them on several cores
 _MAX_HINTS = 2_000  # past it, a full scan is cheaper
 _SHOWN_PROBLEMS = 3
 _ATTACHMENT_OWNER = re.compile(r".*(?=\.files(/|$))")
@@ -44,6 +46,7 @@ class Catalogue:
         self.unsettled: set[str] = set()
         self.is_watched = False
         self.backlog: dict[str, Source] = {}  # large notes that wait for the watcher
+        self.waiting: set[str] = set()  # files that are still unread, because many came at once
 
     def reconcile(self, hints: Iterable[str] | None = None) -> Changes:
         """Bring the index up to date with the files or folders named, or with everything."""
@@ -54,23 +57,38 @@ class Catalogue:
             self._remove(file)
 
         known = self.signatures
-        changed = {file: signature for file, signature in found.items() if known.get(file) != signature}
+        changed = {file: stamp for file, stamp in found.items() if known.get(file) != stamp} if known else found
         changed |= {file: found[file] for file in self._changed_with_same_signature(found)}
-        new = changed.keys() - known.keys()
-        for file in changed:
+        updated = changed.keys() & known.keys()
+        for file in updated:
             self._remove(file)
         known.update(changed)
 
         if len(changed) >= COMMIT_AT or (changed and not self.index.segments):
             self.reload()  # Another process may have indexed them.
-        self._index_files([file for file in changed if file not in self.index.rows])
-        taken = {file for file in changed if self._has(file)}
-        return Changes(len(taken & new), len(taken - new), len(gone), self.warnings())
+        pending = list(filterfalse(self.index.rows.__contains__, changed))
+        if len(pending) >= _MANY:
+            self.waiting.update(pending)
+        else:
+            self._index_files(pending)
+        unread = {file for file in pending if not self._has(file)}
+        updates = len(updated - unread)
+        return Changes(len(changed) - len(unread) - updates, updates, len(gone), self.warnings())
+
+    def drop_damaged(self) -> None:
+        """If something has written into a segment that is in use, begin again without it."""
+        for segment in self.index.segments:
+            if segment.is_damaged():
+                self.cache.delete(segment.name)
+                self.forget()
 
     def differences(self, found: Scan) -> list[str]:
         """Hints for every file at which a full scan disagrees with the index."""
-        changed = [file for file, _ in found.files.items() ^ self.signatures.items() if is_memory(file)]
-        return [*changed, *filter(is_stray, found.files), *found.skipped, *self.skipped, *self.unsettled]
+        known = self.signatures
+        differing = [file for file, signature in found.files.items() if known.get(file) != signature]
+        changed = [file for file in differing if is_memory(file) or is_stray(file)]
+        gone = filterfalse(found.files.__contains__, known)
+        return [*changed, *gone, *found.skipped, *self.skipped, *self.unsettled]
 
     def reload(self) -> None:
         """Take the segments that are on disk now, and keep in the overlay whatever they lack."""
@@ -78,13 +96,16 @@ class Catalogue:
         loaded = self.cache.load(old.segments)
         if {segment.name for segment in loaded} == {segment.name for segment in old.segments}:
             return
-        settled = {file: signature for file, signature in self.signatures.items() if file not in self.unsettled}
+        settled = self.signatures.copy()
+        for file in self.unsettled:
+            settled.pop(file, None)
         index = Index(loaded, settled)
         missing = [row for file, row in old.rows.items() if file not in index.rows]
         for first in range(0, len(missing), BATCH):
             self._add(index, [sources.of_row(old, row) for row in missing[first : first + BATCH]])
         self.index = index
         self.backlog = {file: source for file, source in self.backlog.items() if file not in index.rows}
+        self.waiting = self.waiting.difference(index.rows)
 
     def forget(self) -> None:
         """Empty the memory. The next full reconcile reads the files again."""
@@ -92,6 +113,7 @@ class Catalogue:
         self.signatures = {}
         self.unsettled = set()
         self.backlog = {}
+        self.waiting = set()
 
     def warnings(self) -> list[str]:
         found = [f"{printable(file) or '.memory'} was skipped: {why}" for file, why in sorted(self.skipped.items())]
@@ -102,7 +124,15 @@ class Catalogue:
         if self.backlog:
             names = ", ".join(map(printable, sorted(self.backlog)[:_SHOWN_PROBLEMS]))
             found.append(f"Large notes are still being indexed, and are left out for now: {names}")
-        return found
+        incomplete = self.incomplete()
+        return [incomplete, *found] if incomplete else found
+
+    def incomplete(self) -> str | None:
+        if not self.waiting:
+            return None
+        remedy = "Ask again in a moment." if self.is_watched else "okf's server indexes them, as does `okf reindex`."
+        share = f"{len(self.waiting):,} of {len(self.signatures):,}"
+        return f"{share} memories are not indexed yet, and were left out. {remedy}"
 
     def _problems(self) -> list[str]:
         index = self.index
@@ -111,7 +141,7 @@ class Catalogue:
         return sorted(lines)
 
     def _has(self, file: str) -> bool:
-        return file in self.index.rows or file in self.backlog
+        return file in self.index.rows or file in self.backlog or file in self.waiting
 
     def _add(self, index: Index, batch: list[Source]) -> None:
         if self.is_watched:
@@ -122,6 +152,7 @@ class Catalogue:
     def _remove(self, file: str) -> None:
         self.index.remove(file)
         self.backlog.pop(file, None)
+        self.waiting.discard(file)
 
     def _scan(self, places: set[str]) -> tuple[dict[str, int], list[str]]:
         """The signatures of the memories in these places, and the known ones that are gone. Updates `skipped`."""
@@ -137,10 +168,12 @@ class Catalogue:
         skipped_elsewhere = {
             file: why for file, why in self.skipped.items() if file not in places and not file.startswith(prefixes)
         }
-        strays = {file: STRAY for file in found.files if is_stray(file)}
-        self.skipped = skipped_elsewhere | found.skipped | strays
+        others = non_memories(found.files)
+        self.skipped = skipped_elsewhere | found.skipped | {file: STRAY for file in others if is_stray(file)}
 
-        memories = {file: signature for file, signature in found.files.items() if is_memory(file)}
+        memories = found.files
+        for file in others:
+            del memories[file]
         expected = [place for place in places if place in self.signatures]
         if prefixes:
             expected += [file for file in self.signatures if file.startswith(prefixes)]
@@ -169,18 +202,25 @@ class Catalogue:
             return
         try:
             for first in range(0, len(pending), BATCH):
-                call.stop_if_cancelled()
                 self.progress("Indexing", first, len(pending))
-                raw_files = {file: self._read(file) for file in pending[first : first + BATCH]}
-                batch = [sources.parse(self.store, file, raw) for file, raw in raw_files.items() if raw]
-                self.signatures |= {source.note.file: source.signature for source in batch}
-                self._add(self.index, batch)
-                self.after_batch()
+                self.index_batch(pending[first : first + BATCH])
         finally:  # After an interruption, what was not read must not count as known.
             for file in pending:
                 if not self._has(file):
                     self.signatures.pop(file, None)
         self.progress("Indexing", len(pending), len(pending))
+
+    def index_batch(self, batch: list[str]) -> None:
+        """Read and index these files now."""
+        call.stop_if_cancelled()
+        raw_files = {file: self._read(file) for file in batch}
+        read = [sources.parse(self.store, file, raw) for file, raw in raw_files.items() if raw]
+        self._add(self.index, read)
+        self.waiting.difference_update(batch)
+        for file in batch:
+            self.signatures.pop(file, None)
+        self.signatures |= {source.note.file: source.signature for source in read}
+        self.after_batch()
 
     def _read(self, file: str) -> RawFile | None:
         """None if it cannot be read. Updates `skipped` and `unsettled`."""

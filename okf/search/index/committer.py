@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from okf.search.index import segments, sources
+from okf.search.index import sources
 from okf.search.index.catalogue import BATCH, COMMIT_AT, Catalogue
 from okf.search.index.overlay import Overlay
 from okf.search.index.sources import Source
@@ -14,7 +14,24 @@ COMMIT_AT_POSITIONS = 20_000
 SEGMENT_NOTES = 5_000
 _COPIED_NOTES = SEGMENT_NOTES // 10  # An overlay of so many is copied, to save analysing its notes again.
 _LARGE_POSITIONS = 50_000  # a note; a segment of such notes is too costly to merge into others
+_PATIENCE = 20.0  # seconds for which another process may hold the lock and save nothing
 _RETRY_SECONDS = 2.0  # after the cache could not be written
+
+
+class _Progress:
+    """It never goes back, and reaches the total only at the end."""
+
+    def __init__(self, catalogue: Catalogue, total: int) -> None:
+        self.total = total
+        self._report = catalogue.progress
+        self._done = 0
+
+    def reach(self, done: int) -> None:
+        self._done = max(self._done, min(done, self.total - 1))
+        self._report("Indexing", self._done, self.total)
+
+    def finish(self) -> None:
+        self._report("Indexing", self.total, self.total)
 
 
 class Committer:
@@ -80,7 +97,56 @@ class Committer:
                 catalogue.index.add([entry])
         return True
 
+    def index_waiting(self) -> None:
+        """Index the many files that wait: in other processes as far as they can, and then here."""
+        catalogue = self._catalogue
+        with catalogue.lock:
+            pending = list(catalogue.waiting)
+        if not pending:
+            return
+        progress = _Progress(catalogue, len(pending))
+        if catalogue.store.holds_plain_files and self._may_write():
+            self._index_in_workers(progress)
+        for first in range(0, len(pending), BATCH):
+            with catalogue.lock:
+                batch = [file for file in pending[first : first + BATCH] if file in catalogue.waiting]
+                catalogue.index_batch(batch)
+            if batch:
+                progress.reach(len(pending) - len(catalogue.waiting))
+        progress.finish()
+
+    def _index_in_workers(self, progress: "_Progress") -> None:
+        """While another process has the lock, it is probably at the same work, so its segments are waited for."""
+        from okf.search.index import bulk
+
+        catalogue = self._catalogue
+        deadline = time.monotonic() + _PATIENCE
+        while catalogue.waiting and self._may_write() and time.monotonic() < deadline:
+            call.stop_if_cancelled()
+            with self._commit_lock(wait=0.3) as is_held:
+                with catalogue.lock:
+                    before = len(catalogue.waiting)
+                    catalogue.reload()
+                    pending = sorted(catalogue.waiting)
+                done = progress.total - len(pending)
+                progress.reach(done)
+                if len(pending) < before:
+                    deadline = time.monotonic() + _PATIENCE
+                if not is_held:
+                    continue
+                for step in bulk.index(catalogue.store, self._cache.folder, pending) if len(pending) > BATCH else ():
+                    done += step.notes
+                    progress.reach(done)
+                    if step.has_saved and catalogue.is_watched:
+                        with catalogue.lock:
+                            catalogue.reload()
+                with catalogue.lock:
+                    catalogue.reload()
+                return
+
     def index_backlog(self) -> None:
+        """All that was put off."""
+        self.index_waiting()
         while self.index_large_note():
             pass
 
@@ -121,14 +187,7 @@ class Committer:
         self._retry_at = time.monotonic() + max(_RETRY_SECONDS, 10 * wasted)
 
     def _write(self, draft: Overlay, *, absorbed: list[str]) -> None:
-        if draft.documents:
-            segments.write(
-                self._cache.folder,
-                table=draft.table,
-                documents=draft.documents,
-                postings=draft.postings,
-                words=draft.vocabulary,
-            )
+        draft.save(self._cache.folder)
         for name in absorbed:
             self._cache.delete(name)
         self.fault = None
@@ -143,9 +202,10 @@ class Committer:
         absorbed = []
         for segment in sorted(index.segments, key=lambda segment: len(index.live_rows(segment))):
             live = index.live_rows(segment).tolist()
-            is_mostly_dead = len(live) * 2 <= len(segment.table)
+            size = len(index.rows_of(segment))
+            is_mostly_dead = len(live) * 2 <= size
             is_small = len(live) <= min(len(rows), SEGMENT_NOTES - len(rows))
-            has_large_notes = segment.table.positions >= _LARGE_POSITIONS * len(segment.table)
+            has_large_notes = index.positions_in(segment) >= _LARGE_POSITIONS * size
             if is_mostly_dead or (is_small and not has_large_notes):
                 rows += live
                 absorbed.append(segment.name)

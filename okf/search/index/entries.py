@@ -8,7 +8,9 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
+from functools import lru_cache
+from itertools import chain, filterfalse
+from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,7 +18,7 @@ from okf.format import anchors, content, edges, meta, ownership, schema, trust, 
 from okf.format.note import Note
 from okf.format.text import nfc
 from okf.search.index import languages, passages
-from okf.search.index.analysis import analyse, is_form
+from okf.search.index.analysis import chunks_in, is_form
 from okf.search.index.english import STOP_WORDS
 from okf.search.index.passages import Passage
 from okf.store.keys import Ref
@@ -24,6 +26,7 @@ from okf.store.keys import Ref
 _INLINE_DATA = re.compile(r"(?<=data:)[\w/+.;=-]{0,100}?;base64,[\w+/=-]+")
 _MOST_SAMPLED = 200  # passages of a note, for its languages
 _MOST_LANGUAGES = 5
+_LONGEST_CACHED = 40  # characters of a value. Most short ones recur.
 _DEEPEST_TAG = 10
 _YAML_KEY = re.compile(r"^[\s-]*[\w-]+:( |$)")
 
@@ -31,7 +34,14 @@ _YAML_KEY = re.compile(r"^[\s-]*[\w-]+:( |$)")
 def facet(name: str, value: Any) -> int:
     """A 64-bit stand-in for `name = value`, whatever the value's case. Names of our own start with `@`."""
     text = value if isinstance(value, str) else json.dumps(value)
+    return _facet(name, text) if len(text) > _LONGEST_CACHED else _cached_facet(name, text)
+
+
+def _facet(name: str, text: str) -> int:
     return digest(f"{name}\0{nfc(text).strip().casefold()}")
+
+
+_cached_facet = lru_cache(maxsize=1_000)(_facet)
 
 
 def namespace_facet(namespace: str) -> int:
@@ -111,6 +121,7 @@ class Entry:
     details_start: int = 0
     named_terms: int = 0  # how many of `terms` are of its names
     codes: tuple[str, ...] = ()  # of the languages that were detected
+    has_forms: bool = False  # among its terms
     foreign: float = 0.0  # the share of its text that is not in English
 
     def __post_init__(self) -> None:
@@ -141,26 +152,27 @@ class Entry:
 
     def _add(self, text: str, gap: int) -> None:
         """A gap keeps a phrase from matching across two values."""
+        chunks = chunks_in(self.codes).of(text.split())
         at = self.length
-        terms = self.terms
-        positions = self.positions
-        for chunk in map(analyse, text.split(), repeat(self.codes)):
-            for offset, term in chunk.extras + chunk.forms:
-                terms.append(term)
-                positions.append(at + offset)
-            for term in chunk.terms:
-                terms.append(term)
-                positions.append(at)
-                at += 1
-            self.words.update(chunk.words)
+        for terms, extras, _, forms in chunks:
+            if extras or forms:
+                self.has_forms |= bool(forms)
+                for offset, term in extras + forms:
+                    self.terms.append(term)
+                    self.positions.append(at + offset)
+            at += len(terms)
+        self.terms += chain.from_iterable(map(attrgetter("terms"), chunks))
+        self.positions.extend(range(self.length, at))
+        self.words.update(chain.from_iterable(map(attrgetter("words"), chunks)))
         self.length = at + gap
 
     def norm(self) -> float:
         """The length of its vector of `log(1 + count)` for each term."""
         counts = Counter(self.terms)
         counts.update(self.terms[: self.named_terms])  # Names count twice.
-        sizes = Counter(count for term, count in counts.items() if not is_form(term) and term not in STOP_WORDS)
-        return math.sqrt(sum(terms * math.log1p(count) ** 2 for count, terms in sizes.items()))
+        telling = counts.keys() - STOP_WORDS
+        sizes = Counter(map(counts.__getitem__, filterfalse(is_form, telling) if self.has_forms else telling))
+        return math.sqrt(math.fsum(terms * math.log1p(count) ** 2 for count, terms in sizes.items()))
 
     def facets(self) -> Iterator[int]:
         fields = self.note.fields
@@ -176,7 +188,7 @@ class Entry:
         yield from (facet("@folder", folder) for folder in self.note.path.split("/")[1:-1])
         yield facet("@status", meta.status(fields))
         yield facet("@trust", trust.assess(self.note.path, fields, self.note.body)[0])
-        yield from (facet("@text", text) for text in wording.of_memory(self.note.body))
+        yield from (facet("@text", text) for text in wording.outlines(self.note.body))
         yield facet("@owner", ownership.owner(self.note.path, fields))
         for anchor in anchors.of(fields):
             path = PurePosixPath(anchor.path)

@@ -26,6 +26,14 @@ _DAY = 86_400  # seconds
 
 def mask(index: Index, filters: Filters, store: Store) -> Array:
     """The live rows that pass every filter."""
+    given = (name for name, value in filters.items() if value is not None and (value is not False or name == "stale"))
+    if next(given, None) is None and filters.keys() <= Filters.__annotations__.keys():  # as in most searches
+        current: Array = index.derived("current", lambda: _mask(index, {}, store))
+        return current.copy()
+    return _mask(index, filters, store)
+
+
+def _mask(index: Index, filters: Filters, store: Store) -> Array:
     unknown = [name for name in filters if name not in Filters.__annotations__]
     if unknown:
         raise InvalidInput(f"Unknown filter {unknown[0]!r}.{suggest(unknown[0], Filters.__annotations__)}")
@@ -37,7 +45,7 @@ def mask(index: Index, filters: Filters, store: Store) -> Array:
 
 def warnings(index: Index, filters: Filters) -> list[str]:
     """One for each namespace that was asked for and is not there."""
-    if not index.namespaces:
+    if not index.namespaces or not filters.get("namespace"):
         return []
     unmatched = [pattern for pattern in _names(filters, "namespace") if not _namespaces(index, pattern)]
     return [f"No namespace matches {pattern!r}.{suggest(pattern, index.namespaces)}" for pattern in unmatched]

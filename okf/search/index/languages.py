@@ -27,6 +27,7 @@ _ALSO_ENGLISH = frozenset(
     tag max min go use site mod opt sub ca co dev doc end era far gun sea sob ton top us van yes able
     """.split()  # noqa: SIM905
 )
+_LONGER_STOP_WORDS = frozenset(word for word in STOP_WORDS if len(word) > 1)
 _CLOSE_SECOND = 0.6  # of the best language's evidence
 _MOST_LANGUAGES = 3
 _PLAIN_WORD = re.compile(r"""(?<![^\s("'’«„¿¡])[^\s!-@\[-`{-~«»„“”’¿¡।،؟]+(?=[)"'’»“,.;:!?।،؟]*(?:\s|$)|['’])""")
@@ -149,6 +150,8 @@ def stop_words(code: str) -> frozenset[str]:
 
 def detect(text: str, among: Collection[str] = LANGUAGES) -> Detected:
     """Of a short text. A wrong code only adds stems, so a hint is enough for one. To be `foreign` it takes more."""
+    if _is_plainly_english(text):
+        return Detected([], foreign=0.0)
     words = [word.lower() for word in _PLAIN_WORD.findall(text) if not (word.isupper() and word.isascii())]
     by_scripts = {"latin": words}
     if not text.isascii():
@@ -169,6 +172,15 @@ def detect(text: str, among: Collection[str] = LANGUAGES) -> Detected:
     other_letters = sum(letter.isalpha() for letter in _NOT_LATIN.findall(text))
     accented = 0 if english > 1 else sum(len(word) for word in latin if not word.isascii())  # as in Vietnamese
     return Detected(codes, foreign=(other_letters + accented) / max(other_letters + sum(map(len, latin)), 1))
+
+
+def _is_plainly_english(text: str) -> bool:
+    """A quick test, which passes only what the full one would."""
+    if not text.isascii():
+        return False
+    pieces = text.split()
+    most_words = len(pieces) + sum(map(text.count, "'\"("))
+    return sum(map(_LONGER_STOP_WORDS.__contains__, pieces)) >= max(_ENGLISH_SHARE * most_words, 2)
 
 
 def _worth_trying(words: list[str], english: int, among: Collection[str]) -> Collection[str]:

@@ -3,9 +3,11 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
+from okf.search.index import segments
 from okf.search.index.entries import Entry
 from okf.search.index.segments import StoredFields
 from okf.search.index.table import Array, Table
@@ -44,6 +46,13 @@ class Overlay:
         other.postings = {term: positions[:] for term, positions in self.postings.items()}
         return other
 
+    def save(self, cache: Path) -> None:
+        """As a segment. Hold the commit lock."""
+        if self.documents:
+            segments.write(
+                cache, table=self.table, documents=self.documents, postings=self.postings, words=self.vocabulary
+            )
+
     def words(self, prefix: str) -> list[str]:
         words = self.vocabulary if len(prefix) < 3 else self._words_by_prefix.get(prefix[:3], ())
         return [word for word in words if word.startswith(prefix)]
@@ -52,7 +61,7 @@ class Overlay:
         return [word for word in self.vocabulary if text in word]
 
     def positions(self, term: str) -> Array:
-        return np.array(self.postings.get(term, ()), np.uint32)
+        return np.array(self.postings.get(term, ()), np.int64)
 
     def stored(self, row: int) -> StoredFields:
         return self.documents[row]

@@ -38,6 +38,9 @@ _PASSAGE_COLUMNS = {
 }
 _FACET_COLUMNS = {"facet": "i8", "facet_note": "i4"}
 _COLUMNS = _NOTE_COLUMNS | _PASSAGE_COLUMNS | _FACET_COLUMNS
+_EMPTY: dict[str, Array] = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
+_BLOCK = 16  # positions
+_FEW_POSITIONS = 500
 _POSITION_COLUMNS = ("start", "details_start", "body_start", "passage_start")
 
 
@@ -48,8 +51,9 @@ class Table:
         self.files: list[str] = []  # as the disk spells them
         self.paths: list[str] = []  # in NFC
         self.positions = 0
-        self._buffers: dict[str, Array] = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
+        self._buffers = dict(_EMPTY)
         self.columns = dict(self._buffers)
+        self._passage_of_block: Array = np.zeros(0, np.int32)  # at its first position
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
@@ -57,11 +61,26 @@ class Table:
     def __len__(self) -> int:
         return len(self.paths)
 
+    def passages_at(self, positions: Array) -> Array:
+        starts = self["passage_start"]
+        if len(positions) < _FEW_POSITIONS:
+            return starts.searchsorted(positions, "right") - 1
+        # Bisecting is most of a large search. So guess from the block of each position, and bisect where that is wrong.
+        if len(self._passage_of_block) * _BLOCK * 2 < self.positions:
+            first_blocks = -(-starts // _BLOCK)
+            sizes = np.diff(first_blocks, append=self.positions // _BLOCK + 1)
+            self._passage_of_block = np.arange(len(starts), dtype=np.int32).repeat(sizes)
+        passages: Array = self._passage_of_block.take(positions // _BLOCK, mode="clip").astype(np.intp)
+        (wrong,) = (positions >= starts.take(passages + 1, mode="clip")).nonzero()
+        passages[wrong] = starts.searchsorted(positions[wrong], "right") - 1
+        return passages
+
     @classmethod
     def from_columns(cls, files: list[str], positions: int, columns: dict[str, Any]) -> Self:
         table = cls()
         table.files = files
-        table.paths = [nfc(file) for file in files]  # Every path that the index hands out comes from here.
+        # Every path that the index hands out comes from here.
+        table.paths = files.copy() if "".join(files).isascii() else [nfc(file) for file in files]
         table.positions = positions
         table._buffers = {name: np.asarray(columns[name], kind) for name, kind in _COLUMNS.items()}
         table.columns = dict(table._buffers)
@@ -82,18 +101,26 @@ class Table:
             start += entry.length
         return cls.from_columns([entry.note.file for entry in entries], start, columns)
 
-    def extend(self, other: "Table") -> None:
+    def extend(self, *others: "Table") -> None:
+        for name, buffer in self._buffers.items():
+            needed = len(self.columns[name])
+            for other in others:
+                needed += len(other.columns[name])
+            if needed > len(buffer):  # With room to spare, so that adding one note seldom copies a column.
+                self._buffers[name] = np.empty(needed + needed // 4 + 64, buffer.dtype)
+                self._buffers[name][: len(self[name])] = self[name]
+        for other in others:
+            self._append(other)
+
+    def _append(self, other: "Table") -> None:
         # Columns that count positions, passages or notes shift when one table follows another.
         shifts = dict.fromkeys(_POSITION_COLUMNS, self.positions)
         shifts |= {"first_passage": len(self["passage_note"]), "passage_note": len(self), "facet_note": len(self)}
-        for name, buffer in self._buffers.items():
-            used = len(self[name])
-            needed = used + len(other[name])
-            if needed > len(buffer):  # With room to spare, so that adding one note seldom copies a column.
-                buffer = np.resize(buffer, needed + needed // 4)
-                self._buffers[name] = buffer
-            buffer[used:needed] = other[name] + shifts[name] if name in shifts else other[name]
-            self.columns[name] = buffer[:needed]
+        for name, added in other.columns.items():
+            used = len(self.columns[name])
+            column = self._buffers[name][: used + len(added)]
+            column[used:] = added + shifts[name] if name in shifts else added
+            self.columns[name] = column
         self.files += other.files
         self.paths += other.paths
         self.positions += other.positions

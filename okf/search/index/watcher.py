@@ -53,8 +53,9 @@ class _WatchFailures(logging.Handler):
 class Watcher(events.FileSystemEventHandler):
     def __init__(self, catalogue: Catalogue, committer: Committer, on_change: Callable[[Changes], None]) -> None:
         self.problem: str | None = None
+        self.failure: Exception | None = None  # of its last step
         self.last_used = 0.0
-        self.ready = threading.Event()  # set once everything has been indexed
+        self.ready = threading.Event()  # set once every file has been looked at
         self._catalogue = catalogue
         self._committer = committer
         self._on_change = on_change
@@ -91,6 +92,7 @@ class Watcher(events.FileSystemEventHandler):
         """Reconcile what was hinted at or written by okf; everything, if events cannot be trusted."""
         with self._catalogue.lock:
             self._catalogue.store.settle()
+            self._catalogue.drop_damaged()
             written, self._position = self._catalogue.store.marker.since(self._position)
             with self._hints_lock:
                 hints = self._hints
@@ -137,16 +139,15 @@ class Watcher(events.FileSystemEventHandler):
             self._stop_observer()
 
     def _loop(self) -> None:
-        failed = False
         while not self.stopping.is_set():
             try:
                 self._step()
-                failed = False
+                self.failure = None
             except Exception as error:  # The next search meets the same fault, and reports it.
-                if not failed:
+                if not self.failure:
                     _log.warning("Indexing failed: %s", error, exc_info=not isinstance(error, OkfError))
-                failed = True
-            self.stopping.wait(1 if failed else _TICK)
+                self.failure = error
+            self.stopping.wait(1 if self.failure else _TICK)
 
     def _step(self) -> None:
         catalogue = self._catalogue
@@ -159,6 +160,7 @@ class Watcher(events.FileSystemEventHandler):
             with catalogue.lock:
                 self._hint(catalogue.unsettled)
                 self.catch_up()
+        self._committer.index_waiting()
         self._committer.index_large_note()
         is_idle = time.monotonic() - self.last_used > _IDLE_BEFORE_COMMIT
         is_overfull = len(catalogue.index.overlay.table) > _OVERLAY_LIMIT

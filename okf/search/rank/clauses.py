@@ -8,7 +8,8 @@ import numpy as np
 
 from okf.search.index.analysis import stem, term_of
 from okf.search.index.english import GENERAL_WORDS, STOP_WORDS
-from okf.search.index.index import Index, Postings
+from okf.search.index.index import Index
+from okf.search.index.postings import Postings
 from okf.search.index.table import Array
 from okf.search.rank import compounds, pasted, spelling
 from okf.search.rank.corpus import Corpus
@@ -155,7 +156,7 @@ def _variants(index: Index, term: str) -> set[str]:
     if len(term) < 4 or not term.isalpha():
         return set()
     longer = {stem(word) for word in sorted(index.words(term[:6]))[:50] if word.isalpha()}
-    shorter = {term[:size] for size in (4, 5) if size < len(term) and term[:size] in index.words(term[:size])}
+    shorter = {term[:size] for size in (4, 5) if size < len(term) and index.has_word(term[:size])}
     return {other for other in longer | shorter if len(other) >= 4} - GENERAL
 
 

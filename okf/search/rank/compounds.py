@@ -4,8 +4,9 @@ from functools import partial
 
 from okf.search.index.analysis import analyse, stem
 from okf.search.index.entries import facet
-from okf.search.index.index import Index, Postings
+from okf.search.index.index import Index
 from okf.search.index.languages import LANGUAGES
+from okf.search.index.postings import Postings
 from okf.search.index.table import Array
 from okf.search.rank.corpus import Corpus
 

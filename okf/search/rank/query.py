@@ -22,6 +22,7 @@ _MOST_SCANNED = 4_000_000  # characters
 _MOST_READ = 100_000  # characters, after the repeats are gone
 
 ERROR_LINE = re.compile(r"(?:Error|Exception)\b(?!\.)|\b(?:ERROR|FATAL|CRITICAL|Caused by|(?:error|fatal|panic):)")
+_WORD_CHARACTER = re.compile(r"\w")
 _DIGIT = re.compile(r"\d")
 _JSON_KEY = re.compile(r'"\s?:\s?["\d\[{]')
 _JSON_BREAK = re.compile(r"(?<!\\)\\[nrt]")
@@ -99,7 +100,7 @@ def parse(text: str, codes: tuple[str, ...] = ()) -> Query:
     is_short = "\n" not in text and not is_json and _word_count(text) <= SHORT
     query = Query(text, is_short=is_short, foreign=detected.foreign)
     quotations = _QUOTED.findall(text)
-    unquoted = _word_count(_QUOTED.sub(" ", text))
+    unquoted = _word_count(_QUOTED.sub(" ", text)) if quotations else 0
     query.requires_phrases = (
         bool(quotations) and not is_json and unquoted <= _BESIDE_A_PHRASE and len(text) <= MAX_LENGTH
     )
@@ -115,8 +116,11 @@ def parse(text: str, codes: tuple[str, ...] = ()) -> Query:
 
 def _word_count(text: str) -> float:
     """A word of an unspaced script has about two characters."""
-    pieces = [piece for piece in text[:MAX_LENGTH].split() if re.search(r"\w", piece)]
-    return sum(max(sum(map(is_unspaced, piece)) / 2, len(piece) // 100 + 1) for piece in pieces)
+    count = 0.0
+    for piece in filter(_WORD_CHARACTER.search, text[:MAX_LENGTH].split()):
+        unspaced = 0 if piece.isascii() else sum(map(is_unspaced, piece))
+        count += max(unspaced / 2, len(piece) // 100 + 1)
+    return count
 
 
 def _add_piece(query: Query, piece: str, codes: tuple[str, ...]) -> list[str]:
@@ -139,7 +143,8 @@ def _add_piece(query: Query, piece: str, codes: tuple[str, ...]) -> list[str]:
 
 def _drop_stop_words(query: Query, codes: list[str]) -> None:
     """They count only in a query that has nothing else. Another language's may be an acronym here, as MIT is."""
-    in_lower_case = {fold_word(word) for word in re.findall(r"\w+", query.text) if not word.isupper()}
+    words = re.findall(r"\w+", query.text) if codes else []
+    in_lower_case = {fold_word(word) for word in words if not word.isupper()}
     present = (languages.stop_words(code) & in_lower_case for code in codes)
     others = [stop_words for stop_words in present if len(stop_words) > 1]
     kept = {

@@ -57,6 +57,7 @@ class Ranking:
         self.scores = self.scores + values
 
     def keep(self, which: Array) -> None:
+        which = which.nonzero()[0]  # once, and not for each array
         self.rows = self.rows[which]
         self.scores = self.scores[which]
         self.parts = {name: values[which] for name, values in self.parts.items()}
@@ -126,6 +127,8 @@ def rank(
 def _votes(index: Index, query: Query, similar: Similarities, keyword_shares: Array) -> Array:
     """For each note, from 0 to 1: how well the model can read both it and the query."""
     foreign = index.table["foreign"]
+    if not query.foreign and not index.derived("has foreign", foreign.any):
+        return np.ones(len(foreign), np.float32)
     # A word or two do not show their language, but the note that has them does.
     of_best_hit = float(foreign[keyword_shares.argmax()]) if keyword_shares.max() >= _CLEAR_HIT else 0.0
     foreign = np.maximum(foreign, np.float32(max(query.foreign, of_best_hit)))
@@ -137,6 +140,8 @@ def _votes(index: Index, query: Query, similar: Similarities, keyword_shares: Ar
 def best_per_note(index: Index, values: Array) -> Array:
     """For each note, the highest of its passages' values."""
     passage_notes = index.table["passage_note"]
+    if len(passage_notes) == len(index.table):
+        return values
     # Most notes have one passage. So start from each note's first, and take the slow maximum only over the rest.
     later = index.derived("later passages", lambda: np.flatnonzero(np.diff(passage_notes) == 0) + 1)
     best: Array = values[index.table["first_passage"]]
@@ -152,23 +157,34 @@ def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
     corpus = found.corpus
     means = corpus.mean_lengths()
     note_norms, passage_norms = index.derived(("norms", means), lambda: _length_norms(index, *means))
-    note_scores = np.zeros(len(note_norms), np.float32)
-    passage_scores = np.zeros(len(passage_norms), np.float32)
-    query_weight = sum(idf(clause.frequency, corpus.notes) for clause in found.clauses if clause.asked)
+    rarities = [idf(clause.frequency, corpus.notes) for clause in found.clauses]
+    query_weight = sum(rarity for clause, rarity in zip(found.clauses, rarities, strict=True) if clause.asked)
     terms: dict[str, float] = {}
-    for clause in found.clauses:
-        share = clause.weight * (idf(clause.frequency, corpus.notes) / query_weight)
+    scales = []
+    postings = []
+    for clause, rarity in zip(found.clauses, rarities, strict=True):
+        share = clause.weight * (rarity / query_weight)
         for term in clause.terms:
             terms.setdefault(term, share)
-        if not clause.frequency:
-            continue
-        postings = clause.postings
-        scale = np.float32(share * (K1 + 1) / 2)  # halved, for the mean of the two
-        counts = postings.counts
-        np.add.at(note_scores, postings.notes, scale * counts / (counts + note_norms[postings.notes]))
-        counts = postings.passage_counts
-        np.add.at(passage_scores, postings.passages, scale * counts / (counts + passage_norms[postings.passages]))
-    return passage_scores + note_scores[index.table["passage_note"]], terms
+        if clause.frequency:
+            scales.append(share * (K1 + 1) / 2)  # halved, for the mean of the two
+            postings.append(clause.postings)
+    note_scores = _saturated_sums([(one.notes, one.counts) for one in postings], scales, note_norms)
+    passage_scores = _saturated_sums([(one.passages, one.passage_counts) for one in postings], scales, passage_norms)
+    return passage_scores + note_scores.take(index.table["passage_note"]), terms
+
+
+def _saturated_sums(clauses: list[tuple[Array, Array]], scales: list[float], norms: Array) -> Array:
+    """Each clause has its places and its counts there. They are joined, since a numpy call costs more than its work."""
+    sums = np.zeros(len(norms), np.float32)
+    if clauses:
+        places, counts = map(np.concatenate, zip(*clauses, strict=True))
+        weights = np.array(scales, np.float32).repeat([len(some) for some, _ in clauses])
+        weights *= counts
+        counts += norms.take(places)
+        weights /= counts
+        np.add.at(sums, places, weights)
+    return sums
 
 
 def _text_cosines(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:

@@ -38,6 +38,8 @@ class Rival(NamedTuple):
 
 
 def rivals(index: Index, row: int) -> list[Rival]:
+    if index.table["type"][row] != facet("@type", "Decision"):
+        return []
     known: dict[int, list[Rival]] = index.derived("rivals", dict)
     if row not in known:
         known[row] = _find(index, row) if _decisions(index)[row] else []
@@ -46,7 +48,7 @@ def rivals(index: Index, row: int) -> list[Rival]:
 
 def lift_reversals(index: Index, ranked: Ranking, passing: Array) -> None:
     """A decision ranks just above the one that it reverses, even if nobody marked that one as superseded."""
-    if not _decisions(index)[ranked.rows].any():
+    if not index.has(facet("@type", "Decision")) or not _decisions(index)[ranked.rows].any():
         return
     wanted: dict[int, float] = {}
     for place in np.argsort(ranked.scores)[-_LOOKED_AT:].tolist():

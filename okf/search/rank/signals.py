@@ -44,7 +44,7 @@ def importance(hits: Candidates) -> Array:
 
 
 def recency(hits: Candidates) -> Array:
-    age = (hits.now - hits.column("updated")).clip(0)
+    age = np.maximum(hits.now - hits.column("updated"), 0)
     days = np.floor(age / _DAY)  # Whole days, so that a score holds still from one search to the next.
     freshness: Array = 0.5 ** (days / HALF_LIFE_DAYS)
     return freshness
@@ -84,6 +84,7 @@ SIGNALS = (
     Signal("reinforcement", 0.03, reinforcement, can_lower=False),
     Signal("outcomes", 0.09, outcomes),
 )
+_WEIGHTS = np.array([[signal.weight] for signal in SIGNALS])
 # All signals together raise or lower a score by no more than this share. Search relies on it to prune.
 BOUND = max(
     sum(signal.weight for signal in SIGNALS if signal.weight > 0),
@@ -99,5 +100,6 @@ def adjust(index: Index, ranked: Ranking, judged: Mapping[str, Record], now: dat
         usage = {place: judged[path] for place, path in enumerate(paths) if path in judged}
     hits = Candidates(table=index.table, rows=ranked.rows, usage=usage, now=now.timestamp())
     base = ranked.scores
-    for signal in SIGNALS:
-        ranked.add(signal.name, base * signal.weight * signal.measure(hits))
+    parts = np.array([signal.measure(hits) for signal in SIGNALS]) * _WEIGHTS * base
+    ranked.parts |= {signal.name: part for signal, part in zip(SIGNALS, parts, strict=True)}
+    ranked.scores = base + parts.sum(axis=0)

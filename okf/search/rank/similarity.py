@@ -1,8 +1,8 @@
 """How alike two notes are, from 0 to 1. docs/curation.md says how the thresholds were chosen."""
 
 import math
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from okf.format import meta
 from okf.format.note import Note
 from okf.search.engine import View
 from okf.search.index.analysis import analyse, is_stop_word, is_unspaced
+from okf.search.index.by_piece import ByPiece
 from okf.search.index.entries import searchable_body
 from okf.search.index.table import Array
 from okf.search.rank.clauses import GENERAL
-
-if TYPE_CHECKING:
-    pass
 
 
 class Thresholds(NamedTuple):
@@ -34,7 +32,6 @@ _CANDIDATES = 6  # by words, and as many by vectors
 Terms = frozenset[str]
 
 
-@lru_cache(maxsize=100_000)
 def _content_terms(piece: str) -> tuple[str, ...]:
     chunk = analyse(piece)
     pairs = [term for _, term in chunk.extras if is_unspaced(term)]
@@ -44,6 +41,9 @@ def _content_terms(piece: str) -> tuple[str, ...]:
     return (*pairs, *singles)
 
 
+_CONTENT_TERMS = ByPiece(_content_terms)
+
+
 def terms(note: Note) -> Terms:
     """Of the text alone: titles are worded more freely than the facts under them."""
     text = searchable_body(note)[:COMPARED].strip() or meta.text(note.fields.get("title"))
@@ -51,7 +51,7 @@ def terms(note: Note) -> Terms:
 
 
 def terms_of(text: str) -> Terms:
-    return frozenset().union(*map(_content_terms, text.split()))
+    return frozenset(chain.from_iterable(_CONTENT_TERMS.of(text.split())))
 
 
 def overlap(left: Terms, right: Terms) -> float:
@@ -95,9 +95,7 @@ class Similarity:
         by_rarity = sorted((index.occurrences(term), term) for term in self._words(row))
         recurring = [term for occurrences, term in by_rarity if occurrences > 1]
         probes = _PROBES * 2 if len(index.rows) < _SMALL_VAULT else _PROBES
-        found = [index.notes_with(term) for term in recurring[:probes]]
-        # With the row itself there is always something to concatenate.
-        rows, shared_terms = np.unique(np.concatenate([*found, [row]]), return_counts=True)
+        rows, shared_terms = index.notes_with(recurring[:probes])
         is_eligible = among[rows] & (rows != row)
         scores = shared_terms * is_eligible / np.sqrt(index.table["length"][rows])
         best = np.argsort(-scores, kind="stable")[:_CANDIDATES]

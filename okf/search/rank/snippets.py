@@ -1,67 +1,104 @@
 """The piece of a note that shows why it matched."""
 
 import re
-from collections.abc import Mapping
-from functools import lru_cache, partial
-from itertools import accumulate, repeat
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from itertools import accumulate
+from operator import itemgetter
 
 from okf.format import blocks
-from okf.search.index.analysis import analyse
+from okf.format.text import single_spaced
+from okf.search.index.analysis import chunks_in, stem
+from okf.search.index.english import IRREGULAR
 from okf.search.index.entries import details, searchable_body
 from okf.search.index.segments import StoredFields
-from okf.search.index.table import Array
 
 LENGTH = 200
 _REACH = LENGTH - 30  # from the first match that is shown to the start of the last
 _MATCHES_TRIED = 40
+_MOST_NEEDLES = 30
 
 _ADDRESS = re.compile(r"[^\s/.-]*[/.-]\S*")  # a path, a URL or a slug, which says less than the note's own text
+_NOT_ENGLISH = re.compile("[^\\0-\x7f‘’“”–—]")
+# Terms that a piece does not spell out: `getuser` of `get_user`, `march` of a date, and `dont` of `don't`.
+_MAY_HIDE_TERMS = re.compile(r"[-_\d\\\x1b'’](?:(?<!['’])|(?<=[nN].))")
 _LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()\s]*\)")
 
 
-def snippet(
-    stored: StoredFields, scores: Array, terms: Mapping[str, float], codes: tuple[str, ...]
-) -> tuple[str, str | None]:
-    """Text around the match in the best passage, and its heading. Frontmatter stands in if only that matched."""
-    matches_in = partial(_matches, terms=terms, codes=codes)
-    start, end, heading = stored.passages[int(scores.argmax())]
+def snippet(stored: StoredFields, passage: int, finder: "Finder") -> tuple[str, str | None]:
+    """Text around the match in that passage, and its heading. Frontmatter stands in if only that matched."""
+    start, end, heading = stored.passages[passage]
     raw = searchable_body(stored.note)[start:end]
-    text = " ".join((blocks.without_markup(raw).strip() or raw).split())
+    text = single_spaced(blocks.without_markup(raw).strip() or raw)
     if "](" in text:  # Targets cost more than they tell, unless the match is in one.
         bare = _LINK.sub(r"\1", text)
-        if matches_in(bare) or not matches_in(text):
+        if finder.matches(bare) or not finder.matches(text):
             text = bare
-    matches = matches_in(text)
-    if not matches and not matches_in(heading):
+    matches = finder.matches(text)
+    if not matches and not finder.matches(heading):
         for detail in details(stored.note):
-            value = " ".join(detail[:5_000].split())
-            found = [] if _ADDRESS.fullmatch(value) else matches_in(value)
+            value = single_spaced(detail[:5_000])
+            found = [] if _ADDRESS.fullmatch(value) else finder.matches(value)
             if found or not text:
-                return _window(value, found, terms), None
-    return _window(text, matches, terms), heading or None
+                return _window(value, found, finder.weights), None
+    return _window(text, matches, finder.weights), heading or None
 
 
-@lru_cache(maxsize=50_000)
-def _terms(piece: str, codes: tuple[str, ...]) -> tuple[str, ...]:
-    chunk = analyse(piece, codes)
-    return *chunk.terms, *(term for _, term in chunk.extras + chunk.forms)
+class Finder:
+    """Finds the terms of one query in the text of each hit."""
+
+    def __init__(self, weights: Mapping[str, float], codes: tuple[str, ...]) -> None:
+        self.weights = weights
+        self._terms = set(weights)
+        self._codes = codes
+        self._chunks = chunks_in(codes)
+        self._needles = {needle for term in weights for needle in _needles(term)}
+
+    def matches(self, text: str) -> list[tuple[int, str]]:
+        """Each place in a single-spaced text that has one of the terms, with that term."""
+        found = []
+        for start in self._piece_starts(text):
+            end = text.find(" ", start)
+            piece = text[start:] if end < 0 else text[start:end]
+            chunk = self._chunks[piece]
+            terms = self._terms.intersection(chunk.terms)
+            if chunk.extras or chunk.forms:
+                terms |= self._terms.intersection(term for _, term in chunk.extras + chunk.forms)
+            for term in terms:
+                found.append((start + _offset(term, piece), term))
+        return sorted(found)
+
+    def _piece_starts(self, text: str) -> Iterable[int]:
+        """Analysing every word would be a quarter of a search. In plain English, a few letters rule most out."""
+        if self._codes or len(self._needles) > _MOST_NEEDLES or (not text.isascii() and _NOT_ENGLISH.search(text)):
+            return accumulate((len(piece) + 1 for piece in text.split(" ")[:-1]), initial=0)
+        places = [found.start() for found in _MAY_HIDE_TERMS.finditer(text)]
+        lower = text.lower()
+        for needle in self._needles:
+            at = lower.find(needle)
+            while at >= 0:
+                places.append(at)
+                at = lower.find(needle, at + 1)
+        return {text.rfind(" ", 0, at) + 1 for at in places}
 
 
-def _matches(text: str, *, terms: Mapping[str, float], codes: tuple[str, ...]) -> list[tuple[int, str]]:
-    """Each place in the text that has one of the terms, with that term."""
-    wanted = set(terms)
-    pieces = text.split(" ")
-    # This runs for every word of every hit. With `map` and `accumulate`, it takes less time than a loop.
-    misses = map(wanted.isdisjoint, map(_terms, pieces, repeat(codes)))
-    matching = [number for number, is_miss in enumerate(misses) if not is_miss]
-    lengths_before = list(accumulate(map(len, pieces), initial=0))
-    found = []
-    for number in matching:
-        piece = pieces[number]
-        start = lengths_before[number] + number  # with a space after each earlier piece
-        for term in wanted.intersection(_terms(piece, codes)):
-            found.append((start + _offset(term, piece), term))
-    return sorted(found)
+@lru_cache(maxsize=1_000)
+def _needles(term: str) -> list[str]:
+    """Every English word with this term has one of them. The stemmer may have changed a stem's last letter."""
+    letters = term.lower().removesuffix("'")
+    needles = [letters[:-1][:4] if letters.endswith(("e", "i", "l", "y")) else letters[:4]]
+    if letters[1:] == "ie":  # `die` of `dying`
+        needles.append(f"{letters[0]}ying")
+    return [needles[0] or letters, *needles[1:], *_irregular_words().get(term, ())]
+
+
+@cache
+def _irregular_words() -> dict[str, list[str]]:
+    by_term: dict[str, list[str]] = {}
+    for word in IRREGULAR:
+        by_term.setdefault(stem(word), []).append(word)
+    return by_term
 
 
 def _offset(term: str, piece: str) -> int:
@@ -88,11 +125,13 @@ def _window(text: str, matches: list[tuple[int, str]], terms: Mapping[str, float
 
 def _best_span(matches: list[tuple[int, str]], terms: Mapping[str, float]) -> tuple[int, int]:
     """The first and last place of the run of matches that fits a snippet and has the weightiest distinct terms."""
+    if matches and len(matches) <= _MATCHES_TRIED and matches[-1][0] < matches[0][0] + _REACH:
+        return matches[0][0], matches[-1][0]
     best_weight = 0.0
     span = (0, 0)
     for number, (first, _) in enumerate(matches[:_MATCHES_TRIED]):
-        run = [(at, term) for at, term in matches[number : number + _MATCHES_TRIED] if at < first + _REACH]
-        weight = sum(terms[term] for term in {term for _, term in run})
+        run = matches[number : min(bisect_left(matches, (first + _REACH,)), number + _MATCHES_TRIED)]
+        weight = sum(map(terms.__getitem__, set(map(itemgetter(1), run))))
         if weight > best_weight + 1e-6:  # The earlier wins a tie, whatever the rounding.
             best_weight = weight
             span = (first, run[-1][0])

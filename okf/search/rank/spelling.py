@@ -75,6 +75,7 @@ def _is_likely(word: str, candidate: str, edits: int) -> bool:
 
 def _dictionary(part: Segment | Overlay) -> _Dictionary:
     known = _dictionaries.get(part)
-    if known is None or known.vocabulary_size != len(part.vocabulary):  # An overlay's vocabulary only grows.
+    # An overlay's vocabulary only grows.
+    if known is None or (isinstance(part, Overlay) and known.vocabulary_size != len(part.vocabulary)):
         _dictionaries[part] = _Dictionary(part.vocabulary)
     return _dictionaries[part]

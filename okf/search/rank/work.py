@@ -25,7 +25,10 @@ _ASKS_WHAT_IS_LEFT = re.compile(
 
 def lower_records(index: Index, ranked: Ranking) -> None:
     """A record repeats the words of what it records. One that is asked for by its key stays first."""
-    records = index.derived("records", lambda: index.having(facet("@type", name) for name in meta.RECORD_TYPES))
+    facets = [facet("@type", name) for name in meta.RECORD_TYPES]
+    if not any(map(index.has, facets)):
+        return
+    records = index.derived("records", lambda: index.having(facets))
     is_record = records[ranked.rows]
     if is_record.any():
         by_text = ranked.scores - ranked.parts.get("exact", 0)

@@ -141,8 +141,7 @@ class Embeddings:
         matrix = self._vectors.matrix
         if not len(matrix):
             return np.zeros(len(self._slots), np.float32)
-        # Not `@`: BLAS leaves threads spinning, which slow everything else that a search does.
-        by_slot = self.rescaled(np.einsum("ij,j->i", matrix, unit(vector)))
+        by_slot = self.rescaled(matrix.dot(unit(vector)))
         has_vector = self._slots >= 0
         return by_slot[self._slots] * has_vector
 
@@ -151,9 +150,9 @@ class Embeddings:
         first = index.table["first_passage"][rows]
         sizes = index.table["passages"][rows]
         matrix = self._vectors.matrix
-        vectors = matrix[self._slots[first]]
+        vectors = matrix.rows(self._slots[first])
         for at in np.flatnonzero(sizes > 1).tolist():
-            vectors[at] = matrix[self._slots[first[at] : first[at] + sizes[at]]].sum(axis=0)
+            vectors[at] = matrix.rows(self._slots[first[at] : first[at] + sizes[at]]).sum(axis=0)
         return unit(vectors)
 
     def rescaled(self, cosines: Array) -> Array:
@@ -177,9 +176,10 @@ class Embeddings:
     def _load(self, *, patient: bool) -> Array:
         model = provider.load(self.settings, patient=patient)
         vectors = VectorCache(f"{model.identity} {self.settings.passage_prefix}")
+        vectors.delete_idle_files()
         digests = list(map(digest, PROBES))
         vectors.fetch(digests)
-        known = vectors.matrix[vectors.slots[digests[0]]] if digests[0] in vectors.slots else None
+        known = vectors.matrix.rows([vectors.slots[digests[0]]])[0] if digests[0] in vectors.slots else None
         if model.may_change and known is not None and not _is_same(known, model.embed(PROBES[:1])[0]):
             vectors.discard()
             vectors.forget()
@@ -189,7 +189,7 @@ class Embeddings:
             vectors.add(digests, unit(np.vstack([model.embed(batch) for batch in batches])))
         if self.settings.lacks_model:
             self._notices.append("Name the endpoint's model: okf config set embedding.model NAME")
-        of_probes = vectors.matrix[[vectors.slots[one] for one in digests]]
+        of_probes = vectors.matrix.rows([vectors.slots[one] for one in digests])
         with self._catalogue.lock:
             self._vectors.close()
             self._vectors = vectors
@@ -197,7 +197,7 @@ class Embeddings:
             self._probe = of_probes[0]
             self._index = None
             self.model = model
-        return vectors.matrix
+        return of_probes
 
     def _query(self, model: Provider, text: str) -> Array:
         while True:

@@ -1,19 +1,21 @@
 """A local ONNX model."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from okf.search.index.table import Array
 from okf.search.semantic import model_files, native
 from okf.search.semantic.base import Unavailable
+from okf.store import call
 from okf.store.config import Embedding
 
-_THREADS = min(max((os.cpu_count() or 1) // 2, 1), 4)  # The other cores answer calls meanwhile.
+_THREADS = min(os.cpu_count() or 1, 4)  # Each takes whole passages, which scales better than dividing one.
 
 
 class Onnx:
-    batch_size = 8
+    batch_size = 16 * _THREADS
     may_change = False
 
     def __init__(self, settings: Embedding, *, patient: bool) -> None:
@@ -30,13 +32,13 @@ class Onnx:
                 onnxruntime.disable_telemetry_events()
                 options = onnxruntime.SessionOptions()
                 options.log_severity_level = 4
-                options.intra_op_num_threads = _THREADS
-                options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+                options.intra_op_num_threads = 1
                 providers = ["CPUExecutionProvider"]
                 self._session = onnxruntime.InferenceSession(str(found.model), options, providers=providers)
                 self._tokenizer = Tokenizer.from_file(found.tokenizer).compile()
         except Exception as error:  # The three libraries share no base class.
             raise Unavailable(f"{settings.model} cannot be loaded: {_first_line(error)}") from error
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="okf-embedding")
         self._truncation = Truncation(self._max_tokens)
         self._inputs = [item.name for item in self._session.get_inputs()]
         info = found.model.stat()
@@ -44,7 +46,17 @@ class Onnx:
 
     def embed(self, texts: list[str]) -> Array:
         # One at a time: a quantised model scales by the batch, and a vector must depend on its text alone.
-        return np.array([self._tokens(self._settings.passage_prefix + text).mean(axis=0) for text in texts])
+        if len(texts) == 1:
+            return self._vector(texts[0])[None]
+        try:
+            vectors = self._threads.map(self._vector, texts)
+        except RuntimeError:  # The program is exiting.
+            raise call.Cancelled from None
+        return np.array(list(vectors))
+
+    def _vector(self, text: str) -> Array:
+        vector: Array = self._tokens(self._settings.passage_prefix + text).mean(axis=0)
+        return vector
 
     def embed_query(self, text: str, probe: str) -> tuple[Array, Array | None]:
         return self._by_word(text), None

@@ -1,18 +1,40 @@
 """Vectors by the hash of their text, for one model. Every project and process of the user shares the file."""
 
 import hashlib
+import math
 import sqlite3
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from okf.search.index.table import Array
+from okf.search.semantic.matrix import Matrix
 from okf.store import files, places
 
+MOST_BYTES = 256 * 2**20  # of one model's file: about 300,000 vectors of the default model
+_TRIMMED_TO = 0.8  # of that
+_IDLE_WEEKS = 13  # after which the file of a model that nobody uses is deleted
+_WEEK = 7 * 86_400  # seconds
 _MAX_PARAMETERS = 900  # of one statement; older builds of SQLite take 999
 _STORED_TYPE = np.dtype(np.float16)
+# Release 0.1.0 uses the same file, and knows only the first table.
+_SCHEMA = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS uses (digest INTEGER PRIMARY KEY, week INTEGER NOT NULL);
+"""
+_WITH_USES = "vectors LEFT JOIN uses USING (digest)"
+_USED_BYTES = """
+SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
+
+
+def _this_week() -> int:
+    return int(time.time() // _WEEK)
 
 
 class VectorCache:
@@ -23,16 +45,13 @@ class VectorCache:
         name = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
         self.path = places.cache_folder(None) / f"vectors-1-{name}.sqlite"
         self._connection: sqlite3.Connection | None = None
+        self._has_trimmed_all = False  # All that is left is in use here, so trying again is a waste.
         self.forget()
 
     def forget(self) -> None:
         """Empty the memory, not the file."""
         self.slots: dict[int, int] = {}
-        self._buffer: Array = np.zeros((0, 0), np.float32)
-
-    @property
-    def matrix(self) -> Array:
-        return self._buffer[: len(self.slots)]
+        self.matrix = Matrix()
 
     def fetch(self, digests: Sequence[int]) -> None:
         """Bring into memory those that the file has."""
@@ -40,33 +59,38 @@ class VectorCache:
         for first in range(0, len(wanted), _MAX_PARAMETERS):
             batch = wanted[first : first + _MAX_PARAMETERS]
             placeholders = ",".join("?" * len(batch))
-            rows = self._run(f"SELECT digest, vector FROM vectors WHERE digest IN ({placeholders})", batch)
+            rows = self._run(f"SELECT digest, vector, week FROM {_WITH_USES} WHERE digest IN ({placeholders})", batch)
             if not rows:
                 continue
             # An endpoint may change its model under the same name. Vectors of another size are passed over.
-            dimensions = self._buffer.shape[1]
-            size = dimensions * _STORED_TYPE.itemsize if dimensions else len(rows[0][1])
-            blobs = {digest: blob for digest, blob in rows if len(blob) == size}
+            size = self.matrix.dimensions * _STORED_TYPE.itemsize or len(rows[0][1])
+            blobs = {digest: blob for digest, blob, _ in rows if len(blob) == size}
             if blobs:
                 vectors = np.frombuffer(b"".join(blobs.values()), _STORED_TYPE).reshape(len(blobs), -1)
                 self._take(list(blobs), vectors, expected=len(wanted) - first)
+            now = _this_week()
+            self._insert("uses", [(digest, now) for digest, _, week in rows if week != now])
 
     def add(self, digests: Sequence[int], vectors: Array) -> None:
         packed = vectors.astype(_STORED_TYPE)  # Rounded in memory too, so that every process scores alike.
         new = [at for at, digest in enumerate(digests) if digest not in self.slots]
         self._take([digests[at] for at in new], packed[new], expected=len(new))
-        batch_size = _MAX_PARAMETERS // 2
-        for first in range(0, len(new), batch_size):
-            batch = new[first : first + batch_size]
-            placeholders = ",".join(["(?, ?)"] * len(batch))
-            values = [value for at in batch for value in (digests[at], packed[at].tobytes())]
-            self._run(f"INSERT OR REPLACE INTO vectors VALUES {placeholders}", values)
+        self._insert("vectors", [(digests[at], packed[at].tobytes()) for at in new])
+        self._insert("uses", [(digests[at], _this_week()) for at in new])
+        self._trim()
+
+    def delete_idle_files(self) -> None:
+        """Those of other models. A file that is in use is written to at least once a week."""
+        for path in self.path.parent.glob("vectors-*.sqlite"):
+            with suppress(OSError):
+                written = max(part.stat().st_mtime for part in path.parent.glob(f"{path.name}*"))
+                if path != self.path and time.time() - written > _IDLE_WEEKS * _WEEK:
+                    _delete(path)
 
     def discard(self) -> None:
         """Delete the file too."""
         self.close()
-        for suffix in ("", "-wal", "-shm"):
-            files.discard(self.path.with_name(self.path.name + suffix))
+        _delete(self.path)
 
     def close(self) -> None:
         if self._connection:
@@ -76,15 +100,29 @@ class VectorCache:
     __del__ = close
 
     def _take(self, digests: list[int], vectors: Array, *, expected: int) -> None:
-        """Append to the matrix. If it must grow, it makes room for `expected` vectors and a quarter to spare."""
-        used = len(self.slots)
-        if used + len(digests) > len(self._buffer):
-            grown = np.empty(((used + expected) * 5 // 4 + 64, vectors.shape[1]), np.float32)
-            if used:
-                grown[:used] = self.matrix
-            self._buffer = grown
-        self._buffer[used : used + len(digests)] = vectors
-        self.slots.update(zip(digests, range(used, used + len(digests)), strict=True))
+        if digests:
+            self.slots.update(zip(digests, range(len(self.matrix), len(self.matrix) + len(digests)), strict=True))
+            self.matrix.append(vectors, expected=expected)
+
+    def _insert(self, table: str, pairs: Sequence[tuple[int, object]]) -> None:
+        for first in range(0, len(pairs), _MAX_PARAMETERS // 2):
+            batch = pairs[first : first + _MAX_PARAMETERS // 2]
+            placeholders = ",".join(["(?, ?)"] * len(batch))
+            self._run(f"INSERT OR REPLACE INTO {table} VALUES {placeholders}", [one for pair in batch for one in pair])
+
+    def _trim(self) -> None:
+        """Past the limit, drop those that were used longest ago. New vectors then fill the pages that they leave."""
+        sizes = self._run(_USED_BYTES, [])
+        if not sizes or sizes[0][0] <= MOST_BYTES or self._has_trimmed_all:
+            return
+        by_age = self._run(f"SELECT digest FROM {_WITH_USES} ORDER BY week", [])
+        excess = math.ceil(len(by_age) * (1 - _TRIMMED_TO * MOST_BYTES / sizes[0][0]))
+        dropped = [digest for (digest,) in by_age if digest not in self.slots][:excess]
+        self._has_trimmed_all = len(dropped) < excess
+        for first in range(0, len(dropped), _MAX_PARAMETERS):
+            batch = dropped[first : first + _MAX_PARAMETERS]
+            for table in ("vectors", "uses"):
+                self._run(f"DELETE FROM {table} WHERE digest IN ({','.join('?' * len(batch))})", batch)
 
     def _run(self, statement: str, values: Sequence[Any]) -> list[Any]:
         """A file that cannot be used costs only time: its vectors are computed again."""
@@ -101,8 +139,10 @@ class VectorCache:
         if self._connection is None:
             files.make_private_folder(self.path.parent)
             self._connection = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
-            self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, vector BLOB NOT NULL)"
-            )
+            self._connection.executescript(_SCHEMA)
         return self._connection
+
+
+def _delete(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        files.discard(path.with_name(path.name + suffix))
