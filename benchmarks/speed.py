@@ -9,7 +9,7 @@ import string
 import sys
 import time
 from argparse import ArgumentParser
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from benchmarks import corpus, options, report
 from benchmarks.corpus import Note
 from benchmarks.report import Figures, Results
 from benchmarks.systems import TIMEOUT, Answer, Fts5, Okf, OkfHybrid, System, write_markdown
-from benchmarks.timing import each, p95, timed
+from benchmarks.timing import T, each, p95, timed
 
 # How often each is measured.
 QUESTIONS = 300
@@ -29,10 +29,27 @@ STORES = 100
 STORE_SEARCHES = 30
 EDITS = 10
 STARTS = 3
+COMMANDS = 15
+BLOCK = 25  # calls between two blocks of calls that do nothing. The machine's speed drifts within a run.
 
+SIZES = [1_000, 2_000, 10_000, 100_000]
 BUDGET = 8.0  # seconds for each measurement of another system; okf always does every repetition
 MOST_EMBEDDED = 1_000  # notes; more get random vectors
 NEW = "new"  # the folder of the notes stored during a run
+# What a command cannot do without, started and ended as `okf` does it.
+GET_LIBRARIES = """
+import gc, os
+gc.disable()
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import click, dataclasses, frontmatter, hashlib, json, pathlib, sqlite3
+gc.freeze()
+"""
+SEARCH_LIBRARIES = GET_LIBRARIES + "import numpy, Stemmer, whoosh.codec.whoosh3, whoosh.index; gc.freeze()\n"
+STAT = """
+for top, _, names in os.walk(os.environ["OKF_ROOT"]):
+    for name in names:
+        os.lstat(f"{top}/{name}")
+"""
 ROWS = {
     "nothing_ms": ("MCP call that does nothing, ms", ",.2f"),
     "search_ms": ("Search, median ms", ",.1f"),
@@ -40,6 +57,8 @@ ROWS = {
     "search_ratio": ("Search ÷ call that does nothing", ",.1f"),
     "searches": ("Questions timed", "d"),
     "retrieve_ms": ("Retrieve, median ms", ",.1f"),
+    "retrieve_ratio": ("Retrieve ÷ call that does nothing", ",.1f"),
+    "store_ratio": ("Store ÷ call that does nothing", ",.1f"),
     "store_ms": ("Store, median ms", ",.1f"),
     "store_p95_ms": ("Store, p95 ms", ",.1f"),
     "store_search_ms": ("Store then search, median ms", ",.1f"),
@@ -54,6 +73,11 @@ ROWS = {
     "embedded_per_s": ("Passages embedded a second", ",.0f"),
     "cli_get_s": ("`okf get`, whole process, s", ".2f"),
     "cli_search_s": ("`okf search`, whole process, s", ".2f"),
+    "cli_get_ratio": ("`okf get` ÷ `python -c pass`", ".1f"),
+    "get_libraries_ratio": ("Importing its libraries ÷ `python -c pass`", ".1f"),
+    "cli_search_ratio": ("`okf search` ÷ `python -c pass`", ".1f"),
+    "search_libraries_ratio": ("Importing its libraries ÷ `python -c pass`", ".1f"),
+    "stat_ratio": ("Those, and a `stat` of each note ÷ `python -c pass`", ".1f"),
 }
 
 
@@ -75,10 +99,22 @@ def load_okf(okf: Okf, notes: list[Note]) -> Figures:
 
 
 def commands(okf: Okf, notes: list[Note], questions: list[str]) -> Figures:
-    return {
-        "cli_get_s": median(timed(okf.run, *okf.program, "get", note.key) for note in notes[:5]),
-        "cli_search_s": median(timed(okf.run, *okf.program, "search", question) for question in questions[:5]),
-    }
+    """Each kind takes its turn, so that all meet the same machine."""
+    times: dict[str, list[float]] = {}
+    for note, question in zip(notes[:COMMANDS], questions, strict=False):
+        kinds = {
+            "python": (sys.executable, "-c", "pass"),
+            "cli_get": (*okf.program, "get", note.key),
+            "cli_search": (*okf.program, "search", question, "--json"),
+            "get_libraries": (sys.executable, "-c", GET_LIBRARIES),
+            "search_libraries": (sys.executable, "-c", SEARCH_LIBRARIES),
+            "stat": (sys.executable, "-c", SEARCH_LIBRARIES + STAT),
+        }
+        for kind, command in kinds.items():
+            times.setdefault(kind, []).append(timed(okf.run, *command))
+    seconds = {kind: median(values) for kind, values in times.items()}
+    ratios = {f"{kind}_ratio": value / seconds["python"] for kind, value in seconds.items()}
+    return ratios | {"cli_get_s": seconds["cli_get"], "cli_search_s": seconds["cli_search"]}
 
 
 async def start_up(system: System) -> Figures:
@@ -92,6 +128,19 @@ async def start_up(system: System) -> Figures:
     return {"list_tools_s": median(starts), "import_mcp_s": median(imports)}
 
 
+async def beside_nothing(
+    action: Callable[[T], Awaitable[object]], items: list[T], *, idle: Fts5, budget: float
+) -> tuple[list[float], float]:
+    """The action's times, and the median time of the calls that do nothing between them."""
+    times: list[float] = []
+    nothings: list[float] = []
+    for first in range(0, len(items), BLOCK):
+        if sum(times) < budget:
+            nothings += await each(lambda _: idle.call("nothing"), range(BLOCK))
+            times += await each(action, items[first : first + BLOCK], budget - sum(times))
+    return times, median(nothings)
+
+
 async def reads(system: System, *, idle: Fts5, notes: list[Note], questions: list[str], budget: float) -> Figures:
     answers: list[Answer] = []
 
@@ -103,8 +152,9 @@ async def reads(system: System, *, idle: Fts5, notes: list[Note], questions: lis
         if note.title not in text:
             raise RuntimeError(f"{system.name} did not return {note.key}: {text}")
 
-    nothing = median(await each(lambda _: idle.call("nothing"), questions))
-    searches = await each(search, questions, budget)
+    searches, nothing = await beside_nothing(search, questions, idle=idle, budget=budget)
+    resident = system.resident_megabytes()
+    retrieves, nothing_then = await beside_nothing(retrieve, notes, idle=idle, budget=budget)
     return {
         "nothing_ms": 1e3 * nothing,
         "search_ms": 1e3 * median(searches),
@@ -112,8 +162,9 @@ async def reads(system: System, *, idle: Fts5, notes: list[Note], questions: lis
         "search_ratio": median(searches) / nothing,
         "searches": len(searches),
         "fallbacks": sum(answer.degraded for answer in answers),
-        "resident_mb": system.resident_megabytes(),
-        "retrieve_ms": 1e3 * median(await each(retrieve, notes, budget)),
+        "resident_mb": resident,
+        "retrieve_ms": 1e3 * median(retrieves),
+        "retrieve_ratio": median(retrieves) / nothing_then,
     }
 
 
@@ -129,19 +180,20 @@ async def search_for(system: System, note: Note) -> Answer:
     return await system.search(note.text.split()[-1])
 
 
-async def writes(system: System, fresh: Iterator[Note], budget: float) -> Figures:
+async def writes(system: System, fresh: Iterator[Note], *, idle: Fts5, budget: float) -> Figures:
     answers: dict[str, Answer] = {}
 
     async def store_then_search(note: Note) -> None:
         await system.store(note)
         answers[note.key] = await search_for(system, note)
 
-    stores = await each(system.store, list(islice(fresh, STORES)), budget)
+    stores, nothing = await beside_nothing(system.store, list(islice(fresh, STORES)), idle=idle, budget=budget)
     await system.settle()
     await asyncio.sleep(1)  # Work that the burst left in the background is not the next figure's.
     both = await each(store_then_search, list(islice(fresh, STORE_SEARCHES)), budget)
     return {
         "store_ms": 1e3 * median(stores),
+        "store_ratio": median(stores) / nothing,
         "store_p95_ms": 1e3 * p95(stores),
         "store_search_ms": 1e3 * median(both),
         "store_search_found": mean(key in answer.keys for key, answer in answers.items()),
@@ -186,7 +238,7 @@ async def measure(system: System, idle: Fts5, task: corpus.Task, size: int) -> F
         await system.settle()
         figures["ready_s"] = time.perf_counter() - started
         figures |= await reads(system, idle=idle, notes=sample, questions=questions, budget=budget)
-        written = await writes(system, fresh, budget)
+        written = await writes(system, fresh, idle=idle, budget=budget)
         figures["fallbacks"] += written.pop("fallbacks")
         figures |= written
         if isinstance(system, Okf):
@@ -198,7 +250,7 @@ async def measure(system: System, idle: Fts5, task: corpus.Task, size: int) -> F
 
 async def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[1_000, 10_000, 100_000], help="numbers of notes")
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, help="numbers of notes")
     chosen = options.parse(parser)
     task = corpus.tasks(chosen.data)["locomo long"]
     results: Results = {}

@@ -29,7 +29,7 @@ TIMEOUT = 300  # seconds for any one reply or wait
 class Answer:
     keys: list[str]
     text: str
-    degraded: bool = False  # a hybrid search that fell back to keywords
+    degraded: bool = False  # It lacks notes that wait to be indexed, or is hybrid and fell back to keywords.
 
 
 class System(ABC):
@@ -124,7 +124,8 @@ class Okf(System):
         return self.folder / "project" / ".memory" / "default"
 
     def environment(self) -> dict[str, str]:
-        return os.environ | {
+        # An installed program has its bytecode.
+        return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | {
             "OKF_ROOT": str(self.folder / "project"),
             "OKF_STATE_DIR": str(self.folder / "state"),
             "OKF_DATA_DIR": str(self.folder / "data"),
@@ -145,7 +146,8 @@ class Okf(System):
 
     async def search(self, query: str) -> Answer:
         text, data = await self.call("memory_search", query=query)
-        return Answer([hit["key"] for hit in data["results"]], text, degraded=data["mode"] != self.mode)
+        is_partial = any("not indexed yet" in warning for warning in data["warnings"])
+        return Answer([hit["key"] for hit in data["results"]], text, degraded=is_partial or data["mode"] != self.mode)
 
     async def retrieve(self, key: str) -> str:
         return (await self.call("memory_retrieve", key=key))[0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from okf.core import results
 from okf.core.context import Context
 from okf.errors import Conflict
-from okf.format import media, meta, schema, secrets
+from okf.format import media, meta, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
@@ -110,6 +110,8 @@ class Change:
 
     def refuse_secrets(self, text: str, where: str, known: str = "") -> None:
         """All but those that the file holds already."""
+        from okf.format import secrets
+
         if not self.context.caller.allow_secrets:
             secrets.refuse(text, where, known)
 

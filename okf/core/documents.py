@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from okf.core import results
 from okf.core.context import OpenVault
 from okf.errors import InvalidInput, NotFound, StorageError
-from okf.format import secrets
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
@@ -66,7 +65,7 @@ def get(vault: OpenVault, path: str) -> Memory:
     summary["revision"] = revision_of(data)
     return Memory(
         **summary,
-        content=secrets.redact(Document.parse(data).body),
+        content=_redacted(Document.parse(data).body),
         frontmatter={},
         path=documents.project / path,
         warnings=[],
@@ -74,7 +73,7 @@ def get(vault: OpenVault, path: str) -> Memory:
 
 
 def summary_fields(documents: "Documents", path: str) -> dict[str, Any]:
-    title = secrets.redact(documents.adopted[path].outline.title)
+    title = _redacted(documents.adopted[path].outline.title)
     fields = {"type": "Document", "title": title, "status": documents.status(path)}
     return results.summary_fields(Note(f"{DOCUMENTS}/{path}.md", fields, "", "", []), documents, None)
 
@@ -106,7 +105,7 @@ def hit(documents: "Documents", match: "Match") -> "Hit | None":
     return Hit(
         **summary,
         snippet=match.snippet,
-        heading=secrets.redact(section.heading),
+        heading=_redacted(section.heading),
         score=match.score,
         explanation=match.explanation and {name: round(part * _WEIGHT, 4) for name, part in match.explanation.items()},
         replaces=None,
@@ -120,12 +119,12 @@ def _replacement(documents: "Documents", old: "Hit", shown: list[str]) -> "Hit |
         return None
     sections = documents.sections(path)
     section = next((one for one in sections if one.heading.lower().startswith("decision")), sections[0])
-    text = " ".join(secrets.redact(section.text).split())
+    text = " ".join(_redacted(section.text).split())
     return replace(
         old,
         **summary_fields(documents, path),
         snippet=text if len(text) <= _SNIPPET else text[:_SNIPPET] + "…",
-        heading=secrets.redact(section.heading),
+        heading=_redacted(section.heading),
         line=section.line,
         replaces=old.key,
     )
@@ -138,3 +137,9 @@ def mixed(memories: list["Hit"], documents: list["Hit"], limit: int) -> list["Hi
     ranked += [(hit.score if rank < share else hit.score / 2, hit) for rank, hit in enumerate(documents)]
     chosen = [hit for _, hit in sorted(ranked, key=lambda pair: -pair[0])[:limit]]
     return sorted(chosen, key=lambda hit: -hit.score)
+
+
+def _redacted(text: str) -> str:
+    from okf.format import secrets  # Every read loads this module, and few meet a document.
+
+    return secrets.redact(text)

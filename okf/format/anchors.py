@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from okf.format import meta, schema
 from okf.format.meta import Fields
+from okf.format.patterns import lazy_pattern
 
-_RANGE = re.compile(r"L?(\d{1,9})(?:-L?(\d{1,9}))?")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_RANGE = lazy_pattern(r"L?(\d{1,9})(?:-L?(\d{1,9}))?")
+_BRACES = lazy_pattern(r"\{([^{}]*,[^{}]*)\}")
 _MOST_ALTERNATIVES = 64
 _HASH_KEYS = {"file": "hash", "symbol": "syntax", "lines": "text"}
 

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from okf.format.patterns import lazy_pattern
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
@@ -21,15 +23,15 @@ FENCE_SIGNS = "(?:```|~~~)"  # a pattern
 
 _WINDOW = 2_000  # lines
 
-_MAY_HOLD_CODE = re.compile(rf"{FENCE_SIGNS}|^(?: {{4}}|\t)", re.MULTILINE)
+_MAY_HOLD_CODE = lazy_pattern(rf"{FENCE_SIGNS}|^(?: {{4}}|\t)", re.MULTILINE)
 # A heading, its underline, a fence, or HTML that may hide them.
-_MAY_SHAPE = re.compile(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-++\s*+$|<)")
+_MAY_SHAPE = lazy_pattern(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-++\s*+$|<)")
 
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
-_OPENING_FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
-_HEADING_LINE = re.compile(r" {0,3}#{1,6}[ \t]+(.*)")
-_UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*$")
-_MARKUP_LINE = re.compile(rf"^ {{0,3}}(?:#{{1,6}}[ \t].*|{FENCE_SIGNS}.*|[-=|: ]{{3,}})$", re.MULTILINE)
+_COMMENT = lazy_pattern(r"<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
+_OPENING_FENCE = lazy_pattern(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
+_HEADING_LINE = lazy_pattern(r" {0,3}#{1,6}[ \t]+(.*)")
+_UNDERLINE = lazy_pattern(r" {0,3}(={3,}|-{3,})\s*$")
+_MARKUP_LINE = lazy_pattern(rf"^ {{0,3}}(?:#{{1,6}}[ \t].*|{FENCE_SIGNS}.*|[-=|: ]{{3,}})$", re.MULTILINE)
 
 
 class Block(NamedTuple):

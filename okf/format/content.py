@@ -11,11 +11,12 @@ from okf.errors import InvalidInput
 from okf.format import schema
 from okf.format.document import MAX_FILE
 from okf.format.encoding import decode, unix_lines
+from okf.format.patterns import lazy_pattern
 from okf.types.memories import Content
 
 MAX_DEPTH = 64
 
-_BLOCK = re.compile(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
+_BLOCK = lazy_pattern(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
 _REASON = "\n\nReason: "
 _QUOTE = "\n\nFrom the conversation: "
 

@@ -14,13 +14,14 @@ from okf.format import blocks, editor, markers, schema, yaml12
 from okf.format.encoding import decode, encode, unix_lines
 from okf.format.handler import MAX_FRONTMATTER, Handler
 from okf.format.meta import DEFAULT_TYPE, is_absent
+from okf.format.patterns import lazy_pattern
 from okf.format.problem import Problem
 
 __all__ = ["MAX_FILE", "MAX_FRONTMATTER", "Document", "Problem", "decode", "differs", "unix_lines"]
 
 MAX_FILE = 32 * 2**20
 
-_TOP_LEVEL_KEY = re.compile(r"^(?=[^\s#-])", re.MULTILINE)
+_TOP_LEVEL_KEY = lazy_pattern(r"^(?=[^\s#-])", re.MULTILINE)
 
 
 _HANDLER = Handler()

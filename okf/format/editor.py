@@ -4,15 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from difflib import SequenceMatcher
 from typing import Any
 
+from okf.format.patterns import lazy_pattern
 from okf.format.yaml12 import Node, YamlError, dump, parse
 
 Splice = tuple[int, int, str]  # start, end and replacement
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
-_COMMA = re.compile(r"\s*,[ \t]*")
+_LINE_END = lazy_pattern(r"\r\n|\r|\n")
+_COMMA = lazy_pattern(r"\s*,[ \t]*")
 
 
 def same(left: Any, right: Any) -> bool:
@@ -120,6 +120,8 @@ class _Editor:
 
     def _sequence(self, node: Node, new: list[Any], name: str) -> Iterator[Splice]:
         old = node.items
+        from difflib import SequenceMatcher
+
         matcher = SequenceMatcher(None, [canonical(item.value) for item in old], list(map(canonical, new)))
         written = {canonical(item.value): item for item in old}
         for action, first, last, new_first, new_last in matcher.get_opcodes():

@@ -4,16 +4,18 @@ import json
 import re
 import shlex
 
-_ESCAPE_SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
+from okf.format.patterns import lazy_pattern
+
+_ESCAPE_SEQUENCES = lazy_pattern(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
 # Control codes, marks that reorder a line, and the tag characters that a model reads and a person cannot see.
-_UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
-_SURROGATES = re.compile("[\ud800-\udfff]")
-_BREAKS = re.compile("\r\n?|[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
+_UNSEEN = lazy_pattern("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+_SURROGATES = lazy_pattern("[\ud800-\udfff]")
+_BREAKS = lazy_pattern("\r\n?|[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 # Characters of no width. The joiners shape emoji and some scripts, and so go only beside ASCII.
-_NO_WIDTH = re.compile(
+_NO_WIDTH = lazy_pattern(
     "[\xad\u034f\u180e\u200b\u200e\u200f\u2060-\u2064\ufeff]|(?<=[ -~])[\u200c\u200d]+|(?<=[A-Za-z-])[\ufe00-\ufe0f]+"
 )
-_PRINTABLE_BUT_SUSPECT = re.compile("[［\u034f\ufe00-\ufe0f]")
+_PRINTABLE_BUT_SUSPECT = lazy_pattern("[［\u034f\ufe00-\ufe0f]")
 _TRUST_MARK = r"(?:(?:human|machine)\W(?:reviewed|confirmed)|unverified)\s*[,\]］]"
 _OTHER_MARK = (
     r"(?:relayed|changed since review|stale|draft|deprecated|disputed)\s*[,\]］]"
@@ -21,11 +23,11 @@ _OTHER_MARK = (
 )
 # In a briefing, the trust mark follows a key.
 _MARK_START = rf"(?:[^\[\]]{{0,200}}?,)?\s?{_TRUST_MARK}|{_OTHER_MARK}"
-_LIKE_MARKS = re.compile(rf"[\[［](?={_MARK_START})[^\[\]［］]{{0,400}}[\]］]?", re.IGNORECASE)
+_LIKE_MARKS = lazy_pattern(rf"[\[［](?={_MARK_START})[^\[\]［］]{{0,400}}[\]］]?", re.IGNORECASE)
 
-_MARKDOWN_SYNTAX = re.compile(r"[\\\[\]<>`*~|$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN_SYNTAX = lazy_pattern(r"[\\\[\]<>`*~|$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 # A git host acts on these even after a backslash: it notifies people, closes issues and makes links.
-_HOST_SYNTAX = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)", re.IGNORECASE)
+_HOST_SYNTAX = lazy_pattern(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|\bwww(?=\.)", re.IGNORECASE)
 _ZERO_WIDTH_SPACE = "&#8203;"
 
 

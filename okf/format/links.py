@@ -11,8 +11,9 @@ from urllib.parse import unquote
 
 from okf.format import blocks, meta, schema
 from okf.format.meta import Fields
+from okf.format.patterns import lazy_pattern
 
-_LINK = re.compile(
+_LINK = lazy_pattern(
     # [[target#heading|label]], but not a nested list of JSON
     r"\[\[(?!\")(?P<wiki>[^\[\]|#\n\\]++)(?:\\?[|#][^\[\]\n]*+)?\]\]"
     # [label](target "title"), or [label](<target>)
@@ -23,8 +24,8 @@ _LINK = re.compile(
     r"(?=[ \t]*+(?:[\"'(]|\r?$))",
     re.MULTILINE,
 )
-_CODE_SPAN = re.compile(r"(?<![`\\])(`{1,3})(?!`)(?:[^`\n]|\n(?!\r?\n)|(?!\1(?!`))`++){1,2000}+\1")
-_EXTERNAL = re.compile(r"[A-Za-z][\w+.-]*:|//|#")
+_CODE_SPAN = lazy_pattern(r"(?<![`\\])(`{1,3})(?!`)(?:[^`\n]|\n(?!\r?\n)|(?!\1(?!`))`++){1,2000}+\1")
+_EXTERNAL = lazy_pattern(r"[A-Za-z][\w+.-]*:|//|#")
 
 
 class Link(NamedTuple):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from okf.format.patterns import lazy_pattern
+
 DEFAULT_SIZE = 7
 
 # okf's labels
@@ -12,7 +14,7 @@ OURS = "ours"
 BASE = "base"
 THEIRS = "theirs"
 
-_MARKER = re.compile(r"^(?:(?P<signs><++|\|++|>++)(?: (?P<label>[^\r\n]*+))?|(?P<separator>=++))\r?$", re.MULTILINE)
+_MARKER = lazy_pattern(r"^(?:(?P<signs><++|\|++|>++)(?: (?P<label>[^\r\n]*+))?|(?P<separator>=++))\r?$", re.MULTILINE)
 
 
 class Region(NamedTuple):

@@ -1,7 +1,6 @@
 """Attachments: their names, their types and the text in them."""
 
 import io
-import logging
 import mimetypes
 import posixpath
 import re
@@ -121,6 +120,8 @@ def extract(data: bytes) -> str | None:
 
 
 def _pdf_text(data: bytes) -> str | None:
+    import logging
+
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)

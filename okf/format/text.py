@@ -1,10 +1,11 @@
 """Unicode forms of names and words."""
 
-import re
 import unicodedata
 
+from okf.format.patterns import lazy_pattern
+
 # Russian й is a letter of its own, on which endings depend. U+0640 only stretches an Arabic word.
-_ACCENTS = re.compile("(?!(?<=и)\u0306)[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u0652\u0670]")
+_ACCENTS = lazy_pattern("(?!(?<=и)\u0306)[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u0652\u0670]")
 # Persian keyboards and Arabic ones give different characters for the same letters and digits.
 _ARABIC_FORMS = dict(zip("کیۀ٠١٢٣٤٥٦٧٨٩۰۱۲۳۴۵۶۷۸۹", "كيه" + "0123456789" * 2, strict=True))
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"} | _ARABIC_FORMS)

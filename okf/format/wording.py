@@ -3,16 +3,17 @@
 import re
 
 from okf.format import content
+from okf.format.patterns import lazy_pattern
 from okf.format.text import nfc
 
 _LONGEST = 2_000  # characters. A longer text is a repeat only if it is exact.
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 # Code and quotations are single tokens, so that nothing inside them is dropped.
-_TOKEN = re.compile(r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'(?!\w)|\S)+""")
-_LAST_MARK = re.compile(r"""(?<=[\w)`"'%+#])[.,;:]\Z""")
-_ENDING = re.compile(r"""(?<=[\w)`"'%+#])(?:!+|\.{3}|…|[。！])\Z""")
-_CJK_PAUSE = re.compile(r"(?<=[^\W\d])[，、](?=[^\W\d])")
-_WIDE_MARKS = re.compile(r"[\s‘’“”…。！，、—–]+")
+_TOKEN = lazy_pattern(r"""(?:`[^`]*`|"[^"]*"|(?<!\w)'[^']*'(?!\w)|\S)+""")
+_LAST_MARK = lazy_pattern(r"""(?<=[\w)`"'%+#])[.,;:]\Z""")
+_ENDING = lazy_pattern(r"""(?<=[\w)`"'%+#])(?:!+|\.{3}|…|[。！])\Z""")
+_CJK_PAUSE = lazy_pattern(r"(?<=[^\W\d])[，、](?=[^\W\d])")
+_WIDE_MARKS = lazy_pattern(r"[\s‘’“”…。！，、—–]+")
 _LEFT_OUT = b"anthe .,;:!'\"\t\n\r\v\f\x1c\x1d\x1e\x1f"
 _NEGATIONS = frozenset({"no", "not", "never", "don't"})
 # Next to these, `a` is a name, or changes the meaning as in `a few`.

@@ -10,6 +10,7 @@ import yaml
 
 from okf.errors import InvalidInput
 from okf.format import schema
+from okf.format.patterns import lazy_pattern
 
 MAX_DEPTH = 32
 MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded
@@ -17,10 +18,10 @@ MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded
 _TIME_FIELDS = frozenset({"at", "stale_after", "last_modified", "from", "to"})
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
-_INTEGER = re.compile(r"[-+]?[0-9]{1,100}|0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_CODE = re.compile(r"0\d+|\d+\.\d+0|\d+[eE]\d+")  # 0054, 1.10, 12e45: as numbers they would lose their spelling
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
+_INTEGER = lazy_pattern(r"[-+]?[0-9]{1,100}|0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
+_FLOAT = lazy_pattern(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_CODE = lazy_pattern(r"0\d+|\d+\.\d+0|\d+[eE]\d+")  # 0054, 1.10, 12e45: as numbers they would lose their spelling
+_TIMESTAMP = lazy_pattern(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _TAG = "tag:yaml.org,2002:"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 

@@ -66,14 +66,17 @@ class Engine:
     def embeddings(self) -> "Embeddings | None":
         """None if semantic search is off."""
         from okf.search.semantic import provider
-        from okf.search.semantic.embeddings import Embeddings
 
         try:
             settings = provider.chosen()
         except InvalidInput as error:
             self._config_fault = str(error)
             return None
-        return Embeddings(self.catalogue, settings) if settings else None
+        if not settings:
+            return None
+        from okf.search.semantic.embeddings import Embeddings
+
+        return Embeddings(self.catalogue, settings)
 
     def _has_set_up_embeddings(self) -> bool:
         return "embeddings" in vars(self)  # where the cached property keeps its value

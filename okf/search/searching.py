@@ -1,6 +1,5 @@
 """One search, from the query's text to its hits."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ import numpy as np
 from okf.errors import OkfError
 from okf.format import meta
 from okf.format.note import Note
+from okf.format.patterns import lazy_pattern
 from okf.search.engine import Engine, Vectors, View
 from okf.search.index import filters
 from okf.search.index.analysis import analyse, is_stop_word
@@ -32,7 +32,7 @@ from okf.types.graph import Neighbour
 STRONG_LINK = 0.7
 _SECTIONS_OF_ONE = 2
 _EMBEDDED = 2_000  # characters of a query
-_HAS_WORD = re.compile(r"\w(?![\w./-]{0,200}\*)")  # other than a prefix
+_HAS_WORD = lazy_pattern(r"\w(?![\w./-]{0,200}\*)")  # other than a prefix
 _FILLER_WEIGHT = 0.3  # the least that a word counts in the query's vector
 
 

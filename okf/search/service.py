@@ -1,7 +1,6 @@
 """One vault's search. The engine starts on first use, so that a plain read never imports numpy or Whoosh."""
 
 import glob
-import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from okf.types.memories import Similar
     from okf.types.search import Changes, Indexed, Progress
 
-_log = logging.getLogger("okf")
 _SIMILAR_SHOWN = 3
 
 
@@ -107,7 +105,7 @@ class Search:
                 found = [*(rival.memory for rival in snapshot.rivals(ref.path)), *snapshot.similar(ref.path)]
                 return list({other.key: other for other in found}.values())[:_SIMILAR_SHOWN]
         except Exception as error:
-            _log.warning("Similar memories could not be listed: %s", error)
+            call.log(f"Similar memories could not be listed: {error}")
             return []
 
     def repeats(self, namespace: str, text: str) -> list["Ref"]:
@@ -118,7 +116,7 @@ class Search:
             with self.snapshot() as snapshot:
                 return snapshot.with_text(namespace, text)
         except Exception as error:
-            _log.warning("Repeats could not be looked for: %s", error)
+            call.log(f"Repeats could not be looked for: {error}")
             return []
 
     def alike(self, namespace: str, text: str) -> list["Note"]:

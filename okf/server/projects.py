@@ -87,6 +87,7 @@ class Projects:
     def close(self) -> None:
         for watched in self._open.values():
             watched.close()
+            watched.vault.close()
 
 
 def _existing(root: Path) -> Path:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import logging
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -13,7 +12,6 @@ from okf.errors import OkfError
 
 T = TypeVar("T")
 
-_log = logging.getLogger("okf")
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 _memo: ContextVar[dict[Hashable, Any] | None] = ContextVar("memo", default=None)
 _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
@@ -27,11 +25,17 @@ def is_open() -> bool:
     return _warnings.get() is not None
 
 
+def log(text: str) -> None:
+    import logging  # A command seldom needs it, and it would add a twentieth to `okf get`.
+
+    logging.getLogger("okf").warning("%s", text)
+
+
 def warn(text: str) -> None:
     """Add to the warnings of the call that is under way."""
     collected = _warnings.get()
     if collected is None:
-        _log.warning("%s", text)
+        log(text)
     else:
         collected.append(text)
 
@@ -108,6 +112,6 @@ def _deliver(collected: list[str], result: object) -> None:
     warnings = getattr(result, "warnings", None)
     for text in dict.fromkeys(collected):
         if not isinstance(warnings, list):
-            _log.warning("%s", text)
+            log(text)
         elif text not in warnings:
             warnings.append(text)

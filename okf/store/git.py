@@ -1,10 +1,8 @@
 """Running git, and questions about a repository as a whole. okf never commits or pushes."""
 
-import getpass
 import io
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -44,6 +42,8 @@ class Commit(NamedTuple):
 
 def run(folder: Path, *arguments: str, given: bytes = b"", index: str | None = None) -> bytes:
     """Git's output. `index` names an index file other than the usual one."""
+    import subprocess  # Most reads never start git.
+
     command = ["git", "--literal-pathspecs", "--no-optional-locks", *_GUARDS, "-C", str(folder), *arguments]
     environment = _environment(folder)
     if index:
@@ -156,6 +156,8 @@ def user(project: Path) -> str:
 
 def _login() -> str:
     with suppress(KeyError, OSError):  # A container's user may have no name.
+        import getpass
+
         return getpass.getuser()
     return "unknown"
 

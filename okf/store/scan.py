@@ -74,8 +74,12 @@ def _walk(top: str, start: list[str] | None, *, everything: bool) -> Scan:
                 if not isinstance(error, FileNotFoundError | NotADirectoryError):
                     found.skipped[path] = files.cause(error)
                 continue
-            if stat.S_ISREG(info.st_mode) and not (everything or name.endswith(_MARKDOWN_SUFFIXES)):
-                continue
+            if stat.S_ISREG(info.st_mode):
+                if name.endswith(".md") and name.isprintable() and "\\" not in name:  # nearly all
+                    found.files[path] = signature(info)
+                    continue
+                if not (everything or name.endswith(_MARKDOWN_SUFFIXES)):
+                    continue
             reason = _unusable(name, info)
             if reason:
                 found.skipped[path] = reason

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
+from okf.format.patterns import lazy_pattern
 from okf.format.text import fold_word
 from okf.search.index import affixes, languages
 from okf.search.index.by_piece import ByPiece
@@ -19,17 +20,17 @@ _UNSPACED = (
     "\U00020000-\U0003134f"
 )
 _EMOJI = "\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f300-\U0001f3fa\U0001f400-\U0001faff"
-_PLAIN = re.compile(r'[("]?([A-Za-z][a-z]{0,40})[)",.;:!?]*')
-_CLITIC = re.compile(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
-_HUMPS = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
-_DATE = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])-([0-3]\d)(?!\d)")
-_ORDINAL = re.compile(r"(\d\d?)(?:st|nd|rd|th)")
-_VERSION = re.compile(r"v?(\d+\.\d+)((?:\.\d+)*)")
-COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|\\e)\[[\d;]{0,30}[A-Za-z]")  # a terminal's code, raw or escaped
-DOTTED_NAME = re.compile(r"(?<![\w.)\]])\.[A-Za-z]{2,}\b")  # .NET, .env
+_PLAIN = lazy_pattern(r'[("]?([A-Za-z][a-z]{0,40})[)",.;:!?]*')
+_CLITIC = lazy_pattern(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
+_HUMPS = lazy_pattern(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
+_DATE = lazy_pattern(r"[12]\d{3}-(0[1-9]|1[0-2])-([0-3]\d)(?!\d)")
+_ORDINAL = lazy_pattern(r"(\d\d?)(?:st|nd|rd|th)")
+_VERSION = lazy_pattern(r"v?(\d+\.\d+)((?:\.\d+)*)")
+COLOUR = lazy_pattern(r"(?:\x1b|\\u001b|\\x1b|\\033|\\e)\[[\d;]{0,30}[A-Za-z]")  # a terminal's code, raw or escaped
+DOTTED_NAME = lazy_pattern(r"(?<![\w.)\]])\.[A-Za-z]{2,}\b")  # .NET, .env
 # From the loosest joint to the tightest.
 _SEPARATORS = (re.compile(r"[/:@]+"), re.compile(r"\.+"), re.compile(r"[-_]+"))
-_INVISIBLE = re.compile("[\u00ad\u200c\u200d\u2060\ufeff]")
+_INVISIBLE = lazy_pattern("[\u00ad\u200c\u200d\u2060\ufeff]")
 
 
 class Chunk(NamedTuple):

@@ -3,13 +3,13 @@
 Everything here goes by a note's `file`, its spelling on disk.
 """
 
-import re
 import threading
 from collections.abc import Callable, Iterable
 from itertools import filterfalse
 
 from okf.errors import printable
 from okf.format.note import revision_of
+from okf.format.patterns import lazy_pattern
 from okf.search.index import sources
 from okf.search.index.cache import SegmentCache
 from okf.search.index.entries import facet
@@ -27,7 +27,7 @@ BATCH = 250  # notes that are analysed between two looks at whether the call was
 _MANY = 1_500  # files; so many wait for the committer, which indexes them on several cores
 _MAX_HINTS = 2_000  # past it, a full scan is cheaper
 _SHOWN_PROBLEMS = 3
-_ATTACHMENT_OWNER = re.compile(r".*(?=\.files(/|$))")
+_ATTACHMENT_OWNER = lazy_pattern(r".*(?=\.files(/|$))")
 
 
 class Catalogue:

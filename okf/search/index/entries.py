@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from typing import Any
 
 from okf.format import anchors, content, edges, meta, ownership, schema, trust, wikilinks, wording
 from okf.format.note import Note
+from okf.format.patterns import lazy_pattern
 from okf.format.text import nfc
 from okf.search.index import languages, passages
 from okf.search.index.analysis import chunks_in, is_form
@@ -23,12 +23,12 @@ from okf.search.index.english import STOP_WORDS
 from okf.search.index.passages import Passage
 from okf.store.keys import Ref
 
-_INLINE_DATA = re.compile(r"(?<=data:)[\w/+.;=-]{0,100}?;base64,[\w+/=-]+")
+_INLINE_DATA = lazy_pattern(r"(?<=data:)[\w/+.;=-]{0,100}?;base64,[\w+/=-]+")
 _MOST_SAMPLED = 200  # passages of a note, for its languages
 _MOST_LANGUAGES = 5
 _LONGEST_CACHED = 40  # characters of a value. Most short ones recur.
 _DEEPEST_TAG = 10
-_YAML_KEY = re.compile(r"^[\s-]*[\w-]+:( |$)")
+_YAML_KEY = lazy_pattern(r"^[\s-]*[\w-]+:( |$)")
 
 
 def facet(name: str, value: Any) -> int:

@@ -51,7 +51,8 @@ class Index:
         self.live[np.fromiter(self.rows.values(), np.intp, len(self.rows))] = True
         self.namespaces: set[str] = set()
         self._spellings: dict[str, str] = {}  # files by path, where the two differ
-        self._register_names(self.rows.values())
+        is_live = self.live.tolist()
+        self._register_names(list(compress(files, is_live)), list(compress(self.table.paths, is_live)))
 
         self.stored = lru_cache(maxsize=1_024)(self._read_stored)
         self._committed_count = ByPiece(self._read_committed_count)
@@ -78,17 +79,13 @@ class Index:
             self.remove(entry.note.file)
             self.rows[entry.note.file] = row
             self._postings.forget(entry.terms)
-        self._register_names(range(first_row, len(self.table)))
+        self._register_names(added.files, added.paths)
         self._derived = {}
 
-    def _register_names(self, rows: Iterable[int]) -> None:
-        paths = self.table.paths
-        files = self.table.files
-        for row in rows:
-            path = paths[row]
-            self.namespaces.add(path.partition("/")[0])
-            if path != files[row]:
-                self._spellings[path] = files[row]
+    def _register_names(self, files: list[str], paths: list[str]) -> None:
+        self.namespaces |= {path[: path.find("/")] for path in paths}
+        if files != paths:
+            self._spellings |= {path: file for path, file in zip(paths, files, strict=True) if path != file}
 
     def remove(self, file: str) -> None:
         row = self.rows.pop(file, None)

@@ -3,7 +3,6 @@
 A word outside the Latin script is stemmed as its script's most common language. Any other language must be detected.
 """
 
-import re
 import threading
 from collections.abc import Collection, Iterable
 from functools import cache
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 import Stemmer
 
+from okf.format.patterns import lazy_pattern
 from okf.format.text import fold_word
 from okf.search.index.english import STOP_WORDS
 
@@ -30,8 +30,8 @@ _ALSO_ENGLISH = frozenset(
 _LONGER_STOP_WORDS = frozenset(word for word in STOP_WORDS if len(word) > 1)
 _CLOSE_SECOND = 0.6  # of the best language's evidence
 _MOST_LANGUAGES = 3
-_PLAIN_WORD = re.compile(r"""(?<![^\s("'’«„¿¡])[^\s!-@\[-`{-~«»„“”’¿¡।،؟]+(?=[)"'’»“,.;:!?।،؟]*(?:\s|$)|['’])""")
-_NOT_LATIN = re.compile("[^\0-\u036f\u1e00-\u1eff]")
+_PLAIN_WORD = lazy_pattern(r"""(?<![^\s("'’«„¿¡])[^\s!-@\[-`{-~«»„“”’¿¡।،؟]+(?=[)"'’»“,.;:!?।،؟]*(?:\s|$)|['’])""")
+_NOT_LATIN = lazy_pattern("[^\0-\u036f\u1e00-\u1eff]")
 _local = threading.local()  # A stemmer is not thread-safe.
 
 

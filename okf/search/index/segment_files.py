@@ -54,7 +54,7 @@ def _open(path: Path) -> BinaryIO:
 class SegmentFiles:
     def __init__(self, folder: Path) -> None:
         """Raises OSError if the folder is gone."""
-        names = sorted(os.listdir(folder))
+        names = sorted(name for name in os.listdir(folder) if not name.endswith("LOCK"))
         self._paths = [str(folder / name) for name in names]
         self._stamps = [_stamp(path) for path in self._paths]
         self.by_name = {name: _open(folder / name) for name in names}

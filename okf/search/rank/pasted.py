@@ -1,13 +1,13 @@
 """How much each term of a pasted text says about its subject."""
 
 import math
-import re
 from collections import Counter
 from functools import reduce
 from itertools import islice
 
 import numpy as np
 
+from okf.format.patterns import lazy_pattern
 from okf.search.rank.corpus import Corpus
 from okf.search.rank.query import ERROR_LINE, MAX_LENGTH, Query
 
@@ -24,7 +24,7 @@ _MOST_LINES = 200
 _TITLE_TERMS = 12
 _MOST_TERMS = 6_000
 # A stack frame, or a log's line on what went well.
-_ROUTINE_LINE = re.compile(r'at \S+ ?\(|at \S+:\d|File ".*", line \d|#\d+ |.{0,50}\b(?:INFO|DEBUG|TRACE)\b')
+_ROUTINE_LINE = lazy_pattern(r'at \S+ ?\(|at \S+:\d|File ".*", line \d|#\d+ |.{0,50}\b(?:INFO|DEBUG|TRACE)\b')
 
 
 def weights(corpus: Corpus, query: Query) -> dict[str, float]:

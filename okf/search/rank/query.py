@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from okf.errors import InvalidInput
+from okf.format.patterns import lazy_pattern
 from okf.format.text import fold_word
 from okf.search.index import languages
 from okf.search.index.analysis import COLOUR, DOTTED_NAME, Chunk, analyse, is_stop_word, is_unspaced, term_of
@@ -21,15 +22,15 @@ _LINE_START = 500  # characters, in which a line shows that it is an error
 _MOST_SCANNED = 4_000_000  # characters
 _MOST_READ = 100_000  # characters, after the repeats are gone
 
-ERROR_LINE = re.compile(r"(?:Error|Exception)\b(?!\.)|\b(?:ERROR|FATAL|CRITICAL|Caused by|(?:error|fatal|panic):)")
-_WORD_CHARACTER = re.compile(r"\w")
-_DIGIT = re.compile(r"\d")
-_JSON_KEY = re.compile(r'"\s?:\s?["\d\[{]')
-_JSON_BREAK = re.compile(r"(?<!\\)\\[nrt]")
-_QUOTED = re.compile(r'["“„]([^"“”„]*)["”“]')
-_IDENTIFIER = re.compile(r"\w\w[_./:]+\w|\w_\w|\d\.\d|[a-z][A-Z][a-z]|[A-Za-z]-?\d\d")
-_PREFIX = re.compile(r"(?<![*\w])\W*?(\w[\w./-]*)\*\W*")
-_NUMBERED_NAME = re.compile(r"\W*[A-Za-z]+\d+\W*")
+ERROR_LINE = lazy_pattern(r"(?:Error|Exception)\b(?!\.)|\b(?:ERROR|FATAL|CRITICAL|Caused by|(?:error|fatal|panic):)")
+_WORD_CHARACTER = lazy_pattern(r"\w")
+_DIGIT = lazy_pattern(r"\d")
+_JSON_KEY = lazy_pattern(r'"\s?:\s?["\d\[{]')
+_JSON_BREAK = lazy_pattern(r"(?<!\\)\\[nrt]")
+_QUOTED = lazy_pattern(r'["“„]([^"“”„]*)["”“]')
+_IDENTIFIER = lazy_pattern(r"\w\w[_./:]+\w|\w_\w|\d\.\d|[a-z][A-Z][a-z]|[A-Za-z]-?\d\d")
+_PREFIX = lazy_pattern(r"(?<![*\w])\W*?(\w[\w./-]*)\*\W*")
+_NUMBERED_NAME = lazy_pattern(r"\W*[A-Za-z]+\d+\W*")
 
 
 @dataclass

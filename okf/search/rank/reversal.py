@@ -7,6 +7,7 @@ import numpy as np
 
 from okf.format import content, links, meta, ownership, schema
 from okf.format.note import Note
+from okf.format.patterns import lazy_pattern
 from okf.search.engine import View
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index
@@ -20,9 +21,9 @@ _MARGIN = 1.01
 _ALIKE = 0.45  # the overlap from which two decisions may be about the same thing
 _GIVEN_UP = 0.6  # the share of a phrase that the other decision must have
 _CHOOSING = terms_of("use using keep adopt choose pick anymore longer")
-_PURPOSE = re.compile(r"\bfor (.+)", re.IGNORECASE)
+_PURPOSE = lazy_pattern(r"\bfor (.+)", re.IGNORECASE)
 # English words that give something up, and what follows them to the end of its phrase.
-_GIVING_UP = re.compile(
+_GIVING_UP = lazy_pattern(
     r"(?:\b(?:instead of|rather than|no longer|no more|not|never|stop(?:ped)?|drop(?:ped)?|abandon(?:ed)?|remove[d]?"
     r"|retire[d]?|revert(?:ed)?|replace[d]?|(?:switch(?:ed)?|move[d]?|migrate[d]?)(?: away)?(?: from| off)?)|n['’]t)"
     r" (.+?)(?= (?:to|with|by|because|since|as|and|but|in favou?r)\b|[,;:(]|\.\s|\.?$)",

@@ -1,6 +1,5 @@
 """The piece of a note that shows why it matched."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
@@ -8,6 +7,7 @@ from itertools import accumulate
 from operator import itemgetter
 
 from okf.format import blocks
+from okf.format.patterns import lazy_pattern
 from okf.format.text import single_spaced
 from okf.search.index.analysis import chunks_in, stem
 from okf.search.index.english import IRREGULAR
@@ -19,11 +19,11 @@ _REACH = LENGTH - 30  # from the first match that is shown to the start of the l
 _MATCHES_TRIED = 40
 _MOST_NEEDLES = 30
 
-_ADDRESS = re.compile(r"[^\s/.-]*[/.-]\S*")  # a path, a URL or a slug, which says less than the note's own text
-_NOT_ENGLISH = re.compile("[^\\0-\x7f‘’“”–—]")
+_ADDRESS = lazy_pattern(r"[^\s/.-]*[/.-]\S*")  # a path, a URL or a slug, which says less than the note's own text
+_NOT_ENGLISH = lazy_pattern("[^\\0-\x7f‘’“”–—]")
 # Terms that a piece does not spell out: `getuser` of `get_user`, `march` of a date, and `dont` of `don't`.
-_MAY_HIDE_TERMS = re.compile(r"[-_\d\\\x1b'’](?:(?<!['’])|(?<=[nN].))")
-_LINK = re.compile(r"!?\[([^\[\]]*)\]\([^()\s]*\)")
+_MAY_HIDE_TERMS = lazy_pattern(r"[-_\d\\\x1b'’](?:(?<!['’])|(?<=[nN].))")
+_LINK = lazy_pattern(r"!?\[([^\[\]]*)\]\([^()\s]*\)")
 
 
 def snippet(stored: StoredFields, passage: int, finder: "Finder") -> tuple[str, str | None]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from okf.format import meta, ownership
+from okf.format.patterns import lazy_pattern
 from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.index.table import Array
@@ -14,7 +15,7 @@ from okf.search.rank.ranking import Ranking
 _RECORD_SHARE = 0.25  # of its score that a record keeps
 _MARGIN = 1.02
 _LONGEST_QUESTION = 120  # characters
-_ASKS_WHAT_IS_LEFT = re.compile(
+_ASKS_WHAT_IS_LEFT = lazy_pattern(
     r"\b(?:left|remain(?:s|ing)?|still|need|have) to (?:do|be done|finish)\b|\bopen (?:loops|tasks|work|items)\b"
     r"|\bwhat(?:['’]s| is| work is| else is)? (?:still )?(?:left|remains|remaining|next|open|pending|outstanding)\b"
     r"(?: (?:on|for|in|of|with|here)\b|\W*$)|\b(?:unfinished|remaining|outstanding|pending) (?:work|tasks)\b"
