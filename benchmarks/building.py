@@ -57,7 +57,8 @@ def main() -> None:
     with TemporaryDirectory(prefix="okf-building-") as scratch:
         earlier = Path(scratch, "earlier")
         archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", options.against, "okf"])
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(earlier, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(earlier, filter="data")
         large, small = (Okf(Path(scratch, name), Peers(Path())) for name in ("large", "small"))
         large.write(list(islice(corpus.recombined(task), options.indexed)))
         small.write(list(islice(corpus.recombined(task), options.embedded)))

@@ -956,6 +956,10 @@ class Vault:
         caller = dataclasses.replace(self._router.caller, name=os.environ.get("OKF_ACTOR") or git.person(self.root))
         return Board(self._as(caller)._router.default(), namespace)
 
+    def _watch_from_first_use(self) -> None:
+        """For okf's own server."""
+        self._router.default().search.watch_from_first_use()
+
     def _conversation(self, id: str, transcript: Transcript, client: str | None = None) -> Conversation:
         """For okf's own hooks."""
         from okf.features.continuity.conversation import Conversation

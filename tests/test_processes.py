@@ -33,8 +33,8 @@ async def test_a_cancelled_write_is_not_applied(vault, tool):
     assert vault.get("a").content == "old"
 
 
-def test_a_server_exits_when_its_input_closes_during_a_first_indexing(project, tmp_path):
-    """Had it finished, it would have saved a segment of the first 5,000 notes."""
+def test_during_a_first_indexing_a_server_answers_and_exits_when_its_input_closes(project, tmp_path):
+    """Had it gone on, its workers would have saved segments."""
     words = " ".join(f"word{number}" for number in range(400))
     plant(project, {f".memory/default/{number}.md": note(words) for number in range(5_100)})
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
@@ -47,7 +47,8 @@ def test_a_server_exits_when_its_input_closes_during_a_first_indexing(project, t
     with subprocess.Popen([*OKF, "serve"], cwd=project, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         server.stdin.write("".join(json.dumps({"jsonrpc": "2.0"} | message) + "\n" for message in messages).encode())
         server.stdin.flush()
-        assert [json.loads(server.stdout.readline())["id"] for _ in range(2)] == [1, 3]
+        replies = {reply["id"]: reply for reply in (json.loads(server.stdout.readline()) for _ in range(3))}
+        assert "5,100 of 5,100 memories are not indexed yet" in replies[2]["result"]["content"][0]["text"]
         server.stdin.close()
         assert server.wait(120) == 0
     assert not list((tmp_path / "cache").rglob("segment-*"))

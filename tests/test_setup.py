@@ -87,8 +87,9 @@ def test_what_the_first_release_wrote_is_upgraded(cli, project, tmp_path):
         assert read((project / name).read_text("utf-8")) == read((tmp_path / "new" / name).read_text("utf-8"))
 
 
-def test_what_the_first_release_wrote_can_be_removed(cli, project):
-    shutil.copytree(CHECKOUT / "tests/compat/setups/0.1.0", project, dirs_exist_ok=True)
+@pytest.mark.parametrize("release", sorted((CHECKOUT / "tests/compat/setups").iterdir()), ids=lambda path: path.name)
+def test_what_a_release_wrote_can_be_removed(cli, project, release):
+    shutil.copytree(release, project, dirs_exist_ok=True)
     cli("setup", "--remove")
     assert tree(project) == {}
 

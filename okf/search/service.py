@@ -32,6 +32,8 @@ class Search:
         self.store = store
         self.progress: Progress = progress or (lambda stage, done, total: None)
         self.is_hurried = False  # A hook's process ends too soon to index a large vault.
+        self._is_always_watched = False
+        self._lifelong_watch = ExitStack()
         self._lock = threading.Lock()
         self._engine: Engine | None = None
         self._documents: tuple[Documents, Search] | None = None
@@ -45,7 +47,13 @@ class Search:
                 from okf.search.engine import Engine
 
                 self._engine = Engine(self.store, self.progress, is_hurried=self.is_hurried)
+                if self._is_always_watched:
+                    self._lifelong_watch.enter_context(self._engine.watching(None))
             return self._engine
+
+    def watch_from_first_use(self) -> None:
+        """Until `close`. For a server, whose first search may come before its watcher has started."""
+        self._is_always_watched = True
 
     def mirror(self, name: str, gather: "Callable[[Store], list[Found]]") -> "tuple[Mirror, Search]":
         """Up-to-date copies of what `gather` finds outside this checkout, and their search."""
@@ -184,9 +192,11 @@ class Search:
         with self._lock:
             engine = self._engine
             self._engine = None
+            self._is_always_watched = False
             others = [*self._mirrors.values(), *filter(None, [self._documents])]
         for _, search in others:
             search.close()
+        self._lifelong_watch.close()
         if engine:
             engine.close()
 

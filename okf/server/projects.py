@@ -19,7 +19,9 @@ class _Watched:
 
     def __init__(self, root: Path, *, read_only: bool) -> None:
         self.vault = Vault(root, read_only=read_only)
+        self.vault._watch_from_first_use()
         self._stack = ExitStack()
+        self._stack.callback(self.vault.close)
         self._starting = threading.Thread(target=self._start, daemon=True)
         self._starting.start()
 
@@ -87,7 +89,6 @@ class Projects:
     def close(self) -> None:
         for watched in self._open.values():
             watched.close()
-            watched.vault.close()
 
 
 def _existing(root: Path) -> Path:

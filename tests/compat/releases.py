@@ -15,12 +15,22 @@ from okf.store.pauses import Pauses
 from tests.support import said
 
 FOLDER = Path(__file__).parent / "releases"
+SETUPS = Path(__file__).parent / "setups"
 NOW = datetime(2026, 6, 30, 14, 0, tzinfo=UTC)
 CONFIG = """\
 default_scope = "work"
 
 [embedding]
 provider = "off"
+
+[recall]
+budget = 9000
+
+[extraction]
+characters = 8000
+
+[access.project]
+groups = ["team"]
 
 [vaults.personal]
 path = "personal"
@@ -54,6 +64,9 @@ def observe(project):
     seen["outcomes"] = [item.detail for item in vault.review().sections["bad_outcomes"]]
     seen["pauses"] = to_json(Pauses(places.state_folder(project)).spans(NOW)[0][0])
     seen["paused"] = opened(project, "resting/1").session.paused
+    seen["documents"] = [hit.key for hit in vault.search("canary")]
+    seen["recalled"] = [hit.key for hit in vault.recall("ECONNREFUSED")]
+    seen["dismissed"] = vault.review().dismissed
     seen["vaults"] = [[info.name, info.description] for info in vault.vaults()]
     return seen
 
@@ -114,8 +127,43 @@ def _fill(project):
     opened(project, "other/1").checkpoint.update("Working on the API.")
     (transcript := project.parent / "session.jsonl").write_text(said("user", "Staging has no replica."))
     vault.captures.distill(vault.captures.save(transcript).id, ["Staging has no replica."])
+    _fill_anchors_and_judgements(vault, project)
     opened(project, "resting/1").session.pause()
     return vault
+
+
+def _fill_anchors_and_judgements(vault, project):
+    (project / "app.py").write_text("LIMIT = 5\n\n\ndef send(message):\n    return message[:LIMIT]\n")
+    (project / "app.toml").write_text('[server]\nhost = "example.com"\n')
+    (project / "guide.md").write_text("# Guide\n\n## Rollback\n\nRevert the canary tag.\n")
+    vault.put(
+        "code/send",
+        "Messages are cut.",
+        about=["app.py:4-5", "app.toml#server.host", "guide.md#Rollback", "**/*.py"],
+        checks=[{"path": "**/*.py", "lacks": "import requests"}, {"path": "app.toml", "contains": "host"}],
+        when=["ECONNREFUSED"],
+    )
+    vault.put("code/limit", "The limit is five.", about=["app.py#send"])
+    vault.adopt("guide.md")
+    vault.handoff(
+        "Keys changed.",
+        decisions=[{"text": "Queue the mail.", "reason": "It must not block."}],
+        preferences=["Short replies."],
+        next_focus="The API.",
+    )
+    for key in ("same/one", "same/two"):
+        vault.put(key, "The nightly job rebuilds every search index before dawn.")
+    vault.dismiss(vault.review().sections["duplicates"][0].id)
+    vault.put("draft", "Perhaps the cache is cold.", status="draft")
+    vault.put("renamed/before", "It has had another key.")
+    vault.move("renamed/before", "renamed/after")
+
+
+def write_setup(scratch):
+    project = scratch / "set-up"
+    project.mkdir()
+    okf.Vault(project).setup(["claude-code", "cursor", "vscode", "codex", "gemini", "opencode"])
+    shutil.copytree(project, SETUPS / okf.__version__)
 
 
 def write(scratch):

@@ -103,7 +103,8 @@ class _Reporter:
         if state.anchor.kind == "area":
             yield _drift(note, "under", str(state.anchor), f"it applies to {shown}")
         else:
-            standing = {"same": "is as it was", "unknown": "was not checked"}.get(state.outcome, "had drifted before")
+            standings = {"same": "is as the memory recorded it", "unknown": "was not checked"}
+            standing = standings.get(state.outcome, "had drifted before")
             yield _drift(note, "touched", str(state.anchor), f"the change is in {shown}; {state.anchor} {standing}")
 
     def _drifted(self, note: Note, state: State, history: History) -> Drift:

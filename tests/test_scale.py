@@ -1,0 +1,255 @@
+"""What a large vault brings into play: worker processes, partial answers, and the shortcuts of a search."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import okf
+from okf.format import wording
+from okf.search import engine
+from okf.search.index import catalogue, languages
+from okf.search.index.analysis import analyse
+from okf.search.index.cache import SegmentCache
+from okf.search.rank.snippets import Finder
+from okf.search.semantic import matrix, vectors
+from okf.search.semantic.provider import unit
+from tests.support import OKF, eventually, keys, note, posix_only
+
+MANY = 600
+
+
+@pytest.fixture
+def large(vault, write, monkeypatch):
+    """The limits are lowered, so that a few hundred notes take the paths of 100,000."""
+    monkeypatch.setattr(catalogue, "_MANY", 300)
+    monkeypatch.setattr(engine, "_QUICKLY_INDEXED", 300)
+    monkeypatch.setattr(engine, "_HOOK_INDEXES", 300)
+    draw = random.Random(0)
+    for number in range(MANY):
+        words = " ".join(f"w{draw.randrange(30)}x" for _ in range(draw.randrange(1, 40)))
+        write(f"n{number}", note(f"zebra {words}\n\n# Part\n\n{words} zebra", title=f"w{number % 30}x"))
+    time.sleep(0.03)  # So that they are old enough for a segment.
+    return vault
+
+
+def segments(tmp_path):
+    return list((tmp_path / "cache").rglob("segment-*"))
+
+
+def commit_lock(vault):
+    """Held, it stands for another process that is at work on the index."""
+    return SegmentCache(vault._store.cache).committing(0)
+
+
+def test_workers_build_the_index_that_one_process_would(large, tmp_path, monkeypatch):
+    queries = ["zebra", "w1x w2x", '"w3x w4x"', "w1*"]
+    by_workers = [large.search(query, limit=50) for query in queries]
+    assert len(segments(tmp_path)) == min(os.cpu_count(), 4)
+    monkeypatch.setattr(catalogue, "_MANY", 10**6)
+    monkeypatch.setenv("OKF_CACHE_DIR", str(tmp_path / "other"))
+    alone = okf.Vault(large.root, clock=large._store.clock)
+    assert [alone.search(query, limit=50) for query in queries] == by_workers
+
+
+def test_progress_rises_to_the_total(large):
+    steps = []
+    okf.Vault(large.root, progress=lambda *step: steps.append(step)).reindex()
+    done = [count for stage, count, total in steps if (stage, total) == ("Indexing", MANY)]
+    assert done == sorted(done)
+    assert done[-1] == MANY
+    assert len(set(done)) > 3
+
+
+@pytest.mark.parametrize("python", ["missing", "failing"])
+def test_without_workers_the_process_indexes_by_itself(large, monkeypatch, tmp_path, python):
+    (tmp_path / "failing").write_text("#!/bin/sh\necho rubbish; exit 1\n")
+    (tmp_path / "failing").chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / python))
+    hits = large.search("zebra")
+    assert hits.total == MANY
+    assert hits.warnings == []
+
+
+def test_a_worker_runs_nothing_of_the_project(large, monkeypatch, tmp_path):
+    (large.root / "numpy.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    monkeypatch.chdir(large.root)
+    assert large.search("zebra").total == MANY
+    assert not (tmp_path / "ran").exists()
+
+
+def test_during_a_first_indexing_a_search_says_what_it_lacks_and_a_list_waits(large):
+    listed = []
+    with commit_lock(large), okf.Vault(large.root) as vault, vault.watch():
+        assert vault.search("zebra") == []
+        vault.put("fresh", "A zebra, stored meanwhile.")
+        hits = vault.search("zebra")
+        assert keys(hits) == ["fresh"]
+        assert hits.warnings == ["600 of 601 memories are not indexed yet, and were left out. Ask again in a moment."]
+        assert "600 of 601 memories are not indexed yet" in vault.brief().text
+        lister = threading.Thread(target=lambda: listed.extend(vault.list()))
+        lister.start()
+        lister.join(0.5)
+        assert lister.is_alive()
+    lister.join(60)
+    assert len(listed) == MANY + 1
+
+
+def test_a_watcher_finishes_with_the_changes_that_came_meanwhile(large, write):
+    with large.watch():
+        with commit_lock(large):
+            large.search("zebra")
+            write("n1", note("A giraffe now."))
+            (large.root / ".memory/default/n2.md").unlink()
+        eventually(lambda: large.search("zebra").total == MANY - 2, seconds=60)
+        assert keys(large.search("giraffe")) == ["n1"]
+        assert large.search("zebra").warnings == []
+
+
+def test_a_hook_does_not_wait_for_a_large_vault_to_be_indexed(large, cli, tmp_path):
+    text = cli("hook", "session-start", input="{}").stdout
+    assert "600 of 600 memories are not indexed yet" in text
+    assert segments(tmp_path) == []
+
+
+@posix_only
+def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path):
+    for number in range(40):
+        write(f"n{number}", note(f"zebra w{number}x"))
+    time.sleep(0.03)
+    vault.search("giraffe")
+    (postings,) = (tmp_path / "cache").rglob("*.pst")
+    postings.write_bytes(b"rubbish")
+    assert vault.search("zebra").total == 40
+
+
+def test_the_passage_of_each_position_is_found(large):
+    with large._router.default().search.engine().current() as view:
+        table = view.index.table
+    for _ in ("at first", "after the table has grown"):
+        positions = np.arange(table.positions)
+        assert (table.passages_at(positions) == table["passage_start"].searchsorted(positions, "right") - 1).all()
+        large.put("later", "More words. " * 200)
+
+
+WORDS = """
+    go went gone dying die studies study possibility possible ability hoping happy skies children child IT it Sam's
+    don't won’t get_user getUserName get-user v4.12.7 2026-03-14 march 14th S3Client .NET C++ src/a_b.py (pools),
+    generously news does café ugly a.b.c userName name
+""".split()  # noqa: SIM905
+
+
+@given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=12), st.lists(st.sampled_from(WORDS), max_size=4))
+def test_a_snippet_finds_every_word_that_has_a_term(words, asked):
+    def terms_of(word):
+        return {*analyse(word).terms, *(term for _, term in analyse(word).extras)}
+
+    wanted = set().union(*map(terms_of, asked))
+    found = Finder(dict.fromkeys(wanted, 1.0), ()).matches(" ".join(words))
+    assert sorted(term for _, term in found) == sorted(term for word in words for term in terms_of(word) & wanted)
+
+
+PIECES = ["The", "the", "a", "An", "cache", "Cache.", "is", "warm,", "—", "“x”", '"x"', "`y`", "…", "\n", "。", "é"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map(" ".join))
+def test_a_text_shares_an_outline_with_its_wording(text):
+    assert wording.outlines(text) == wording.outlines(wording.of(text))
+
+
+@given(st.lists(st.sampled_from(["the", "of", "and", "der", "und", "pool", "l'eau", "(la", "de", "IT"]), max_size=12))
+def test_the_quick_test_for_english_agrees_with_the_full_one(words):
+    text = " ".join(words)
+    if languages._is_plainly_english(text):
+        assert languages.detect(f"{text} ’") == ([], 0.0)  # The last mark is no word, and rules the quick test out.
+
+
+def random_vectors(count, seed=0):
+    return unit(np.random.default_rng(seed).standard_normal((count, 384), np.float32))
+
+
+@pytest.mark.parametrize("has_numkong", sorted({matrix._HAS_NUMKONG, False}))
+def test_bytes_keep_a_cosine_to_three_places(monkeypatch, has_numkong):
+    monkeypatch.setattr(matrix, "_HAS_NUMKONG", has_numkong)
+    exact = random_vectors(200)
+    stored = matrix.Matrix()
+    for part in np.split(exact, [1, 100]):
+        stored.append(part, expected=len(part))
+    assert abs(stored.dot(exact[7]) - exact @ exact[7]).max() < 0.003
+
+
+def test_the_cache_of_vectors_drops_those_that_were_used_longest_ago(monkeypatch):
+    def kept(digests):
+        cache = vectors.VectorCache("model")
+        cache.fetch(digests)
+        return len(cache.slots)
+
+    monkeypatch.setattr(vectors, "MOST_BYTES", 1_000_000)  # about 1,200 vectors
+    for week in range(1, 21):
+        monkeypatch.setattr(vectors, "_this_week", lambda week=week: week)
+        first = week * 1_000
+        vectors.VectorCache("model").add(range(first, first + 300), random_vectors(300))
+        assert kept(range(1_000, 1_100)) == 100  # Each week, another project uses these.
+    assert kept(range(2_000, 2_300)) == 0
+    assert kept(range(20_000, 20_300)) == 300
+    cache = vectors.VectorCache("model")
+    assert cache.path.stat().st_size < 1_500_000
+
+
+def test_the_cache_of_vectors_keeps_all_that_one_vault_needs(monkeypatch):
+    monkeypatch.setattr(vectors, "MOST_BYTES", 100_000)
+    vectors.VectorCache("model").add(range(500), random_vectors(500))
+    later = vectors.VectorCache("model")
+    later.fetch(range(500))
+    assert len(later.slots) == 500
+
+
+def test_the_vectors_of_a_model_that_nobody_uses_are_deleted():
+    caches = [vectors.VectorCache(name) for name in ("old", "recent", "in use")]
+    for cache, days in zip(caches, (100, 20, 100), strict=True):
+        cache.add([1], random_vectors(1))
+        cache.close()
+        os.utime(cache.path, (time.time() - days * 86_400,) * 2)
+    caches[2].delete_idle_files()
+    assert [cache.path.exists() for cache in caches] == [False, True, True]
+
+
+def test_under_a_watcher_a_long_duplicate_is_still_found_with_vectors(vault, semantic):
+    text = " ".join(f"Step {number} of the release is checked by the pipeline." for number in range(9))
+    vault.put("a", text)
+    with vault.watch():
+        eventually(lambda: vault.search("release").mode == "hybrid", seconds=120)
+        assert keys(vault.put("b", f"{text} Then it ships.").similar) == ["a"]
+        assert vault.put("c", "Roast the chicken slowly with lemons and garlic. " * 9).similar == []
+        assert keys(vault.search("cooking poultry")) == ["c"]
+
+
+@pytest.mark.parametrize("source", ["a pipe", "a file"])
+def test_the_server_sends_a_reply_that_is_larger_than_a_pipe(vault, tmp_path, source):
+    vault.put("a", "word " * 100_000)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "memory_retrieve", "arguments": {"key": "a"}}},
+    ]
+    with open(tmp_path / "replies", "wb") as file:
+        output = subprocess.PIPE if source == "a pipe" else file
+        with subprocess.Popen([*OKF, "serve"], cwd=vault.root, stdin=subprocess.PIPE, stdout=output) as server:
+            server.stdin.write("".join(json.dumps({"jsonrpc": "2.0"} | one) + "\n" for one in messages).encode())
+            server.stdin.flush()
+            if server.stdout:
+                lines = [server.stdout.readline(), server.stdout.readline()]
+            else:
+                eventually(lambda: (tmp_path / "replies").read_bytes().count(b"\n") == 2, seconds=60)
+                lines = (tmp_path / "replies").read_bytes().splitlines()
+            server.stdin.close()
+    assert json.loads(lines[1])["result"]["structuredContent"]["content"] == "word " * 100_000
