@@ -965,7 +965,7 @@ class Vault:
         from okf.features.continuity.conversation import Conversation
 
         context = self._router.default()
-        context.search.is_hurried = True
+        context.search.hurry()
         return Conversation(context, id, transcript, client)
 
     # Upkeep

@@ -1,5 +1,7 @@
 """What a large vault brings into play: worker processes, partial answers, and the shortcuts of a search."""
 
+import errno
+import gc
 import json
 import os
 import random
@@ -7,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -15,16 +18,18 @@ from hypothesis import strategies as st
 
 import okf
 from okf.format import wording
+from okf.hooks import events
 from okf.search import engine
-from okf.search.index import catalogue, languages
+from okf.search.index import bulk, catalogue, committer, languages, segment_files
 from okf.search.index.analysis import analyse
 from okf.search.index.cache import SegmentCache
 from okf.search.rank.snippets import Finder
 from okf.search.semantic import matrix, vectors
 from okf.search.semantic.provider import unit
-from tests.support import OKF, eventually, keys, note, posix_only
+from tests.support import OKF, connect, eventually, keys, linux_only, note, posix_only
 
 MANY = 600
+WORKERS = min(os.cpu_count(), 4)
 
 
 @pytest.fixture
@@ -53,7 +58,7 @@ def commit_lock(vault):
 def test_workers_build_the_index_that_one_process_would(large, tmp_path, monkeypatch):
     queries = ["zebra", "w1x w2x", '"w3x w4x"', "w1*"]
     by_workers = [large.search(query, limit=50) for query in queries]
-    assert len(segments(tmp_path)) == min(os.cpu_count(), 4)
+    assert len(segments(tmp_path)) == WORKERS
     monkeypatch.setattr(catalogue, "_MANY", 10**6)
     monkeypatch.setenv("OKF_CACHE_DIR", str(tmp_path / "other"))
     alone = okf.Vault(large.root, clock=large._store.clock)
@@ -83,7 +88,23 @@ def test_a_worker_runs_nothing_of_the_project(large, monkeypatch, tmp_path):
     (large.root / "numpy.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     monkeypatch.chdir(large.root)
     assert large.search("zebra").total == MANY
+    assert len(segments(tmp_path)) == WORKERS
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_worker_with_another_copy_of_okf_does_nothing(large, monkeypatch, tmp_path):
+    monkeypatch.setattr(bulk, "__file__", __file__)
+    assert large.search("zebra").total == MANY
+    assert len(segments(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("count", [251, 12_501, 100_003])
+@pytest.mark.parametrize("workers", [1, 4])
+def test_every_file_is_in_one_share(count, workers):
+    shares = bulk._shares(list(range(count)), workers)
+    assert [file for share in shares for file in share] == list(range(count))
+    assert max(map(len, shares)) <= 12_500
+    assert len(shares) % workers == 0
 
 
 def test_during_a_first_indexing_a_search_says_what_it_lacks_and_a_list_waits(large):
@@ -103,10 +124,89 @@ def test_during_a_first_indexing_a_search_says_what_it_lacks_and_a_list_waits(la
     assert len(listed) == MANY + 1
 
 
-def test_a_watcher_finishes_with_the_changes_that_came_meanwhile(large, write):
-    with large.watch():
+def test_during_a_first_indexing_nothing_claims_that_a_memory_is_missing(large):
+    with commit_lock(large), large.watch():
+        assert "not indexed yet" in large.recall(files=["pay.py"]).warnings[0]
+        assert "may have been missed" in large.remember("Amounts are in cents.").warnings[0]
+        assert large.remember("Amounts are in cents.").outcome == "reinforced"
+        assert [gap.code for gap in large.brief().gaps] == ["no_checkpoint", "no_transcript"]
+        status = large.status()
+        assert status.memories == MANY + 1
+        assert status.next_steps == ["Connect your agent: okf setup"]
+
+
+def test_a_partial_briefing_is_given_again_once_it_is_whole(large, write):
+    write("rule", note("Never push to main.", type="Constraint"))
+    sent = []
+    with ExitStack() as watch:
         with commit_lock(large):
-            large.search("zebra")
+            watch.enter_context(large.watch())
+            conversation = large._conversation("one", [])
+            assert "Never push" not in conversation.start("startup")
+            assert not events.carry_on(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
+        eventually(lambda: large.search("zebra").total == MANY, seconds=60)
+        for _ in range(2):
+            events.carry_on(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
+    assert len(sent) == 1
+    assert "Never push to main." in sent[0]
+
+
+def test_a_list_that_waits_outlasts_an_emptied_index(large):
+    listed = []
+    with commit_lock(large), okf.Vault(large.root) as vault, vault.watch():
+        lister = threading.Thread(target=lambda: listed.extend(vault.list()))
+        lister.start()
+        lister.join(0.5)
+        vault._router.default().search.engine().forget()
+        lister.join(0.3)
+    lister.join(60)
+    assert len(listed) == MANY
+
+
+def test_a_callback_may_use_the_vault_when_many_files_come(large):
+    counts = []
+    with large.watch(lambda changes: counts.append(len(large.list()))):
+        assert eventually(lambda: counts, seconds=60) == [MANY]
+
+
+def test_a_process_that_holds_the_lock_and_does_nothing_is_not_waited_for(large, monkeypatch):
+    monkeypatch.setattr(committer, "_PATIENCE", 0.5)
+    with commit_lock(large):
+        assert large.search("zebra").total == MANY
+
+
+@linux_only
+def test_a_replaced_segment_is_closed_without_a_collection(vault, write, monkeypatch):
+    monkeypatch.setattr(segment_files, "_LARGE", 1)
+    counts = []
+    gc.disable()
+    try:
+        for turn in range(8):
+            for number in range(40):
+                write(f"n{number}", note(f"zebra {turn} [next](n{number + 1}.md)"))
+            time.sleep(0.03)
+            assert vault.search("zebra", related=True).total == 40
+            counts.append(len(os.listdir("/proc/self/fd")))
+    finally:
+        gc.enable()
+    assert counts[-1] <= counts[1]
+
+
+def test_a_segment_that_cannot_be_opened_now_is_not_deleted(large, monkeypatch, tmp_path):
+    def exhausted(self, folder):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    large.search("zebra")
+    monkeypatch.setattr(segment_files.SegmentFiles, "__init__", exhausted)
+    assert SegmentCache(large._store.cache).load([]) == []
+    assert len(segments(tmp_path)) == WORKERS
+
+
+def test_a_watcher_finishes_with_the_changes_that_came_meanwhile(large, write):
+    with ExitStack() as watch:
+        with commit_lock(large):
+            watch.enter_context(large.watch())
+            assert large.search("zebra") == []
             write("n1", note("A giraffe now."))
             (large.root / ".memory/default/n2.md").unlink()
         eventually(lambda: large.search("zebra").total == MANY - 2, seconds=60)
@@ -121,7 +221,8 @@ def test_a_hook_does_not_wait_for_a_large_vault_to_be_indexed(large, cli, tmp_pa
 
 
 @posix_only
-def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path):
+def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(segment_files, "_LARGE", 1)
     for number in range(40):
         write(f"n{number}", note(f"zebra w{number}x"))
     time.sleep(0.03)
@@ -134,16 +235,19 @@ def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path):
 def test_the_passage_of_each_position_is_found(large):
     with large._router.default().search.engine().current() as view:
         table = view.index.table
+    sizes = set()
     for _ in ("at first", "after the table has grown"):
         positions = np.arange(table.positions)
         assert (table.passages_at(positions) == table["passage_start"].searchsorted(positions, "right") - 1).all()
+        sizes.add(table.positions)
         large.put("later", "More words. " * 200)
+    assert len(sizes) == 2
 
 
 WORDS = """
     go went gone dying die studies study possibility possible ability hoping happy skies children child IT it Sam's
     don't won’t get_user getUserName get-user v4.12.7 2026-03-14 march 14th S3Client .NET C++ src/a_b.py (pools),
-    generously news does café ugly a.b.c userName name
+    generously news does café ugly a.b.c x'd.y userName name
 """.split()  # noqa: SIM905
 
 
@@ -253,3 +357,26 @@ def test_the_server_sends_a_reply_that_is_larger_than_a_pipe(vault, tmp_path, so
                 lines = (tmp_path / "replies").read_bytes().splitlines()
             server.stdin.close()
     assert json.loads(lines[1])["result"]["structuredContent"]["content"] == "word " * 100_000
+
+
+PRINTING_SERVER = """
+from okf.__main__ import main
+from okf.server import replies
+
+plain = replies.plain
+replies.plain = lambda *arguments: print("stray", flush=True) or plain(*arguments)
+main()
+"""
+
+
+@pytest.mark.anyio
+async def test_what_a_library_prints_does_not_reach_the_client(vault):
+    faults = []
+
+    async def note_fault(message):
+        faults.append(message)
+
+    command = (sys.executable, "-c", PRINTING_SERVER, "serve")
+    async with connect(vault.root, command=command, message_handler=note_fault) as agent:
+        await agent("memory_get_last")
+    assert faults == []

@@ -141,13 +141,11 @@ class Registry:
         sharing = self.sharing
         enabled = [name for name, named in sharing.vaults.items() if not named.disabled]
         routed = [name for name in enabled if any(route.vault == name for route in sharing.routes)]
-        scopes = {**sharing.scopes, "all": [PROJECT], "routed": [PROJECT, *routed]}
-        members = []
-        for given in several(scope) or [sharing.default_scope]:
-            for name in map(str.strip, str(given).split(",")):
-                members += scopes.get(name, [name])
-                if name == "all":
-                    members += [one for one in enabled if not _is_unused_personal(self._roots[one])]
+        names = [name.strip() for given in several(scope) or [sharing.default_scope] for name in str(given).split(",")]
+        # Only `all` has to ask the disk.
+        used = [name for name in enabled if not _is_unused_personal(self._roots[name])] if "all" in names else []
+        scopes = {**sharing.scopes, "all": [PROJECT, *used], "routed": [PROJECT, *routed]}
+        members = [member for name in names for member in scopes.get(name, [name])]
         for name in members:
             if name == BRANCHES and name not in sharing.vaults:
                 raise InvalidInput("Only a search takes the scope `branches`, and only by that name.")

@@ -50,14 +50,14 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
     steps: list[str | None] = []
     if not writable and not context.vault.read_only:
         steps.append(f"Make {store.folder} writable.")
-    if not namespaces:
+    if not namespaces and not health.waiting:
         steps.append(branches.whereabouts(context) or 'Store a first memory: okf remember "..."')
     if not configured:
         steps.append("Connect your agent: okf setup")
     steps += [*_outdated(store.project, configured), *tried.steps]
-    if not survey.identity:
+    if not survey.identity and not health.waiting:
         steps.append('Say what this project is: okf put system/identity "..."')
-    if not has_checkpoint:
+    if not has_checkpoint and not health.waiting:
         steps.append('Record where work stands: okf checkpoint "..."')
     if health.has_faulty_files:
         steps.append("Mend the files that were skipped or have faults: okf validate")
@@ -77,7 +77,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         actor=context.caller.actor,
         writable=writable and (account is None or account.has("write")),
         paused=context.is_paused,
-        memories=sum(namespaces.values()),
+        memories=sum(namespaces.values()) + health.waiting,
         namespaces=namespaces,
         index=index.state,
         watcher=health.watcher or "not running; each search checks the files",

@@ -119,9 +119,9 @@ class _Editor:
             yield end, end, self._indented(dump(added), self._column(first_key.start))
 
     def _sequence(self, node: Node, new: list[Any], name: str) -> Iterator[Splice]:
-        old = node.items
-        from difflib import SequenceMatcher
+        from difflib import SequenceMatcher  # A read never needs it.
 
+        old = node.items
         matcher = SequenceMatcher(None, [canonical(item.value) for item in old], list(map(canonical, new)))
         written = {canonical(item.value): item for item in old}
         for action, first, last, new_first, new_last in matcher.get_opcodes():

@@ -51,13 +51,14 @@ class View:
 class Engine:
     def __init__(self, store: Store, progress: Progress | None, *, is_hurried: bool = False) -> None:
         self.store = store
-        self._is_hurried = is_hurried
+        self.is_hurried = is_hurried
         self.catalogue = Catalogue(store, progress)
         self.committer = Committer(self.catalogue)
         self.watcher: Watcher | None = None
         self._listeners: list[Callable[[Changes], None] | None] = []
         self._watch_lock = threading.Lock()  # Not the catalogue's, which a first indexing holds for long.
         self._embedded = threading.Condition(self.catalogue.lock)
+        self._unlocked = threading.Condition(self.catalogue.lock)  # Nothing notifies it: it is for a pause.
         self._config_fault: str | None = None
         self._marker_position = store.marker.position()
         self._next_full_check = 0.0
@@ -85,8 +86,8 @@ class Engine:
         return self.watcher is not None and self._has_set_up_embeddings() and self.embeddings is not None
 
     def is_ready(self) -> bool:
-        """False while a watcher is still indexing the vault for the first time."""
-        return not self.watcher or (self.watcher.ready.wait(1) and not self.catalogue.waiting)
+        """False while a watcher is at its first look at the vault."""
+        return not self.watcher or self.watcher.ready.wait(1)
 
     @contextmanager
     def current(
@@ -104,9 +105,10 @@ class Engine:
         """
         with self.catalogue.lock:
             self._catch_up(may_lag=may_lag, may_be_partial=may_be_partial)
+            index = self.catalogue.index
             wants_vectors = self._wants_vectors(vectors)
             embeddings = self.embeddings if wants_vectors else None
-            text = to_embed(self.catalogue.index) if embeddings and to_embed else ""
+            text = to_embed(index) if embeddings and to_embed else ""
 
         # The model is slow, so it runs without the lock.
         query_embedding = None
@@ -116,6 +118,8 @@ class Engine:
             is_usable = query_embedding is not None or not text
 
         with self.catalogue.lock:
+            if self.catalogue.index is not index or (self.catalogue.waiting and not may_be_partial):
+                self._catch_up(may_lag=may_lag, may_be_partial=may_be_partial)  # Another thread came in between.
             view = View(self.catalogue.index, self.catalogue.warnings())
             if self.watcher and self.watcher.problem:
                 view.warnings.append(self.watcher.problem)
@@ -226,7 +230,7 @@ class Engine:
                 if not watcher.stopping.is_set():
                     return
             self._reconcile(may_lag=may_lag)
-            if may_be_partial and self._is_hurried and len(self.catalogue.waiting) > _HOOK_INDEXES:
+            if may_be_partial and self.is_hurried and len(self.catalogue.waiting) > _HOOK_INDEXES:
                 return
             self.committer.index_backlog()
             if self.committer.is_due():
@@ -244,7 +248,11 @@ class Engine:
             call.stop_if_cancelled()
             if watcher.failure:
                 raise watcher.failure
-            self._embedded.wait(0.05)  # It lets go of the lock.
+            if watcher.is_this_thread():  # in its `on_change`
+                self.committer.index_waiting()
+            else:
+                self._unlocked.wait(0.05)
+            watcher.catch_up()  # Meanwhile, a purge may have emptied the index.
 
     def _prepare(self, embeddings: "Embeddings", vectors: Vectors) -> bool:
         """Wait as long as `vectors` allows, and say whether every passage now has one."""

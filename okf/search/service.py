@@ -31,7 +31,7 @@ class Search:
     def __init__(self, store: Store, progress: "Progress | None") -> None:
         self.store = store
         self.progress: Progress = progress or (lambda stage, done, total: None)
-        self.is_hurried = False  # A hook's process ends too soon to index a large vault.
+        self._is_hurried = False
         self._is_always_watched = False
         self._lifelong_watch = ExitStack()
         self._lock = threading.Lock()
@@ -46,10 +46,21 @@ class Search:
             if self._engine is None:
                 from okf.search.engine import Engine
 
-                self._engine = Engine(self.store, self.progress, is_hurried=self.is_hurried)
+                self._engine = Engine(self.store, self.progress, is_hurried=self._is_hurried)
                 if self._is_always_watched:
                     self._lifelong_watch.enter_context(self._engine.watching(None))
             return self._engine
+
+    def hurry(self) -> None:
+        """From now on, leave a large vault unindexed where a partial answer will do. A hook's process ends too soon."""
+        self._is_hurried = True
+        if self._engine:
+            self._engine.is_hurried = True
+
+    def is_indexed(self) -> bool:
+        """Whether a watcher has the whole vault. It waits for nothing."""
+        engine = self._engine
+        return bool(engine and engine.watcher and engine.watcher.ready.is_set() and not engine.catalogue.waiting)
 
     def watch_from_first_use(self) -> None:
         """Until `close`. For a server, whose first search may come before its watcher has started."""
@@ -102,9 +113,9 @@ class Search:
                 return []
             vectors: Vectors | None = "ready"
             if engine.embeds_in_background():
-                with self.snapshot(may_lag=True) as snapshot:
+                with self.snapshot(may_lag=True, may_be_partial=True) as snapshot:
                     vectors = "ready" if snapshot.is_worth_a_vector(ref.path) else None
-            with self.snapshot(vectors=vectors, may_lag=True) as snapshot:
+            with self.snapshot(vectors=vectors, may_lag=True, may_be_partial=True) as snapshot:
                 for source, other in snapshot.captured_links(ref.path)[:_SIMILAR_SHOWN] if is_new else ():
                     call.warn(
                         f"A wikilink in {Ref.of(source)} now leads here, and no longer to {Ref.of(other)}. "
@@ -121,7 +132,9 @@ class Search:
         try:
             if not self.engine().is_ready():
                 return []
-            with self.snapshot() as snapshot:
+            with self.snapshot(may_be_partial=True) as snapshot:
+                if snapshot.incomplete:
+                    call.warn("The vault is still being indexed, so a memory with the same text may have been missed.")
                 return snapshot.with_text(namespace, text)
         except Exception as error:
             call.log(f"Repeats could not be looked for: {error}")

@@ -210,7 +210,7 @@ class Snapshot:
             in_memory=in_memory,
             waiting=len(catalogue.waiting),
             skipped=dict(catalogue.skipped),
-            has_faulty_files=bool(catalogue.warnings()),
+            has_faulty_files=bool(catalogue.faults()),
             cache_fault=self._engine.committer.fault,
             watcher=(watcher.problem or "running") if watcher else None,
         )

@@ -46,11 +46,11 @@ def _are_own_pipes() -> bool:
     if sys.platform == "win32":
         return False
     try:
-        given, taken, log = map(os.fstat, (0, 1, 2))
+        stdin, stdout, stderr = map(os.fstat, (0, 1, 2))
     except OSError:
         return False
-    are_pipes = all(stat.S_ISFIFO(info.st_mode) or stat.S_ISSOCK(info.st_mode) for info in (given, taken))
-    return are_pipes and not os.path.samestat(taken, log)
+    are_pipes = all(stat.S_ISFIFO(info.st_mode) or stat.S_ISSOCK(info.st_mode) for info in (stdin, stdout))
+    return are_pipes and not os.path.samestat(stdout, stderr)
 
 
 @asynccontextmanager

@@ -21,9 +21,8 @@ class Progress:
     checkpoint: str = ""  # the revision that it showed
     transcript_size: int = 0  # at that time
     is_due: bool = False  # A compaction has taken the briefing away.
-    delivered: list[str] = field(
-        default_factory=list
-    )  # the memories that the model has had since then, by `Choice.name`
+    was_partial: bool = False  # The vault was still being indexed.
+    delivered: list[str] = field(default_factory=list)  # what the model has had since then, by `Choice.name`
     spent: int = 0  # characters that have arrived unasked since then
 
 

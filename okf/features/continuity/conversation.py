@@ -96,7 +96,7 @@ class Conversation:
         return cause == progress.cause and self._now() - progress.briefed_at < _SAME_EVENT_SECONDS
 
     def _has_lost_briefing(self, progress: Progress) -> bool:
-        if progress.is_due:
+        if progress.is_due or (progress.was_partial and self._context.search.is_indexed()):
             return True
         if not progress.briefed_at or not isinstance(self._transcript, Path):
             return False
@@ -116,6 +116,7 @@ class Conversation:
         progress.cause = cause
         progress.checkpoint = result.checkpoint.revision if result.checkpoint else ""
         progress.is_due = False
+        progress.was_partial = f"\n## {briefing.INCOMPLETE}\n" in result.text
         if isinstance(self._transcript, Path):
             with suppress(OSError, ValueError):
                 progress.transcript_size = os.path.getsize(self._transcript)

@@ -136,6 +136,8 @@ def _cue_table(context: Context) -> list[Cues]:
     if not context.search.is_watched():
         return cue_table.load(context.store)
     with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+        if snapshot.incomplete:
+            call.warn(snapshot.incomplete)
         return snapshot.cues()
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from okf.format.patterns import lazy_pattern
 from okf.format.text import fold_word
 from okf.search.index import affixes, languages
-from okf.search.index.by_piece import ByPiece
 from okf.search.index.english import IRREGULAR, MONTHS, STOP_WORDS
+from okf.search.index.memo import Memo
 
 _MAX_TERM = 100
 _FORM_MARK = "~"  # after a language's code; no other term has it
@@ -92,8 +92,8 @@ def analyse(chunk: str, codes: tuple[str, ...] = ()) -> Chunk:
 
 
 @lru_cache(maxsize=8)
-def chunks_in(codes: tuple[str, ...]) -> ByPiece[Chunk]:
-    return ByPiece(partial(_analyse, codes=codes))
+def chunks_in(codes: tuple[str, ...]) -> Memo[Chunk]:
+    return Memo(partial(_analyse, codes=codes))
 
 
 def _analyse(chunk: str, codes: tuple[str, ...]) -> Chunk:

@@ -33,15 +33,17 @@ class Step(NamedTuple):
 
 def index(store: Store, cache: Path, files: list[str]) -> Iterator[Step]:
     """Hold the commit lock. What a worker cannot index, for whatever reason, is simply in no segment afterwards."""
+    if getattr(sys, "frozen", False):  # `sys.executable` is then no interpreter.
+        return
     count = min(os.cpu_count() or 1, _MOST_WORKERS)
     shares = _shares(files, count)
     steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()  # None for a worker that has ended
+    job: dict[str, object] = {"project": str(store.project), "cache": str(cache), "code": __file__}
     workers = []
     try:
         for number in range(count):
-            job = {"project": str(store.project), "cache": str(cache), "shares": shares[number::count]}
             with suppress(OSError):
-                workers.append(_start(job, steps))
+                workers.append(_start(job | {"shares": shares[number::count]}, steps))
         running = len(workers)
         while running:
             call.stop_if_cancelled()
@@ -68,7 +70,7 @@ def _shares(files: list[str], workers: int) -> list[list[str]]:
 
 def _start(job: object, steps: "queue.SimpleQueue[Step | None]") -> "subprocess.Popen[bytes]":
     # Not multiprocessing, which would run the calling program's main module again. -P keeps the project off the path.
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-P", *(["-E"] if sys.flags.ignore_environment else []), "-m", __name__]
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def converse() -> None:
@@ -86,8 +88,10 @@ def _start(job: object, steps: "queue.SimpleQueue[Step | None]") -> "subprocess.
 
 def _work() -> None:
     """If its parent has died, its next report fails, and that ends it."""
-    gc.disable()  # It makes many objects, and no cycles.
+    gc.disable()  # It makes many objects, and next to no cycles.
     job = json.loads(sys.stdin.buffer.readline())
+    if not os.path.samefile(job["code"], __file__):  # The parent found okf by a path of its own.
+        return
     store = Store(Path(job["project"]), lambda: datetime.now(UTC))
     for share in job["shares"]:
         draft = Overlay()
@@ -98,6 +102,7 @@ def _work() -> None:
             if draft.table.positions >= _MOST_POSITIONS or first + _REPORT_EVERY >= len(share):
                 draft.save(Path(job["cache"]))
                 draft = Overlay()
+                gc.collect()
                 _report(Step(0, has_saved=True))
 
 

@@ -33,6 +33,8 @@ class SegmentCache:
         for name in self.names():
             try:
                 segments.append(known.get(name) or Segment(self.folder / name))
+            except (OSError, MemoryError):  # It has just gone, or this process is short of something. It may be sound.
+                continue
             except Exception:  # Whoosh and numpy raise all sorts for files that they did not write.
                 self.delete(name)
         return segments

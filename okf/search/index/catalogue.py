@@ -103,12 +103,14 @@ class Catalogue:
         missing = [row for file, row in old.rows.items() if file not in index.rows]
         for first in range(0, len(missing), BATCH):
             self._add(index, [sources.of_row(old, row) for row in missing[first : first + BATCH]])
+        old.retire()
         self.index = index
         self.backlog = {file: source for file, source in self.backlog.items() if file not in index.rows}
         self.waiting = self.waiting.difference(index.rows)
 
     def forget(self) -> None:
         """Empty the memory. The next full reconcile reads the files again."""
+        self.index.retire()
         self.index = Index.empty()
         self.signatures = {}
         self.unsettled = set()
@@ -116,6 +118,10 @@ class Catalogue:
         self.waiting = set()
 
     def warnings(self) -> list[str]:
+        incomplete = self.incomplete()
+        return [incomplete, *self.faults()] if incomplete else self.faults()
+
+    def faults(self) -> list[str]:
         found = [f"{printable(file) or '.memory'} was skipped: {why}" for file, why in sorted(self.skipped.items())]
         found += self.index.derived("problems", self._problems)
         more = len(found) - _SHOWN_PROBLEMS
@@ -124,8 +130,7 @@ class Catalogue:
         if self.backlog:
             names = ", ".join(map(printable, sorted(self.backlog)[:_SHOWN_PROBLEMS]))
             found.append(f"Large notes are still being indexed, and are left out for now: {names}")
-        incomplete = self.incomplete()
-        return [incomplete, *found] if incomplete else found
+        return found
 
     def incomplete(self) -> str | None:
         if not self.waiting:

@@ -35,7 +35,7 @@ class _Progress:
 
 
 class Committer:
-    """It holds the catalogue's lock only briefly, so searches go on. If the cache is unwritable, the overlay stays."""
+    """It holds the catalogue's lock for one batch of notes at most. If the cache is unwritable, the overlay stays."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.fault: str | None = None

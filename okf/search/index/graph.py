@@ -35,9 +35,8 @@ def locate(index: Index, source: str, target: str, kind: str) -> str | None:
 
 def _by_title(index: Index, name: str) -> list[str]:
     """Obsidian also links by alias, Basic Memory by title and permalink, and Claude Code by name."""
-    rows = (index.having(facet(key, name) for key in ("title", "aliases", "permalink", "name")) & index.live).nonzero()[
-        0
-    ]
+    is_named = index.having(facet(key, name) for key in ("title", "aliases", "permalink", "name"))
+    (rows,) = (is_named & index.live).nonzero()
     return [nfc(index.table.paths[row]) for row in rows]
 
 

@@ -3,7 +3,7 @@
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, compress
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from okf.format.edges import StatedLink
 from okf.format.note import Note
-from okf.search.index.by_piece import ByPiece
+from okf.search.index.committed import Committed
 from okf.search.index.entries import Entry
 from okf.search.index.facets import Facets
 from okf.search.index.overlay import Overlay
@@ -21,8 +21,6 @@ from okf.search.index.table import Array, Table
 
 T = TypeVar("T")
 
-_CACHED_POSITIONS = 1_000_000
-_POSITIONS_PER_TERM = 50  # what a cached term costs beyond its positions
 _CACHED_DERIVED = 64
 
 
@@ -54,12 +52,8 @@ class Index:
         is_live = self.live.tolist()
         self._register_names(list(compress(files, is_live)), list(compress(self.table.paths, is_live)))
 
-        self.stored = lru_cache(maxsize=1_024)(self._read_stored)
-        self._committed_count = ByPiece(self._read_committed_count)
-        self._committed: dict[str, Array] = {}  # positions by term
-        self._committed_size = 0
-        self._committed_words = lru_cache(maxsize=2_000)(self._read_committed_words)
-        self._has_committed_word = ByPiece(lambda word: any(segment.has_word(word) for segment in self.segments))
+        self.stored = lru_cache(maxsize=1_024)(partial(_read_stored, self.parts, self._first_rows))
+        self._committed = Committed(self.segments, self._first_positions[:-1])
         self._links: dict[int, list[StatedLink]] = {}
         self._postings = PostingsCache()
         self._derived: dict[Any, Any] = {}
@@ -92,6 +86,10 @@ class Index:
         if row is not None:
             self.live[row] = False
             self._derived = {}
+
+    def retire(self) -> None:
+        """For one that is replaced. What was derived refers back to it, and would keep its segments open."""
+        self._derived = {}
 
     def derived(self, key: Any, compute: Callable[[], T]) -> T:
         """Remember a value until a note changes."""
@@ -148,13 +146,10 @@ class Index:
 
     def words(self, prefix: str) -> set[str]:
         """The unstemmed words that start with `prefix`."""
-        return {*self._committed_words(prefix), *self.overlay.words(prefix)}
+        return {*self._committed.words(prefix), *self.overlay.words(prefix)}
 
     def has_word(self, word: str) -> bool:
-        return word in self.overlay.vocabulary or self._has_committed_word[word]
-
-    def _read_committed_words(self, prefix: str) -> tuple[str, ...]:
-        return tuple({word for segment in self.segments for word in segment.words(prefix)})
+        return word in self.overlay.vocabulary or self._committed.has_word[word]
 
     def words_containing(self, text: str) -> set[str]:
         return {word for part in self.parts for word in part.words_containing(text)}
@@ -173,10 +168,7 @@ class Index:
 
     def occurrences(self, term: str) -> int:
         """A quick measure of how common a term is. Dead rows count."""
-        return self._committed_count[term] + len(self.overlay.postings.get(term, ()))
-
-    def _read_committed_count(self, term: str) -> int:
-        return sum(segment.count(term) for segment in self.segments)
+        return self._committed.counts[term] + len(self.overlay.postings.get(term, ()))
 
     def notes_with(self, terms: Iterable[str]) -> tuple[Array, Array]:
         """The rows that have any of the terms, and how many of them each has. It is cheaper than `postings`."""
@@ -185,21 +177,10 @@ class Index:
         return runs(np.sort(np.concatenate([*of_terms, np.zeros(0, np.intp)])) - 1)
 
     def _positions(self, term: str) -> Array:
-        committed = self._committed_positions(term)
+        committed = self._committed.positions(term)
         if term not in self.overlay.postings:
             return committed.astype(np.int64)
         return np.concatenate([committed, self.overlay.positions(term) + self._first_positions[-1]])
-
-    def _committed_positions(self, term: str) -> Array:
-        if term not in self._committed:
-            if self._committed_size > _CACHED_POSITIONS:
-                self._committed = {}
-                self._committed_size = 0
-            parts = zip(self.segments, self._first_positions, strict=False)
-            found = [segment.positions(term) + np.uint32(first) for segment, first in parts]
-            self._committed[term] = np.concatenate(found) if found else np.zeros(0, np.uint32)
-            self._committed_size += len(self._committed[term]) + _POSITIONS_PER_TERM
-        return self._committed[term]
 
     def count(self, postings: Postings) -> int:
         """The number of live notes in them."""
@@ -214,6 +195,7 @@ class Index:
         """Count sorted positions by note and by passage."""
         return group(self.table, positions)
 
-    def _read_stored(self, row: int) -> StoredFields:
-        number = bisect_right(self._first_rows, row) - 1
-        return self.parts[number].stored(row - self._first_rows[number])
+
+def _read_stored(parts: list[Segment | Overlay], first_rows: list[int], row: int) -> StoredFields:
+    number = bisect_right(first_rows, row) - 1
+    return parts[number].stored(row - first_rows[number])

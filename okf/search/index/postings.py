@@ -9,8 +9,8 @@ import numpy as np
 from okf.search.index.table import Array, Table
 
 NAME_WEIGHT = 2  # of a term in a key, title or tag, against one in the other fields or the body
-_CACHED_POSITIONS = 1_000_000
-_POSITIONS_PER_TERM = 50  # what a cached term costs beyond its positions
+CACHED_POSITIONS = 1_000_000
+POSITIONS_PER_TERM = 50  # what a cached term costs beyond its positions
 
 Terms = tuple[str, ...]
 
@@ -74,7 +74,7 @@ class PostingsCache:
         return found
 
     def put(self, terms: Terms, postings: Postings) -> None:
-        while self._size > _CACHED_POSITIONS:
+        while self._size > CACHED_POSITIONS:
             self._drop(next(iter(self._postings)))
         self._postings[terms] = postings
         self._size += _cost(terms, postings)
@@ -96,4 +96,4 @@ class PostingsCache:
 
 
 def _cost(terms: Terms, postings: Postings) -> int:
-    return len(postings.positions) + _POSITIONS_PER_TERM * len(terms)
+    return len(postings.positions) + POSITIONS_PER_TERM * len(terms)

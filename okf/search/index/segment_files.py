@@ -1,14 +1,16 @@
-"""A segment's files, held open so that another process may delete them, and read only where they are needed."""
+"""A segment's files, read whole or held open, so that another process may delete them."""
 
 import io
 import os
 import sys
+import weakref
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 _CHUNK = 2**20
+_LARGE = 2**20  # bytes
 
 
 class _SharedFile(io.RawIOBase):
@@ -45,19 +47,25 @@ class _SharedFile(io.RawIOBase):
         super().close()
 
 
-def _open(path: Path) -> BinaryIO:
-    if sys.platform == "win32":  # There, nobody could delete a file that is open.
-        return io.BytesIO(path.read_bytes())
-    return io.BufferedReader(_SharedFile(path))
+def _is_read_whole(size: int) -> bool:
+    """A vault may have many small segments, and a process few descriptors. Windows deletes no file that is open."""
+    return size < _LARGE or sys.platform == "win32"
 
 
 class SegmentFiles:
     def __init__(self, folder: Path) -> None:
         """Raises OSError if the folder is gone."""
-        names = sorted(name for name in os.listdir(folder) if not name.endswith("LOCK"))
-        self._paths = [str(folder / name) for name in names]
-        self._stamps = [_stamp(path) for path in self._paths]
-        self.by_name = {name: _open(folder / name) for name in names}
+        self.by_name: dict[str, BinaryIO] = {}
+        self._stamps: dict[str, tuple[int, int] | None] = {}  # of the open files, by path
+        self.close = weakref.finalize(self, _close, self.by_name)  # Whoosh's own caches may hold on to a file.
+        self.close.atexit = False  # A watcher's thread may still be reading then.
+        for name in sorted(os.listdir(folder)):
+            path = folder / name
+            if _is_read_whole(path.stat().st_size):
+                self.by_name[name] = io.BytesIO(path.read_bytes())
+            else:
+                self._stamps[str(path)] = _stamp(str(path))
+                self.by_name[name] = io.BufferedReader(_SharedFile(path))
 
     def checksum(self) -> str:
         value = 0
@@ -74,12 +82,13 @@ class SegmentFiles:
         return file
 
     def have_changed(self) -> bool:
-        """Whether any was written to since it was opened. Deleting one does no harm."""
-        return any(_stamp(path) not in (None, stamp) for path, stamp in zip(self._paths, self._stamps, strict=True))
+        """Whether an open one was written to since it was opened. Deleting one does no harm."""
+        return any(_stamp(path) not in (None, stamp) for path, stamp in self._stamps.items())
 
-    def close(self) -> None:
-        for file in self.by_name.values():
-            file.close()
+
+def _close(files: dict[str, BinaryIO]) -> None:
+    for file in files.values():
+        file.close()
 
 
 def _pieces(file: Any, buffer: memoryview) -> Iterable[memoryview]:

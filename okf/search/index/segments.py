@@ -4,6 +4,7 @@ Every note is a Whoosh document with stored fields. One further document carries
 positions packed as the payload, so that reading a term is one lookup and no loop over its postings.
 """
 
+import gc
 import os
 import re
 import shutil
@@ -55,10 +56,10 @@ class _Opened(RamStorage):  # type: ignore[misc]
     def __init__(self, files: SegmentFiles) -> None:
         super().__init__()
         self.files = files.by_name
-        self._opened = files
 
     def open_file(self, name: str, **kwargs: Any) -> Any:
-        return StructFile(self._opened.rewound(name), name=name)
+        self.files[name].seek(0)
+        return StructFile(self.files[name], name=name)
 
     def file_length(self, name: str) -> int:
         length: int = self.files[name].seek(0, os.SEEK_END)
@@ -148,6 +149,7 @@ def write(
         schema = fields.Schema(stored=fields.STORED, terms=fields.FieldType(_Packed(), None))
         index = FileStorage(str(draft), supports_mmap=False).create_index(schema)
         writer = index.writer(compound=False, codec=W3Codec(compression=0))
+        gc.collect(0)  # Whoosh has left an exception in a cycle, which holds every caller's frame, and so the index.
         for note, passages, links in documents:
             # Whoosh pickles these. As plain tuples they name none of our classes, which may then move.
             writer.add_document(stored=(tuple(note), list(map(tuple, passages)), list(map(tuple, links))))

@@ -78,6 +78,9 @@ class Watcher(events.FileSystemEventHandler):
         self.stopping.set()
         self._thread.join(wait)
 
+    def is_this_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def dispatch(self, event: events.FileSystemEvent) -> None:
         hints = set()
         for path in filter(None, (os.fsdecode(event.src_path), os.fsdecode(event.dest_path))):
@@ -140,11 +143,12 @@ class Watcher(events.FileSystemEventHandler):
 
     def _loop(self) -> None:
         while not self.stopping.is_set():
+            has_failed = self.failure is not None
+            self.failure = None
             try:
                 self._step()
-                self.failure = None
             except Exception as error:  # The next search meets the same fault, and reports it.
-                if not self.failure:
+                if not has_failed:
                     _log.warning("Indexing failed: %s", error, exc_info=not isinstance(error, OkfError))
                 self.failure = error
             self.stopping.wait(1 if self.failure else _TICK)

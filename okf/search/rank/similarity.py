@@ -10,8 +10,8 @@ from okf.format import meta
 from okf.format.note import Note
 from okf.search.engine import View
 from okf.search.index.analysis import analyse, is_stop_word, is_unspaced
-from okf.search.index.by_piece import ByPiece
 from okf.search.index.entries import searchable_body
+from okf.search.index.memo import Memo
 from okf.search.index.table import Array
 from okf.search.rank.clauses import GENERAL
 
@@ -41,7 +41,7 @@ def _content_terms(piece: str) -> tuple[str, ...]:
     return (*pairs, *singles)
 
 
-_CONTENT_TERMS = ByPiece(_content_terms)
+_CONTENT_TERMS = Memo(_content_terms)
 
 
 def terms(note: Note) -> Terms:

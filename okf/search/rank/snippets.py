@@ -22,7 +22,7 @@ _MOST_NEEDLES = 30
 _ADDRESS = lazy_pattern(r"[^\s/.-]*[/.-]\S*")  # a path, a URL or a slug, which says less than the note's own text
 _NOT_ENGLISH = lazy_pattern("[^\\0-\x7f‘’“”–—]")
 # Terms that a piece does not spell out: `getuser` of `get_user`, `march` of a date, and `dont` of `don't`.
-_MAY_HIDE_TERMS = lazy_pattern(r"[-_\d\\\x1b'’](?:(?<!['’])|(?<=[nN].))")
+_MAY_HIDE_TERMS = lazy_pattern(r"[-_\d\\\x1b'’](?:(?<!['’])|(?<=[nN].)|(?=\w+[./:@]+\w))")
 _LINK = lazy_pattern(r"!?\[([^\[\]]*)\]\([^()\s]*\)")
 
 

@@ -45,13 +45,13 @@ class VectorCache:
         name = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
         self.path = places.cache_folder(None) / f"vectors-1-{name}.sqlite"
         self._connection: sqlite3.Connection | None = None
-        self._has_trimmed_all = False  # All that is left is in use here, so trying again is a waste.
         self.forget()
 
     def forget(self) -> None:
         """Empty the memory, not the file."""
         self.slots: dict[int, int] = {}
         self.matrix = Matrix()
+        self._has_trimmed_all = False  # All that is left is in use here, so trying again is a waste.
 
     def fetch(self, digests: Sequence[int]) -> None:
         """Bring into memory those that the file has."""
@@ -80,10 +80,10 @@ class VectorCache:
         self._trim()
 
     def delete_idle_files(self) -> None:
-        """Those of other models. A file that is in use is written to at least once a week."""
+        """Those of other models. A process that loads from a file writes to it, once a week."""
         for path in self.path.parent.glob("vectors-*.sqlite"):
             with suppress(OSError):
-                written = max(part.stat().st_mtime for part in path.parent.glob(f"{path.name}*"))
+                written = max(part.stat().st_mtime for part in (path, *path.parent.glob(f"{path.name}-wal")))
                 if path != self.path and time.time() - written > _IDLE_WEEKS * _WEEK:
                     _delete(path)
 
