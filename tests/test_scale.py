@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
@@ -124,14 +125,18 @@ def test_during_a_first_indexing_a_search_says_what_it_lacks_and_a_list_waits(la
     assert len(listed) == MANY + 1
 
 
-def test_during_a_first_indexing_nothing_claims_that_a_memory_is_missing(large):
+def test_during_a_first_indexing_nothing_claims_that_a_memory_is_missing(large, write):
+    write("tunnel", note("Start the tunnel.", **{"x-okf-when": "[ECONNREFUSED]"}))
+    write("system/policy", note("Store every decision."))
     with commit_lock(large), large.watch():
-        assert "not indexed yet" in large.recall(files=["pay.py"]).warnings[0]
+        assert keys(large.recall("ECONNREFUSED")) == ["tunnel"]
+        assert "not indexed yet" in large.recall("Which zebra is striped?").warnings[0]
+        assert "Store every decision." in large.brief().text
         assert "may have been missed" in large.remember("Amounts are in cents.").warnings[0]
         assert large.remember("Amounts are in cents.").outcome == "reinforced"
         assert [gap.code for gap in large.brief().gaps] == ["no_checkpoint", "no_transcript"]
         status = large.status()
-        assert status.memories == MANY + 1
+        assert status.memories == MANY + 3
         assert status.next_steps == ["Connect your agent: okf setup"]
 
 
@@ -149,6 +154,49 @@ def test_a_partial_briefing_is_given_again_once_it_is_whole(large, write):
             events.carry_on(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
     assert len(sent) == 1
     assert "Never push to main." in sent[0]
+
+
+def test_segments_do_not_pile_up_when_many_files_change_again_and_again(large, write, tmp_path):
+    for turn in range(4):
+        for number in range(400):
+            write(f"n{number}", note(f"zebra turn{turn}x"))
+        time.sleep(0.03)
+        assert large.search(f"turn{turn}x").total == 400
+    assert len(segments(tmp_path)) <= 2 * WORKERS
+
+
+def test_reindex_says_that_it_could_not_save(vault, tmp_path):
+    vault.put("a", "x")
+    vault.close()
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+    (tmp_path / "cache").write_text("A file is in the way.")
+    assert vault.reindex().warnings[0].startswith("The index was not saved: cannot write in")
+
+
+@posix_only
+def test_an_interrupted_bar_shows_the_cursor_again(project):
+    import pty
+
+    script = """
+import time, okf
+from okf.cli import main
+
+def slow(vault):
+    report = vault._router.default().search.progress
+    report("Indexing", 0, 9)
+    time.sleep(0.6)
+    report("Indexing", 1, 9)
+    raise KeyboardInterrupt
+
+okf.Vault.reindex = slow
+main(["reindex"])
+"""
+    screen, terminal = pty.openpty()
+    subprocess.run([sys.executable, "-c", script], cwd=project, stderr=terminal, timeout=60)
+    shown = os.read(screen, 10_000)
+    os.close(terminal)
+    os.close(screen)
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
 
 
 def test_a_list_that_waits_outlasts_an_emptied_index(large):

@@ -101,6 +101,10 @@ class ProgressBar:
         if self._bar:
             self._bar.update(done - self._bar.pos)
         if done >= total:
-            self._open.close()
-            self._bar = None
-            self._started = None
+            self.close()
+
+    def close(self) -> None:
+        """It shows the cursor again, which a bar hides."""
+        self._open.close()
+        self._bar = None
+        self._started = None

@@ -82,7 +82,9 @@ def with_vault(*, writes: bool = False, guarded: bool = True) -> Decorator:
 
 def open_vault(root: str | Path | None, *, actor: str | None = None, name: str | None = None) -> Vault:
     """Commands share one session; agents that run them side by side each set `OKF_ACTOR`."""
-    vault = Vault(root, actor=actor, progress=ProgressBar(), session=f"cli {os.environ.get('OKF_ACTOR', '')}")
+    progress = ProgressBar()
+    click.get_current_context().call_on_close(progress.close)
+    vault = Vault(root, actor=actor, progress=progress, session=f"cli {os.environ.get('OKF_ACTOR', '')}")
     click.get_current_context().call_on_close(vault.close)
     chosen = named_vault(name)
     return vault.using(chosen) if chosen else vault

@@ -57,7 +57,7 @@ def get(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @click.command()
 @click.argument("query", nargs=-1)
 @click.option("--limit", type=click.IntRange(1), default=10, show_default=True, help="The most results.")
-@params.scope_option
+@click.option("--scope", help="project, routed, all, branches, or names of vaults and scopes, with commas.")
 @params.filter_options
 @click.option("--include-deprecated", is_flag=True, help="Search deprecated memories too.")
 @click.option("--mode", type=click.Choice(["keyword", "semantic", "hybrid"]), help="Default: hybrid if available.")

@@ -12,7 +12,7 @@ from okf.vault import Vault
 @click.command()
 @click.argument("text", nargs=-1)
 @click.option("--file", "files", multiple=True, callback=params.project_paths, metavar="PATH", help="A file in hand.")
-@click.option("--budget", default=2_000, metavar="CHARACTERS", help="Default: 2000.")
+@click.option("--budget", default=2_000, metavar="CHARACTERS", show_default=True, help="The most to print.")
 @click.option("--replay", metavar="TRANSCRIPT", help="Show what would have arrived at each step of a conversation.")
 @params.json_option
 @params.with_vault()

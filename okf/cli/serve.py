@@ -17,7 +17,7 @@ from okf.store import places
     help="Add structured content to replies. Default: unless the client would show it to its model.",
 )
 @click.option("--http", is_flag=True, help="Serve streamable HTTP, for one project.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, set $OKF_TOKEN.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback: $OKF_TOKEN or --issuer.")
 @click.option("--port", type=click.IntRange(0, 65_535), default=8765, show_default=True, help="With --http.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A name that clients reach it by.")
 @click.option("--issuer", metavar="URL", help="With --http: take the access tokens of this identity provider.")

@@ -10,7 +10,9 @@ from okf.vault import Vault
 
 
 @click.command()
-@click.option("--since", metavar="REV|DATE", default="HEAD", help="Default: the last commit.")
+@click.option(
+    "--since", metavar="REV|DATE", default="HEAD", show_default=True, help="A commit or a date to compare with."
+)
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
 @params.only_namespace_option
 @params.json_option

@@ -145,7 +145,7 @@ def _index(health: Health, cache: Path) -> _Part:
         return _Part(state, "Make room for the index, or set OKF_CACHE_DIR to a writable folder.")
     if health.waiting:
         return _Part(f"being built; {health.saved} in {cache}, {health.waiting} to go")
-    return _Part(f"current; {health.saved} in {cache}, {health.in_memory} in memory")
+    return _Part(f"current; {health.saved} saved in {cache}, {health.in_memory} not saved yet")
 
 
 def _embedding(context: Context, *, check: bool) -> _Part:

@@ -182,6 +182,8 @@ class Engine:
             if embeddings.load():
                 embeddings.fill(float("inf"), report=True)
         with self.current() as view:
+            if self.committer.fault:
+                view.warnings.append(f"The index was not saved: {self.committer.fault}. Set OKF_CACHE_DIR.")
             fault = embeddings.problem if embeddings else self._config_fault
             if fault:
                 view.warnings.append(f"No vectors: {fault.rstrip('.')}.")

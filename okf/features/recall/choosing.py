@@ -133,12 +133,11 @@ def _first_new(context: Context, choices: Iterable[Choice], known: Collection[st
 
 
 def _cue_table(context: Context) -> list[Cues]:
-    if not context.search.is_watched():
-        return cue_table.load(context.store)
-    with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
-        if snapshot.incomplete:
-            call.warn(snapshot.incomplete)
-        return snapshot.cues()
+    if context.search.is_watched():
+        with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+            if not snapshot.incomplete:
+                return snapshot.cues()
+    return cue_table.load(context.store)
 
 
 def _unknown(context: Context, paths: list[str], known: Collection[str]) -> Iterator[Choice]:

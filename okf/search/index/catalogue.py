@@ -69,11 +69,12 @@ class Catalogue:
         pending = list(filterfalse(self.index.rows.__contains__, changed))
         if len(pending) >= _MANY:
             self.waiting.update(pending)
+            self.index_batch([file for file in pending if "/system/" in file][:BATCH])  # A briefing opens with them.
         else:
             self._index_files(pending)
         unread = {file for file in pending if not self._has(file)}
         updates = len(updated - unread)
-        return Changes(len(changed) - len(unread) - updates, updates, len(gone), self.warnings())
+        return Changes(len(changed) - len(unread) - updates, updates, len(gone), self.faults())
 
     def drop_damaged(self) -> None:
         """If something has written into a segment that is in use, begin again without it."""

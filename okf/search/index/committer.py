@@ -14,6 +14,7 @@ COMMIT_AT_POSITIONS = 20_000
 SEGMENT_NOTES = 5_000
 _COPIED_NOTES = SEGMENT_NOTES // 10  # An overlay of so many is copied, to save analysing its notes again.
 _LARGE_POSITIONS = 50_000  # a note; a segment of such notes is too costly to merge into others
+_MOST_SEGMENTS = 16  # Past it, the smallest are merged.
 _PATIENCE = 20.0  # seconds for which another process may hold the lock and save nothing
 _RETRY_SECONDS = 2.0  # after the cache could not be written
 
@@ -114,6 +115,8 @@ class Committer:
             if batch:
                 progress.reach(len(pending) - len(catalogue.waiting))
         progress.finish()
+        if self._may_write():
+            self.commit()  # It takes in the segments that these files have left mostly dead.
 
     def _index_in_workers(self, progress: "_Progress") -> None:
         """While another process has the lock, it is probably at the same work, so its segments are waited for."""
@@ -199,14 +202,15 @@ class Committer:
         index = self._catalogue.index
         unsettled = self._catalogue.unsettled
         rows = [row for row in index.live_rows(index.overlay).tolist() if index.table.files[row] not in unsettled]
-        absorbed = []
+        absorbed: list[str] = []
         for segment in sorted(index.segments, key=lambda segment: len(index.live_rows(segment))):
             live = index.live_rows(segment).tolist()
             size = len(index.rows_of(segment))
             is_mostly_dead = len(live) * 2 <= size
             is_small = len(live) <= min(len(rows), SEGMENT_NOTES - len(rows))
             has_large_notes = index.positions_in(segment) >= _LARGE_POSITIONS * size
-            if is_mostly_dead or (is_small and not has_large_notes):
+            is_crowded = len(index.segments) - len(absorbed) > _MOST_SEGMENTS and len(rows) + len(live) <= SEGMENT_NOTES
+            if is_mostly_dead or ((is_small or is_crowded) and not has_large_notes):
                 rows += live
                 absorbed.append(segment.name)
         return rows, absorbed

@@ -134,7 +134,9 @@ class Embeddings:
                     if index is self._index:
                         self._look_for(index, batch)
         if report and total:
-            catalogue.progress("Embedding", total, total)
+            with catalogue.lock:
+                done = max(total - len(self.missing(catalogue.index)), 0)
+            catalogue.progress("Embedding", done, done)  # This is the end, even if time ran out before the total.
 
     def cosines(self, vector: Array) -> Array:
         """Each passage's similarity to a vector: about 0 if unrelated, 1 if the same. Call `missing` first."""

@@ -111,7 +111,7 @@ class VectorCache:
             self._run(f"INSERT OR REPLACE INTO {table} VALUES {placeholders}", [one for pair in batch for one in pair])
 
     def _trim(self) -> None:
-        """Past the limit, drop those that were used longest ago. New vectors then fill the pages that they leave."""
+        """Past the limit, drop those that were used longest ago."""
         sizes = self._run(_USED_BYTES, [])
         if not sizes or sizes[0][0] <= MOST_BYTES or self._has_trimmed_all:
             return
@@ -123,6 +123,9 @@ class VectorCache:
             batch = dropped[first : first + _MAX_PARAMETERS]
             for table in ("vectors", "uses"):
                 self._run(f"DELETE FROM {table} WHERE digest IN ({','.join('?' * len(batch))})", batch)
+        if dropped:
+            self._run("VACUUM", [])
+            self._run("PRAGMA wal_checkpoint(TRUNCATE)", [])
 
     def _run(self, statement: str, values: Sequence[Any]) -> list[Any]:
         """A file that cannot be used costs only time: its vectors are computed again."""
