@@ -104,7 +104,7 @@ def test_a_worker_with_another_copy_of_okf_does_nothing(large, monkeypatch, tmp_
 def test_every_file_is_in_one_share(count, workers):
     shares = bulk._shares(list(range(count)), workers)
     assert [file for share in shares for file in share] == list(range(count))
-    assert max(map(len, shares)) <= 12_500
+    assert max(map(len, shares)) <= 25_000
     assert len(shares) % workers == 0
 
 

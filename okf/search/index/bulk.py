@@ -20,9 +20,10 @@ from okf.store import call
 from okf.store.store import Store
 
 _MOST_WORKERS = 4
-_MOST_NOTES = 12_500  # of one share. Each segment costs a search a lookup for each term.
+_MOST_NOTES = 25_000  # of one share. Each segment costs a search a lookup for each term.
+_LONG_JOB = 12_000  # notes
 _FIRST_NOTES = 500  # of each worker's first share of a long job, so that a search soon has something
-_MOST_POSITIONS = 3_000_000  # of one segment, which bounds a worker's memory
+_MOST_POSITIONS = 4_000_000  # of one segment, which bounds a worker's memory
 _REPORT_EVERY = 100  # notes
 
 
@@ -61,7 +62,7 @@ def index(store: Store, cache: Path, files: list[str]) -> Iterator[Step]:
 
 def _shares(files: list[str], workers: int) -> list[list[str]]:
     """As many for each worker, and of equal size."""
-    start = _FIRST_NOTES * workers if len(files) > _MOST_NOTES else 0
+    start = _FIRST_NOTES * workers if len(files) > _LONG_JOB else 0
     shares = [files[first : first + _FIRST_NOTES] for first in range(0, start, _FIRST_NOTES)]
     rounds = math.ceil((len(files) - start) / workers / _MOST_NOTES)
     size = math.ceil((len(files) - start) / workers / rounds)

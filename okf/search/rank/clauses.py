@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from okf.search.index.analysis import stem, term_of
 from okf.search.index.english import GENERAL_WORDS, STOP_WORDS
 from okf.search.index.index import Index
@@ -175,6 +173,6 @@ def _near(these: Array, those: Array, *, within: int) -> Array:
     if not len(these):
         return these
     # Both are sorted. If any of `those` is close, then the first one from `within` before is.
-    places = np.minimum(those.searchsorted(these - within), len(those) - 1)
-    close: Array = these[abs(those[places] - these) <= within]
+    first = those.take(those.searchsorted(these - within), mode="clip")
+    close: Array = these[abs(first - these) <= within]
     return close

@@ -114,7 +114,7 @@ def rank(
             hits[:] = False
         passage_scores += (PASTED_COSINE_WEIGHT if query.is_pasted and by_words else COSINE_WEIGHT) * cosines.clip(0)
 
-    rows = np.flatnonzero(hits | (exact > 0))
+    (rows,) = (hits | (exact > 0)).nonzero()
     keyword = note_shares[rows] ** 2
     ranking = Ranking(rows=rows, scores=keyword, parts={"keyword": keyword}, passages=passage_scores, terms=terms)
     if similar:
