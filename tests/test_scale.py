@@ -275,7 +275,7 @@ def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, mon
         write(f"n{number}", note(f"zebra w{number}x"))
     time.sleep(0.03)
     vault.search("giraffe")
-    (postings,) = (tmp_path / "cache").rglob("*.pst")
+    (postings,) = (tmp_path / "cache").rglob("terms.hash")
     postings.write_bytes(b"rubbish")
     assert vault.search("zebra").total == 40
 

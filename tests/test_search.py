@@ -170,7 +170,7 @@ def write_many(write, count, word="zebra"):
     time.sleep(0.03)  # So that they are old enough for a segment.
 
 
-@pytest.mark.parametrize("pattern", ["*.toc", "*.trm", "*.pst", "*.col", "*.npz", "*.txt"])
+@pytest.mark.parametrize("pattern", ["terms.hash", "notes.hash", "*.npz", "*.txt"])
 def test_a_damaged_index_is_rebuilt(vault, write, tmp_path, pattern):
     write_many(write, 5)
     vault.search("zebra")

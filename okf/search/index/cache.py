@@ -11,7 +11,7 @@ from okf.search.index.segments import Segment
 from okf.store import files
 
 # Raise it whenever analysis, passages or the table change, so that older indexes are not read.
-VERSION = 15
+VERSION = 16
 
 
 class SegmentCache:

@@ -5,9 +5,9 @@ import os
 import sys
 import weakref
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 _CHUNK = 2**20
 _LARGE = 2**20  # bytes
@@ -41,10 +41,19 @@ class _SharedFile(io.RawIOBase):
         self._position += count
         return count
 
+    def read_at(self, position: int, length: int) -> bytes:
+        data = b""
+        if sys.platform != "win32":
+            data = os.pread(self._file.fileno(), length, position)
+        return data
+
     def close(self) -> None:
         if hasattr(self, "_file"):  # Python also closes an object that could not be made.
             self._file.close()
         super().close()
+
+
+_File = io.BytesIO | _SharedFile
 
 
 def _is_read_whole(size: int) -> bool:
@@ -55,38 +64,46 @@ def _is_read_whole(size: int) -> bool:
 class SegmentFiles:
     def __init__(self, folder: Path) -> None:
         """Raises OSError if the folder is gone."""
-        self.by_name: dict[str, BinaryIO] = {}
+        self._by_name: dict[str, _File] = {}
         self._stamps: dict[str, tuple[int, int] | None] = {}  # of the open files, by path
-        self.close = weakref.finalize(self, _close, self.by_name)  # Whoosh's own caches may hold on to a file.
+        self.close = weakref.finalize(self, _close, self._by_name)
         self.close.atexit = False  # A watcher's thread may still be reading then.
         for name in sorted(os.listdir(folder)):
             path = folder / name
             if _is_read_whole(path.stat().st_size):
-                self.by_name[name] = io.BytesIO(path.read_bytes())
+                self._by_name[name] = io.BytesIO(path.read_bytes())
             else:
                 self._stamps[str(path)] = _stamp(str(path))
-                self.by_name[name] = io.BufferedReader(_SharedFile(path))
+                self._by_name[name] = _SharedFile(path)
 
     def checksum(self) -> str:
         value = 0
         buffer = memoryview(bytearray(_CHUNK))
-        for name in self.by_name:
+        for name in self._by_name:
             value = zlib.crc32(name.encode(), value)
             for piece in _pieces(self.rewound(name), buffer):
                 value = zlib.crc32(piece, value)
         return f"{value:08x}"
 
-    def rewound(self, name: str) -> BinaryIO:
-        file = self.by_name[name]
+    def rewound(self, name: str) -> _File:
+        file = self._by_name[name]
         file.seek(0)
         return file
+
+    def random_access(self, name: str) -> Callable[[int, int], bytes]:
+        """A function from a position and a length to the bytes there."""
+        file = self._by_name[name]
+        if isinstance(file, _SharedFile):
+            return file.read_at
+        data = file.getvalue()  # It is not copied.
+        return lambda position, length: data[position : position + length]
 
     def have_changed(self) -> bool:
         """Whether an open one was written to since it was opened. Deleting one does no harm."""
         return any(_stamp(path) not in (None, stamp) for path, stamp in self._stamps.items())
 
 
-def _close(files: dict[str, BinaryIO]) -> None:
+def _close(files: dict[str, _File]) -> None:
     for file in files.values():
         file.close()
 

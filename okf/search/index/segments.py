@@ -1,16 +1,15 @@
-"""Immutable Whoosh indexes in the cache folder, each for one batch of notes.
+"""Immutable indexes in the cache folder, each for one batch of notes.
 
-Every note is a Whoosh document with stored fields. One further document carries all the terms, each with its
-positions packed as the payload, so that reading a term is one lookup and no loop over its postings.
+Two of Whoosh's hash files hold each term's positions and each note's stored fields. Reading either is one lookup.
 """
 
-import gc
 import os
+import pickle
 import re
 import shutil
 import warnings
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,14 +26,11 @@ from okf.search.index.table import Array, Table
 warnings.filterwarnings("ignore", module=r".*whoosh", category=SyntaxWarning)
 warnings.filterwarnings("ignore", module=r".*whoosh", category=DeprecationWarning)
 
-from whoosh import fields, formats  # noqa: E402
-from whoosh.codec.whoosh3 import W3Codec  # noqa: E402
-from whoosh.filedb.filestore import FileStorage, RamStorage  # noqa: E402
+from whoosh.filedb.filetables import HashReader, HashWriter  # noqa: E402
 from whoosh.filedb.structfile import StructFile  # noqa: E402
-from whoosh.index import TOC  # noqa: E402
-from whoosh.reading import SegmentReader, TermNotFound  # noqa: E402
 
-_NOTHING = np.zeros(0, np.uint32)
+_CRC32 = 1  # Whoosh's number for this hash function. Its default is MD5.
+_POSITION = np.dtype(np.uint32)
 
 
 class StoredFields(NamedTuple):
@@ -43,27 +39,12 @@ class StoredFields(NamedTuple):
     links: list[StatedLink]
 
 
-class _Packed(formats.Format):  # type: ignore[misc]
-    """Gives each term one posting, whose payload is all of the term's positions, and whose weight their number."""
+class _HashFile(StructFile):  # type: ignore[misc]
+    """Gives Whoosh a file that was checked. Its own `get` would seek, and fill a buffer, for every few bytes."""
 
-    def word_values(self, value: Any, analyzer: None, **kwargs: Any) -> Iterator[tuple[str, int, float, bytes]]:
-        return ((term, 1, float(len(positions)), positions.tobytes()) for term, positions in value)
-
-
-class _Opened(RamStorage):  # type: ignore[misc]
-    """Gives Whoosh the files that were checked."""
-
-    def __init__(self, files: SegmentFiles) -> None:
-        super().__init__()
-        self.files = files.by_name
-
-    def open_file(self, name: str, **kwargs: Any) -> Any:
-        self.files[name].seek(0)
-        return StructFile(self.files[name], name=name)
-
-    def file_length(self, name: str) -> int:
-        length: int = self.files[name].seek(0, os.SEEK_END)
-        return length
+    def __init__(self, files: SegmentFiles, name: str) -> None:
+        super().__init__(files.rewound(name), name=name)
+        self.get = files.random_access(name)
 
 
 class Segment:
@@ -76,9 +57,8 @@ class Segment:
         if not self.name.endswith(self._files.checksum()):
             raise ValueError(f"{folder} is damaged")
         self._words = self._files.rewound("words.txt").read()
-        storage = _Opened(self._files)
-        contents = TOC.read(storage, "MAIN")
-        self._reader = SegmentReader(storage, contents.schema, contents.segments[0])
+        self._terms = HashReader(_HashFile(self._files, "terms.hash"))
+        self._notes = HashReader(_HashFile(self._files, "notes.hash"))
 
     def is_damaged(self) -> bool:
         return self._files.have_changed()
@@ -121,16 +101,14 @@ class Segment:
             yield lines[lines.rfind(b"\n", 0, match.start()) + 1 : match.end()].decode()
 
     def count(self, term: str) -> int:
-        return int(self._reader.frequency("terms", term))
+        _, size = next(self._terms.ranges_for_key(term.encode()), (0, 0))
+        return size // _POSITION.itemsize
 
     def positions(self, term: str) -> Array:
-        try:
-            return np.frombuffer(self._reader.postings("terms", term).value(), np.uint32)
-        except TermNotFound:
-            return _NOTHING
+        return np.frombuffer(self._terms.get(term.encode(), b""), _POSITION)
 
     def stored(self, row: int) -> StoredFields:
-        note, passages, links = self._reader.stored_fields(row)["stored"]
+        note, passages, links = pickle.loads(self._notes[b"%d" % row])
         return StoredFields(
             note=Note(*note),
             passages=[Passage(*passage) for passage in passages],
@@ -146,15 +124,8 @@ def write(
     draft = parent / f"draft-{name}"
     draft.mkdir()
     try:
-        schema = fields.Schema(stored=fields.STORED, terms=fields.FieldType(_Packed(), None))
-        index = FileStorage(str(draft), supports_mmap=False).create_index(schema)
-        writer = index.writer(compound=False, codec=W3Codec(compression=0))
-        gc.collect(0)  # Whoosh has left an exception in a cycle, which holds every caller's frame, and so the index.
-        for note, passages, links in documents:
-            # Whoosh pickles these. As plain tuples they name none of our classes, which may then move.
-            writer.add_document(stored=(tuple(note), list(map(tuple, passages)), list(map(tuple, links))))
-        writer.add_document(terms=list(postings.items()))
-        writer.commit()
+        _write_hash(draft / "terms.hash", ((term.encode(), places.tobytes()) for term, places in postings.items()))
+        _write_hash(draft / "notes.hash", ((b"%d" % row, _pickled(one)) for row, one in enumerate(documents)))
         (draft / "words.txt").write_bytes("".join(f"{word}\n" for word in sorted(words)).encode())
         (draft / "files.txt").write_bytes("\n".join(table.files).encode())
         np.savez(draft / "table.npz", allow_pickle=False, positions=table.positions, **table.columns)
@@ -163,3 +134,15 @@ def write(
         draft.rename(parent / f"segment-{name}-{checksum}")
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_hash(path: Path, items: Iterable[tuple[bytes, bytes]]) -> None:
+    with path.open("wb") as file:
+        writer = HashWriter(StructFile(file), hashtype=_CRC32)
+        writer.add_all(items)
+        writer.close()
+
+
+def _pickled(stored: StoredFields) -> bytes:
+    """As plain tuples, which name none of our classes. Those may then move."""
+    return pickle.dumps((tuple(stored.note), list(map(tuple, stored.passages)), list(map(tuple, stored.links))))
