@@ -44,7 +44,9 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import click, dataclasses, frontmatter, hashlib, json, pathlib, sqlite3
 gc.freeze()
 """
-SEARCH_LIBRARIES = GET_LIBRARIES + "import numpy, Stemmer, whoosh.codec.whoosh3, whoosh.index; gc.freeze()\n"
+SEARCH_LIBRARIES = (
+    GET_LIBRARIES + "import numpy, Stemmer, whoosh.filedb.filetables, whoosh.filedb.structfile; gc.freeze()\n"
+)
 STAT = """
 for top, _, names in os.walk(os.environ["OKF_ROOT"]):
     for name in names:
