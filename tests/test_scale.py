@@ -24,6 +24,8 @@ from okf.search import engine
 from okf.search.index import bulk, catalogue, committer, languages, segment_files
 from okf.search.index.analysis import analyse
 from okf.search.index.cache import SegmentCache
+from okf.search.rank.clauses import NEAR_WITHIN
+from okf.search.rank.proximity import near
 from okf.search.rank.snippets import Finder
 from okf.search.semantic import matrix, vectors
 from okf.search.semantic.provider import unit
@@ -428,3 +430,15 @@ async def test_what_a_library_prints_does_not_reach_the_client(vault):
     async with connect(vault.root, command=command, message_handler=note_fault) as agent:
         await agent("memory_get_last")
     assert faults == []
+
+
+@pytest.mark.parametrize("within", [0, NEAR_WITHIN])
+@pytest.mark.parametrize(("rare", "common"), [(0, 50), (50, 70), (3_000, 4_000), (1_200, 20_000)])
+def test_near_positions_are_found_however_common_the_terms(rare, common, within):
+    draw = np.random.default_rng(0)
+    these = np.sort(draw.choice(10 * common, rare, replace=False))
+    those = np.sort(draw.choice(9 * common, common, replace=False))  # It ends sooner.
+    others = set(those.tolist())
+    expected = [at for at in these.tolist() if others.intersection(range(at - within, at + within + 1))]
+    assert near(these, those, within=within).tolist() == expected
+    assert near(those, these, within=within).tolist() == expected

@@ -185,7 +185,7 @@ class _VaultSearch:
 
     def _prune(self, ranked: Ranking) -> int:
         """Drop the rows that no signal could lift into the answer. Returns how many of them were hits."""
-        hit_scores = ranked.scores[self._passing[ranked.rows]]
+        hit_scores = ranked.scores.compress(self._passing.take(ranked.rows))
         kept = self._request.limit * 2
         if len(hit_scores) <= kept:
             return 0

@@ -28,9 +28,9 @@ class Postings(NamedTuple):
 def group(table: Table, positions: Array) -> Postings:
     """The positions are sorted."""
     passages = table.passages_at(positions)
-    notes = table["passage_note"][passages]
+    notes = table["passage_note"].take(passages)
     distinct_notes, note_counts = runs(notes)
-    in_body = positions >= table["body_start"][notes]
+    in_body = positions >= table["body_start"].take(notes)
     if not in_body.all():
         (before_body,) = (~in_body).nonzero()
         named = notes[before_body]
@@ -38,7 +38,7 @@ def group(table: Table, positions: Array) -> Postings:
         np.add.at(note_counts, distinct_notes.searchsorted(named), np.float32(NAME_WEIGHT - 1))
         # A note's names count in each of its passages.
         all_passages = _ranges(table["first_passage"][named], table["passages"][named])
-        passages = np.concatenate([passages[in_body], all_passages])
+        passages = np.concatenate([passages.compress(in_body), all_passages])
         passages.sort(kind="stable")
     return Postings(positions, distinct_notes, note_counts, *runs(passages))
 
@@ -49,7 +49,7 @@ def runs(values: Array) -> tuple[Array, Array]:
     is_edge[0] = is_edge[-1] = True
     np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
     (edges,) = is_edge.nonzero()
-    return values[edges[:-1]], (edges[1:] - edges[:-1]).astype(np.float32)
+    return values.take(edges[:-1]), (edges[1:] - edges[:-1]).astype(np.float32)
 
 
 def _ranges(starts: Array, sizes: Array) -> Array:

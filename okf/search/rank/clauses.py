@@ -8,9 +8,9 @@ from okf.search.index.analysis import stem, term_of
 from okf.search.index.english import GENERAL_WORDS, STOP_WORDS
 from okf.search.index.index import Index
 from okf.search.index.postings import Postings
-from okf.search.index.table import Array
 from okf.search.rank import compounds, pasted, spelling
 from okf.search.rank.corpus import Corpus
+from okf.search.rank.proximity import near
 from okf.search.rank.query import MAX_LENGTH, Query
 
 # A term of the query has the weight 1.
@@ -59,7 +59,7 @@ def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
     found.clauses += [clause for clauses in of_compounds.values() for clause in clauses]
     unknown = [term for term in specific if not corpus.frequency(*query.matching(term)) and not of_compounds.get(term)]
     corrections = _corrections(corpus, [query.terms[term] for term in unknown[:_MAX_REFINED]], len(specific))
-    found.notices += [f"No memory has {word!r}; also tried {near!r}." for word, near in corrections.items()]
+    found.notices += [f"No memory has {word!r}; also tried {other!r}." for word, other in corrections.items()]
     for term in sorted(set(map(stem, corrections.values())) - query.terms.keys() - STOP_WORDS):
         frequency = corpus.frequency(term)
         found.clauses.append(Clause(index.postings(term), frequency, CORRECTION_WEIGHT, asked=False, terms=(term,)))
@@ -131,7 +131,7 @@ def _proximity_clauses(index: Index, corpus: Corpus, query: Query) -> list[Claus
     known = [terms for terms in map(query.matching, query.terms) if corpus.frequency(*terms)]
     clauses = []
     for left, right in pairwise(known[:_MAX_REFINED]):
-        positions = _near(index.postings(*left).positions, index.postings(*right).positions, within=NEAR_WITHIN)
+        positions = near(index.postings(*left).positions, index.postings(*right).positions, within=NEAR_WITHIN)
         if len(positions):
             frequency = max(corpus.frequency(*left), corpus.frequency(*right))
             clauses.append(Clause(index.group(positions), frequency, PROXIMITY_WEIGHT, asked=False))
@@ -162,17 +162,5 @@ def _phrase(index: Index, terms: tuple[str, ...]) -> Postings:
     starts = index.postings(terms[0]).positions
     for offset, term in enumerate(terms[1:], 1):
         # Keep the starts that have this term `offset` positions on.
-        starts = _near(starts + offset, index.postings(term).positions, within=0) - offset
+        starts = near(starts + offset, index.postings(term).positions, within=0) - offset
     return index.group(starts)
-
-
-def _near(these: Array, those: Array, *, within: int) -> Array:
-    """The positions of the rarer term that have the other close by."""
-    if len(these) > len(those):
-        these, those = those, these
-    if not len(these):
-        return these
-    # Both are sorted. If any of `those` is close, then the first one from `within` before is.
-    first = those.take(those.searchsorted(these - within), mode="clip")
-    close: Array = these[abs(first - these) <= within]
-    return close

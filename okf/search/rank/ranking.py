@@ -103,7 +103,7 @@ def rank(
         votes = (
             _votes(index, query, similar, note_shares * passing) if by_words else np.ones(len(index.table), np.float32)
         )
-        cosines = similar.cosines * votes[index.table["passage_note"]]
+        cosines = similar.cosines * _per_passage(index, votes)
         note_cosines = best_per_note(index, cosines)
         hits |= passing & (note_cosines >= SIMILAR)
         convincing = note_cosines + note_shares / 2 >= ANSWERED if by_words else note_cosines >= SIMILAR
@@ -115,12 +115,12 @@ def rank(
         passage_scores += (PASTED_COSINE_WEIGHT if query.is_pasted and by_words else COSINE_WEIGHT) * cosines.clip(0)
 
     (rows,) = (hits | (exact > 0)).nonzero()
-    keyword = note_shares[rows] ** 2
+    keyword = note_shares.take(rows) ** 2
     ranking = Ranking(rows=rows, scores=keyword, parts={"keyword": keyword}, passages=passage_scores, terms=terms)
     if similar:
-        ranking.add("semantic", best_per_note(index, passage_scores)[rows] - keyword)
+        ranking.add("semantic", best_per_note(index, passage_scores).take(rows) - keyword)
     if len(rows):
-        ranking.add("exact", exact[rows] * max(float(ranking.scores.max()), 0.1))
+        ranking.add("exact", exact.take(rows) * max(float(ranking.scores.max()), 0.1))
     return ranking
 
 
@@ -149,6 +149,12 @@ def best_per_note(index: Index, values: Array) -> Array:
     return best
 
 
+def _per_passage(index: Index, values: Array) -> Array:
+    """For each passage, its note's value."""
+    passage_notes = index.table["passage_note"]
+    return values if len(passage_notes) == len(index.table) else values.take(passage_notes)
+
+
 def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
     """For each passage, the mean of its BM25 and its note's, as a share of the whole query's weight.
 
@@ -171,7 +177,7 @@ def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
             postings.append(clause.postings)
     note_scores = _saturated_sums([(one.notes, one.counts) for one in postings], scales, note_norms)
     passage_scores = _saturated_sums([(one.passages, one.passage_counts) for one in postings], scales, passage_norms)
-    return passage_scores + note_scores.take(index.table["passage_note"]), terms
+    return passage_scores + _per_passage(index, note_scores), terms
 
 
 def _saturated_sums(clauses: list[tuple[Array, Array]], scales: list[float], norms: Array) -> Array:

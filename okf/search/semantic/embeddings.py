@@ -145,7 +145,7 @@ class Embeddings:
             return np.zeros(len(self._slots), np.float32)
         by_slot = self.rescaled(matrix.dot(unit(vector)))
         has_vector = self._slots >= 0
-        return by_slot[self._slots] * has_vector
+        return by_slot.take(self._slots) * has_vector
 
     def of_notes(self, index: Index, rows: Array) -> Array:
         """A vector for each of these live rows: the mean of its passages'."""
