@@ -492,3 +492,17 @@ def test_the_server_needs_its_token_host_and_origin(serve, vault):
     assert status("/api/file", token, {"path": "../config.toml"}) == 404
     assert vault.get("a").status == "draft"
     assert status("/api/act", token, approval) == 200
+
+
+def test_a_late_answer_does_not_take_the_focus_back(show, vault):
+    vault.put("a", "Ants.", status="draft")
+    page = show("live", "#m=default/a")
+    held = []
+    page.route("**/api/act", lambda route: held.append(route))
+    page.get_by_role("button", name="Approve").click()
+    page.click("#q")
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.locator("#detail")).to_contain_text("human-reviewed")
+    expect(page.locator("#q")).to_be_focused()

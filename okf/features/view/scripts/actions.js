@@ -34,9 +34,9 @@ async function send(memory, request) {
 }
 
 async function act(memory, request) {
+  $("#detail").focus(); // Now, since by the time of the answer the reader may have moved on.
   await send(memory, request).catch((error) => say(error.message, { isError: true }));
   await app.render({ isFresh: true });
-  $("#detail").focus();
 }
 
 export async function undo() {
@@ -68,8 +68,8 @@ function openForm(memory, { action, title, fields, others = [] }) {
   async function close() {
     forms.delete(memory.id);
     form.remove();
-    await app.render({ isFresh: true });
     $("#detail").focus();
+    await app.render({ isFresh: true });
   }
 
   async function submit(event) {
