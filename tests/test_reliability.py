@@ -8,6 +8,7 @@ from filelock import FileLock
 
 import okf
 from okf.format.document import MAX_FILE
+from okf.search.index.cache import VERSION
 from tests.support import CHECKOUT, Cli, commit, git, keys, linux_only, note, obey_permissions, tree
 
 
@@ -157,7 +158,8 @@ def test_an_untrusted_clone_runs_nothing_and_reaches_nothing_outside(repo, write
     write("system/last_memory", note("zebra", **{"x-okf-commit": f"--output={outside}/log"}))
     for key in ("--output=x", ":(glob)*", "$(touch ran)", "-rf"):
         write(key, note("zebra"))
-    for name in ("index-5/segment-0-0/_MAIN_1.toc", ".index/_MAIN_1.toc", "journal.json", ".journal/journal.json"):
+    segment = f"index-{VERSION}/segment-0-0"
+    for name in (f"{segment}/notes.hash", f"{segment}/terms.hash", "journal.json", ".journal/journal.json"):
         (vault / name).parent.mkdir(parents=True, exist_ok=True)
         (vault / name).write_bytes(pickled)
     (vault / "default/a.files").mkdir()

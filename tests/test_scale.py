@@ -24,8 +24,7 @@ from okf.search import engine
 from okf.search.index import bulk, catalogue, committer, languages, segment_files
 from okf.search.index.analysis import analyse
 from okf.search.index.cache import SegmentCache
-from okf.search.rank.clauses import NEAR_WITHIN
-from okf.search.rank.proximity import near
+from okf.search.rank import proximity
 from okf.search.rank.snippets import Finder
 from okf.search.semantic import matrix, vectors
 from okf.search.semantic.provider import unit
@@ -432,13 +431,27 @@ async def test_what_a_library_prints_does_not_reach_the_client(vault):
     assert faults == []
 
 
-@pytest.mark.parametrize("within", [0, NEAR_WITHIN])
-@pytest.mark.parametrize(("rare", "common"), [(0, 50), (50, 70), (3_000, 4_000), (1_200, 20_000)])
-def test_near_positions_are_found_however_common_the_terms(rare, common, within):
+@pytest.mark.parametrize("within", [0, 3, 8, 9, 16])
+@pytest.mark.parametrize(("rare", "common"), [(0, 50), (50, 70), (300, 400), (120, 2_000)])
+def test_near_positions_are_found_however_common_the_terms(rare, common, within, monkeypatch):
+    monkeypatch.setattr(proximity, "_MANY_POSITIONS", 100)
     draw = np.random.default_rng(0)
-    these = np.sort(draw.choice(10 * common, rare, replace=False))
-    those = np.sort(draw.choice(9 * common, common, replace=False))  # It ends sooner.
+    these = np.sort(draw.choice(30 * common, rare, replace=False))
+    those = np.sort(draw.choice(25 * common, common, replace=False))  # It ends sooner.
     others = set(those.tolist())
     expected = [at for at in these.tolist() if others.intersection(range(at - within, at + within + 1))]
-    assert near(these, those, within=within).tolist() == expected
-    assert near(those, these, within=within).tolist() == expected
+    assert proximity.near(these, those, within=within).tolist() == expected
+    assert proximity.near(those, these, within=within).tolist() == expected
+
+
+@pytest.mark.parametrize("large_from", [1, 2**20])
+def test_a_segment_gives_back_its_terms_and_notes(vault, write, monkeypatch, large_from):
+    monkeypatch.setattr(segment_files, "_LARGE", large_from)
+    write("a", note("zebra 猫 giraffe zebra"))
+    time.sleep(0.03)
+    vault.search("zebra")
+    (segment,) = SegmentCache(vault._store.cache).load([])
+    assert {term: segment.count(term) for term in ("zebra", "猫", "lion")} == {"zebra": 2, "猫": 1, "lion": 0}
+    assert np.diff(segment.positions("zebra")).tolist() == [3]
+    assert segment.positions("lion").tolist() == []
+    assert segment.stored(0).note.body.strip() == "zebra 猫 giraffe zebra"

@@ -101,6 +101,6 @@ def test_the_watch_command_reports_changes_and_commits_the_index(project, write,
             assert "1 added" in child.stderr.readline() + child.stderr.readline()
             write("a", note("two"))
             assert "1 changed" in child.stderr.readline()
-            eventually(lambda: list((tmp_path / "cache").rglob("*.toc")))
+            eventually(lambda: list((tmp_path / "cache").rglob("segment-*")))
         finally:
             child.terminate()

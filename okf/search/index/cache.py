@@ -10,7 +10,7 @@ from okf.format import media
 from okf.search.index.segments import Segment
 from okf.store import files
 
-# Raise it whenever analysis, passages or the table change, so that older indexes are not read.
+# Raise it whenever analysis, passages, the table or a segment's files change, so that older indexes are not read.
 VERSION = 16
 
 

@@ -7,14 +7,17 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 _CHUNK = 2**20
 _LARGE = 2**20  # bytes
 
 
 class _SharedFile(io.RawIOBase):
-    """Its position is its own. The descriptor's would be shared with every process that is forked from this one."""
+    """Its position is its own. The descriptor's would be shared with every process that is forked from this one.
+
+    Windows never has one. The tests of the platform are for mypy.
+    """
 
     def __init__(self, path: Path) -> None:
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115
@@ -42,9 +45,14 @@ class _SharedFile(io.RawIOBase):
         return count
 
     def read_at(self, position: int, length: int) -> bytes:
+        """All of it, unless the file ends first. A network file system may give less at a time."""
         data = b""
         if sys.platform != "win32":
-            data = os.pread(self._file.fileno(), length, position)
+            while len(data) < length:
+                piece = os.pread(self._file.fileno(), length - len(data), position + len(data))
+                if not piece:
+                    break
+                data += piece
         return data
 
     def close(self) -> None:
@@ -53,7 +61,7 @@ class _SharedFile(io.RawIOBase):
         super().close()
 
 
-_File = io.BytesIO | _SharedFile
+_File: TypeAlias = "io.BytesIO | io.BufferedReader[_SharedFile]"
 
 
 def _is_read_whole(size: int) -> bool:
@@ -74,7 +82,7 @@ class SegmentFiles:
                 self._by_name[name] = io.BytesIO(path.read_bytes())
             else:
                 self._stamps[str(path)] = _stamp(str(path))
-                self._by_name[name] = _SharedFile(path)
+                self._by_name[name] = io.BufferedReader(_SharedFile(path))
 
     def checksum(self) -> str:
         value = 0
@@ -93,8 +101,8 @@ class SegmentFiles:
     def random_access(self, name: str) -> Callable[[int, int], bytes]:
         """A function from a position and a length to the bytes there."""
         file = self._by_name[name]
-        if isinstance(file, _SharedFile):
-            return file.read_at
+        if isinstance(file, io.BufferedReader):
+            return file.raw.read_at
         data = file.getvalue()  # It is not copied.
         return lambda position, length: data[position : position + length]
 

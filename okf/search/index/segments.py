@@ -40,7 +40,7 @@ class StoredFields(NamedTuple):
 
 
 class _HashFile(StructFile):  # type: ignore[misc]
-    """Gives Whoosh a file that was checked. Its own `get` would seek, and fill a buffer, for every few bytes."""
+    """Gives Whoosh a file that was checked. `StructFile.get` would seek and read, where one call does."""
 
     def __init__(self, files: SegmentFiles, name: str) -> None:
         super().__init__(files.rewound(name), name=name)

@@ -5,17 +5,19 @@ import numpy as np
 from okf.search.index.table import Array
 
 _BLOCK_BITS = 4  # A block has 16 positions.
-_FEW_POSITIONS = 1_000
-_MOST_UNEVEN = 10  # times as many positions of one term as of the other
+# Marking the commoner term's blocks pays only if the rarer has many positions, and over a tenth as many as the other.
+_MANY_POSITIONS = 1_000
+_MOST_UNEVEN = 10
 
 
 def near(these: Array, those: Array, *, within: int) -> Array:
-    """The positions of the rarer term that have the other close by. `within` is at most half a block."""
+    """The positions of the rarer term that have the other close by. All are signed integers."""
     if len(these) > len(those):
         these, those = those, these
     if not len(these):
         return these
-    if len(these) > _FEW_POSITIONS and len(those) < _MOST_UNEVEN * len(these):
+    spans_two_blocks_at_most = 2 * within <= 1 << _BLOCK_BITS
+    if len(these) > _MANY_POSITIONS and len(those) < _MOST_UNEVEN * len(these) and spans_two_blocks_at_most:
         these = _in_shared_blocks(these, those, within)
     # If any of `those` is close, then the first one from `within` before is.
     first = those.take(those.searchsorted(these - within), mode="clip")

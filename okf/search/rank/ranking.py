@@ -150,7 +150,7 @@ def best_per_note(index: Index, values: Array) -> Array:
 
 
 def _per_passage(index: Index, values: Array) -> Array:
-    """For each passage, its note's value."""
+    """For each passage, its note's value. It may be `values` itself, so do not change it."""
     passage_notes = index.table["passage_note"]
     return values if len(passage_notes) == len(index.table) else values.take(passage_notes)
 
