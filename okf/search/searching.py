@@ -147,6 +147,8 @@ class _VaultSearch:
         similar = self._similarities(parsed)
         ranked = ranking.rank(index, parsed, found, passing=eligible, similar=similar, by_words=by_words)
         notices = found.notices if by_words and len(ranked.rows) else []
+        if by_words and not self._request.is_unasked:
+            notices += found.omissions
         if len(self._request.text) > query.MAX_LENGTH:
             notices.append(f"The query is over {query.MAX_LENGTH:,} characters, so it was cut down to its best terms.")
         if self._request.is_unasked:

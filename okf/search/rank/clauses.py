@@ -39,7 +39,8 @@ class Lookup:
     corpus: Corpus
     clauses: list[Clause] = field(default_factory=list)
     phrases: list[Postings] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # They explain the hits.
+    omissions: list[str] = field(default_factory=list)  # They hold even if there is no hit.
     unrelated: bool = False  # none of the query's specific words is in the vault
 
 
@@ -66,7 +67,14 @@ def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
     knows_none = len(unknown) == len(specific) and not corrections
     found.unrelated = knows_none and len(specific) >= 2 and not query.prefixes
 
-    found.clauses += [_prefix_clause(index, corpus, prefix) for prefix in query.prefixes]
+    for prefix in query.prefixes:
+        words = {word for other in corpus.indexes for word in other.words(prefix)}
+        found.clauses.append(_prefix_clause(index, corpus, prefix, words))
+        if len(words) > MAX_EXPANSIONS:
+            found.omissions.append(
+                f"Over {MAX_EXPANSIONS} words start with {prefix!r}, and only the shortest were searched. "
+                "Give more letters."
+            )
     for terms in query.phrases:
         phrase = _phrase_clause(index, corpus, terms)
         if phrase.frequency and not query.requires_phrases:
@@ -81,9 +89,8 @@ def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
     return found
 
 
-def _prefix_clause(index: Index, corpus: Corpus, prefix: str) -> Clause:
-    known = {word for other in corpus.indexes for word in other.words(prefix)}
-    shortest = sorted(known, key=lambda word: (len(word), word))[:MAX_EXPANSIONS]
+def _prefix_clause(index: Index, corpus: Corpus, prefix: str, words: set[str]) -> Clause:
+    shortest = sorted(words, key=lambda word: (len(word), word))[:MAX_EXPANSIONS]
     terms = tuple(sorted({term_of(word) for word in (prefix, *shortest)}))
     frequency = sum(other.count(other.postings(*terms)) for other in corpus.indexes)
     return Clause(index.postings(*terms), frequency, terms=terms)
