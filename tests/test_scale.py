@@ -277,7 +277,10 @@ def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, mon
     time.sleep(0.03)
     vault.search("giraffe")
     (postings,) = (tmp_path / "cache").rglob("terms.hash")
-    postings.write_bytes(b"rubbish")
+    before = postings.stat()
+    time.sleep(0.03)  # The clock of a file system ticks slowly.
+    postings.write_bytes(bytes(before.st_size))
+    os.utime(postings, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert vault.search("zebra").total == 40
 
 
@@ -455,3 +458,12 @@ def test_a_segment_gives_back_its_terms_and_notes(vault, write, monkeypatch, lar
     assert np.diff(segment.positions("zebra")).tolist() == [3]
     assert segment.positions("lion").tolist() == []
     assert segment.stored(0).note.body.strip() == "zebra 猫 giraffe zebra"
+
+
+def test_a_prefix_of_too_many_words_says_that_it_was_cut(vault, write):
+    write("many", note(" ".join(f"err{number}x" for number in range(1_000, 1_600))))
+    write("last", note("errormessage"))
+    cut = "Over 500 words start with 'err', and only the shortest were searched. Give more letters."
+    assert vault.search("err*").warnings == [cut]
+    assert vault.search("err*", prefix="last").warnings == [cut]
+    assert vault.search("erro*").warnings == []

@@ -128,4 +128,4 @@ def _stamp(path: str) -> tuple[int, int] | None:
         info = os.stat(path)
     except OSError:
         return None
-    return info.st_size, info.st_mtime_ns
+    return info.st_size, info.st_ctime_ns
