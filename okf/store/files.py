@@ -66,6 +66,8 @@ def stat_inside(folder: Path, path: str) -> os.stat_result | None:
             if getattr(error, "winerror", None) == _INVALID_NAME:
                 return None
             raise
+        if sys.platform == "win32" and stat.S_ISCHR(info.st_mode):  # `nul.md` names a device, in every folder.
+            return None
         if is_link(info):
             raise OSError(errno.ELOOP, f"{printable(part)} is a symlink, and okf follows none in a vault")
     return info

@@ -27,12 +27,18 @@ def find(context: Context, name: str, namespace: str | None) -> Ref | None:
     """The memory with this key, whatever its case, or the one that has the name as its title and as an entity."""
     with suppress(InvalidInput):
         ref = Ref.parse(name, namespace)
-        if context.store.find(ref.path):
+        if _exists(context, ref):
             return ref
     if not isinstance(name, str):
         return None
     with context.search.snapshot() as snapshot:
         return find_in(snapshot, name, check_namespace(namespace))
+
+
+def _exists(context: Context, ref: Ref) -> bool:
+    """As it is spelt. macOS and Windows would open `Alice` for `ALICE`, which a link must not name."""
+    context.store.settle()
+    return context.store.read_exact(ref.path) is not None
 
 
 def find_in(snapshot: Snapshot, name: str, namespace: str) -> Ref | None:
@@ -50,7 +56,7 @@ def target(context: Context, name: str, namespace: str) -> Ref:
     """A key, `namespace:key`, or an entity's name."""
     with suppress(InvalidInput):
         ref = Ref.named(name, namespace)
-        if context.store.find(ref.path):
+        if _exists(context, ref):
             return ref
     return find(context, name, namespace) or Ref.named(name, namespace)
 
@@ -65,7 +71,7 @@ def source_end(context: Context, name: str, namespace: str | None) -> End:
 def target_end(context: Context, name: str, namespace: str) -> End:
     with suppress(InvalidInput):
         ref = target(context, name, namespace)
-        if context.store.find(ref.path):
+        if _exists(context, ref):
             return End(ref)
     return _new_end(context, name, namespace) or End(Ref.named(name, namespace))
 

@@ -183,8 +183,7 @@ class Embeddings:
         vectors.fetch(digests)
         known = vectors.matrix.rows([vectors.slots[digests[0]]])[0] if digests[0] in vectors.slots else None
         if model.may_change and known is not None and not _is_same(known, model.embed(PROBES[:1])[0]):
-            vectors.discard()
-            vectors.forget()
+            vectors.clear()
             self._notices.append("The endpoint's model has changed, so all vectors are computed again.")
         if len(vectors.slots) < len(digests):
             batches = [PROBES[at : at + model.batch_size] for at in range(0, len(PROBES), model.batch_size)]

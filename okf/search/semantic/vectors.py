@@ -87,8 +87,14 @@ class VectorCache:
                 if path != self.path and time.time() - written > _IDLE_WEEKS * _WEEK:
                     _delete(path)
 
-    def discard(self) -> None:
-        """Delete the file too."""
+    def clear(self) -> None:
+        """Empty the memory and the file. The rows go first, since Windows deletes no file that another has open."""
+        for table in ("vectors", "uses"):
+            self._run(f"DELETE FROM {table}", [])
+        self._discard()
+        self.forget()
+
+    def _discard(self) -> None:
         self.close()
         _delete(self.path)
 
@@ -135,7 +141,7 @@ class VectorCache:
             except sqlite3.OperationalError:
                 self.close()
             except sqlite3.DatabaseError:
-                self.discard()
+                self._discard()
         return []
 
     def _connect(self) -> sqlite3.Connection:
