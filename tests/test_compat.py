@@ -31,7 +31,8 @@ def known(value, expected):
 
 
 @RELEASES
-def test_a_released_vault_opens_whole(release, project):
+def test_a_released_vault_opens_whole(release, project, monkeypatch):
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "Test User")  # Its owner, also where git is not installed.
     releases.install(release, project)
     expected = json.loads((release / "expected.json").read_bytes())
     for name, values in CORRECTED.get(release.name, {}).items():

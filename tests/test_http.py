@@ -2,6 +2,7 @@ import http.client
 import json
 import os
 import subprocess
+import threading
 from contextlib import closing, contextmanager
 from functools import partial
 from urllib.parse import urlsplit
@@ -19,10 +20,15 @@ from tests.support import OKF, Agent, connect, tree
 def serving(project, *arguments, **variables):
     command = [*OKF, "serve", "--http", "--port", "0", *arguments]
     with subprocess.Popen(command, cwd=project, env=os.environ | variables, stderr=subprocess.PIPE, text=True) as child:
+        drain = threading.Thread(target=child.stderr.read)
         try:
-            yield child.stderr.readline().split()[1]
+            url = child.stderr.readline().split()[1]
+            drain.start()  # A full pipe would stop the server, and Windows has small ones.
+            yield url
         finally:
             child.terminate()
+            if drain.is_alive():
+                drain.join()
 
 
 def post(url, path, body, headers):

@@ -51,6 +51,8 @@ export PYTHONPATH="Z:$PWD"
 export WINEPATH="Z:$python/Library/bin${WINEPATH:+;$WINEPATH}"
 # Each of the tests' many processes would otherwise compile every dependency again.
 unset PYTHONDONTWRITEBYTECODE
+# Wine says that it has made a symbolic link, and makes none.
+export HF_HUB_DISABLE_SYMLINKS=1
 # Use Microsoft's C runtime, which came with Python, in place of Wine's incomplete one.
 WINEDLLOVERRIDES+=";ucrtbase=n"
 
