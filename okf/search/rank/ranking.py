@@ -214,8 +214,8 @@ def _text_cosines(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]
     notes = note_sums / np.maximum(table["norm"], 1) ** PASTED_NORM_POWER
     passages = passage_sums / np.maximum(_PASSAGE_NORM, np.sqrt(table["passage_length"] / 2)) ** PASTED_NORM_POWER
     # Each passage carries its note's score, and a little less unless it is the best, which the snippet then shows.
-    of_best = passages / np.maximum(best_per_note(index, passages), 1e-9)[table["passage_note"]]
-    whole = notes[table["passage_note"]] * (0.9 + 0.1 * of_best)
+    of_best = passages / _per_passage(index, np.maximum(best_per_note(index, passages), 1e-9))
+    whole = _per_passage(index, notes) * (0.9 + 0.1 * of_best)
     return PASTED_SCALE * np.maximum(whole, PASTED_PASSAGE * passages), terms
 
 
