@@ -158,8 +158,9 @@ def test_an_untrusted_clone_runs_nothing_and_reaches_nothing_outside(repo, write
     write("system/last_memory", note("zebra", **{"x-okf-commit": f"--output={outside}/log"}))
     for key in ("--output=x", ":(glob)*", "$(touch ran)", "-rf"):
         write(key, note("zebra"))
-    segment = f"index-{VERSION}/segment-0-0"
-    for name in (f"{segment}/notes.hash", f"{segment}/terms.hash", "journal.json", ".journal/journal.json"):
+    folders = (f"index-{VERSION}/segment-0-0", ".index")
+    index_files = [f"{folder}/{name}" for folder in folders for name in ("notes.hash", "terms.hash")]
+    for name in (*index_files, "journal.json", ".journal/journal.json"):
         (vault / name).parent.mkdir(parents=True, exist_ok=True)
         (vault / name).write_bytes(pickled)
     (vault / "default/a.files").mkdir()

@@ -270,17 +270,21 @@ def test_a_hook_does_not_wait_for_a_large_vault_to_be_indexed(large, cli, tmp_pa
 
 
 @posix_only
-def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, monkeypatch):
+@pytest.mark.parametrize("damage", ["shorter", "of the same size and date"])
+def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(segment_files, "_LARGE", 1)
     for number in range(40):
         write(f"n{number}", note(f"zebra w{number}x"))
     time.sleep(0.03)
     vault.search("giraffe")
     (postings,) = (tmp_path / "cache").rglob("terms.hash")
-    before = postings.stat()
-    time.sleep(0.03)  # The clock of a file system ticks slowly.
-    postings.write_bytes(bytes(before.st_size))
-    os.utime(postings, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if damage == "shorter":
+        postings.write_bytes(b"rubbish")
+    else:
+        before = postings.stat()
+        time.sleep(0.03)  # The clock of a file system ticks slowly.
+        postings.write_bytes(bytes(before.st_size))
+        os.utime(postings, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert vault.search("zebra").total == 40
 
 
