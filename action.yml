@@ -25,7 +25,7 @@ runs:
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/okf"
         bin=$(dirname "$(ls "$RUNNER_TEMP"/okf/*/activate)")
-        "$bin/python" -m pip install --quiet "${GITHUB_ACTION_PATH}[symbols]"
+        "$bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
         echo "OKF_PROGRAM=$bin/okf" >> "$GITHUB_ENV"
     - name: Report drift
       shell: bash

@@ -19,6 +19,11 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_itemcollected(item):
+    if {"semantic", "browser", "screenshot"}.intersection(item.fixturenames):
+        item.add_marker("optional")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test reaches the user's own config, state, cache or git settings."""

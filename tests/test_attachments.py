@@ -60,6 +60,7 @@ def test_a_hand_edit_of_an_attachment_is_seen(vault):
     assert keys(okf.Vault(vault.root).search("zebra")) == ["a"]
 
 
+@pytest.mark.optional
 def test_pdf_text_is_searched_and_a_damaged_pdf_is_harmless(vault):
     pytest.importorskip("pypdf", reason="the `pdf` extra is not installed")
     vault.put("a", attachments=[{"data": pdf("quarterly zebra"), "name": "r.pdf"}, {"data": b"%PDF-", "name": "s.pdf"}])

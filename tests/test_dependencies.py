@@ -1,4 +1,4 @@
-"""Without extras, okf installs with no compiler."""
+"""The README's commands need no compiler, on any Python that they allow."""
 
 import tomllib
 
@@ -15,6 +15,7 @@ PLATFORMS = {
     "darwin": list(tags.mac_platforms((14, 0), "arm64")),
     "linux": [f"manylinux_2_{glibc}_x86_64" for glibc in range(5, 35)],
 }
+MACHINES = {"win32": "AMD64", "darwin": "arm64", "linux": "x86_64"}
 
 
 def locked(name, version=None):
@@ -37,11 +38,17 @@ def wheel_tags(package):
 
 @pytest.mark.parametrize("minor", [11, 12, 13, 14])
 @pytest.mark.parametrize("system", PLATFORMS)
-def test_every_dependency_has_a_wheel(system, minor):
-    environment = {"sys_platform": system, "python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0"}
+def test_the_readmes_install_has_the_parser_and_needs_only_wheels(system, minor):
+    environment = {
+        "sys_platform": system,
+        "platform_machine": MACHINES[system],
+        "python_version": f"3.{minor}",
+        "python_full_version": f"3.{minor}.0",
+    }
     usable = {
         *tags.cpython_tags((3, minor), [f"cp3{minor}"], PLATFORMS[system]),
         *tags.compatible_tags((3, minor), platforms=PLATFORMS[system]),
     }
-    packages = required(locked("okf-vault"), environment)
+    assert "ast-grep-py" in {package["name"] for package in required(locked("okf-vault"), environment)}
+    packages = required(locked("okf-vault"), environment, ["semantic"])
     assert {package["name"] for package in packages if usable.isdisjoint(wheel_tags(package))} == set()

@@ -140,8 +140,9 @@ def test_without_the_parser_a_symbol_is_unknown(vault, code, cli, tmp_path):
     done = cli.process("drift", "--check", env=without)
     assert done.returncode == 0
     assert "`symbols` extra" in done.stderr
-    assert "unchecked" in cli.process("put", "b", "x", "--about", "src/net.py#send", env=without).stderr
-    assert vault.get("b").drifted == []
+    assert "about all of src/net.py" in cli.process("put", "b", "x", "--about", "src/net.py#send", env=without).stderr
+    code("timeout=9", "timeout=7")
+    assert "drifted: src/net.py" in cli.process("get", "b", env=without).stderr
 
 
 def test_a_check_is_shown_wherever_the_memory_is(vault, repo, code, cli):

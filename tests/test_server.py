@@ -121,6 +121,7 @@ async def test_project_roots(project, tmp_path):
         assert "bound" in await agent.refused("memory_search", project_root=str(other))
 
 
+@pytest.mark.optional
 @pytest.mark.skipif(not (NODE / "node_modules").is_dir(), reason="run `npm install --prefix tests/node` first")
 def test_the_typescript_sdk_lists_and_calls_every_tool(project):
     done = subprocess.run(["node", NODE / "client.js"], cwd=project, capture_output=True, text=True, timeout=120)

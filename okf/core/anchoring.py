@@ -32,7 +32,9 @@ def anchor(project: Path, given: str | os.PathLike[str]) -> Anchor:
     if not file:
         return _area(project, wanted._replace(path=path))
     if wanted.symbol:
-        return _symbol(path, file, wanted.symbol)
+        if symbols.family(path) not in GRAMMARS or find_spec("ast_grep_py"):
+            return _symbol(path, file, wanted.symbol)
+        call.warn(f"It is about all of {path}, since okf has no parser here. The `symbols` extra builds one.")
     if wanted.lines:
         return _lines(path, file, wanted.lines)
     return Anchor(path, hash=code.fingerprint(project, path) or "")
@@ -51,9 +53,6 @@ def _symbol(path: str, file: code.File, name: str) -> Anchor:
     try:
         known = outlines.of_file(file).symbols
     except Unreadable as error:
-        if symbols.family(path) in GRAMMARS and not find_spec("ast_grep_py"):
-            call.warn(f"{path}#{name} was stored unchecked, and will not be marked: {error}.")
-            return Anchor(path, name)
         raise InvalidInput(
             f"Cannot find {name!r:.80} in {path}: {error}. Name its lines, as in {path}:10-20."
         ) from None
