@@ -8,7 +8,7 @@ import pytest
 import okf
 from okf.store import places
 from tests.compat import releases
-from tests.support import commit, git, keys
+from tests.support import commit, git, keys, symlink
 
 
 def with_history(folder, text="one"):
@@ -47,6 +47,18 @@ def test_a_repository_moved_to_another_disk_keeps_its_history(repo, tmp_path):
     shutil.copytree(repo, tmp_path / "disk/project")
     repo.rename(tmp_path / "trash")
     assert earlier(tmp_path / "disk/project") == ["one"]
+
+
+@pytest.mark.parametrize("moved", ["project", "parent"])
+def test_a_link_at_the_old_path_is_no_copy(tmp_path, moved):
+    old = tmp_path / "parent/project"
+    old.mkdir(parents=True)
+    git(old, "init", "-q")
+    with_history(old)
+    folder = old if moved == "project" else old.parent
+    folder.rename(tmp_path / "new")
+    symlink(folder, tmp_path / "new")
+    assert earlier(old.resolve()) == earlier(old) == ["one"]
 
 
 def test_a_project_inside_a_repository_can_be_renamed(repo):

@@ -82,7 +82,8 @@ class Identity:
             old_state = self.shared.parent / Path(pointer["folder"]).name
             if old_state == self.shared or not os.path.isdir(old_state):
                 continue
-            if mark in _marks(old_home, _checkout_of(old_home)):
+            there = Path(os.path.realpath(old_home))  # A link may have been left at the old path.
+            if there != self._home and mark in _marks(there, _checkout_of(there)):
                 self._become_distinct()
                 return
             record = _load(old_state / _RECORD)
