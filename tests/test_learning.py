@@ -99,7 +99,8 @@ def test_a_long_capture_gives_five_at_most(vault, model, talk):
 @pytest.mark.parametrize(
     ("known", "outcome"),
     [
-        ("The exports run at two!", "reinforced"),
+        ("the exports run at two", "reinforced"),
+        ("Exports run! at two.", "created"),
         ("Exports never run at two.", "created"),
         ("Exports run.", "created"),
         ("Two exports run.", "created"),

@@ -23,6 +23,7 @@ VAULT = [
     *(
         "okf.core.documents",
         "okf.core.owning",
+        "okf.core.redirects",
         "okf.core.versions",
         "okf.format*",
         "yaml*",

@@ -271,28 +271,30 @@ def test_a_wrong_key_is_still_an_error(vault, target, type, cause):
 @pytest.mark.parametrize(
     ("first", "second"),
     [
-        ("The API uses a queue.", "API uses the queue"),
-        ("Staging listens on port 5432.", "The staging listens on port 5432!"),
-        ("We use Postgres, not MySQL.", "We use Postgres — not MySQL"),
-        ("Run `make`; then deploy.", "Run `make`. Then deploy"),
-        ("Don’t use an ORM", "Don't use the ORM."),
-        ("A worker retries twice.", "The worker retries twice"),
+        ("The API uses a queue.", "the API uses a queue"),
+        ("Staging  listens\ton port 5432", " Staging listens on port 5432.\n"),
         ("We write C++.", "We write C++"),
-        ("数据库是主库，不要重启。", "数据库是主库不要重启"),
+        ("数据库是主库，不要重启。", "数据库是主库，不要重启"),
     ],
 )
-def test_a_repeat_may_differ_in_punctuation_or_articles(vault, first, second):
+def test_a_repeat_may_differ_in_spaces_a_full_stop_and_the_first_letter(vault, first, second):
     stored = vault.remember(first)
     again = vault.remember(second)
     assert again.outcome == "reinforced"
     assert again.key == stored.key
     assert again.content == first
-    assert "give it a key" in again.warnings[0]
 
 
 @pytest.mark.parametrize(
     ("first", "second"),
     [
+        ("In Ruby call save", "In Ruby call save!"),
+        ("Leave with :q", "Leave with :q!"),
+        ("不重试连接。", "不，重试连接。"),
+        ("Do not merge, wait", "Do not merge wait"),
+        ("End the line with x;", "End the line with x"),
+        ("Restart the worker", "Restart a worker"),
+        ("Run cd ..", "Run cd ."),
         ("We write C++", "We write C"),
         ("We write C#.", "We write C."),
         ("Wait 1.5 s", "Wait 15 s"),
@@ -319,6 +321,8 @@ def test_a_repeat_may_differ_in_punctuation_or_articles(vault, first, second):
 def test_texts_that_mean_something_else_are_both_kept(vault, first, second):
     vault.remember(first)
     assert vault.remember(second).outcome == "created"
+    handed = vault.handoff("Done.", warnings=[first, second], namespace="other")
+    assert [memory.outcome for memory in handed.memories] == ["created", "created"]
 
 
 @given(st.text())
@@ -327,6 +331,6 @@ def test_any_text_has_a_wording(text):
 
 
 def test_the_exact_text_is_reinforced_before_a_near_one(vault):
-    vault.put("a", "The port is 1.")
+    vault.put("a", "port is 1.")
     vault.put("b", "Port is 1")
     assert vault.remember("Port is 1").key == "b"

@@ -80,13 +80,46 @@ def test_a_reference_link_follows_a_move(vault, definition):
     assert "perf/cache.md" in vault.get("a").content
 
 
-def test_a_new_memory_that_takes_over_a_wikilink_says_so(vault):
+def by_import(vault):
+    return vault.exchange.import_from(plant(vault.root.parent / "notes", {"runbook.md": "Flush."}))
+
+
+def by_restoring(vault):
+    vault.put("runbook", "Flush.")
+    vault.delete("runbook")
+    return vault.restore("runbook")
+
+
+@pytest.mark.parametrize(
+    "gain_the_name",
+    [
+        lambda vault: vault.put("runbook", "Flush."),
+        lambda vault: vault.put_many([{"key": "runbook", "content": "Flush."}]),
+        lambda vault: vault.move("scratch", "runbook"),
+        lambda vault: vault.merge(
+            "runbook", ["scratch"], "Flush.", revisions={"scratch": vault.get("scratch").revision}
+        ),
+        by_import,
+        by_restoring,
+    ],
+)
+def test_a_memory_that_takes_over_a_wikilink_says_so(vault, gain_the_name):
     vault.put("billing/runbook", "Restart.")
+    vault.put("scratch", "Flush.")
     vault.put("oncall", "Follow [[runbook]].")
     assert vault.put("billing/old/runbook", "Wait.").warnings == []
-    assert (
-        "'oncall' now leads here, and no longer to 'billing/runbook'" in vault.put("dns/runbook", "Flush.").warnings[0]
-    )
+    told = "[[runbook]] in 'oncall' now leads to 'runbook', and no longer to 'billing/runbook'"
+    assert told in " ".join(gain_the_name(vault).warnings)
+
+
+def test_so_does_a_new_title_and_a_deletion_but_not_a_move_of_the_target(vault):
+    vault.put("it/launch", "Old.", title="Checklist")
+    vault.put("a", "New.")
+    vault.put("oncall", "Follow [[checklist]] and [[launch]].")
+    assert "now leads to 'a', and no longer to 'it/launch'" in vault.edit("a", title="Checklist").warnings[0]
+    assert "now leads to 'it/launch', and no longer to 'a'" in vault.delete("a").warnings[0]
+    vault.put("it/old/launch", "Older.")
+    assert vault.move("it/launch", "launch").warnings == []
 
 
 def test_a_dismissal_holds_for_the_team_until_a_memory_changes(repo, vault, cli, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from okf.core import results
+from okf.core import redirects, results
 from okf.core.context import Context
 from okf.errors import Conflict
 from okf.format import media, meta, schema
@@ -182,6 +182,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
             context.require_read_write()
         if context.caller.account:
             context.caller.account.check_paths(transaction.wanted)
+        change.notices += redirects.notices(context, transaction)
         return change, result
 
     context.require_unpaused()

@@ -62,10 +62,9 @@ def put(context: Context, record: Mapping[str, Any]) -> Stored:
 
 def with_similar(context: Context, stored: Stored) -> Stored:
     ref = Ref(stored.namespace, stored.key)
-    is_new = stored.outcome == "created"
-    if is_new and PERSONAL in context.store.other_holders(ref):
+    if stored.outcome == "created" and PERSONAL in context.store.other_holders(ref):
         call.warn(f"The vault 'personal' has {ref} too, and both now apply. To change that one, name its vault.")
-    similar = context.search.similar(ref, is_new=is_new)
+    similar = context.search.similar(ref)
     return replace(stored, similar=similar)
 
 

@@ -93,10 +93,7 @@ class Fact:
 
     def explain_repeat(self, change: Change, ref: Ref) -> None:
         """Say what the caller asked for and did not get."""
-        document = change.require(ref)
-        fields = document.fields
-        if self._gist not in (contents.gist(document.body), contents.statement(document.body)):
-            change.notices.append(f"{ref} differs only in punctuation or articles. To store this too, give it a key.")
+        fields = change.require(ref).fields
         if meta.status(fields) == "draft":
             change.notices.append(f"{ref} is still a draft. Approve it to make it stable.")
         differing = [name for name, value in self._options.fields.items() if value != fields.get(name)]

@@ -3,6 +3,17 @@
 import posixpath
 from collections.abc import Callable, Iterable
 
+from okf.format import meta
+from okf.format.text import fold_name
+
+# Obsidian also links by alias, Basic Memory by title and permalink, and Claude Code by name.
+NAMING_FIELDS = ("title", "aliases", "permalink", "name")
+
+
+def titles(fields: meta.Fields) -> frozenset[str]:
+    """List the names that a note has beside that of its file, in lower case."""
+    return frozenset(fold_name(name) for field in NAMING_FIELDS for name in meta.texts(fields.get(field)))
+
 
 def file_name(target: str) -> str:
     """The Markdown file that `[[target]]` stands for."""

@@ -102,11 +102,8 @@ class Search:
         with self.engine().current(vectors=vectors, may_lag=may_lag, may_be_partial=may_be_partial) as view:
             yield Snapshot(self.engine(), view)
 
-    def similar(self, ref: "Ref", *, is_new: bool = False) -> list["Similar"]:
-        """For a write's reply. It never fails, and waits for neither a model nor a first indexing.
-
-        It also warns if a new memory has taken over the wikilinks to another of its name.
-        """
+    def similar(self, ref: "Ref") -> list["Similar"]:
+        """For a write's reply. It never fails, and waits for neither a model nor a first indexing."""
         try:
             engine = self.engine()
             if not engine.is_ready():
@@ -116,11 +113,6 @@ class Search:
                 with self.snapshot(may_lag=True, may_be_partial=True) as snapshot:
                     vectors = "ready" if snapshot.is_worth_a_vector(ref.path) else None
             with self.snapshot(vectors=vectors, may_lag=True, may_be_partial=True) as snapshot:
-                for source, other in snapshot.captured_links(ref.path)[:_SIMILAR_SHOWN] if is_new else ():
-                    call.warn(
-                        f"A wikilink in {Ref.of(source)} now leads here, and no longer to {Ref.of(other)}. "
-                        "To keep the old target, write its whole key in the link."
-                    )
                 found = [*(rival.memory for rival in snapshot.rivals(ref.path)), *snapshot.similar(ref.path)]
                 return list({other.key: other for other in found}.values())[:_SIMILAR_SHOWN]
         except Exception as error:

@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from okf.format import content, cues, meta, ownership, wikilinks, wording
+from okf.format import content, cues, meta, ownership, wording
 from okf.format.cues import Cues
 from okf.format.note import Note
-from okf.format.text import fold_name
 from okf.search.engine import Engine, View
 from okf.search.index import filters, graph
 from okf.search.index.entries import facet, searchable_body
@@ -83,13 +82,9 @@ class Snapshot:
         return datetime.fromtimestamp(int(times.max()), UTC) if len(times) else None
 
     def with_text(self, namespace: str, text: str) -> list[Ref]:
-        """Those that differ from it at most in case, punctuation or articles. Exact ones come first."""
-        rows = self._index.having(facet("@text", outline) for outline in wording.outlines(text)) & self._index.live
-        candidates = (self._index.stored(row).note for row in np.flatnonzero(rows).tolist())
-        wanted = fold_name(wording.of(text).strip())
-        notes = (
-            note for note in candidates if wanted in (fold_name(one.strip()) for one in wording.of_memory(note.body))
-        )
+        """Find the memories that repeat a text, whatever the case of its letters. Exact ones come first."""
+        rows = self._index.having([facet("@text", wording.of(text))]) & self._index.live
+        notes = (self._index.stored(row).note for row in np.flatnonzero(rows).tolist())
         found = sorted((content.statement(note.body) != content.statement(text), Ref.of(note.path)) for note in notes)
         return [ref for _, ref in found if ref.namespace == namespace]
 
@@ -136,21 +131,12 @@ class Snapshot:
         """The memory that a link in `source` names. `kind` is `link`, `wiki` or `field`."""
         return graph.locate(self._index, source, target, kind)
 
-    def captured_links(self, path: str) -> list[tuple[str, str]]:
-        """The memories whose wikilinks lead to this one by its name alone, each with another memory of that name."""
-        index = self._index
-        name = wikilinks.last_name(path)
-        sources = index.select(facet("@wikilink", name)) if index.has(facet("@links", True)) else []
-        namesakes = [self._path(row) for row in index.select(facet("@name", name))] if sources else []
-        namesakes = [other for other in namesakes if other != path]
-        captured = []
-        for row in sources if namesakes else ():
-            loose = (link for link in index.links(row) if link.kind == "wiki" and "/" not in link.target)
-            if self._path(row) != path and any(
-                self.locate(self._path(row), link.target, "wiki") == path for link in loose
-            ):
-                captured.append((self._path(row), min(namesakes, key=len)))
-        return captured
+    def has_links(self) -> bool:
+        return self._index.has(facet("@links", True))
+
+    def redirected_links(self, changed: graph.Changed) -> list[tuple[str, str, str, str]]:
+        """Find the wikilinks that a change leads to another memory: each one's source, text, old and new target."""
+        return list(graph.redirected(self._index, changed))
 
     # Similarity
 

@@ -25,7 +25,9 @@ _LONGEST = 600  # characters of a fact, and of its quotation
 _FEWEST_QUOTED = 2  # telling words
 _LIKE_REJECTED = 0.75  # the share of words that they have in common
 # Search takes most of these for filler, but each can turn a fact into its opposite.
-_TURNING = re.compile(r"(?i)\b(?:not|never|no|instead|rather|without|before|after|off|above|below|only)\b|n['’]t\b")
+_TURNING = re.compile(
+    r"(?i)\b(?:not|never|no|instead|rather|without|before|after|off|above|below|only)\b|n['’]t\b|\b\w+[!?]"
+)
 _PLAIN = str.maketrans("‘’“”–—", "''\"\"--", "*`")  # Models change these as they copy.
 
 

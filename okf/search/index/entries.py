@@ -188,7 +188,7 @@ class Entry:
         yield from (facet("@folder", folder) for folder in self.note.path.split("/")[1:-1])
         yield facet("@status", meta.status(fields))
         yield facet("@trust", trust.assess(self.note.path, fields, self.note.body)[0])
-        yield from (facet("@text", text) for text in wording.outlines(self.note.body))
+        yield from (facet("@text", text) for text in wording.of_memory(self.note.body))
         yield facet("@owner", ownership.owner(self.note.path, fields))
         for anchor in anchors.of(fields):
             path = PurePosixPath(anchor.path)
@@ -202,7 +202,6 @@ class Entry:
             yield facet("@when", True)
         if fields.get(schema.DISPUTES):
             yield facet("@disputed", True)
-        yield facet("@name", wikilinks.last_name(self.note.path))
         yield from (facet("@wikilink", wikilinks.last_name(link.target)) for link in self.links if link.kind == "wiki")
         if self.links:
             yield facet("@links", True)

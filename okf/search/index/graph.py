@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from okf.format import links, meta, ownership, wikilinks
 from okf.format.edges import StatedLink
@@ -13,19 +13,24 @@ from okf.search.values import Edge
 from okf.store.keys import Ref
 from okf.types.graph import Neighbour
 
+Changed = Mapping[str, frozenset[str] | None]  # by path, the titles of a note; None if it is gone
+_NOTHING: Changed = {}
 
-def locate(index: Index, source: str, target: str, kind: str) -> str | None:
-    """The memory that a link names, if there is one."""
+
+def locate(index: Index, source: str, target: str, kind: str, changed: Changed = _NOTHING) -> str | None:
+    """Find the memory that a link names, if there is one. The `changed` notes take the place of the index's."""
 
     def exact(path: str) -> str | None:
         path = nfc(path)  # A link is text from a note, which may be in any Unicode form.
-        return None if index.row(path) is None else path
+        exists = changed[path] is not None if path in changed else index.row(path) is not None
+        return path if exists else None
 
     def loose(name: str) -> list[str]:
         by_name = index.derived("names", lambda: _by_name(index))
-        same_name = by_name.get(fold_name(posixpath.basename(name)), ())
+        same_name = [*by_name.get(fold_name(posixpath.basename(name)), ()), *changed]
         ending = "/" + fold_name(name)
-        return [path for path in same_name if fold_name(path).endswith(ending)] or _by_title(index, target)
+        found = [path for path in same_name if fold_name(path).endswith(ending) and exact(path)]
+        return found or _by_title(index, target, changed)
 
     if kind == "wiki":
         return wikilinks.resolve(source, wikilinks.file_name(target), exact=exact, loose=loose)
@@ -33,11 +38,29 @@ def locate(index: Index, source: str, target: str, kind: str) -> str | None:
     return next(filter(None, map(exact, paths)), None)
 
 
-def _by_title(index: Index, name: str) -> list[str]:
-    """Obsidian also links by alias, Basic Memory by title and permalink, and Claude Code by name."""
-    is_named = index.having(facet(key, name) for key in ("title", "aliases", "permalink", "name"))
+def _by_title(index: Index, name: str, changed: Changed) -> list[str]:
+    is_named = index.having(facet(key, name) for key in wikilinks.NAMING_FIELDS)
     (rows,) = (is_named & index.live).nonzero()
-    return [nfc(index.table.paths[row]) for row in rows]
+    paths = [path for path in (nfc(index.table.paths[row]) for row in rows) if path not in changed]
+    return paths + [path for path, titles in changed.items() if titles and fold_name(name.strip()) in titles]
+
+
+def redirected(index: Index, changed: Changed) -> Iterator[tuple[str, str, str, str]]:
+    """Find the wikilinks that a change leads to another memory: each one's source, text, old and new target."""
+    by_name: dict[str, dict[str, frozenset[str] | None]] = defaultdict(dict)
+    for path, titles in changed.items():
+        old_titles = () if index.row(path) is None else wikilinks.titles(index.note(path).fields)
+        for name in (path, *old_titles, *(titles or ())):
+            by_name[fold_name(wikilinks.last_name(name))][path] = titles
+    is_linking = index.having(facet("@wikilink", name) for name in by_name) & index.live
+    for row in is_linking.nonzero()[0].tolist():
+        source = index.table.paths[row]
+        for target in dict.fromkeys(link.target for link in index.links(row) if link.kind == "wiki"):
+            namesakes = by_name.get(fold_name(wikilinks.last_name(target)))
+            old = locate(index, source, target, "wiki") if namesakes else None
+            new = locate(index, source, target, "wiki", namesakes) if namesakes else None
+            if old and new and old != new:
+                yield source, target, old, new
 
 
 def _by_name(index: Index) -> dict[str, list[str]]:
