@@ -163,6 +163,33 @@ def test_without_a_state_folder_a_write_goes_on_with_a_warning(vault, tmp_path):
     assert vault.get("a").content == "two"
 
 
+def test_a_delete_that_nothing_could_undo_is_refused(repo, vault, clock, tmp_path):
+    vault.put("a", "one")
+    vault.put("b", "x", attachments=[{"name": "log.txt", "data": b"kept"}])
+    (history,) = (tmp_path / "state").glob("*/history")
+    aside = history.rename(tmp_path / "aside")
+    history.write_text("a file in the way")
+    clock.advance(seconds=1)
+    vault.put("a", "two")
+    before = tree(repo / ".memory")
+    revisions = {key: vault.get(key).revision for key in "ab"}
+    for attempt in (
+        lambda: vault.delete("a"),
+        lambda: vault.edit("b", detach=["log.txt"]),
+        lambda: vault.merge("b", ["a"], "Both.", revisions=revisions, delete_sources=True),
+    ):
+        with pytest.raises(okf.StorageError, match="nothing could bring it back"):
+            attempt()
+    assert tree(repo / ".memory") == before
+    assert vault.move("b", "c").outcome == "moved"
+
+    commit(repo)
+    vault.delete("a")
+    history.unlink()
+    aside.rename(history)
+    assert vault.restore("a").content == "two"
+
+
 def test_reads_create_nothing(vault, tmp_path):
     assert vault.search("x") == []
     assert vault.list() == []

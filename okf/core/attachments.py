@@ -195,7 +195,9 @@ def _drop_outdated_texts(change: Change, ref: Ref, entries: _Entries) -> None:
     for name, entry in list(entries.items()):
         if media.is_machine_made(entry) and meta.text(entry.get(schema.MADE_FROM)) not in revisions:
             del entries[name]
-            change.files.write(f"{media.folder(ref.path)}/{name}", None)
+            path = f"{media.folder(ref.path)}/{name}"
+            change.files.write(path, None)
+            change.files.expendable.add(path)
 
 
 def detach(change: Change, ref: Ref, names: list[str]) -> None:

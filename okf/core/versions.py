@@ -45,6 +45,8 @@ def _version(store: Store, ref: Ref, revision: str | None, at: str | None) -> No
 def earlier(store: Store, path: str, revision: str | None, *, unlike: bytes | None = None) -> bytes:
     """A kept version: the one named, else the one before `unlike`."""
     data = store.history.read(path, revision or _previous(store, path, unlike))
+    if not revision and store.find(path) is None:
+        data = _later_of(store, path, kept=data)
     if data is not None:
         return data
     if revision and re.fullmatch("[0-9a-f]{7,64}", revision):
@@ -53,13 +55,32 @@ def earlier(store: Store, path: str, revision: str | None, *, unlike: bytes | No
             return data
         with suppress(InvalidInput):  # Git knows no such commit.
             return committed(store, path, revision)
-    if not revision and store.find(path) is None:  # A pull may have deleted it.
-        with suppress(git.Failed, git.NoRepository):
-            last = store.tracked.past("HEAD").blobs.get(path)
-            if last:
-                return store.tracked.read([Blob(path, last[0])])[0]
     what = f"revision {revision}" if revision else "earlier version"
     raise NotFound(f"No {what} of {Ref.of(path)} is kept on this machine. Its history lists what there is.")
+
+
+def _later_of(store: Store, path: str, *, kept: bytes | None) -> bytes | None:
+    """Choose between a deleted file's last version in the history and in git.
+
+    Git's is the later one if a pull changed or deleted the file, or if no history could be kept for a while.
+    """
+    versions = store.history.kept(path)
+    with suppress(git.Failed, git.NoRepository):
+        last = store.tracked.past("HEAD", under=path).blobs.get(path)
+        if not last:
+            return kept
+        in_git = store.tracked.read([Blob(path, last[0])])[0]
+        if kept is None:
+            return in_git
+        is_known = any(version.revision == revision_of(in_git) for version in versions)
+        was_deleted_as_it_is = versions[0].reason == "deleted" and _written_at(in_git) == _written_at(kept)
+        return kept if is_known or was_deleted_as_it_is or _written_at(in_git) < _written_at(kept) else in_git
+    return kept
+
+
+def _written_at(data: bytes) -> float:
+    updated = meta.updated(Document.parse(data).fields)
+    return updated.timestamp() if updated else 0
 
 
 def _of_other_branch(store: Store, path: str, revision: str) -> bytes | None:

@@ -1,12 +1,13 @@
 """Puts a change on disk whole: earlier versions first, then the journal, then the files. Hold the write lock."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 from okf.errors import StorageError, printable
+from okf.format.document import differs
 from okf.format.note import revision_of
 from okf.store import files, swap
 from okf.store.batch import Batch, Contents, Outdated, Progress
@@ -15,6 +16,7 @@ from okf.store.identity import Identity
 from okf.store.journal import Journal, Step
 from okf.store.marker import Marker
 from okf.store.names import Names
+from okf.store.tracked import Tracked
 
 
 class Disk:
@@ -24,7 +26,7 @@ class Disk:
         identity: Identity,
         *,
         clock: Callable[[], datetime],
-        branch: Callable[[], str | None],
+        tracked: Tracked,
         warn: Callable[[str], None],
     ) -> None:
         self.history = History(identity.shared)
@@ -34,7 +36,7 @@ class Disk:
         self._folder = folder
         self._state = identity.own
         self._clock = clock
-        self._branch = branch
+        self._tracked = tracked
         self._warn = warn
         self._names_position = (b"", 0)
 
@@ -44,8 +46,8 @@ class Disk:
         if self.marker.position() != self._names_position:
             self.names.forget()
 
-    def commit(self, before: Contents, after: Contents, progress: Progress) -> None:
-        """Write all of `after`, or nothing."""
+    def commit(self, before: Contents, after: Contents, progress: Progress, expendable: Collection[str]) -> None:
+        """Write all of `after`, or nothing. The `expendable` files may be deleted even if no version can be kept."""
         steps = []
         expected = {}
         for path, data in before.items():
@@ -55,6 +57,9 @@ class Disk:
         batch = Batch(self._folder, steps, expected)
         kept = self._keep(steps, expected)
         try:
+            for path, data in before.items():
+                if data is not None and after[path] is None and path not in expendable:
+                    self._require_copy(self.names.spell(path).path, data)
             self._open_journal(steps)
             with self._finishing(batch):
                 batch.stage(progress)
@@ -93,7 +98,7 @@ class Disk:
     def _keep(self, steps: list[Step], earlier: Contents) -> list[Path]:
         """Keep what each step replaces, and what it writes. Returns the files of these versions."""
         now = self._clock()
-        branch = self._branch()
+        branch = self._tracked.branch()
         kept = []
         try:
             files.make_private_folder(self._state)
@@ -107,6 +112,14 @@ class Disk:
         except OSError as error:
             self._warn(f"No history is kept: {self._unwritable(error)}")
         return kept
+
+    def _require_copy(self, path: str, data: bytes) -> None:
+        """Refuse to delete a file that neither the history nor git's last commit could bring back."""
+        if self.history.read(path, revision_of(data)) is None and differs(self._tracked.at_head(path), data):
+            raise StorageError(
+                f"{printable(path)} was not deleted, since nothing could bring it back: no copy can be kept in "
+                f"{self._state}. Make room there, set OKF_STATE_DIR, or commit the file first."
+            )
 
     def _open_journal(self, steps: list[Step]) -> None:
         if len(steps) > 1:  # One rename is atomic by itself.
@@ -130,7 +143,7 @@ class Disk:
             return
         name = printable(step.path)
         try:
-            self.history.keep(step.path, displaced, OVERWRITTEN, self._clock(), self._branch())
+            self.history.keep(step.path, displaced, OVERWRITTEN, self._clock(), self._tracked.branch())
             where = f"revision {revision_of(displaced)} in its history"
             files.discard(aside)
         except OSError:
@@ -195,7 +208,7 @@ class Disk:
 
     def _give_up(self, step: Step) -> None:
         if step.after is not None:
-            self.history.keep(step.path, step.after, "interrupted", self._clock(), self._branch())
+            self.history.keep(step.path, step.after, "interrupted", self._clock(), self._tracked.branch())
         self._warn(
             f"{step.path} changed after a write was interrupted. The file stays as it is, "
             "and the interrupted version is in its history."

@@ -50,6 +50,7 @@ class Transaction:
         self.is_locked = is_locked  # Other writers are waiting, so the plan must do nothing slow.
         self.seen: dict[str, bytes | None] = {}
         self.wanted: dict[str, bytes | None] = {}
+        self.expendable: set[str] = set()  # deleted files that need no earlier version, as those that a move has copied
         self.surveyed = False  # The plan asked the index, so any other write may matter to it.
         self.progress: Callable[[int, int], None] = lambda done, total: None
 
@@ -83,7 +84,7 @@ class Store:
         self.tracked = Tracked(project, self.folder)
         self.other_holders: Callable[[Ref], list[str]] = lambda ref: []  # names of vaults, for a hint
         self.usage = Usage(self.identity.shared)
-        self._disk = Disk(self.folder, self.identity, clock=clock, branch=self.tracked.branch, warn=self._warn)
+        self._disk = Disk(self.folder, self.identity, clock=clock, tracked=self.tracked, warn=self._warn)
         self.history = self._disk.history
         self.marker = self._disk.marker
         self._names = self._disk.names
@@ -201,7 +202,7 @@ class Store:
         if omitted:
             raise Conflict(self._sparse_message(omitted[0]))
         self._write_gitignore()
-        self._disk.commit(before, transaction.wanted, transaction.progress)
+        self._disk.commit(before, transaction.wanted, transaction.progress, transaction.expendable)
 
     def _sparse_message(self, path: str) -> str:
         return (

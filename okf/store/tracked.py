@@ -116,6 +116,13 @@ class Tracked:
         plain = self._batch([blob.name for blob in blobs if blob.path not in converted])
         return [self._filtered(blob) if blob.path in converted else next(plain) for blob in blobs]
 
+    def at_head(self, path: str) -> bytes | None:
+        """Read a file as the last commit has it. None if that lacks it, or git cannot tell."""
+        with suppress(git.Failed, git.NoRepository):
+            blobs = [blob for blob in self.tree("HEAD", path) if blob.path == path]
+            return self.read(blobs)[0] if blobs else None
+        return None
+
     def log(self, path: str) -> list[Commit]:
         """The last 100 commits that touched a file."""
         git.require(self.place)
@@ -165,7 +172,7 @@ class Tracked:
         changes = ((head.split(), name) for head, name in zip(rows[::2], rows[1::2], strict=True))
         return [Blob(self._inside(name), head[3]) for head, name in changes if head[1].startswith(_REGULAR_FILE)]
 
-    def past(self, *revisions: str) -> Past:
+    def past(self, *revisions: str, under: str = "") -> Past:
         log = (
             "log",
             "--full-history",
@@ -176,7 +183,7 @@ class Tracked:
             "--ignore-missing",
             *revisions,
         )
-        rows = iter(git.names(self.place, *log, "--", self._spec("")))
+        rows = iter(git.names(self.place, *log, "--", self._spec(under)))
         past = Past({}, {})
         time = 0.0
         for row in rows:

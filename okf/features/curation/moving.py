@@ -84,6 +84,7 @@ def move(context: Context, old: Ref, new: Ref, if_revision: str | None) -> Store
             for before, after in moved.items():
                 change.files.write(after, carried(before, change.files.read(before) or b""))
                 change.files.write(before, None)
+                change.files.expendable.add(before)
                 for kept in history.lineage(store.history.kept(before)):
                     data = store.history.read(before, kept.revision)
                     if data is not None:

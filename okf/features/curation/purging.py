@@ -51,6 +51,7 @@ def purge(context: Context, ref: Ref, if_revision: str | None) -> Purged:
     def plan(change: Change) -> None:
         if change.guard(ref, if_revision) is not None:
             change.remove(ref)
+            change.files.expendable.update(change.files.wanted)
         _unlist(change, ref)
 
     change, _ = apply(context, plan)
