@@ -444,3 +444,70 @@ def test_a_random_value_is_known_by_its_name(template):
 )
 def test_defaults_and_names_are_no_secrets(text):
     assert secrets.find(text) == []
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["<a20>", "<b20>", "Tr0ub4dor&3x", "hunter2", "Summer2026!", "p@ssw0rd", "qwzxkvbnmrtplsdfghjk", "48151623"],
+)
+@pytest.mark.parametrize(
+    "place",
+    [
+        "The admin password is VALUE",
+        "The admin password is VALUE.",
+        "The password for the staging database is now `VALUE`, says Ana.",
+        "Wi-Fi passphrase: VALUE",
+        "**Password:** VALUE",
+        "DB_PASSWORD=VALUE",
+        'export MYSQL_PWD="VALUE"',
+        '{"password": "VALUE"}',
+        "password = 'VALUE'",
+        "Run sshpass -p VALUE ssh deploy@host",
+        "sshpass -p'VALUE' scp a b:",
+        "mysql -u root -pVALUE shop",
+        "`mysqldump -h db -pVALUE`",
+        "redis-cli -h cache -a VALUE",
+        "docker login -u ci -p VALUE registry.corp",
+        "mongosh --password VALUE",
+        "curl -u admin:VALUE https://db.internal",
+        "CREATE USER app IDENTIFIED BY 'VALUE';",
+    ],
+)
+def test_a_plain_password_is_found(place, template):
+    value = generate(template)
+    text = place.replace("VALUE", value)
+    assert [text[secret.start : secret.end] for secret in secrets.find(text)] == [value]
+
+
+@pytest.mark.parametrize("text", ["DB_PASSWORD=swordfish", "mysql -pswordfish", "sshpass -p swordfish ssh db"])
+def test_a_plain_word_is_a_password_where_nothing_else_can_stand(text):
+    assert secrets.removed(text) == text.replace("swordfish", "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The password is in the vault",
+        "The password is stored in 1Password, and the passphrase is rotated monthly.",
+        "The password is bcrypt-hashed. The old password was SHA256-hashed, and the password is base64-encoded.",
+        "The password for staging is `DB_PASSWORD`, and the password of the proxy is ~/.config/proxy.",
+        "Password: op://prod/db/password. Password: **required**. Password: 12-character minimum.",
+        "password = os.environ['DB_PASSWORD']; password=args.password, password: Optional[str]",
+        "DB_PASSWORD=$SECRET POSTGRES_PASSWORD=postgres DB_PASSWORD=<yours> PASSWORD_MIN_LENGTH=123456",
+        "sshpass -p exposes it to ps, and redis-cli -a prints a warning. Use --password instead.",
+        'mysql -u root -p shop, or mysql -p"$PASSWORD" -P3306, or docker login --password-stdin registry.corp',
+        "docker run -p 3306:3306 mysql, then curl -u user:password host",
+        "The first pass is O(n^2). The token is refreshed hourly.",
+    ],
+)
+def test_what_is_said_about_a_password_is_stored(vault, text):
+    assert vault.remember(text).content == text
+
+
+def test_a_password_never_becomes_a_files_name(vault):
+    text = "The admin password is Tr0ub4dor3x"
+    with pytest.raises(okf.InvalidInput, match=r"a secret \(password\)"):
+        vault.remember(text)
+    assert tree(vault.root) == {}
+    assert vault.allowing_secrets().remember(text).key.startswith("admin-password-")
+    assert "tr0ub" not in str(list(tree(vault.root)))

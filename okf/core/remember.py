@@ -12,7 +12,7 @@ from okf.core.options import DETAILS, Options
 from okf.core.put import with_similar
 from okf.errors import Conflict
 from okf.format import content as contents
-from okf.format import media, meta, ownership, wording
+from okf.format import media, meta, ownership, secrets, wording
 from okf.format.meta import several
 from okf.format.note import Note
 from okf.format.text import fold_word
@@ -21,6 +21,7 @@ from okf.types.memories import Content, Stored
 
 _KEY_WORDS = 6
 _KEY_LENGTH = 48
+_KEY_SOURCE = 2_000  # characters
 _SHORTEST_HASH = 4
 _SMALL_WORDS = frozenset({"a", "an", "the", "is", "are", "was", "of", "to", "and", "in", "on", "for", "we", "our"})
 
@@ -69,7 +70,7 @@ class Fact:
             folder = f"{ownership.FOLDERS[kind]}/"
             data += owning.person(context.store).casefold().encode()  # Two people may each say the same.
         digest = hashlib.sha256(data).hexdigest()
-        name = folder + slug(contents.statement(words))
+        name = folder + slug(secrets.removed(contents.statement(words)[:_KEY_SOURCE]))  # Even if they are allowed.
         self._store = context.store
         self._keys = [Ref(namespace, f"{name}-{digest[:size]}") for size in range(_SHORTEST_HASH, len(digest))]
         self._repeats = context.search.repeats(namespace, self._gist) if self._gist and not uploads else []

@@ -43,6 +43,17 @@ _PLACEHOLDERS = [
 ]
 
 
+# What examples, tests and default installations use.
+_DUMMY = (
+    r"(?i:(?:test|dummy|fake|sample|demo|local|dev)\w*|(?:password|secret|pass)\d*|admin|root|required|optional)"
+    r"|my(?:secret|password)[a-z]*\d*"
+)
+# Where a password is: a path, an address, a variable, or an expression in code.
+_REFERENCE = r"(?:~|\.{0,2})/[\w./-]*|\w+://.*|[A-Za-z_][\w.:]*[(\[].*|(?:[a-z_]\w*\.)+[A-Za-z_]+|@[\w./-]+"
+_TECHNICAL_TERM = r"(?i:(?:sha|aes|md|base|utf|pbkdf|o?auth|rsa|ec|s|v|u?int)\d+|argon2i?d?|1password|k8s|\dfa)"
+_LONGEST_WORD = 15  # letters
+
+
 def _is_placeholder(value: str) -> bool:
     return re.fullmatch("|".join(_PLACEHOLDERS), value) is not None
 
@@ -103,6 +114,36 @@ def _looks_random(match: re.Match[str]) -> bool:
     return _has_digit(match) and len(runs) * 3 >= len(value)
 
 
+def _is_password(match: re.Match[str]) -> bool:
+    """Tell a password from the words, names and paths by which a sentence says something about one."""
+    value = match["value"].strip("*")
+    if not value.isascii() or re.fullmatch(_DUMMY, value) or re.fullmatch(_REFERENCE, value):
+        return False
+    parts = [part for part in re.split(r"[-_./:@']+", value) if part]
+    return not all(_is_word(part) or (part.isdigit() and len(parts) > 1) for part in parts)
+
+
+def _is_word(part: str) -> bool:
+    if re.fullmatch(_TECHNICAL_TERM, part):
+        return True
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)  # as in camelCase
+    if not part.isalpha() or (len(part) < len(runs) * 3 and len(runs) > 2):
+        return False
+    return not any(len(run) > _LONGEST_WORD or re.search("(?i)[^aeiouy]{6}", run) for run in runs)
+
+
+def _is_literal(match: re.Match[str]) -> bool:
+    """For a place where even a plain word is the password itself."""
+    return not re.fullmatch(f"{_DUMMY}|{_REFERENCE}", match["value"])
+
+
+def _is_argument(match: re.Match[str]) -> bool:
+    """Tell an option's value from the next word of a sentence, as in "sshpass -p exposes it"."""
+    after = match.string[match.end() : match.end() + 20]
+    goes_on_as_command = re.match(r"[\"'`]| +(?:-|ssh\b|scp\b|sftp\b|rsync\b|ping\b|[A-Z]{3})", after)
+    return _is_literal(match) if goes_on_as_command else _is_password(match)
+
+
 class Rule(NamedTuple):
     """The pattern is tried if the text holds one of the `marks`, in any case. Its group `value` is the secret."""
 
@@ -114,6 +155,20 @@ class Rule(NamedTuple):
 
 _IN_CONNECTION_STRING = "password in a connection string"
 _NAMES = ("password=", "password =", "pwd=", "pwd =")
+_PASSWORD = r"(?:pass(?:w(?:or)?d|phrase|code)|(?<![a-z])pw|_pass|_pwd)"
+_PASSWORD_MARKS = ("pass", "pw")
+# "The password of the staging database is now", or "password:".
+_SAYS = (
+    r"[\"'*`]{0,2}(?:(?: (?:for|of|to|on)(?: [^\s,;]{1,40}){1,5}?)?"
+    r"(?: (?:is|was)(?: now| still| set to)?(?::|(?= ))| changed to|:)| ?=>?)[*]{0,2} ?"
+)
+# A value ends before the punctuation of its sentence, and before the next pair of a query or a connection string.
+_CHARACTER = r"(?:(?!&\w+=|;\w[\w ]{0,30}=)[^\s\"'`])"
+_ENDING = r"(?<![.,;:)}|])(?=[.,;:)}|]*+(?:[\s\"'`]|\Z)|[&;]\w[\w ]{0,30}=)"
+_VALUE = rf"[\"'`]?(?P<value>{_CHARACTER}{{6,200}}?){_ENDING}"
+_ARGUMENT = rf"[\"']?(?!-)(?P<value>{_CHARACTER}{{3,200}}?){_ENDING}"
+_OPTIONS = r"(?: +[^\s|;&`]{1,200}){0,12}? +"  # between a program and the option that gives its password
+_IN_COMMAND = "password in a command"
 _RULES = [
     Rule("password in a URL", ("://",), _URL, _is_url_password),
     Rule("password in a URL", ("password=",), r"(?i)password=(?P<value>[^\s&;\"'`]{1,200})", _is_in_query),
@@ -154,7 +209,32 @@ _RULES = [
     Rule(
         "bearer token", ("bearer ",), r"(?ai)authorization\W{1,4}bearer (?P<value>[\w+/=~.-]{20,2000})", _looks_random
     ),
-    Rule("password for curl", ("curl ",), r" (?:-u|--user) [\"']?\w{1,100}:(?P<value>[^\s\"']{12,200})", _looks_random),
+    Rule(_IN_COMMAND, ("curl ",), r" (?:-u|--user) [\"']?[A-Za-z][\w.@-]{0,100}:" + _ARGUMENT, _is_password),
+    Rule(_IN_COMMAND, ("sshpass",), rf"\bsshpass{_OPTIONS}-p ?{_ARGUMENT}", _is_argument),
+    Rule(_IN_COMMAND, ("mysql", "mariadb"), rf"\b(?:mysql|mariadb)[a-z-]{{0,9}}{_OPTIONS}-p{_ARGUMENT}", _is_literal),
+    Rule(_IN_COMMAND, ("-cli",), rf"\b(?:redis|valkey)-cli{_OPTIONS}(?:-a|--pass) +{_ARGUMENT}", _is_argument),
+    Rule(
+        _IN_COMMAND,
+        ("mongo", " login"),
+        rf"\b(?:mongo[a-z]{{0,7}}|(?:docker|podman|az) login){_OPTIONS}-p +{_ARGUMENT}",
+        _is_argument,
+    ),
+    Rule(_IN_COMMAND, ("sqlcmd",), rf"\bsqlcmd{_OPTIONS}-P ?{_ARGUMENT}", _is_argument),
+    Rule(_IN_COMMAND, ("password",), rf"(?<!\S)--(?:[a-z]{{1,20}}-)?password[ =]{_ARGUMENT}", _is_argument),
+    Rule(
+        _IN_COMMAND,
+        ("identified by", "password '"),
+        r"(?:IDENTIFIED BY|PASSWORD) '(?P<value>[^'\s]{3,200})'",
+        _is_literal,
+    ),
+    Rule("password", _PASSWORD_MARKS, rf"(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD)={_VALUE}", _is_literal),
+    Rule("password", _PASSWORD_MARKS, rf"(?i:{_PASSWORD}{_SAYS}){_VALUE}", _is_password),
+    Rule(
+        "password or key",
+        ("secret", "key", "token"),
+        r"(?i:secret|(?:api|secret|access) key|token) is:? [\"'`]?(?P<value>[\w+/=!@#%^*~-]{16,200})(?![\w(]|\.\w)",
+        _looks_random,
+    ),
 ]
 
 

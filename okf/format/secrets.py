@@ -71,6 +71,13 @@ def redact(text: str) -> str:
     return "".join(pieces) + text[position:]
 
 
+def removed(text: str) -> str:
+    """Return the text without its secrets."""
+    for secret in reversed(find(text)):
+        text = text[: secret.start] + text[secret.end :]
+    return text
+
+
 def _find_likely(text: str) -> Iterator[tuple[str, int, int]]:
     for match in re.finditer(_LIKELY, text):
         yield "secret", *match.span(match.lastgroup or 0)
