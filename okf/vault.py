@@ -920,7 +920,8 @@ class Vault:
         """Turn the secret guard off.
 
         Returns:
-            This vault, storing text even if it holds a credential. The original still refuses it.
+            This vault, storing text even if it holds a credential, and attaching files that git ignores. The
+            original still refuses both.
         """
         return self._as(dataclasses.replace(self._router.caller, allow_secrets=True))
 

@@ -3,7 +3,7 @@ import base64
 import pytest
 
 import okf
-from tests.support import connect, eventually, keys, symlink, tree
+from tests.support import connect, eventually, git, keys, plant, symlink, tree
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
@@ -113,3 +113,42 @@ def test_a_merge_that_deletes_its_sources_leaves_none_of_their_attachments(vault
     merged = vault.merge("b", ["a"], "Merged.", revisions={"a": source.revision}, delete_sources=True)
     assert merged.warnings == []
     assert sorted(path.name for path in merged.path.parent.iterdir()) == ["b.files", "b.md"]
+
+
+@pytest.fixture
+def ignoring(repo):
+    """The paths that lead to a file which git ignores."""
+    plant(repo, {".gitignore": ".env\nprivate/\n", ".env": "A=1", "private/pay.csv": "1", "private/own/a.txt": "2"})
+    plant(repo, {"vendor/.gitignore": "local.txt\n", "vendor/local.txt": "3", "vendor/open.txt": "4", "open.txt": "5"})
+    git(repo / "private/own", "init", "-q")
+    git(repo / "vendor", "init", "-q")
+    symlink(repo / "link.txt", repo / ".env")
+    return [".env", "private/pay.csv", "private/own/a.txt", "vendor/local.txt", "link.txt"]
+
+
+def test_a_file_that_git_ignores_is_attached_only_on_purpose(ignoring, cli):
+    for path in ignoring:
+        assert "Git ignores" in cli("attach", "a", path, "--name", "a.txt", code=1).stderr
+    assert "Git ignores" in cli("remember", "Pay.", "--attach", "private/pay.csv", code=1).stderr
+    assert not (cli.project / ".memory").exists()
+    cli("attach", "a", "open.txt")
+    cli("attach", "b", "vendor/open.txt")
+    cli("attach", "a", "private/pay.csv", "--allow-secrets")
+    assert cli("attachments", "a", "pay.csv").stdout == "1"
+
+
+@pytest.mark.anyio
+async def test_an_agent_cannot_attach_a_file_that_git_ignores(ignoring, repo, vault):
+    vault.put("a", "x")
+    async with connect(repo) as agent:
+        for tool in ("memory_store", "memory_edit"):
+            refusal = await agent.refused(tool, key="a", attachments=["private/pay.csv"], allow_secrets=True)
+            assert "Only a person" in refusal
+    assert vault.attachments.list("a") == []
+
+
+@pytest.mark.optional
+def test_a_secret_in_a_pdf_is_refused(vault):
+    pytest.importorskip("pypdf", reason="the `pdf` extra is not installed")
+    with pytest.raises(okf.InvalidInput, match="holds a secret"):
+        vault.put("a", attachments=[{"data": pdf("The password is Tr0ub4dor3x"), "name": "r.pdf"}])

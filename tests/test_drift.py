@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import okf
-from tests.support import CHECKOUT, commit, connect, git, keys, note, plant, posix_only
+from tests.support import CHECKOUT, commit, connect, git, keys, note, plant, posix_only, symlink
 
 pytest.importorskip("ast_grep_py", reason="the `symbols` extra is not installed")
 
@@ -174,15 +174,36 @@ def test_a_check_from_a_clone_reads_nothing_outside_the_project(vault, repo, wri
     assert len(vault.drift()) == 1
 
 
-def test_the_text_of_an_ignored_file_is_never_shown(vault, repo, write, code):
-    plant(repo, {".gitignore": "local.json\n.env\n", "local.json": '{"door": "sesame"}', ".env": "DOOR=sesame\n"})
-    fields = {
-        "x-okf-about": "[{path: local.json, symbol: door, syntax: x}]",
-        "x-okf-checks": "[{path: .env, lacks: =}]",
-    }
-    write("a", note("x", **fields))
-    assert kinds(vault.drift()) == [("a", "failed_check"), ("a", "changed")]
-    assert "sesame" not in repr([vault.get("a"), vault.drift(), vault.brief()])
+def test_a_guess_at_an_ignored_file_is_never_confirmed(vault, repo, write, code):
+    plant(repo, {"local.json": '{"door": "sesame"}', ".env": "DOOR=sesame\n"})
+    vault.put("a", "x", about=["local.json#door", ".env", ".env:1"], checks=[{"path": ".env", "contains": "=ses"}])
+    plant(repo, {".gitignore": "local.json\n.env\n"})
+    symlink(repo / "src/link.txt", repo / ".env")
+    guesses = "[{path: .env, lacks: =ses}, {path: src/link.txt, lacks: =ses}, {path: '*.txt', lacks: =ses}]"
+    write("b", note("x", **{"x-okf-checks": guesses}))
+
+    def shown():
+        reports = [vault.drift(), vault.drift("HEAD")]
+        return (
+            vault.brief().text,
+            [(list(report), report.warnings) for report in reports],
+            vault.verify("a").frontmatter,
+        )
+
+    shown()  # Verifying changes the memory, once.
+    right = shown()
+    plant(repo, {"local.json": '{"door": "other"}', ".env": "DOOR=other\n"})
+    assert shown() == right
+    assert vault.drift() == []
+
+
+def test_nothing_is_recorded_of_an_ignored_file(vault, repo, code):
+    plant(repo, {".gitignore": ".env\n", ".env": "DOOR=sesame\n"})
+    stored = vault.put("a", "Ask Ana for it.", about=".env:1")
+    assert stored.frontmatter["x-okf-about"] == [{"path": ".env"}]
+    assert keys(vault.recall(files=[".env"])) == ["a"]
+    with pytest.raises(okf.InvalidInput, match=r"Git ignores \.env"):
+        vault.put("b", "x", checks=[{"path": ".env", "lacks": "other"}])
 
 
 def test_a_password_is_not_shown_as_the_new_value_of_its_key(vault, repo, code):

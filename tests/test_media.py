@@ -97,8 +97,11 @@ def test_a_screenshot_alone_is_found_by_its_words_with_no_network(vault, screens
 
 
 def test_a_password_beside_its_label_is_redacted(vault, screenshot):
-    vault.put("a", attachments=[screenshot("User:\tadmin", "Password:\tmarmalade42")])
-    assert vault.attachments.read("a", "error.png").text.endswith("User: admin\nPassword: [redacted secret]")
+    image = screenshot("User:\tadmin", "Password:\tmarmalade42")
+    with pytest.raises(okf.InvalidInput, match=r"error\.png seems to hold a secret"):
+        vault.put("a", attachments=[image])
+    vault.allowing_secrets().put("a", attachments=[image])
+    assert vault.attachments.read("a", "error.png").text.endswith("User: admin\nPassword: [redacted password]")
 
 
 def test_a_blank_image_gets_no_text_and_a_damaged_one_is_stored(vault, screenshot):
@@ -152,7 +155,9 @@ def test_the_same_file_is_not_sent_again(vault, models):
 
 def test_the_text_is_redacted(vault, models):
     models.text = f"Log in with {TOKEN}. The password is marmalade42 on postgres://app:Xk29dLq7zP@db/app\ud800"
-    assert "seems to hold a secret" in vault.put("a", attachments=[SOUND]).warnings[0]
+    with pytest.raises(okf.InvalidInput, match="seems to hold a secret"):
+        vault.put("a", attachments=[SOUND])
+    assert "seems to hold a secret" in vault.allowing_secrets().put("a", attachments=[SOUND]).warnings[0]
     stored = b"".join(filter(None, tree(vault.root).values()))
     assert b"Log in with [redacted" in stored
     for secret in (TOKEN, "marmalade42", "Xk29dLq7zP"):

@@ -49,7 +49,7 @@ def _unshielded(value: Any) -> Any:
 
 
 place_options = together(click.option("--root", hidden=True), click.option("--vault", "vault_name", hidden=True))
-_secrets_option = click.option("--allow-secrets", is_flag=True, help="Write text even if it holds a credential.")
+_secrets_option = click.option("--allow-secrets", is_flag=True, help="Store even a credential or a git-ignored file.")
 
 
 def named_vault(name: str | None) -> str | None:

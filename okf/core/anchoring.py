@@ -31,6 +31,9 @@ def anchor(project: Path, given: str | os.PathLike[str]) -> Anchor:
     file = code.find(project, path)
     if not file:
         return _area(project, wanted._replace(path=path))
+    if code.is_ignored(project, file.full):
+        call.warn(f"Git ignores {path}, so okf never reads it. The memory applies there, and no change will mark it.")
+        return Anchor(path)
     if wanted.symbol:
         if symbols.family(path) not in GRAMMARS or find_spec("ast_grep_py"):
             return _symbol(path, file, wanted.symbol)
@@ -93,7 +96,7 @@ def offer(project: Path, given: list[Anchor], text: str) -> str | None:
     words = dict.fromkeys("".join(match).strip(".:") for match in _CODE_WORD.findall(text[:5_000])) if files else {}
     offered = []
     for path in files if words else ():
-        file = code.find(project, path)
+        file = code.readable(project, path)
         with suppress(Unreadable):
             known = outlines.of_file(file).symbols if file else {}
             found = (symbols.lookup(known, word) for word in words)
@@ -122,6 +125,8 @@ def check(project: Path, given: object) -> dict[str, Any]:
         raise InvalidInput('A check is {"path": ..., "contains": TEXT} or {"path": ..., "lacks": TEXT}.')
     path = code.relative(project, found[0].path)
     wanted = found[0]._replace(path=f"{path}/" if os.path.isdir(project / path) else path)
+    if checks.names_ignored_file(project, wanted):
+        raise InvalidInput(f"Git ignores {path}, so okf never reads it. Check a file that is committed.")
     if not checks.matching(project, wanted.path):
         if wanted.is_wanted:
             raise InvalidInput(f"No file of the project matches {path!r}. Give a path or a glob from {project}.")

@@ -71,7 +71,15 @@ def _load(context: Context, path: str | os.PathLike[str]) -> bytes:
     if context.caller.agent and ".git" in code.relative(project, full).lower().split("/"):
         raise InvalidInput("Git's own files cannot be attached. Name a file of the project.")
     with files.explained("read", full):
-        return files.read(full)[0]
+        data, _ = files.read(full)
+    caller = context.caller
+    if (caller.agent or not caller.allow_secrets) and code.is_ignored(project, full):
+        remedy = "Only a person can attach it" if caller.agent else "If that is meant, attach it"
+        raise InvalidInput(
+            f"Git ignores {os.fspath(path)!r:.80}, and an attachment gets committed. "
+            f"{remedy} with --allow-secrets (allowing_secrets)."
+        )
+    return data
 
 
 def attach(change: Change, ref: Ref, uploads: list[Upload]) -> None:
@@ -81,7 +89,7 @@ def attach(change: Change, ref: Ref, uploads: list[Upload]) -> None:
     with change.draft(ref) as draft:
         entries = media.entries(draft.fields)
         for upload in uploads:
-            change.refuse_secrets(media.as_text(upload.data) or "", f"the attachment {upload.name}")
+            change.refuse_secrets(media.extract(upload.data) or "", f"the attachment {upload.name}")
             path = f"{media.folder(ref.path)}/{upload.name}"
             change.files.write(path, upload.data)
             entry = {"path": links.relative(ref.path, path), **upload.fields, schema.HASH: revision_of(upload.data)}
@@ -152,9 +160,7 @@ def _add_texts(change: Change, ref: Ref, entries: _Entries, name: str, data: byt
                 "To try again, attach it again, or run `okf attachments KEY --extract`."
             )
         if reading.had_secret:
-            change.notices.append(
-                f"{name} seems to hold a secret. Its text is redacted, but the file is not, and memories get committed."
-            )
+            _refuse_or_warn_of_secret(change, f"{folder}/{name}")
         if reading.text:
             text = f"{reading.text}\n".encode()
             text_name = _free_name(change, ref, entries, f"{name[:_LONGEST_STEM]}.{reader.kind}")
@@ -167,6 +173,14 @@ def _add_texts(change: Change, ref: Ref, entries: _Entries, name: str, data: byt
                 schema.MADE_BY: reader.maker,
                 schema.MADE_FROM: revision,
             }
+
+
+def _refuse_or_warn_of_secret(change: Change, path: str) -> None:
+    """Refuse a new image or recording whose text holds a secret. Of one that is stored already, warn."""
+    fact = f"{path.rpartition('/')[2]} seems to hold a secret, and memories get committed."
+    if path in change.files.wanted and not change.context.caller.allow_secrets:
+        raise InvalidInput(f"{fact} Take the secret out, or override with --allow-secrets (allow_secrets).")
+    change.notices.append(f"{fact} Its text is redacted, but the file is not.")
 
 
 def _why_no_text(name: str, media_type: str, data: bytes) -> list[str]:

@@ -50,6 +50,10 @@ def _in_file(project: Path, anchor: Anchor) -> State:
             return State(anchor, "same", anchor)
         path = renames.follow(project, anchor.path, anchor.hash if anchor.kind == "file" else "")
         file = code.find(project, path) if path else None
+    if file and code.is_ignored(project, file.full):
+        if anchor.kind == "file" and not anchor.hash:
+            return State(anchor, "same", anchor)
+        return State(anchor, "unknown", cause=f"git ignores {path}, so it is never read")
     if anchor.kind == "symbol":
         return _symbol(project, anchor, path if file else None)
     if not path or not file:
@@ -133,13 +137,13 @@ def _symbol(project: Path, anchor: Anchor, path: str | None) -> State:
     # One that was written by hand may be short.
     names = [anchor.symbol] if anchor.hash else symbols.lookup(outline.symbols, anchor.symbol)
     if path and names and names[0] in outline.symbols:
-        return _compared(project, anchor, path, outline.symbols[names[0]])
+        return _compared(anchor, path, outline.symbols[names[0]])
     short_name = anchor.symbol.rpartition(".")[2]
     namesakes = []
     for other_path, symbol in _namesakes(project, anchor, short_name, besides=path):
         if symbol.syntax == anchor.hash:
             _witnesses[project, str(anchor)] = other_path
-            return _compared(project, anchor, other_path, symbol)
+            return _compared(anchor, other_path, symbol)
         namesakes.append(other_path)
     if re.search(rf"\b{re.escape(short_name)}\b", outline.unparsed):
         return State(anchor, "unknown", cause=f"{path} has a syntax error at {anchor.symbol}")
@@ -151,14 +155,13 @@ def _symbol(project: Path, anchor: Anchor, path: str | None) -> State:
     return State(anchor, "gone", cause=f"{cause}; it may now be {heirs.pop()}" if len(heirs) == 1 else cause)
 
 
-def _compared(project: Path, anchor: Anchor, path: str, symbol: Symbol) -> State:
+def _compared(anchor: Anchor, path: str, symbol: Symbol) -> State:
     now = anchor._replace(path=path, hash=symbol.syntax)
     if anchor.hash in ("", symbol.syntax):
         return State(anchor, "same", now)
     cause = f"{anchor.symbol} has changed, at {path}:{symbol.spans[0][0]}"
-    file = code.find(project, path)
     named = f"{anchor.symbol} = {symbol.preview}"  # A password is known by its key.
-    if symbol.preview and file and secrets.redact(named) == named and not code.is_ignored(project, file):
+    if symbol.preview and secrets.redact(named) == named:
         cause += f": {symbol.preview}"
     return State(anchor, "changed", now, cause)
 
@@ -172,7 +175,7 @@ def _namesakes(project: Path, anchor: Anchor, short_name: str, *, besides: str |
     def found_in(path: str | None) -> Iterator[tuple[str, Symbol]]:
         if not path or path == besides or symbols.family(path) != family:
             return
-        file = code.find(project, path)
+        file = code.readable(project, path)
         with suppress(Unreadable):
             known = outlines.of_file(file).symbols if file and checks.first_line(file, short_name) else {}
             if anchor.symbol in known:

@@ -50,6 +50,8 @@ def failures(project: Path, fields: Fields) -> list[Failure]:
 
 
 def failure(project: Path, check: Check) -> Failure | None:
+    if names_ignored_file(project, check):
+        return None
     files = matching(project, check.path)
     lines = ((path, first_line(file, check.text)) for path, file in files.items())
     places = [(path, line) for path, line in lines if line]
@@ -61,6 +63,11 @@ def failure(project: Path, check: Check) -> Failure | None:
         return Failure(check, f"{next(iter(files))} does not have {check.quoted}", [])
     cause = f"no file of {check.path} has {check.quoted}" if files else f"{check.path}, with {check.quoted}, is gone"
     return Failure(check, cause, [])
+
+
+def names_ignored_file(project: Path, check: Check) -> bool:
+    """Such a check is never run: its result would confirm a guess at a secret."""
+    return bool(code.find(project, check.path)) and not code.readable(project, check.path)
 
 
 def has_unwanted(check: Check, places: list[tuple[str, int]]) -> str:
@@ -75,7 +82,7 @@ def matching(project: Path, pattern: str) -> dict[str, code.File]:
         paths = [path for path in code.listing(project) if path != pattern and anchors.covers(pattern, path)]
     if not paths and not anchors.is_glob(pattern):
         paths = list(filter(None, [renames.follow(project, pattern)]))
-    found = {path: code.find(project, path) for path in paths}
+    found = {path: code.readable(project, path) for path in paths}
     return {path: file for path, file in found.items() if file}
 
 

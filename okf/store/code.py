@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from okf.errors import InvalidInput
 from okf.format import encoding
+from okf.format.text import nfc
 from okf.store import call, checkout, files, git, places
 from okf.store.scan import signature
 
@@ -59,8 +60,8 @@ def _find(project: Path, path: str) -> File | None:
 
 
 def fingerprint(project: Path, path: str) -> str | None:
-    """A hash that line ends do not change. None if the project has no such file, or it cannot be read."""
-    file = find(project, path)
+    """A hash that line ends do not change. None if the project has no such file, or it is not to be read."""
+    file = readable(project, path)
     return _hash(file) if file else None
 
 
@@ -118,10 +119,48 @@ def _walk(project: Path) -> list[str]:
     return paths
 
 
-def is_ignored(project: Path, file: File) -> bool:
-    """What git ignores often holds secrets, and a cloned memory may name it. Its text is never shown."""
-    command = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", file.full)
-    return call.remembered(("ignored", file.full), lambda: bool(git.names(project, *command)))
+def readable(project: Path, path: str) -> File | None:
+    """Find a file that okf may read on a memory's behalf. None if there is none, or git ignores it."""
+    file = find(project, path)
+    return file if file and not is_ignored(project, file.full) else None
+
+
+def is_ignored(project: Path, full_path: str) -> bool:
+    """Tell whether git leaves a file out. Such files often hold secrets, and a cloned memory may name one.
+
+    The path has no link in it. A file in a repository of its own, such as a submodule, must pass in each repository.
+    """
+    path = Path(full_path)
+    while repository := checkout.around(path.parent):
+        top = repository.top
+        folder = project if project.is_relative_to(top) and path.is_relative_to(project) else top
+        if not _is_listed(folder, repository, path.relative_to(folder).as_posix()):
+            return True
+        if project not in top.parents:
+            return False
+        path = top
+    return False
+
+
+def _is_listed(folder: Path, repository: checkout.Checkout, name: str) -> bool:
+    """Tell whether git has a file, or would add it. Where it lists nothing at all, it does not manage the folder."""
+    index = None
+    with suppress(OSError):
+        index = signature(os.stat(repository.git_folder / "index"))
+    tracked = _tracked(folder, index)
+    if nfc(name) in tracked:
+        return True
+    untracked = call.remembered(("addable", folder), lambda: _names(folder, "--others", "--exclude-standard"))
+    return nfc(name) in untracked or not (tracked or untracked)
+
+
+@lru_cache(maxsize=4)
+def _tracked(folder: Path, index_signature: int | None) -> frozenset[str]:
+    return _names(folder, "--cached")
+
+
+def _names(folder: Path, *options: str) -> frozenset[str]:
+    return frozenset(nfc(name).removesuffix("/") for name in git.names(folder, "ls-files", "-z", *options))
 
 
 def is_left_out(project: Path, path: str) -> bool:

@@ -94,7 +94,7 @@ class CodeChange:
         return code.text_of(self._old(path) or b"") or ""
 
     def _new_text(self, path: str) -> str:
-        file = code.find(self._project, path)
+        file = code.readable(self._project, path)
         return (code.text(file) or "") if file else ""
 
 

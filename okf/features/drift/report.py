@@ -109,10 +109,6 @@ class _Reporter:
 
     def _drifted(self, note: Note, state: State, history: History) -> Drift:
         anchor = state.anchor
-        file = code.find(self._project, state.now.path) if state.now else None
-        if file and code.is_ignored(self._project, file):
-            call.warn(f"Not shown, since git ignores it: {anchor.path}.")
-            return _drift(note, state.outcome, str(anchor), state.cause, is_broken=True)
         earlier = None if anchor.kind == "area" else history.earlier(anchor, state.now)
         if not earlier:
             if anchor.kind != "area":
@@ -153,8 +149,8 @@ class _Reporter:
         yield _drift(note, "failed_check", str(check), cause, hunk=hunk, commit=commit, is_broken=True)
 
     def _offending_line(self, path: str, line: int) -> list[str]:
-        file = code.find(self._project, path)
-        lines = (code.text(file) or "").split("\n") if file and not code.is_ignored(self._project, file) else []
+        file = code.readable(self._project, path)
+        lines = (code.text(file) or "").split("\n") if file else []
         return [f"@@ {path}:{line} @@", *(f"+{text}" for text in lines[line - 1 : line])]
 
     def _commit_of_line(self, path: str, line: int) -> str | None:
