@@ -15,7 +15,7 @@ from mcp.shared.auth import OAuthClientMetadata
 
 import okf
 from tests.provider import Provider
-from tests.support import Agent, eventually, tree
+from tests.support import Agent, eventually, note, tree
 from tests.test_http import post, serving
 
 ROLES = ["read", "write", "admin"]
@@ -163,6 +163,60 @@ async def test_writes_pauses_and_checkpoints_are_the_persons(project, vault, pro
             assert (await other("memory_store", content="Goes on."))["outcome"] == "created"
         async with with_token(url, provider.token()) as again:
             assert (await again("memory_store", content="Waits."))["outcome"] == "paused"
+
+
+@pytest.mark.anyio
+async def test_each_persons_work_state_is_their_own_and_whole(project, vault, provider):
+    long_text = "Ana is at the schema. " * 400 + "The very end."
+    with with_accounts(project, provider) as url:
+        async with with_token(url, provider.token("ana")) as ana, with_token(url, provider.token("bob")) as bob:
+            handed = await ana(
+                "memory_update_last",
+                content=long_text,
+                open_loops=["Backfill orders."],
+                relationship_changes=["Ana distrusts his reviews."],
+            )
+            loop, remark = (
+                memory.key for kind in ("Open Loop", "Relationship Change") for memory in vault.list(type=kind)
+            )
+            own_key = handed["key"]
+            for key in ("system/last_memory", own_key, remark):
+                assert "No memory" in await bob.refused("memory_retrieve", key=key)
+            assert remark not in await bob.refused("memory_retrieve", key=remark[:-1])
+            for tool, arguments in [
+                ("memory_update_last", {"content": "Done.", "close_loops": ["Backfill orders."]}),
+                ("memory_feedback", {"key": loop, "action": "forget", "note": "Done."}),
+                ("memory_store", {"key": loop, "content": "Mine."}),
+                ("memory_store", {"key": own_key, "content": "Mine."}),
+            ]:
+                assert "Only they can" in await bob.refused(tool, **arguments)
+            await bob("memory_store", key="system/last_memory", content="Bob is at the API.")
+            for tool, arguments in [
+                ("memory_get_last", {}),
+                ("memory_search", {"query": "distrusts reviews very end"}),
+                ("memory_graph", {}),
+                ("memory_review", {"action": "suggest"}),
+            ]:
+                reply = str(await bob(tool, **arguments))
+                assert "distrusts" not in reply
+                assert "very end" not in reply
+            assert (await bob("memory_retrieve", key="system/last_memory"))["content"] == "Bob is at the API."
+            assert (await ana("memory_retrieve", key="system/last_memory"))["content"] == long_text
+            assert await ana.found("distrusts") == [remark]
+
+
+@pytest.mark.anyio
+async def test_a_checkpoint_file_that_accounts_shared_gives_each_their_own(project, provider, write):
+    unseen = "[{by: 'human:ana', at: '2026-06-30T13:00:00Z', person: ana, text: Ana is at the schema.}]"
+    fields = {"type": "Checkpoint", "x-okf-person": "bob", "x-okf-unseen": unseen}
+    write("system/last_memory", note("Bob is at the API.", **fields))
+    with with_accounts(project, provider) as url:
+        for name, own, other in (("ana", "schema", "API"), ("bob", "API", "schema")):
+            async with with_token(url, provider.token(name)) as agent:
+                read = await agent("memory_retrieve", key="system/last_memory")
+                replies = str([read, await agent("memory_get_last")])
+                assert (own in agent.text, own in read["content"], other in replies) == (True, True, False)
+                await agent("memory_update_last", content="Further on.", if_revision=read["revision"])
 
 
 @pytest.mark.anyio

@@ -139,7 +139,7 @@ def test_a_capture_keeps_only_what_was_said_and_no_secret(vault, tmp_path):
     path.write_text("".join(lines))
     capture = vault.captures.save(path)
     assert capture.text == (
-        "user: My token is [redacted GitHub token] and password=[redacted secret] at "
+        "user: My token is [redacted GitHub token] and password=[redacted password] at "
         "db://u:[redacted password in a URL]@host\n\nassistant: Use the zebra."
     )
     assert vault.captures.save(path) is None

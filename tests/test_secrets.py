@@ -497,6 +497,7 @@ def test_a_plain_word_is_a_password_where_nothing_else_can_stand(text):
         "sshpass -p exposes it to ps, and redis-cli -a prints a warning. Use --password instead.",
         'mysql -u root -p shop, or mysql -p"$PASSWORD" -P3306, or docker login --password-stdin registry.corp',
         "docker run -p 3306:3306 mysql, then curl -u user:password host",
+        r'{"note": "The password is rotated\nmonthly"}',
         "The first pass is O(n^2). The token is refreshed hourly.",
     ],
 )

@@ -70,7 +70,8 @@ def test_two_people_three_worktrees_a_merge_a_squash_and_a_deleted_branch(starte
         assert mine in main[ELSEWHERE]
     for theirs in ("Invoices", "VAT", "Spaces."):
         assert theirs not in vault.brief().text
-    assert vault.search("spaces")[0].owner == "Ben Ode"
+    assert vault.search("spaces") == []
+    assert {hit.owner for hit in vault.search("VAT")} == {"Ben Ode"}
     assert vault.recall("Spaces.") == []
 
     git(ben.root, "pull", "-q", "--no-rebase", "--no-edit", started, "main")

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from okf.errors import InvalidInput, StorageError
-from okf.format import meta, schema
+from okf.errors import InvalidInput, NotFound, StorageError
+from okf.format import meta, ownership, schema
+from okf.format.document import Document
 from okf.store.config import Access
-from okf.store.keys import PERSONAL
+from okf.store.keys import PERSONAL, Ref
+from okf.store.store import Store
 
 ROLES = ("read", "write", "admin")  # Each includes those before it.
 SCOPES = [f"okf:{role}" for role in ROLES]
@@ -47,6 +49,26 @@ class Account:
         if given is None:
             return vault != PERSONAL
         return self.subject in given.subjects or not self.groups.isdisjoint(given.groups)
+
+    def check_reading(self, store: Store, ref: Ref) -> None:
+        """Refuse another person's private memory, and its earlier versions, as if there were none."""
+        found = store.find(ref.path)
+        versions = store.history.kept(ref.path)
+        data = found[1] if found else versions and store.history.read(ref.path, versions[0].revision)
+        fields = Document.parse(data or b"").fields
+        if ownership.is_private(ref.path, fields) and not self.is_person(ownership.person(fields)):
+            raise NotFound(f"No memory {ref}. Search or list to find its key.")
+
+    def check_owner(self, ref: Ref, fields: meta.Fields) -> None:
+        """Refuse to change work state or a preference that is, or would be, another person's."""
+        owner = ownership.owner(ref.path, fields)
+        if ownership.is_checkpoint(ref.path) and ref.key != meta.CHECKPOINT_KEY:
+            owner = ref.key.rpartition("/")[2]
+        if owner and not self.is_person(owner):
+            raise InvalidInput(f"{ref} is {owner}'s. Only they can change it.")
+
+    def is_person(self, name: str) -> bool:
+        return ownership.is_same_person(name, self.person)
 
     def check_paths(self, written: Iterable[str]) -> None:
         if any(path.partition("/")[2].casefold() == "system/policy.md" for path in written):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, TypeVar
 from okf.core import redirects, results
 from okf.core.context import Context
 from okf.errors import Conflict
-from okf.format import media, meta, schema
+from okf.format import media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
 from okf.store import call
-from okf.store.keys import Ref
+from okf.store.keys import PERSONAL, Ref
 from okf.store.store import Transaction
 from okf.store.usage import BAD_OUTCOMES
 from okf.types.memories import Stored
@@ -39,6 +39,9 @@ class Change:
     def guard(self, ref: Ref, if_revision: str | None) -> bytes | None:
         """The file's bytes, provided that they are the ones that the caller read."""
         data = self.files.read(ref.path)
+        account = self.context.caller.account
+        if account and not account.has("admin"):  # An administrator may clear up after someone who has left.
+            account.check_owner(ref, Document.parse(data or b"").fields)
         if if_revision is None:
             return data
         if data is None:
@@ -66,6 +69,8 @@ class Change:
             ref.check_portable()
             self.refuse_secrets(ref.path, "the key")
         caller = self.context.caller
+        if caller.account:
+            caller.account.check_owner(ref, before.fields if before else {})
         if caller.account and by not in (None, caller.actor):
             self.notices.append(f"The author is recorded as {caller.actor}, who is signed in.")
             by = None
@@ -82,10 +87,25 @@ class Change:
         self.files.write(ref.path, after.to_bytes())
         if not before or before.fields.get("tags") != after.fields.get("tags"):
             self.warn_if_misrouted(ref, after)
+        if ownership.is_private(ref.path, after.fields) and not ownership.is_checkpoint(ref.path):
+            self._tell_that_it_is_private(ref, is_new=before is None)
         if draft.rewritten:
             self.clear_bad_outcomes(ref)
             if before and schema.ABOUT in after.fields:
                 self._warn_if_still_drifted(ref, after)
+
+    def _tell_that_it_is_private(self, ref: Ref, *, is_new: bool) -> None:
+        if self.store.name == PERSONAL:
+            return
+        if is_new:
+            self.notices.append(
+                f"{ref} reaches only you, and stays out of git. To make it the team's, remove its {schema.PERSON}."
+            )
+        elif self.files.seen[ref.path] is not None and self.store.tracked.is_staged(ref.path):
+            path = self.store.tracked.prefix + ref.path
+            self.notices.append(
+                f"{ref} is about a person, and git tracks it. To end that, run `git rm --cached` on {path}."
+            )
 
     def _warn_if_still_drifted(self, ref: Ref, document: Document) -> None:
         """A new text does not say that its author has looked at the code."""

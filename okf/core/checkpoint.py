@@ -21,16 +21,34 @@ _START_SECONDS = 60  # by which a client's first hook may come before its connec
 
 
 def get(context: Context, ref: Ref) -> Memory | None:
-    """From here on, the caller has seen it."""
-    found = context.store.find(ref.path)
+    """Read the caller's checkpoint. From here on, the caller has seen it."""
+    note = find(context, ref)
+    if not note:
+        return None
+    context.session.saw(context.store, context.own(ref).path, Sighting("read", note.revision))
+    return results.memory(note, context.store)
+
+
+def find(context: Context, ref: Ref) -> Note | None:
+    """Find the caller's checkpoint. An account that has no file of its own yet starts from the shared one."""
+    found = context.store.find(context.own(ref).path)
+    if found or not context.caller.account:
+        return Note.parse(*found) if found else None
+    found = context.store.find(Ref(ref.namespace, meta.CHECKPOINT_KEY).path)
     if not found:
         return None
-    memory = results.memory(Note.parse(*found), context.store)
-    context.session.saw(context.store, ref.path, Sighting("read", memory.revision))
-    return memory
+    shared = Note.parse(*found)
+    entries = [*checkpoints.entries(shared.fields, shared.body), *checkpoints.unseen(shared.fields)]
+    own = [entry for entry in entries if owning.is_mine(context.store, entry.person)]
+    if not own:
+        return None
+    entry = next((entry for entry in own if entry.person), own[0])
+    fields = shared.fields if entry is entries[0] else entry.fields()
+    return shared._replace(fields={name: fields[name] for name in fields.keys() - {schema.UNSEEN}}, body=entry.text)
 
 
 def save(context: Context, ref: Ref, content: Content, *, summary: str | None, if_revision: str | None) -> Stored:
+    ref = context.own(ref)
     return write(context, ref, lambda change: update(change, ref, content, summary, if_revision))
 
 
@@ -38,6 +56,8 @@ def update(change: Change, ref: Ref, content: Content, summary: str | None, if_r
     """`summary` becomes the description. An old one does not outlive its text."""
     if meta.is_absent(content):
         raise InvalidInput("The checkpoint is empty. Say what is done and what comes next.")
+    if change.context.caller.account and change.files.read(ref.path) is None:
+        if_revision = None  # It is that of the shared file, which this write leaves alone.
     data = change.guard(ref, if_revision)
     old = change.peek(ref)
     if old and old.damage:  # A bad merge must not stop an agent from saving where it is.
@@ -63,12 +83,9 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
     """After a checkpoint was written over `old`: carry along what its writer had not seen."""
     session = change.context.session
     new = change.peek(ref)
-    if not new or (old and old.body == new.body and not change.context.caller.account):
+    if not new or (old and old.body == new.body):
         return
-    if old and change.context.caller.account:
-        with change.draft(ref) as draft:
-            draft.keep(schema.UNSEEN, _of_other_people(change, old))
-    elif old and data:
+    if old and data:
         seen = Sighting("read", if_revision) if if_revision else session.last_saw(change.store, ref.path)
         seen = seen or _seen_in_briefing(change.context, ref)
         carried = meta.mappings(old.fields.get(schema.UNSEEN))
@@ -81,15 +98,6 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
             draft.keep(schema.UNSEEN, carried)
     written = revision_of(change.files.read(ref.path) or b"")
     change.afterwards.append(lambda: session.saw(change.store, ref.path, Sighting("wrote", written)))
-
-
-def _of_other_people(change: Change, old: Document) -> list[dict[str, Any]]:
-    """With accounts, many people share the file. It holds the newest checkpoint of each."""
-    newest: dict[str, dict[str, Any]] = {}
-    for entry in (_entry(old), *meta.mappings(old.fields.get(schema.UNSEEN))):
-        newest.setdefault(meta.text(entry.get("person")), entry)
-    newest.pop(owning.person(change.store), None)
-    return list(newest.values())
 
 
 def _seen_in_briefing(context: Context, ref: Ref) -> Sighting | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from okf.core.session import Session
 from okf.errors import Paused, StorageError
+from okf.format.meta import CHECKPOINT_KEY
 from okf.search.service import Search
 from okf.store.keys import Ref
 from okf.store.store import Store
@@ -75,6 +76,11 @@ class Context:
     def sees_captures(self) -> bool:
         """They are the conversations of whoever runs the server."""
         return self.caller.account is None or self.caller.account.has("admin")
+
+    def own(self, ref: Ref) -> Ref:
+        """Return the memory that a key means to the caller. With accounts, each person has their own checkpoint."""
+        account = self.caller.account
+        return Ref(ref.namespace, f"{ref.key}/{account.person}") if account and ref.key == CHECKPOINT_KEY else ref
 
     def personal(self) -> "Context | None":
         """For reading beside the project's vault."""

@@ -92,7 +92,7 @@ class Options:
         if not ownership.is_checkpoint(ref.path) and schema.PERSON not in self.fields:
             if not owning.is_mine(change.store, earlier):
                 change.notices.append(f"It was {earlier}'s, and is now yours. Restore it if that was not meant.")
-            elif meta.importance(draft.fields) > 8:
+            elif meta.importance(draft.fields) > 8 and not ownership.is_private(ref.path, draft.fields | stamp):
                 change.notices.append(f"It reaches only you. To make it the team's, remove its {schema.PERSON}.")
         draft.set_fields({name: value for name, value in stamp.items() if name not in self.fields})
 

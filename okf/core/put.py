@@ -11,7 +11,7 @@ from okf.core.change import Change, apply, write
 from okf.core.context import Context
 from okf.core.options import DETAILS, Options
 from okf.errors import Conflict, InvalidInput, OkfError
-from okf.format import meta
+from okf.format import ownership
 from okf.store import call
 from okf.store.keys import PERSONAL, Ref
 from okf.types.memories import Content, Results, Stored
@@ -23,7 +23,7 @@ class Put:
     """One memory to store, with its arguments checked."""
 
     def __init__(self, context: Context, record: Mapping[str, Any]) -> None:
-        self.ref = ref_of(record)
+        self.ref = context.own(ref_of(record))
         documents.refuse_write(context.vault, record["key"], record.get("namespace"))
         self._content: Content | None = record.get("content")
         self._if_revision: str | None = record.get("if_revision")
@@ -35,7 +35,7 @@ class Put:
         data = change.guard(self.ref, self._if_revision)
         if data is not None and self._create_only:
             raise Conflict(f"{self.ref} exists already. Choose another key, or update it.")
-        is_checkpoint = self.ref.key == meta.CHECKPOINT_KEY
+        is_checkpoint = ownership.is_checkpoint(self.ref.path)
         old = change.peek(self.ref) if is_checkpoint else None
         self._options.store(change, self.ref, self._content)
         if is_checkpoint:

@@ -68,6 +68,7 @@ class Fact:
         kind = meta.text(details.get("type"))
         if kind in (ownership.LOOP, ownership.FOCUS, ownership.PREFERENCE):
             folder = f"{ownership.FOLDERS[kind]}/"
+        if ownership.is_personal("", {"type": kind, "tags": self._options.fields.get("tags")}):
             data += owning.person(context.store).casefold().encode()  # Two people may each say the same.
         digest = hashlib.sha256(data).hexdigest()
         name = folder + slug(secrets.removed(contents.statement(words)[:_KEY_SOURCE]))  # Even if they are allowed.

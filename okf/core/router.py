@@ -33,7 +33,10 @@ class Router:
     def to_named(self, key: str, namespace: str | None) -> tuple[Context, Ref]:
         documents.refuse_write(self.chosen or self.registry.home, key, namespace)
         ref = Ref.parse(key, namespace)
-        return self.to_existing(ref), ref
+        context = self.to_existing(ref)
+        if self.caller.account:
+            self.caller.account.check_reading(context.store, ref)
+        return context, context.own(ref)
 
     def to_new(self, ref: Ref, tags: object = None) -> Context:
         """To the memory if it exists, else by the first route that matches. A key that is still to be made is ""."""

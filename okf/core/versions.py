@@ -6,9 +6,8 @@ from contextlib import suppress
 from okf.core import results
 from okf.core.change import Change, write
 from okf.core.context import Context
-from okf.core.session import Sighting
 from okf.errors import InvalidInput, NotFound
-from okf.format import media, meta, schema
+from okf.format import media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.store import call, git
@@ -24,9 +23,14 @@ def get(context: Context, ref: Ref, revision: str | None, at: str | None) -> Mem
     store = context.store
     if revision or at:
         return results.memory(_version(store, ref, revision, at), store)
-    memory = results.memory(Note.parse(*store.require(ref)), store)
-    if ref.key == meta.CHECKPOINT_KEY:
-        context.session.saw(store, ref.path, Sighting("read", memory.revision))
+    if ownership.is_checkpoint(ref.path):
+        from okf.core import checkpoint  # Other reads need none of it.
+
+        memory = checkpoint.get(context, ref)
+        if memory is None:
+            raise store.not_found(ref)
+    else:
+        memory = results.memory(Note.parse(*store.require(ref)), store)
     if not context.is_paused:
         store.usage.count(ref.path, "retrieved")  # The result has the count from before.
     return memory

@@ -1,12 +1,13 @@
 """The health of a vault, and the next step for whatever is missing."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from okf.core import scopes
+from okf.core import checkpoint, scopes
 from okf.core.context import Context
 from okf.core.registry import Registry
-from okf.errors import InvalidInput, OkfError
+from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
 from okf.features.clients import checking, configuring, merge_driver
 from okf.features.clients.edits import Edits
@@ -16,8 +17,9 @@ from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
 from okf.search import service
 from okf.search.values import EVERYTHING, Health
-from okf.store import config, git, places
+from okf.store import config, git, places, private
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
+from okf.store.store import Store
 from okf.types.memories import Memory
 from okf.types.reports import Status
 
@@ -36,9 +38,9 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         health = snapshot.health()
         namespaces = dict(sorted(snapshot.count_by_namespace(EVERYTHING).items()))
         survey = Survey(snapshot, store, None)
-        has_checkpoint = snapshot.note(Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY).path) is not None
+    has_checkpoint = checkpoint.find(context, Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY)) is not None
     configured = configuring.configured(Edits(store.project))
-    ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not ownership.stays_local(path)]
+    ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not _is_local(store, path)]
     writable = not context.vault.read_only and places.is_writable(store.folder)
     driver = _merge_driver(context)
     index = _index(health, store.cache)
@@ -101,6 +103,13 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         subject=account.subject if account else None,
         role=account.role if account else None,
     )
+
+
+def _is_local(store: Store, path: str) -> bool:
+    """Tell whether git is meant to ignore a memory."""
+    with suppress(StorageError):
+        return ownership.stays_local(path) or private.is_private(path, store.read_exact(path))
+    return False
 
 
 def _config_fault() -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from okf.format import meta, ownership, schema
 from okf.format.document import Document
@@ -34,6 +34,11 @@ class Entry(NamedTuple):
             summary=meta.text(fields.get("description")),
             commit=meta.text(fields.get(schema.COMMIT)),
         )
+
+    def fields(self) -> dict[str, Any]:
+        """Return the frontmatter that it would have as a file of its own."""
+        generated = {"by": self.author, "at": meta.format_time(self.time)} if self.time else {"by": self.author}
+        return {"type": "Checkpoint", "generated": generated, schema.BRANCH: self.branch, schema.PERSON: self.person}
 
 
 def entries(fields: Fields, body: str) -> list[Entry]:

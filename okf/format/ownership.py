@@ -1,4 +1,4 @@
-"""Which memories are one person's, and not the team's: work state and preferences."""
+"""Which memories are one person's, and not the team's: work state, preferences and remarks about people."""
 
 from okf.format import meta, schema
 from okf.format.meta import Fields
@@ -6,6 +6,7 @@ from okf.format.meta import Fields
 LOOP = "Open Loop"
 FOCUS = "Next Focus"
 PREFERENCE = "Preference"
+RELATIONSHIP = "Relationship Change"
 PREFERENCE_NAMES = ("preference", "preferences")  # as a type, a tag or a folder
 FOLDERS = {LOOP: "open-loops", FOCUS: "next-focus", PREFERENCE: "preferences", "Handoff": "handoffs"}
 RECORDED_IN = "recorded_in"  # The link to a handoff's record, which may have stayed on its author's machine.
@@ -14,16 +15,31 @@ IGNORE_RULES = "\n".join([f"/*/{meta.CHECKPOINT_KEY}.md", *(f"/*/{name}/" for na
 
 
 def is_personal(path: str, fields: Fields) -> bool:
-    """Whether it is of a kind that records its person and branch."""
+    """Tell whether a memory is of a kind that records its person and branch."""
+    is_work = meta.concept_type(fields) in (LOOP, FOCUS, *meta.RECORD_TYPES) or is_checkpoint(path)
+    return is_work or _is_about_a_person(path, fields)
+
+
+def is_private(path: str, fields: Fields) -> bool:
+    """Tell whether a memory is for its person alone, so that git must not have it."""
+    return bool(person(fields)) and (_is_about_a_person(path, fields) or _is_checkpoint_of_account(path))
+
+
+def _is_about_a_person(path: str, fields: Fields) -> bool:
     kind = meta.concept_type(fields)
-    if kind in (LOOP, FOCUS, *meta.RECORD_TYPES) or is_checkpoint(path):
-        return True
+    if kind in ("Decision", "Constraint", "Warning", LOOP, FOCUS, *meta.RECORD_TYPES):
+        return False
     names = (kind, *meta.tags(fields), *path.split("/")[1:-1])
-    return kind not in ("Decision", "Constraint", "Warning") and any(name.lower() in PREFERENCE_NAMES for name in names)
+    return kind == RELATIONSHIP or any(name.lower() in PREFERENCE_NAMES for name in names)
 
 
 def is_checkpoint(path: str) -> bool:
-    return path.partition("/")[2] == f"{meta.CHECKPOINT_KEY}.md"
+    return path.partition("/")[2] == f"{meta.CHECKPOINT_KEY}.md" or _is_checkpoint_of_account(path)
+
+
+def _is_checkpoint_of_account(path: str) -> bool:
+    """On a server with accounts, each person has a file of their own."""
+    return path.partition("/")[2].rpartition("/")[0] == meta.CHECKPOINT_KEY
 
 
 def stays_local(path: str) -> bool:

@@ -162,9 +162,9 @@ _SAYS = (
     r"[\"'*`]{0,2}(?:(?: (?:for|of|to|on)(?: [^\s,;]{1,40}){1,5}?)?"
     r"(?: (?:is|was)(?: now| still| set to)?(?::|(?= ))| changed to|:)| ?=>?)[*]{0,2} ?"
 )
-# A value ends before the punctuation of its sentence, and before the next pair of a query or a connection string.
-_CHARACTER = r"(?:(?!&\w+=|;\w[\w ]{0,30}=)[^\s\"'`])"
-_ENDING = r"(?<![.,;:)}|])(?=[.,;:)}|]*+(?:[\s\"'`]|\Z)|[&;]\w[\w ]{0,30}=)"
+# A value ends before the punctuation of its sentence, and the next pair of a query, or an escape of JSON.
+_CHARACTER = r"(?:(?!&\w+=|;\w[\w ]{0,30}=|\\[nrt\"])[^\s\"'`])"
+_ENDING = r"(?<![.,;:)}|])(?=[.,;:)}|]*+(?:[\s\"'`]|\\[nrt\"]|\Z)|[&;]\w[\w ]{0,30}=)"
 _VALUE = rf"[\"'`]?(?P<value>{_CHARACTER}{{6,200}}?){_ENDING}"
 _ARGUMENT = rf"[\"']?(?!-)(?P<value>{_CHARACTER}{{3,200}}?){_ENDING}"
 _OPTIONS = r"(?: +[^\s|;&`]{1,200}){0,12}? +"  # between a program and the option that gives its password

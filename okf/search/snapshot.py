@@ -17,7 +17,7 @@ from okf.search.index.table import Array
 from okf.search.rank import reversal
 from okf.search.rank.comparison import AT_ODDS, SAME, Comparison
 from okf.search.rank.similarity import BY_WORDS, WITH_VECTORS, Similarity
-from okf.search.values import Edge, Health, Rival, Selection, Traits
+from okf.search.values import EVERYTHING, Edge, Health, Rival, Selection, Traits
 from okf.store.keys import Ref
 from okf.types.graph import Neighbour
 from okf.types.memories import Similar
@@ -83,7 +83,7 @@ class Snapshot:
 
     def with_text(self, namespace: str, text: str) -> list[Ref]:
         """Find the memories that repeat a text, whatever the case of its letters. Exact ones come first."""
-        rows = self._index.having([facet("@text", wording.of(text))]) & self._index.live
+        rows = self._index.having([facet("@text", wording.of(text))]) & self._mask(EVERYTHING)
         notes = (self._index.stored(row).note for row in np.flatnonzero(rows).tolist())
         found = sorted((content.statement(note.body) != content.statement(text), Ref.of(note.path)) for note in notes)
         return [ref for _, ref in found if ref.namespace == namespace]

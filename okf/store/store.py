@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from okf.errors import Conflict, InvalidInput, NotFound, StorageError, printable, suggest
 from okf.format import media
-from okf.store import call, files, places
+from okf.store import call, files, places, private
 from okf.store.batch import Outdated
 from okf.store.disk import Disk
 from okf.store.history import is_of_branch
@@ -147,7 +147,8 @@ class Store:
         vaults = self.other_holders(ref)
         if vaults:
             return NotFound(f"No memory {ref} here. It is in the vault {vaults[0]!r}: name that with --vault (vault).")
-        refs = [Ref.of(path) for path in scan(self.folder).files if is_memory(path)]
+        hidden = private.hidden(self.folder) if call.person() else set()  # An account gets no hint at others' keys.
+        refs = [Ref.of(path) for path in scan(self.folder).files if is_memory(path) and path not in hidden]
         elsewhere = [other.namespace for other in refs if other.key == ref.key]
         if elsewhere:
             return NotFound(f"No memory {ref}. That key is in namespace {' and '.join(map(repr, elsewhere))}.")
@@ -202,7 +203,11 @@ class Store:
         if omitted:
             raise Conflict(self._sparse_message(omitted[0]))
         self._write_gitignore()
+        hidden = private.among(transaction.wanted)
+        private.hide(self.folder, (self._names.spell(path).path for path in hidden))
         self._disk.commit(before, transaction.wanted, transaction.progress, transaction.expendable)
+        with suppress(StorageError):  # The change is made, and `okf status` names a memory that stays hidden.
+            private.unhide(self.folder, transaction.wanted.keys() - hidden)
 
     def _sparse_message(self, path: str) -> str:
         return (

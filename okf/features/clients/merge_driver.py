@@ -8,7 +8,7 @@ from okf.errors import StorageError
 from okf.features.clients.edits import Edits, with_block, without_block
 from okf.format import ownership
 from okf.format.document import Document
-from okf.store import git
+from okf.store import git, private
 from okf.store.store import GITIGNORE, Store
 from okf.types.reports import Edit
 
@@ -77,11 +77,20 @@ def _configure(store: Store, *arguments: str, dry_run: bool) -> Edit:
 def untrack_work_state(store: Store, *, dry_run: bool) -> list[Edit]:
     """Ignoring a file does nothing while git tracks it."""
     place = store.tracked.place
-    local = (blob.path for blob in store.tracked.staged() if ownership.stays_local(blob.path))
+    hidden = _private_memories(store)
+    staged = (blob.path for blob in store.tracked.staged())
+    local = (path for path in staged if path in hidden or ownership.stays_local(path))
     paths = [store.tracked.prefix + path for path in local if not _is_teams_preference(store, path)]
+    if hidden and not dry_run:
+        with store.locked():
+            private.hide(store.folder, hidden)
     if paths and not dry_run:
         git.run(place, "update-index", "--force-remove", "-z", "--stdin", given=git.join(paths))
     return [Edit((place / path).relative_to(store.project).as_posix(), "untracked") for path in paths]
+
+
+def _private_memories(store: Store) -> set[str]:
+    return {path for path in store.scan().files if private.is_private(path, store.read_exact(path))}
 
 
 def _is_teams_preference(store: Store, path: str) -> bool:

@@ -17,7 +17,7 @@ from okf.features.continuity.entries import Entries, age, cut
 from okf.features.continuity.survey import Group, Survey
 from okf.features.continuity.work_sections import WorkSections
 from okf.features.recall import choosing, topics
-from okf.format import escape, meta, recalled
+from okf.format import escape, meta, ownership, recalled
 from okf.store import call, documents
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace
 from okf.store.store import Store
@@ -121,7 +121,7 @@ def compose(
             listed("Stale or drifted", survey.doubtful(), share=0.1, most=8, length=_DOUBTED_LENGTH),
             personal,
             listed("Preferences", preferences, share=0.05, most=8),
-            listed("Working relationship", survey.of_type("Relationship Change"), share=0.03, most=3),
+            listed("Working relationship", survey.of_type(ownership.RELATIONSHIP), share=0.03, most=3),
             state.elsewhere(),
             state.counts(),
         ]

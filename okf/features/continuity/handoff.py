@@ -34,7 +34,7 @@ KINDS = {
     "preferences": (ownership.PREFERENCE, ownership.FOLDERS[ownership.PREFERENCE]),
     "constraints": ("Constraint", "constraints"),
     "warnings": ("Warning", "warnings"),
-    "relationship_changes": ("Relationship Change", "relationship"),
+    "relationship_changes": (ownership.RELATIONSHIP, "relationship"),
     "next_focus": (ownership.FOCUS, ownership.FOLDERS[ownership.FOCUS]),
 }
 
@@ -51,7 +51,7 @@ def hand_off(
     unknown = [name for name in learnt if name not in Learnt.__annotations__]
     if unknown:
         raise InvalidInput(f"Unknown argument {unknown[0]!r}.{suggest(unknown[0], Learnt.__annotations__)}")
-    ref = Ref.parse(meta.CHECKPOINT_KEY, namespace)
+    ref = context.own(Ref.parse(meta.CHECKPOINT_KEY, namespace))
     record = Ref(ref.namespace, f"handoffs/{context.store.clock():%Y%m%d-%H%M%S}-{os.urandom(3).hex()}")
     facts = []
     for name, (kind, folder) in KINDS.items():
@@ -68,7 +68,9 @@ def hand_off(
         closed = [_close(change, name, ref.namespace, same_text) for name, same_text in loops.items()]
         placed = [(name, _place(change, fact)) for name, fact in facts]
         order = _order(outlook.latest, change.now)
-        ties = [(name, item.ref) for name, item in placed] + [("closed", loop) for loop in closed]
+        # The record may be committed, and a key is made from its text.
+        shared = [(name, item.ref) for name, item in placed if not _is_private(change, item.ref)]
+        ties = shared + [("closed", loop) for loop in closed]
         with change.draft(record) as draft:
             text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
             draft.set_fields({"type": "Handoff", "title": f"Handoff of {change.now:%Y-%m-%d %H:%M} UTC"})
@@ -119,6 +121,10 @@ def _place(change: Change, fact: Fact) -> Placed:
     if placed.is_repeat:
         fact.explain_repeat(change, placed.ref)
     return placed
+
+
+def _is_private(change: Change, ref: Ref) -> bool:
+    return ownership.is_private(ref.path, change.require(ref).fields)
 
 
 def _checked(context: Context, stored: Stored) -> Stored:
@@ -195,6 +201,10 @@ def _close(change: Change, name: str, namespace: str, same_text: list[Ref]) -> R
             continue  # A later one with this text may still be open.
         with change.draft(ref) as draft:
             draft.set_fields({"status": "deprecated", schema.REASON: "Closed."})
+        if is_others(ref):
+            change.notices.append(
+                f"The loop {ref} was {ownership.person(document.fields)}'s. Restore it if that was not meant."
+            )
         return ref
     for found in work.foreign_notes(change.context, namespace):
         is_open = meta.concept_type(found.note.fields) == ownership.LOOP and meta.is_claim(found.note.fields)

@@ -51,7 +51,7 @@ class Work:
         self._snapshot = snapshot
         self._foreign = foreign
         self._now = self._store.clock()
-        self._checkpoint = Ref(check_namespace(namespace), meta.CHECKPOINT_KEY).path
+        self._checkpoint = context.own(Ref(check_namespace(namespace), meta.CHECKPOINT_KEY)).path
         self._settled = Selection({"namespace": namespace}).without(Traits(statuses=("draft",)))
         self._own = self._settled.having(Traits(owners=("", owning.person(self._store))))
 

@@ -190,6 +190,8 @@ class Entry:
         yield facet("@trust", trust.assess(self.note.path, fields, self.note.body)[0])
         yield from (facet("@text", text) for text in wording.of_memory(self.note.body))
         yield facet("@owner", ownership.owner(self.note.path, fields))
+        if ownership.is_private(self.note.path, fields):
+            yield facet("@private", True)
         for anchor in anchors.of(fields):
             path = PurePosixPath(anchor.path)
             yield from (facet("@about", str(part)) for part in (path, *path.parents))

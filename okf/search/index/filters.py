@@ -14,7 +14,7 @@ from okf.format.text import nfc
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index
 from okf.search.index.table import Array
-from okf.store import code
+from okf.store import call, code
 from okf.store.keys import PROJECT
 from okf.store.store import Store
 from okf.types.options import Filters
@@ -29,8 +29,17 @@ def mask(index: Index, filters: Filters, store: Store) -> Array:
     given = (name for name, value in filters.items() if value is not None and (value is not False or name == "stale"))
     if next(given, None) is None and filters.keys() <= Filters.__annotations__.keys():  # as in most searches
         current: Array = index.derived("current", lambda: _mask(index, {}, store))
-        return current.copy()
-    return _mask(index, filters, store)
+        passing = current.copy()
+    else:
+        passing = _mask(index, filters, store)
+    hidden = hidden_from_caller(index)
+    return passing if hidden is None else passing & ~hidden
+
+
+def hidden_from_caller(index: Index) -> Array | None:
+    """Find the rows of other people's private memories. None unless the caller is a server's account."""
+    person = call.person()
+    return index.having([facet("@private", True)]) & ~index.having([facet("@owner", person)]) if person else None
 
 
 def _mask(index: Index, filters: Filters, store: Store) -> Array:

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping
 from okf.format import links, meta, ownership, wikilinks
 from okf.format.edges import StatedLink
 from okf.format.text import fold_name, nfc
+from okf.search.index import filters
 from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.values import Edge
+from okf.store import call
 from okf.store.keys import Ref
 from okf.types.graph import Neighbour
 
@@ -85,8 +87,11 @@ class LinkGraph:
         self.broken: list[tuple[str, str]] = []
         self.assets: list[tuple[str, str]] = []  # links to other files
         self.edges: list[Edge] = []
+        hidden = filters.hidden_from_caller(index)
+        self._hidden = set() if hidden is None else {index.table.paths[row] for row in hidden.nonzero()[0]}
         for row in index.select(facet("@links", True)):
-            self._add_links_of(row)
+            if index.table.paths[row] not in self._hidden:
+                self._add_links_of(row)
         # Two files whose names differ only in Unicode form have one path, and may state the same edge.
         self.edges = sorted({(edge.source, edge.target, edge.type): edge for edge in self.edges}.values())
         self.touching: dict[str, list[Edge]] = {}
@@ -104,7 +109,7 @@ class LinkGraph:
             elif not target:
                 if link.type != ownership.RECORDED_IN:
                     self._add_unresolved(source, link)
-            elif target != source:
+            elif target != source and target not in self._hidden:
                 stated[target, link.type] = link
         for (target, link_type), link in stated.items():
             strength = weights.get((target, link_type), link.strength)
@@ -118,7 +123,7 @@ class LinkGraph:
 
     @staticmethod
     def of(index: Index) -> "LinkGraph":
-        return index.derived("graph", lambda: LinkGraph(index))
+        return index.derived(("graph", call.person()), lambda: LinkGraph(index))
 
     def around(self, path: str) -> Iterator[tuple[str, Edge]]:
         """Each neighbour with its edge, the strongest first."""

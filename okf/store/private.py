@@ -1,0 +1,81 @@
+"""Keep private memories out of git, by listing them in a `.gitignore` in their namespace's folder.
+
+That file ignores itself, since a key may be made from the text. It also works if `git init` comes later.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from okf.errors import StorageError
+from okf.format import media, ownership, schema
+from okf.format.document import Document
+from okf.format.encoding import decode
+from okf.store import files
+from okf.store.keys import is_memory
+
+_HEADER = ["# Written by okf. These memories are about a person, and stay on this machine.", "/.gitignore"]
+
+
+def is_private(path: str, data: bytes | None) -> bool:
+    if not data or not is_memory(path) or schema.PERSON not in decode(data).text:  # Parsing takes far longer.
+        return False
+    return ownership.is_private(path, Document.parse(data).fields)
+
+
+def hide(folder: Path, paths: Iterable[str]) -> None:
+    """Add memories to the lists. Call it before they are written, so that git never sees them."""
+    for namespace, lines in _lines_by_namespace(paths).items():
+        listed = _read(folder, namespace)
+        if listed is None:
+            raise StorageError(
+                f"okf keeps memories about a person out of git by {folder / namespace}/.gitignore, which is someone "
+                f"else's file. Move its rules to {folder}/.gitignore, and delete it."
+            )
+        if not lines <= listed:
+            _write(folder, namespace, listed | lines)
+
+
+def unhide(folder: Path, paths: Iterable[str]) -> None:
+    """Take memories off the lists, once they are gone or have become the team's."""
+    for namespace, lines in _lines_by_namespace(paths).items():
+        listed = _read(folder, namespace)
+        if listed and listed & lines:
+            _write(folder, namespace, listed - lines)
+
+
+def hidden(folder: Path) -> set[str]:
+    """List the paths that the lists name."""
+    namespaces = [path.parent.name for path in folder.glob("*/.gitignore")]
+    return {name + line.replace("\\", "") for name in namespaces for line in _read(folder, name) or ()}
+
+
+def among(contents: Mapping[str, bytes | None]) -> set[str]:
+    """Pick the private memories out of some files, which are given by path."""
+    return {path for path, data in contents.items() if is_private(path, data)}
+
+
+def _lines_by_namespace(paths: Iterable[str]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = defaultdict(set)
+    for path in filter(is_memory, paths):
+        namespace, _, inside = path.partition("/")
+        for name in (inside, f"{media.folder(inside)}/"):
+            found[namespace].add("/" + re.sub(r"([\[\]*?\\])", r"\\\1", name))
+    return found
+
+
+def _read(folder: Path, namespace: str) -> set[str] | None:
+    """Read a namespace's list. None if okf did not write the file."""
+    lines = decode(files.read_inside(folder, f"{namespace}/.gitignore") or b"").text.splitlines()
+    return set(lines) - set(_HEADER) if not lines or _HEADER[0] in lines else None
+
+
+def _write(folder: Path, namespace: str, lines: set[str]) -> None:
+    target = folder / namespace / ".gitignore"
+    with files.explained("write", target):
+        if lines:
+            files.write(target, "\n".join([*_HEADER, *sorted(lines), ""]).encode())
+        else:
+            files.delete(target)
+            files.prune(target.parent, folder)
