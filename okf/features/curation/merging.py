@@ -71,13 +71,17 @@ def _write_target(
         text = relinker.without_links_to(text, target.path, {target.path, *(ref.path for ref in documents)})
         text = relinker.text(text, target.path, target.path)
     of_sources = [document.fields for document in documents.values()]
+    statuses = set(map(meta.status, of_sources))
     with change.draft(target) as draft:
         if not draft.before:
             first = of_sources[0]
-            status = "draft" if all(meta.status(fields) == "draft" for fields in of_sources) else None
+            status = "draft" if statuses == {"draft"} else None
             draft.set_fields(
                 {"type": meta.concept_type(first), "title": meta.text(first.get("title")), "status": status}
             )
+        elif meta.status(draft.fields) == "draft" and statuses - {"draft", "deprecated"}:
+            draft.set_fields({"status": "stable"})  # A draft is not recalled, and the source no longer will be.
+            change.notices.append(f"{target} is no longer a draft, since a current memory was merged into it.")
         draft.set_content(text)
         for name, value in _merged_fields(relinker, target, text, draft.fields, documents).items():
             draft.keep(name, value)
