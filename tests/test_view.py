@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -116,6 +117,41 @@ def element(html, name):
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
+
+
+def choose(page, text):
+    """Click a row of the review queue, and wait until its keys work."""
+    row = page.locator(".row", has_text=text).first
+    row.click()
+    expect(row).to_have_attribute("aria-current", "true")
+    expect(page.locator("#detail kbd").last).to_be_visible()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def files_of(vault):
+    return {path: path.read_bytes() for path in (vault.root / ".memory").rglob("*") if path.is_file()}
+
+
+def record_writes(page):
+    """Return a list that gains each request to write, as soon as the page sends it."""
+    sent = []
+    page.on("request", lambda request: request.url.endswith(("/act", "/undo")) and sent.append(request.post_data))
+    return sent
+
+
+@contextmanager
+def answering_late(page, name):
+    """Hold back the page's requests of one kind until the block ends."""
+    held = []
+    is_holding = True
+    page.route(f"**/api/{name}", lambda route: held.append(route) if is_holding else route.continue_())
+    yield
+    is_holding = False
+    for route in held:
+        route.continue_()
 
 
 def test_building_changes_nothing_and_names_no_folder(vault, project, example, write, tmp_path):
@@ -368,44 +404,235 @@ def test_deciding_on_drafts_by_keyboard(show, vault, width):
         press(page, "Enter")
         expect(page.locator("#detail")).to_be_focused()
         expect(page.locator("#detail > h2")).to_have_text(title)
+        expect(page.locator("#detail kbd").last).to_be_visible()
 
     open_first("a")
-    press(page, "a")
+    press(page, "a", "Control+Enter")
     expect(page.locator("#detail")).to_contain_text("human-reviewed")
     assert vault.get("a").frontmatter["verified"][0]["by"] == "human:Test-User"
     expect(page.locator(".row")).to_have_count(2)
     open_first("b")
-    press(page, "r", *"No", "Enter")
+    press(page, "r", *"No", "Control+Enter")
     expect(page.locator(".banner")).to_have_text("Deprecated. No")
     expect(page.locator("#detail")).to_be_focused()
-    press(page, "u")
+    press(page, "u", "Control+Enter")
     expect(page.locator("#said")).to_have_text("Undone: Rejected b.")
     assert vault.get("b").status == "draft"
     expect(page.locator(".banner")).to_have_count(0)
+    expect(page.locator(".row")).to_have_count(2)
+    open_first("b")
     press(page, "c", "Control+a", *"Right", "Control+Enter")
     expect(page.locator(".body")).to_have_text("Right")
     assert vault.get("b").status == "stable"
 
 
-def test_a_conflict_keeps_what_was_typed_and_the_page_follows_the_files(show, vault, write):
-    vault.put("db", "Postgres 15.")
+def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
+    for key in ("ants", "bees", "cows"):
+        vault.put(key, f"{key}.", status="draft")
+    vault.put("a-link", "See [[nowhere]].")
+    for key in ("one", "two"):
+        vault.put(key, "Backups run nightly.")
     page = show("live")
+    sent = record_writes(page)
+    texts = ("redis\n", "a db is\n", "v\n", "d o\n", "u p\n", "cat\n", "m e\n", "overview\n")
+
+    def type_at(go_there, texts=texts):
+        before, count = files_of(vault), len(sent)
+        for text in texts:
+            go_there()
+            page.keyboard.type(text)
+            if page.locator("form").count():
+                button(page, "Cancel").click()
+            assert (sent[count:], files_of(vault)) == ([], before), text
+
+    def at(target):
+        def go_there():
+            page.click("footer")  # A click ends the last text, so that the next one's first letter counts.
+            target.focus()
+
+        return go_there
+
+    expect(page.locator("#detail > h2")).to_have_text("a-link")
+    type_at(lambda: None, ["redis\n", "overview\n"])
+    for view in ("Memories", "Graph", "Needs review"):
+        page.click(f"nav >> text={view}")
+        expect(page.locator("#list")).to_have_attribute("aria-busy", "false")
+        for place in ("body", "#detail", "#detail button >> nth=0", ".row >> nth=0"):
+            type_at(at(page.locator(place)), ["a db\n", "v\n", "redo\n"])
+    for row in ("ants", "links to nowhere", "one"):
+        type_at(lambda row=row: choose(page, row))
+    for name in ("Dismiss", "Verify", "Retire"):
+        type_at(at(button(page, name)), ["so it\n", "v \n"])
+    choose(page, "ants")
+    press(page, "a", "Control+Enter")
+    expect(page.locator(".row", has_text="ants")).to_have_count(0)
+    type_at(lambda: None, ["undo it\n"])
+    type_at(lambda: press(page, "Escape"), ["redis\n", "a db\n", "u\n"])
+    type_at(at(page.locator("#undo")), ["so it\n"])
+    choose(page, "cows")
+    press(page, "a", "Control+Enter")
+    expect(page.locator(".row", has_text="cows")).to_have_count(0)
+    page.click("#undo")
+    expect(page.locator(".row", has_text="cows")).to_have_count(1)
+    type_at(lambda: None, [" a db\n"])
+    assert [json.loads(request).get("id") for request in sent] == ["default/ants", "default/cows", None]
+
+
+def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
+    for key in ("ants", "bees", "cows"):
+        vault.put(key, f"{key}.", status="draft")
+    page = show("live", "#view=review")
+    sent = record_writes(page)
+    heading = page.locator("#detail > h2")
+
+    def assert_keys_do_nothing():
+        count = len(sent)
+        press(page, "a", "Control+Enter", "r", *"No", "Control+Enter")
+        assert (sent[count:], page.locator("form").count()) == ([], 0)
+
+    expect(heading).to_have_text("ants")
+    assert_keys_do_nothing()  # The page opened it.
+    page.click("nav >> text=Memories")
+    expect(page.locator("#count")).to_have_text("3 memories")
+    page.click(".row:has-text('bees')")
+    expect(heading).to_have_text("bees")
+    assert_keys_do_nothing()
+    page.click("nav >> text=Needs review")
+    expect(page.locator("#count")).to_have_text("3 findings")
+    choose(page, "cows")
+    page.keyboard.type("so a")
+    press(page, "Control+Enter")
+    with answering_late(page, "memory"):
+        press(page, "Home")
+        assert_keys_do_nothing()  # The row has the focus, but another memory is still shown.
+    expect(heading).to_have_text("ants")
+    press(page, "a", "Control+Enter")
+    expect(titles(page)).to_have_text(["bees", "cows"])
+    expect(page.locator("#detail")).to_contain_text("human-reviewed")
+    assert_keys_do_nothing()
+    press(page, "Escape")
+    expect(page.locator(".row:focus")).to_contain_text("bees")
+    assert_keys_do_nothing()
+    page.focus("#detail")
+    press(page, "ArrowDown")
+    expect(heading).to_have_text("bees")
+    vault.put("apes", "apes.", status="draft")
+    expect(titles(page)).to_have_text(["apes", "bees", "cows"])
+    expect(page.locator(".row:focus")).to_contain_text("bees")
+    press(page, "a")
+    vault.put("bees", "Wasps.", status="draft")
+    expect(page.locator(".body")).to_have_text("Wasps.")
+    press(page, "Control+Enter")
+    assert_keys_do_nothing()  # It is not the text that was chosen.
+    assert [json.loads(request)["id"] for request in sent] == ["default/ants"]
+
+
+def test_an_open_form_stays_whatever_an_agent_writes(show, vault, write):
+    vault.put("moths", "Moths.", status="draft")
+    page = show("live", "#view=review")
+    sent = record_writes(page)
+    text = page.locator("textarea")
+    expect(page.locator("#detail > h2")).to_have_text("moths")
+    vault.put("cows", "Cows.", status="draft")
+    expect(titles(page)).to_have_text(["cows", "moths"])
+    expect(page.locator(".row[aria-current=true]")).to_contain_text("moths")
+    button(page, "Correct").click()
+    text.evaluate("text => { text.onblur = () => (text.value = 'It lost the focus.'); }")
+    press(page, "End")
+    for change, left in [
+        (lambda: write("bees", "---\ntype: Note\nstatus: draft\n---\nBees."), ["bees", "cows", "moths"]),
+        (lambda: vault.put("moths", "Moths fly.", status="stable"), ["bees", "cows"]),
+    ]:
+        change()
+        expect(titles(page)).to_have_text(left)
+        page.keyboard.type(" a")
+    vault.delete("moths")
+    expect(page.locator("#detail .empty")).to_contain_text("default/moths")
+    page.keyboard.type(" a")
+    expect(text).to_have_value("Moths. a a a")
+    assert sent == []
+    press(page, "Control+Enter")
+    expect(page.locator(".problem")).to_contain_text("moths has been moved or deleted")
+    expect(text).to_have_value("Moths. a a a")
+
+
+def test_replacing_after_a_conflict_is_a_separate_act(show, vault):
+    filler = "More.\n\n" * 40
+    vault.put("db", f"{filler}Postgres 15.")
+    page = show("live")
+    present = page.locator(".present")
     page.click("text=Correct")
     page.fill("textarea", "Postgres 17.")
-    vault.put("db", "Postgres 16.")
-    write("new", "By hand.")
-    expect(titles(page)).to_have_text(["db", "new"])
-    expect(page.locator(".body")).to_have_text("Postgres 16.")
-    page.click("text=Save and verify")
-    expect(page.locator(".problem")).to_contain_text("changed since you read it")
-    expect(page.locator("textarea")).to_have_value("Postgres 17.")
-    assert vault.get("db").content == "Postgres 16."
-    page.click("text=Save and verify")
+    vault.put("db", f"{filler}Postgres 16.")
+    for save in (lambda: press(page, "Control+Enter"), button(page, "Save and verify").click) * 2:
+        with page.expect_response("**/api/act") as answer:
+            save()
+        assert answer.value.status == 409
+        expect(present).to_contain_text("Postgres 16.")
+    for width in (400, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        with page.expect_response("**/api/act"):
+            press(page, "Control+Enter")
+        for part in (present.get_by_text("Postgres 16."), page.locator("textarea"), button(page, "Replace it")):
+            expect(part).to_be_in_viewport(ratio=0.99)
+    with answering_late(page, "act"):
+        button(page, "Replace it").click()
+        vault.put("db", "Postgres 16.1.")
+    expect(present).to_contain_text("Postgres 16.1.")
+    assert vault.get("db").content == "Postgres 16.1."
+    button(page, "Replace it").click()
     expect(page.locator(".body")).to_have_text("Postgres 17.")
     vault.put("db", "Postgres 18.")
     page.click("#undo")
     expect(page.locator("#said")).to_contain_text("nothing was undone")
     assert vault.get("db").content == "Postgres 18."
+
+
+def test_an_action_applies_to_what_is_shown_and_focused(show, vault):
+    for key in ("ants", "bees", "cows"):
+        vault.put(key, f"{key}.", status="draft")
+    page = show("live", "#view=review")
+    sent = record_writes(page)
+    choose(page, "ants")
+    press(page, "c", *"Red ")
+    approve = page.locator("#detail > .buttons button").first
+    expect(approve).to_be_disabled()
+    press(page, "Escape", "r", *"Wrong", "Control+Enter")
+    assert "Red " in page.input_value("textarea")
+    assert sent == []
+    button(page, "Cancel").click()
+    press(page, "c", "Escape", "r", *"Wrong", "Control+Enter")  # Esc closes a form in which nothing was typed.
+    expect(page.locator(".banner")).to_have_text("Deprecated. Wrong")
+    page.click("nav >> text=Needs review")
+    expect(page.locator("#detail > h2")).to_have_text("bees")
+    approve.click()
+    expect(page.locator("#detail > h2")).to_have_text("cows")
+    page.mouse.down(click_count=2)  # the end of a double click, which the next draft's button gets
+    page.mouse.up(click_count=2)
+    page.click("#undo")
+    expect(page.locator("#said")).to_have_text("Undone: Approved bees.")
+    expect(page.locator("#undo")).to_contain_text("Rejected ants")
+    assert [vault.get(key).status for key in ("ants", "bees", "cows")] == ["deprecated", "draft", "draft"]
+
+
+def test_merging_a_contradiction_takes_one_claim(show, vault):
+    vault.put("a", "Staging listens on port 5433.", status="draft")
+    vault.put("b", "Staging listens on port 5432.")
+    vault.verify("b")
+    page = show("live", "#view=review")
+    sent = record_writes(page)
+    button(page, "Merge into this").click()
+    button(page, "Merge them").click()
+    press(page, "Control+Enter")
+    assert sent == []
+    page.click(".claim:has-text('5432')")
+    page.fill("textarea", "Staging listens on port 5432 only.")
+    page.click(".claim:has-text('5433')")
+    expect(page.locator("textarea")).to_have_value("Staging listens on port 5433.")
+    page.click(".claim:has-text('5432')")
+    button(page, "Merge them").click()
+    expect(page.locator("#said")).to_contain_text("Merged a")
+    assert (vault.get("a").content, vault.get("a").status) == ("Staging listens on port 5432 only.", "stable")
 
 
 def test_repairing_merging_and_dismissing(show, repo, vault):
@@ -435,17 +662,28 @@ def test_repairing_merging_and_dismissing(show, repo, vault):
     assert vault.get("two").status == "stable"
 
 
-def test_code_that_the_reviewer_has_not_seen_is_not_verified(show, repo, vault):
+@pytest.mark.parametrize(("status", "signing"), [("stable", "Still true"), ("draft", "Approve")])
+def test_code_that_the_reviewer_has_not_seen_is_not_signed(show, repo, vault, status, signing):
     plant(repo, {"pool.py": "SIZE = 5\n"})
-    vault.put("pool", "The pool is small.", about="pool.py")
+    vault.put("pool", "The pool is small.", about="pool.py", status=status)
     commit(repo)
     plant(repo, {"pool.py": "SIZE = 6\n"})
     page = show("live", "#m=default/pool")
     expect(page.locator(".hunk .added")).to_contain_text("+SIZE = 6")
-    plant(repo, {"pool.py": "SIZE = 9000\n"})
-    page.click("text=Still true")
+    with answering_late(page, "act"):
+        button(page, signing).click()
+        plant(repo, {"pool.py": "SIZE = 9000\n"})
     expect(page.locator(".hunk .added")).to_contain_text("+SIZE = 9000")
+    button(page, "Correct").click()
+    plant(repo, {"pool.py": "SIZE = 7\n"})
+    for _ in range(2):
+        with page.expect_response("**/api/act") as answer:
+            page.click(".primary")
+        assert answer.value.status == 409
+        expect(page.locator(".present .added")).to_contain_text("+SIZE = 7")
     assert vault.get("pool").drifted == ["pool.py"]
+    button(page, "anyway").click()
+    expect(page.locator("#detail")).to_contain_text("human-reviewed")
 
 
 def test_mending_a_check_and_renewing(show, repo, vault):
@@ -466,7 +704,7 @@ def test_keys_act_on_the_chosen_finding(show, vault):
     page = show("live", "#view=review")
     page.click(".row:has-text('links to two')")
     expect(page.locator("#detail .notice").first).to_contain_text("links to two")
-    page.keyboard.press("d")
+    press(page, "d", "Control+Enter")
     expect(page.locator(".row")).to_have_count(1)
     assert [item.detail for item in vault.review().sections["broken_links"]] == ["links to one"]
 
@@ -497,12 +735,27 @@ def test_the_server_needs_its_token_host_and_origin(serve, vault):
 def test_a_late_answer_does_not_take_the_focus_back(show, vault):
     vault.put("a", "Ants.", status="draft")
     page = show("live", "#m=default/a")
-    held = []
-    page.route("**/api/act", lambda route: held.append(route))
-    page.get_by_role("button", name="Approve").click()
-    page.click("#q")
-    while not held:
-        page.wait_for_timeout(10)
-    held[0].continue_()
-    expect(page.locator("#detail")).to_contain_text("human-reviewed")
-    expect(page.locator("#q")).to_be_focused()
+
+    def save_correction():
+        button(page, "Correct").click()
+        page.click(".primary")
+
+    for name, write, standing in [
+        ("act", button(page, "Approve").click, "human-reviewed"),
+        ("undo", page.locator("#undo").click, "unverified"),
+        ("act", save_correction, "human-reviewed"),
+    ]:
+        with answering_late(page, name):
+            write()
+            page.click("#q")
+        expect(page.locator("#detail > .badges")).to_contain_text(standing)
+        expect(page.locator("#count")).to_have_text("1 memory")
+        expect(page.locator("#q")).to_be_focused()
+    with answering_late(page, "memories"):
+        vault.put("b", "Bees.")
+        with page.expect_request("**/api/memories"):
+            page.evaluate("window.onfocus(), null")
+        page.locator(".row").first.press("Enter")
+        button(page, "Correct").click()
+    expect(titles(page)).to_have_text(["a", "b"])
+    expect(page.locator("textarea")).to_be_focused()

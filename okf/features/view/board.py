@@ -147,6 +147,7 @@ class Board:
             (row,) = describer.rows([note])
             described = row | describer.detail(note) | self._links(snapshot, describer, note)
         value = content.from_body(note.fields, note.body)
+        code = review.code_state(self._store, note)  # First, so that it is never newer than the hunks.
         drifts = report.of_memory(self._context, note)
         return Answer(
             described
@@ -156,7 +157,7 @@ class Board:
                 "checks": [
                     json.dumps(one, ensure_ascii=False) for one in meta.mappings(note.fields.get(schema.CHECKS))
                 ],
-                "code": review.code_state(self._store, note),
+                "code": code,
                 "findings": [data.finding(*found) for found in review.of_memory(self._store, note)],
                 "hunks": [[drift.cause, drift.commit, drift.hunk] for drift in drifts],
             }

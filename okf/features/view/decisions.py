@@ -16,6 +16,7 @@ from okf.store.keys import Ref, is_memory
 from okf.types.memories import Content
 
 _REPAIRS = {"verify": "keep", "correct": "correct", "retire": "retire"}
+_SIGNING = ("approve", "verify", "correct")
 
 
 class Undo(NamedTuple):
@@ -43,6 +44,8 @@ def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str
         raise InvalidInput("Give the revision that was read.")
     text = _typed(context, ref, request.get("text"))
     reason = meta.text(request.get("reason"))
+    if action in _SIGNING:
+        _require_same_code(context, ref, request.get("code", []))
     if action == "approve":
         revise(context, ref, revision, lambda change: judging.approve(change, ref, text))
     elif action == "reject":
@@ -51,9 +54,6 @@ def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str
         others = {ref_of(id).name_from(ref.namespace): read for id, read in meta.mapping(request.get("others")).items()}
         merging.merge(context, ref, list(others), text or "", revisions=others | {ref.key: revision}, delete=False)
     elif action in _REPAIRS:
-        note = Note.parse(ref.path, context.store.require(ref)[1])
-        if action != "retire" and request.get("code", []) != review.code_state(context.store, note):
-            raise Conflict("The code has changed again since you read it, so nothing was saved. Read the new change.")
         checks = request.get("checks")
         repair = {
             "key": ref.key,
@@ -67,6 +67,13 @@ def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str
         repairing.repair(context, [repair], ref.namespace, request.get("stale_after") or None)
     else:
         raise InvalidInput(f"Unknown action {action!r:.40}.")
+
+
+def _require_same_code(context: Context, ref: Ref, shown: object) -> None:
+    """Refuse if the memory's code is not as it was shown, since a signature covers the code too."""
+    note = Note.parse(ref.path, context.store.require(ref)[1])
+    if shown != review.code_state(context.store, note):
+        raise Conflict("The code has changed since you read it, so nothing was saved. Read the new change.")
 
 
 def _typed(context: Context, ref: Ref, text: object) -> Content | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 # Modules, each after those that it imports. They are joined, since a page from a file may load no other.
 _FIRST = ("dom", "state", "layout")
-_LAST = ("commands", "actions", "files", "detail", "graph", "list", "keys", "page")
+_LAST = ("commands", "writes", "forms", "actions", "files", "detail", "graph", "list", "keys", "page")
 _SOURCES = {"static": ("search", "static"), "live": ("live",)}
 _IMPORT_OR_EXPORT = re.compile(r"(?m)^import .*;\n|^export ")
 

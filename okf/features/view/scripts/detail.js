@@ -1,10 +1,12 @@
 // One memory in full.
 
-import { findingButtons, forms, memoryButtons } from "./actions.js";
+import { findingButtons, memoryButtons } from "./actions.js";
 import { commandName, findingCommands, memoryCommands } from "./commands.js";
-import { $, PROBLEMS, SUGGESTIONS, badges, h, hash, shape, when } from "./dom.js";
+import { $, PROBLEMS, SUGGESTIONS, badges, h, hash, hunk, shape, when } from "./dom.js";
 import { fileName, isImage, loadFiles } from "./files.js";
+import { forms } from "./forms.js";
 import { CLEARED, app } from "./state.js";
+import { lockButtons } from "./writes.js";
 
 const aside = (...parts) => parts.some(Boolean) && h("small", {}, parts.filter(Boolean).join(" · "));
 const spaced = (type) => type.replaceAll("_", " ");
@@ -54,12 +56,6 @@ function replaced(memory) {
     const { opening } = (await app.source.memory({ id: other.id })) ?? {};
     return h("div", { className: "notice" }, h("b", {}, "Replaces: "), mention(other), " ", h("span", { dir: "auto" }, opening));
   }));
-}
-
-function hunk([cause, commit, lines]) {
-  const kinds = { "+": "added", "-": "removed" };
-  const marked = lines?.split("\n").map((line) => h("span", { className: kinds[line[0]] ?? "" }, `${line}\n`));
-  return h("div", { className: "hunk" }, h("div", {}, cause, " ", aside(commit)), marked && h("pre", { tabIndex: 0 }, marked));
 }
 
 async function notice(finding, memory) {
@@ -120,14 +116,27 @@ export async function describe(memory, findings) {
   ];
 }
 
-/** An open form comes back with it, and keeps the focus if it had it. */
+/** Puts `parts` in the pane, with the memory's open form after the part `#form`, or else last. */
 export function showDetail(id, parts) {
-  const focused = document.activeElement;
-  const hadFocus = $("#detail").contains(focused);
-  $("#detail").replaceChildren(...parts.flat(2).filter(Boolean));
-  if (forms.has(id)) ($("#form") ?? $("#detail")).append(forms.get(id));
-  if (hadFocus) (focused.isConnected ? focused : $("#detail")).focus({ preventScroll: true });
-  return loadFiles($("#detail"));
+  const detail = $("#detail");
+  const hadFocus = detail.contains(document.activeElement);
+  const elements = parts.flat(2).filter(Boolean);
+  const form = forms.get(id);
+  const place = elements.findIndex((element) => element.id === "form") + 1 || elements.length;
+  if (form?.isConnected) redrawAround(form, elements.slice(0, place), elements.slice(place));
+  else detail.replaceChildren(...elements.toSpliced(place, 0, form ?? ""));
+  if (hadFocus && !detail.contains(document.activeElement)) detail.focus({ preventScroll: true });
+  lockButtons();
+  return loadFiles(detail);
+}
+
+/** Replaces all but the form, which so keeps its focus, its undo history and any half-composed character. */
+function redrawAround(form, before, after) {
+  const { top } = form.getBoundingClientRect();
+  for (const node of [...$("#detail").childNodes]) if (node !== form) node.remove();
+  form.before(...before);
+  form.after(...after);
+  $("#detail").scrollTop += form.getBoundingClientRect().top - top;
 }
 
 export function scrollToHeading(heading) {

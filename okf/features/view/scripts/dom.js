@@ -4,6 +4,7 @@ export const $ = (selector) => document.querySelector(selector);
 export const number = (value) => value.toLocaleString("en");
 export const when = (time) => time.replace(/T(\d\d:\d\d):\d\dZ$/, " $1 UTC");
 export const hash = (values) => "#" + String(new URLSearchParams(values)).replaceAll("%2F", "/");
+export const isConfirmation = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
 
 /** Strings become text, never markup. Empty children are left out. */
 export function h(tag, properties, ...children) {
@@ -23,6 +24,22 @@ export function shape(memory) {
 export function badges(memory) {
   const good = /^(useful|reinforced) /;
   return memory.marks.map((mark) => h("span", { className: good.test(mark) ? "badge" : "badge caution" }, mark));
+}
+
+export function hunk([cause, commit, lines]) {
+  const kinds = { "+": "added", "-": "removed" };
+  const marked = lines?.split("\n").map((line) => h("span", { className: kinds[line[0]] ?? "" }, `${line}\n`));
+  const caption = h("div", {}, cause, " ", commit && h("small", {}, commit));
+  return h("div", { className: "hunk" }, caption, marked && h("pre", { tabIndex: 0 }, marked));
+}
+
+/** Calls `moveFocus` once `drawing` is done, unless the reader has put the focus somewhere meanwhile. */
+export async function focusAfter(drawing, moveFocus) {
+  const before = document.activeElement;
+  await drawing;
+  const now = document.activeElement;
+  const isRedrawnLink = before.href && before.href === now.href;
+  if (isRedrawnLink || [before, document.body, $("#detail")].includes(now)) moveFocus();
 }
 
 /** Of an answer that comes late, tells whether no newer question has been asked since. */

@@ -1,8 +1,8 @@
 // Images and other files of the vault. None is ever opened as a page.
 
-import { say } from "./actions.js";
 import { h } from "./dom.js";
 import { app } from "./state.js";
+import { say } from "./writes.js";
 
 export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
 export const isImage = (path) => /\.(png|jpe?g|gif|webp|avif|svg|bmp)$/i.test(path);

@@ -1,21 +1,30 @@
-// The keyboard.
+// The keyboard. No letter writes: it opens a form or points at a button, and Ctrl+Enter then decides.
 
-import { undo } from "./actions.js";
-import { $ } from "./dom.js";
+import { $, focusAfter, isConfirmation } from "./dom.js";
 import { isNarrow, list, step } from "./list.js";
-import { app, go } from "./state.js";
+import { app, go, isChosen } from "./state.js";
+
+const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta"];
+const ENDS_TYPING = ["Escape", "Tab", "ArrowUp", "ArrowDown", "Home", "End"];
+
+/** True from a character until a click or a move. All that is pressed meanwhile is taken for the rest of a text. */
+let isTyping = false;
+
+function setTyping(value) {
+  isTyping = value;
+  document.body.classList.toggle("typing", value);
+}
 
 async function openFirst() {
   await app.render();
   if (!list.rows.length) return;
-  await go({ m: app.state.m ?? list.rows[0].entry.row.id });
-  $("#detail").focus();
+  await focusAfter(go({ m: app.state.m ?? list.rows[0].entry.row.id }), () => $("#detail").focus());
 }
 
 async function backToList() {
-  const stop = list.rows.find((row) => row.tabIndex === 0);
-  if (isNarrow() && app.state.m) await go({ m: "" });
-  (stop ?? $("#q")).focus();
+  const focusStop = () => (list.rows.find((row) => row.tabIndex === 0) ?? $("#q")).focus();
+  if (isNarrow() && app.state.m) await focusAfter(go({ m: "" }), focusStop);
+  else focusStop();
 }
 
 function focusSearch() {
@@ -23,27 +32,65 @@ function focusSearch() {
   $("#q").select();
 }
 
+/** Finds the button that a letter stands for, if letters work here and now. */
+function buttonFor({ key, target }) {
+  if (isTyping || app.state.view !== "review") return undefined;
+  const isOnChoice = isChosen() && ($("#detail").contains(target) || target.entry?.id === app.state.finding);
+  const buttons = document.querySelectorAll(isOnChoice ? ".decision:enabled" : "#undo:enabled");
+  return [...buttons].find((button) => button.ariaKeyShortcuts === key && button.checkVisibility());
+}
+
 /** What a key does where it is pressed, if anything. */
-function commandFor({ key, target }) {
+function commandFor(event) {
+  const { key, target } = event;
+  if (isConfirmation(event)) return target.matches(".at-once") ? () => target.click() : undefined;
+  if (event.ctrlKey || event.metaKey || event.altKey) return undefined;
   const stop = () => step(Math.max(list.rows.findIndex((row) => row.tabIndex === 0), 0));
   if (target === $("#q")) {
     const clear = () => go({ q: "" }, { replace: true });
     return { Escape: app.state.q ? clear : backToList, Enter: openFirst, ArrowDown: stop }[key];
   }
-  if (target.closest("form, select")) return key === "Escape" ? () => $("#detail").focus() : undefined;
+  if (target.closest("form")) return undefined;
+  if (target.closest("select")) return key === "Escape" ? () => $("#detail").focus() : undefined;
   const at = list.rows.indexOf(target);
   const moves = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: list.rows.length - 1 };
   if (at >= 0 && key in moves) return () => step(moves[key]);
-  if (key === "ArrowDown" && target === document.body) return stop;
-  const button = [...document.querySelectorAll("#detail button")].find((one) => one.ariaKeyShortcuts === key);
-  if (button?.checkVisibility()) return () => button.click();
-  return { "/": focusSearch, Escape: backToList, u: app.source.isLive ? undo : undefined }[key];
+  const isSettled = app.state.finding && !isNarrow() && !list.findings.some(({ id }) => id === app.state.finding);
+  if (key === "ArrowDown" && (target === document.body || (target === $("#detail") && isSettled))) return stop;
+  const button = buttonFor(event);
+  if (button) return () => (button.matches(".at-once") ? button.focus({ focusVisible: true }) : button.click());
+  return { "/": focusSearch, Escape: backToList }[key];
 }
 
-export function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  const command = commandFor(event);
-  if (!command) return;
+/** Tells whether a key starts a text. A space does not, since it also scrolls and presses buttons. */
+function startsText(event) {
+  const isShortcut = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
+  return !isShortcut && /^(\S|Dead|Process)$/u.test(event.key);
+}
+
+/** Takes the focus off a button that is typed on, so that no space or Enter of the text presses it. */
+function leaveButton(event) {
   event.preventDefault();
-  if (!event.repeat || event.key.length > 1) command(); // A letter that is held down must not decide on one memory after another.
+  event.target.blur();
+  $("#detail").focus({ preventScroll: true });
+}
+
+function onKey(event) {
+  if (event.isComposing || MODIFIERS.includes(event.key)) return;
+  const endsText = ENDS_TYPING.includes(event.key) || isConfirmation(event);
+  const isText = startsText(event) || (isTyping && !endsText);
+  const leavesButton = (isText || isTyping) && event.key !== "Tab" && event.target.matches("#detail button, #undo");
+  const command = event.defaultPrevented ? undefined : commandFor(event);
+  setTyping(isText);
+  if (command) {
+    event.preventDefault();
+    command();
+  } else if (leavesButton) {
+    leaveButton(event);
+  }
+}
+
+export function setUpKeys() {
+  document.addEventListener("keydown", onKey);
+  document.addEventListener("pointerdown", () => setTyping(false));
 }

@@ -2,7 +2,7 @@
 
 import { commandName } from "./commands.js";
 import { $, PROBLEMS, SUGGESTIONS, badges, h, hash, number, shape, turns } from "./dom.js";
-import { app, go, narrowing } from "./state.js";
+import { app, go, narrowing, noteFinding } from "./state.js";
 
 const FINDINGS_AT_ONCE = 200;
 const listTurn = turns();
@@ -61,14 +61,21 @@ export async function drawList(count) {
   const suggestions = app.state.suggestions ? "" : "1";
   const toggle = h("a", { id: "suggest", href: hash({ suggestions }) }, suggestions ? "Show suggestions" : "Hide suggestions");
   const focusedAt = list.rows.indexOf(document.activeElement);
+  const focused = list.rows[focusedAt]?.entry;
   Object.assign(list, { rows: [], total: answer.total, findings: answer.findings, place: count && list.place });
   $("#list").replaceChildren(isReview ? toggle : "", answer.total ? "" : h("p", { className: "empty" }, nothing));
   $("#count").textContent = countText(answer, isNarrowed);
   for (const warning of answer.warnings ?? []) $("#list").append(h("p", { className: "notice" }, warning));
   append(answer.entries);
   while (list.rows.length < Math.min(count, list.total) && (await drawMore()));
-  if (focusedAt >= 0) (list.rows[focusedAt] ?? list.rows.at(-1))?.focus({ preventScroll: true });
+  if (focused && document.activeElement === document.body) rowLike(focused, focusedAt)?.focus({ preventScroll: true });
   $("#list").ariaBusy = false;
+}
+
+/** Finds the row of the same finding or memory as `entry`, or else the one that has taken its `place`. */
+function rowLike(entry, place) {
+  const same = list.rows.find((row) => row.entry.id === entry.id && row.entry.row.id === entry.row.id);
+  return same ?? list.rows[place] ?? list.rows.at(-1);
 }
 
 async function drawMore() {
@@ -98,7 +105,9 @@ export async function step(at) {
   if (at === list.rows.length && at < list.total) await drawMore();
   if (at < 0) return $("#q").focus();
   list.rows[at]?.focus();
-  if (list.rows[at] && !isNarrow()) await go(address(list.rows[at].entry), { replace: true });
+  if (!list.rows[at] || isNarrow()) return;
+  noteFinding({ chosen: list.rows[at].entry.id });
+  await go(address(list.rows[at].entry), { replace: true });
 }
 
 export const isNarrow = () => matchMedia("(max-width: 900px)").matches;

@@ -1,12 +1,13 @@
 // Puts the parts together, and draws the page from its state.
 
-import { forms, say, undo } from "./actions.js";
 import { describe, scrollToHeading, showDetail } from "./detail.js";
-import { $, h, hash, number, turns } from "./dom.js";
+import { $, focusAfter, h, hash, number, turns } from "./dom.js";
+import { forms } from "./forms.js";
 import { setUpGraph, showNeighbourhood, showWholeGraph } from "./graph.js";
-import { onKey } from "./keys.js";
+import { setUpKeys } from "./keys.js";
 import { drawList, list, markCurrent } from "./list.js";
-import { CLEARED, NARROWING, app, go, narrowing, readAddress, rememberScroll } from "./state.js";
+import { CLEARED, NARROWING, app, go, narrowing, noteFinding, readAddress, rememberScroll } from "./state.js";
+import { onSingleClick, say, undo } from "./writes.js";
 
 const FILTER_LABELS = {
   namespace: "All namespaces",
@@ -21,7 +22,8 @@ const FIXED_OPTIONS = { trust: ["human-reviewed", "machine-confirmed", "unverifi
 const NEED_THE_VAULT = ["broken_links", "oversized", "orphans"];
 const renderTurn = turns();
 const overviewTurn = turns();
-const shown = { listed: null, listing: null, id: null, described: null, name: "", problems: [] };
+// `openedIn` is the list in which the page opened the memory `id` by itself.
+const shown = { listed: null, listing: null, id: null, openedIn: null, described: null, name: "", problems: [] };
 const report = (error) => say(error.message, { isError: true });
 
 function drawControls() {
@@ -36,6 +38,7 @@ function drawControls() {
   for (const tab of $("nav").children) tab.ariaCurrent = tab.dataset.view === (app.state.view ?? "");
   $("#clear").hidden = !Object.keys(narrowing()).length;
   $("#graph").hidden = app.state.view !== "graph";
+  document.body.classList.toggle("reviewing", app.state.view === "review");
   document.body.classList.toggle("reading", Boolean(app.state.m));
 }
 
@@ -43,11 +46,18 @@ async function drawDetail(memory, id) {
   const shared = [...shown.problems, ...list.findings].filter(({ memories }) => memories.includes(id));
   const ofOthers = shared.filter(({ memories, section }) => memories.length > 1 || NEED_THE_VAULT.includes(section));
   const findings = [...new Map([...(memory?.findings ?? []), ...ofOthers].map((one) => [one.id, one])).values()];
-  findings.sort((a, b) => (b.id === app.state.finding) - (a.id === app.state.finding)); // Keys act on the first.
-  const described = JSON.stringify([id, memory, findings.map((finding) => finding.id)]);
+  findings.sort((a, b) => (b.id === app.state.finding) - (a.id === app.state.finding));
+  const drawn = findings.find((finding) => finding.id === app.state.finding)?.id;
+  const described = JSON.stringify([id, memory, drawn, findings.map((finding) => finding.id)]);
   if (described === shown.described) return null;
   const absent = [h("p", { className: "empty" }, id && `${id} is not in this page.`)];
-  return { described, parts: memory ? await describe(memory, findings) : absent };
+  return { described, drawn, parts: memory ? await describe(memory, findings) : absent };
+}
+
+/** Picks the memory to show when none is named: the first, which then stays for as long as it is in the list. */
+function unnamedMemory(listed) {
+  const ids = list.rows.map((row) => row.entry.row.id);
+  return shown.openedIn === listed && ids.includes(shown.id) ? shown.id : ids[0];
 }
 
 /** `scroll` is where the page was when it was left. `isFresh` says that the files have changed. */
@@ -60,17 +70,19 @@ async function render({ scroll = null, isFresh = false } = {}) {
   const listTop = scroll?.list ?? (isSameList ? $("#list").scrollTop : 0);
   if (!isSameList || isFresh) Object.assign(shown, { listed, listing: drawList(isSameList ? list.rows.length : 0) });
   if (!app.state.m) await shown.listing; // A memory that is named need not wait for a long review.
-  const id = app.state.m ?? list.rows[0]?.entry.row.id;
+  const id = app.state.m ?? unnamedMemory(listed);
   const memory = id ? await app.source.memory({ id }) : null;
   const detail = await drawDetail(memory, id);
   if (!isLatest()) return;
   const detailTop = scroll?.detail ?? (id === shown.id ? $("#detail").scrollTop : 0);
+  const staysAtForm = forms.get(id)?.isConnected;
+  Object.assign(shown, { id, openedIn: app.state.m ? null : listed });
   if (detail) {
     shown.described = detail.described;
+    noteFinding({ drawn: detail.drawn });
     await showDetail(id, detail.parts);
   }
-  shown.id = id;
-  $("#detail").scrollTop = detailTop;
+  if (!staysAtForm) $("#detail").scrollTop = detailTop;
   if (app.state.heading && !scroll && !isFresh) scrollToHeading(app.state.heading);
   document.title = [app.state.m && memory?.title, shown.name, "okf"].filter(Boolean).join(" · ");
   await shown.listing;
@@ -120,9 +132,12 @@ async function onClick(event) {
   const takesFocus = !$("#list").contains(link) || !event.detail; // No click count means Enter.
   if (link.dataset.view === "review") Object.assign(changes, CLEARED, { m: "" });
   else if (link.dataset.view === "") changes.m = "";
-  await go(changes);
-  if (changes.m && takesFocus) $("#detail").focus({ preventScroll: true });
-  else if (!link.isConnected || !link.checkVisibility()) (list.rows[0] ?? $("#q")).focus();
+  const drawing = go(changes);
+  noteFinding({ chosen: link.entry?.id });
+  await focusAfter(drawing, () => {
+    if (changes.m && takesFocus) $("#detail").focus({ preventScroll: true });
+    else if (!link.isConnected || !link.checkVisibility()) (list.rows[0] ?? $("#q")).focus();
+  });
 }
 
 export async function start(source) {
@@ -134,14 +149,14 @@ export async function start(source) {
   for (const tab of $("nav").children) tab.href = hash({ view: tab.dataset.view });
   // The first letter makes a new history entry, so that Back returns to what was open before the search.
   $("#q").oninput = ({ target }) => go({ q: target.value, m: "" }, { replace: Boolean(app.state.q && !app.state.m) });
-  $("#clear").onclick = () => go(CLEARED).then(() => $("#q").focus());
-  $("#undo").onclick = undo;
+  $("#clear").onclick = () => focusAfter(go(CLEARED), () => $("#q").focus());
+  $("#undo").onclick = onSingleClick(undo);
   $("#close").onclick = () => ($("#message").hidden = true);
   document.onclick = onClick;
-  document.onkeydown = onKey;
   window.onhashchange = readAddress;
   window.onbeforeunload = (event) => (forms.size ? event.preventDefault() : rememberScroll());
   $("#detail").onscrollend = rememberScroll;
+  setUpKeys();
   setUpGraph();
   if (source.isLive) {
     const refresh = () => app.render({ isFresh: true });
