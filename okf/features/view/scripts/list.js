@@ -7,8 +7,8 @@ import { app, go, narrowing, noteFinding } from "./state.js";
 const FINDINGS_AT_ONCE = 200;
 const listTurn = turns();
 
-/** `rows` are the links that are drawn, each with its `entry`. `place` is that of the last one that was open. */
-export const list = { rows: [], total: 0, findings: [], place: 0 };
+/** `rows` are the links that are drawn, each with its `entry`. `id` is the open memory, and `place` that of its last row. */
+export const list = { rows: [], total: 0, findings: [], id: null, place: 0 };
 
 /** What opens an entry. Only a finding has an id. */
 const address = ({ row, id }) => (id ? { m: row.id, finding: id } : { m: row.id });
@@ -68,6 +68,7 @@ export async function drawList(count) {
   for (const warning of answer.warnings ?? []) $("#list").append(h("p", { className: "notice" }, warning));
   append(answer.entries);
   while (list.rows.length < Math.min(count, list.total) && (await drawMore()));
+  if (count) markCurrent(list.id); // At once, since Esc and the arrows go to the marked row.
   if (focused && document.activeElement === document.body) rowLike(focused, focusedAt)?.focus({ preventScroll: true });
   $("#list").ariaBusy = false;
 }
@@ -89,6 +90,7 @@ async function drawMore() {
 }
 
 export function markCurrent(id) {
+  list.id = id;
   const ofMemory = list.rows.filter((row) => row.entry.row.id === id);
   const current = ofMemory.find((row) => row.entry.id === app.state.finding) ?? ofMemory[0];
   if (current) list.place = list.rows.indexOf(current);
