@@ -94,6 +94,85 @@ def test_what_a_release_wrote_can_be_removed(cli, project, release):
     assert tree(project) == {}
 
 
+def as_json(value):
+    return json.dumps(value, indent=2) + "\n"
+
+
+SERVE = {"command": "okf", "args": ["serve"]}
+OWN = {
+    "what okf would write": {
+        ".mcp.json": as_json({"mcpServers": {"okf": SERVE}}),
+        ".claude/settings.json": as_json({"enabledMcpjsonServers": ["okf"], "permissions": {"allow": ["mcp__okf"]}}),
+        ".gemini/settings.json": as_json({"mcpServers": {"okf": SERVE | {"trust": True}}}),
+        ".codex/config.toml": '[mcp_servers.okf]\ncommand = "okf"\nargs = ["serve"]\n'
+        'default_tools_approval_mode = "approve"\n',
+        "opencode.json": as_json({"mcp": {"okf": {"type": "local", "command": ["okf", "serve"]}}}),
+    },
+    "what set-up adds to": {
+        ".gemini/settings.json": as_json({"mcpServers": {"okf": {"command": "uvx", "env": {"KEY": "zebra"}}}}),
+        ".codex/config.toml": '[mcp_servers.okf]\ncommand = "uvx" # mine\n\n[other]\na = 1\n',
+        ".vscode/mcp.json": as_json({"servers": {"okf": {"url": "http://127.0.0.1:1/mcp"}}}),
+        ".cursor/hooks.json": as_json({"version": 1, "hooks": {"stop": [{"command": "okf hook stop"}]}}),
+    },
+    "empty": {
+        ".mcp.json": '{"mcpServers": {}}',
+        ".claude/settings.json": as_json({"model": "x", "permissions": {"deny": [], "allow": []}}),
+        ".cursor/hooks.json": '{"version": 1, "hooks": {}}\r\n',
+        ".codex/config.toml": "",
+        "opencode.json": as_json({"$schema": "https://opencode.ai/config.json"}),
+        "AGENTS.md": "",
+        "GEMINI.md": "",
+    },
+}
+
+
+@pytest.fixture
+def no_programs(monkeypatch):
+    """Each set-up would otherwise start `okf --version`."""
+    monkeypatch.setenv("PATH", "")
+
+
+@pytest.mark.usefixtures("no_programs")
+@pytest.mark.parametrize("options", [[], ["--approve"], ["--no-approve", "--approve"], ["--approve", "--no-approve"]])
+@pytest.mark.parametrize("kind", OWN)
+def test_a_teammate_who_removes_okf_leaves_what_was_there_before(cli, project, tmp_path, kind, options):
+    plant(project, OWN[kind])
+    before = tree(project)
+    for option in options:
+        cli("setup", *CLIENTS, option)
+        assert "zebra" not in (project / ".okf-setup.json").read_text("utf-8")
+        assert {edit["action"] for edit in cli.json("setup", *CLIENTS)["results"]} == {"unchanged"}
+    clone = shutil.copytree(project, tmp_path / "clone")
+    assert ("Kept" in cli("--root", clone, "setup", "--remove").stderr) == (kind != "empty")
+    assert tree(clone) == before
+
+
+def test_taking_approval_back_leaves_the_users_own(cli, project):
+    plant(project, OWN["what okf would write"])
+    cli("setup", *CLIENTS)
+    assert "`mcp__okf` in .claude/settings.json" in cli("setup", "--no-approve").stderr
+    assert approvals(project) == [True, "approve", True]
+    assert json.loads((project / ".claude/settings.json").read_text("utf-8"))["permissions"]["allow"] == ["mcp__okf"]
+
+
+@pytest.mark.parametrize("change", [{"command": "uvx"}, {"env": {"A": "b"}}])
+def test_an_entry_that_okf_may_not_have_written_is_kept(cli, project, change):
+    shutil.copytree(CHECKOUT / "tests/compat/setups/0.2.0", project, dirs_exist_ok=True)
+    servers = {"mcpServers": {"okf": SERVE | {"trust": True} | change}}
+    path = project / ".gemini/settings.json"
+    path.write_text(as_json(json.loads(path.read_text("utf-8")) | servers))
+    assert "the `okf` server in .gemini/settings.json" in cli("setup", "--remove").stderr
+    assert json.loads(path.read_text("utf-8")) == servers
+    assert [entry.name for entry in project.iterdir()] == [".gemini"]
+
+
+def test_the_first_releases_set_up_can_be_removed_after_one_client_was_upgraded(cli, project):
+    shutil.copytree(CHECKOUT / "tests/compat/setups/0.1.0", project, dirs_exist_ok=True)
+    cli("setup", "codex")
+    cli("setup", "--remove")
+    assert tree(project) == {}
+
+
 def approvals(project):
     claude = json.loads((project / ".claude/settings.json").read_text("utf-8"))
     codex = tomllib.loads((project / ".codex/config.toml").read_text("utf-8"))["mcp_servers"]["okf"]

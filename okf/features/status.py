@@ -11,7 +11,6 @@ from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
 from okf.features.clients import checking, configuring, merge_driver
 from okf.features.clients.edits import Edits
-from okf.features.clients.table import CLIENTS
 from okf.features.continuity.survey import Survey
 from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
@@ -126,7 +125,7 @@ def _is_noisy(record: dict[str, int]) -> bool:
 
 def _outdated(project: Path, names: list[str]) -> list[str]:
     try:
-        outdated = [name for name in names if not configuring.is_current(project, CLIENTS[name])]
+        outdated = [name for name in names if not configuring.is_current(project, name)]
     except OkfError as error:
         return [str(error)]
     return [f"The set-up is old or incomplete: okf setup {' '.join(outdated)}"] if outdated else []

@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import TypeVar
 
 from okf.errors import InvalidInput
 from okf.format.document import Document, unix_lines
 from okf.store import files
 from okf.types.reports import Edit
+
+T = TypeVar("T")
 
 
 class Edits:
@@ -26,16 +29,32 @@ class Edits:
     def is_same_file(self, name: str, other: str) -> bool:
         return os.path.realpath(self.project / name) == os.path.realpath(self.project / other)
 
-    def change(self, name: str, edit: Callable[[str], str]) -> None:
-        """`edit` gets and gives text with LF line ends, and raises ValueError for a file that it cannot read."""
-        path, document = self._document(name)
-        old = unix_lines(document.text)
+    def original(self, name: str) -> str | None:
+        """A file's text before any edit; None if it was absent."""
+        path, _ = self._document(name)
+        data = self._before[path]
+        return None if data is None else Document.parse(data).text
+
+    def read(self, name: str, reader: Callable[[str], T]) -> T:
+        """What `reader` makes of a file's text. It raises ValueError for a file that it cannot read."""
         try:
-            new = edit(old)
+            return reader(self.text(name))
         except (ValueError, RecursionError) as error:
             raise InvalidInput(
                 f"Cannot read {name}: {error}. Mend it and run this again; nothing was changed."
             ) from None
+
+    def keep(self, name: str, text: str) -> None:
+        """If the edits would remove a file, leave it with this text, which may be empty."""
+        path, _ = self._document(name)
+        if self._before[path] is not None and self._after.get(path, b"") is None:
+            self._after[path] = text.encode()
+
+    def change(self, name: str, edit: Callable[[str], str]) -> None:
+        """`edit` is a reader that gives the new text, with LF line ends. A file that is left empty is removed."""
+        path, document = self._document(name)
+        old = unix_lines(document.text)
+        new = self.read(name, edit)
         self._after.setdefault(path, self._before[path])
         if new != old:
             written = Document(_with_line_ends(new, document), bom=document.bom)

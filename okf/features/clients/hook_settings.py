@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +25,11 @@ class Hook(NamedTuple):
     timeout: int  # in the client's unit
 
     @property
+    def setting(self) -> str:
+        """Its name in the record of the user's own settings."""
+        return f"hooks.{self.event}"
+
+    @property
     def bare_command(self) -> str:
         return f"okf hook {self.name} --json"
 
@@ -42,6 +47,7 @@ class Found(NamedTuple):
 
     path: list[str | int]
     command: str
+    timeout: Any
     is_alone: bool  # in its group
 
     @property
@@ -58,9 +64,24 @@ class JsonHooks:
     windows_key: str | None = None  # for another command on Windows
     uses_powershell: bool = False  # on Windows, with no such key
 
-    def added(self, text: str) -> str:
+    def has_any(self, text: str) -> bool:
+        return any(True for hook in self.hooks for _ in self.find(text, hook))
+
+    def is_written(self, text: str) -> bool:
+        """Whether `okf setup` has written its hooks here, in any release after the first."""
+        commands = {hook: [found.command for found in self.find(text, hook)] for hook in self.hooks}
+        is_guarded = any(hook.command in found for hook, found in commands.items())
+        is_bare = all(hook.bare_command in found for hook, found in commands.items())
+        return is_guarded or (self.uses_powershell and is_bare)
+
+    def written_by_hand(self, text: str) -> set[str]:
+        """The settings whose command is one of okf's, but whose timeout is not."""
+        pairs = ((hook, found) for hook in self.hooks for found in self.find(text, hook))
+        return {hook.setting for hook, found in pairs if found.is_ours and found.timeout != hook.timeout}
+
+    def added(self, text: str, own: Collection[str] = ()) -> str:
         text = settings.started(text, self._boilerplate)
-        for hook in self.hooks:
+        for hook in (hook for hook in self.hooks if hook.setting not in own):
             present = list(self.find(text, hook))
             for found in present:
                 if found.is_ours and found.command not in self._accepted(hook):
@@ -71,9 +92,9 @@ class JsonHooks:
                 text = jsonc.put(text, ["hooks", hook.event, end], entry)
         return text
 
-    def removed(self, original: str) -> str:
+    def removed(self, original: str, own: Collection[str]) -> str:
         text = original
-        for hook in self.hooks:
+        for hook in (hook for hook in self.hooks if hook.setting not in own):
             ours = [found for found in self.find(text, hook) if found.is_ours]
             for found in reversed(ours):  # Removing one shifts those after it.
                 text = jsonc.remove(text, found.path[:3] if found.is_alone else found.path)
@@ -88,7 +109,7 @@ class JsonHooks:
                     path += ["hooks", number]
                 command = meta.text(meta.mapping(entry).get("command"))
                 if f"okf hook {hook.name}" in command:
-                    yield Found(path, command, is_alone=len(entries) == 1)
+                    yield Found(path, command, entry.get("timeout"), is_alone=len(entries) == 1)
 
     @property
     def _boilerplate(self) -> dict[str, int]:
@@ -114,11 +135,20 @@ class PluginFile:
     file: str
     source: str  # beside this module
 
-    def added(self, text: str) -> str:
+    def has_any(self, text: str) -> bool:
+        return bool(text.strip())
+
+    def is_written(self, text: str) -> bool:
+        return text.startswith(_PLUGIN_MARK)
+
+    def written_by_hand(self, text: str) -> set[str]:
+        return set()
+
+    def added(self, text: str, own: Collection[str] = ()) -> str:
         if text and not text.startswith(_PLUGIN_MARK):
             return text
         script = Path(__file__).with_name(self.source).read_text(encoding="utf-8")
         return script.replace("HOW_TO_INSTALL", HOW_TO_INSTALL)
 
-    def removed(self, text: str) -> str:
-        return "" if text.startswith(_PLUGIN_MARK) else text
+    def removed(self, text: str, own: Collection[str]) -> str:
+        return "" if self.is_written(text) else text

@@ -62,6 +62,11 @@ def loaded_rules(edits: Edits, client: Client) -> str:
     return "\n".join(filter(None, map(_rules_in, texts)))
 
 
+def is_of_first_release(edits: Edits) -> bool:
+    """Whether the shared file has the advice as release 0.1.0 wrote it."""
+    return "- Start with `memory_get_last` (or `okf brief`), and search" in edits.text(SHARED_FILE)
+
+
 def without_advice(text: str) -> str:
     return without_block(text, *_MARKERS)
 

@@ -36,6 +36,13 @@ class ListItem:
     path: tuple[str, ...]  # of the list
     item: str
 
+    @property
+    def name(self) -> str:
+        return f"{'.'.join(self.path)}: {self.item}"
+
+    def is_in(self, text: str) -> bool:
+        return self.item in meta.listed(value_at(text, self.path))
+
     def added(self, text: str) -> str:
         items = meta.listed(value_at(text, self.path))
         if self.item in items:

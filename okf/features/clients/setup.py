@@ -51,8 +51,8 @@ def _add(
         merge_driver.add_to_files(edits, local_checkpoint=local_checkpoint)
     approved = []
     for name, client in clients.items():
-        is_approved = not configuring.was_not_approved(edits, client) if approve is None else approve
-        configuring.add(edits, client, approve=is_approved)
+        is_approved = not configuring.was_not_approved(edits, name) if approve is None else approve
+        configuring.add(edits, name, approve=is_approved)
         if is_approved and client.can_approve:
             approved.append(name)
     done = edits.apply(dry_run=dry_run)
@@ -61,6 +61,8 @@ def _add(
     untracked = merge_driver.untrack_work_state(store, dry_run=dry_run) if local_checkpoint else []
 
     warnings = _advice(store.project, clients, approved) if clients else []
+    if approve is False:
+        warnings += _kept([one for client in clients.values() for one in configuring.approvals_left(edits, client)])
     if untracked:
         warnings.append(
             "Once this is committed, a pull removes these files from other clones. `okf restore KEY` brings one back."
@@ -86,9 +88,16 @@ def _remove(store: Store, clients: dict[str, Client], *, with_git: bool, dry_run
     edits = Edits(store.project)
     if with_git:
         merge_driver.remove_from_files(edits)
-    for client in clients.values():
-        configuring.remove(edits, client)
+    for name in clients:
+        configuring.remove(edits, name)
+    left = [one for client in clients.values() for one in configuring.settings_left(edits, client)]
     done = edits.apply(dry_run=dry_run)
     if with_git:
         done.append(merge_driver.unregister(store, dry_run=dry_run))
-    return Results([edit for edit in done if edit.action != "unchanged"], [])
+    return Results([edit for edit in done if edit.action != "unchanged"], _kept(left))
+
+
+def _kept(left: list[str]) -> list[str]:
+    if not left:
+        return []
+    return [f"Kept, since it is yours or may be: {'; '.join(left)}. Take out by hand what you do not want."]
