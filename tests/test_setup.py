@@ -205,6 +205,31 @@ def test_what_keeps_a_client_from_loading_okf_is_named(cli, project, client, fil
     assert step in cli("setup", client).stderr
 
 
+CODEX = '[mcp_servers.okf]\ncommand = "okf"\n'
+
+
+@pytest.mark.usefixtures("no_programs")
+@pytest.mark.parametrize(
+    ("client", "file", "settings", "cause"),
+    [
+        ("gemini", ".gemini/settings.json", {"mcpServers": {"okf": SERVE | {"trust": False}}}, "`trust` is false"),
+        ("gemini", ".gemini/settings.json", {"mcp": {"allowed": ["other"]}}, "`mcp.allowed`"),
+        ("gemini", "../home/.gemini/settings.json", {"mcp": {"excluded": ["okf"]}}, "`mcp.excluded`"),
+        ("codex", ".codex/config.toml", CODEX + 'default_tools_approval_mode = "prompt"', 'is "prompt"'),
+        ("codex", ".codex/config.toml", CODEX + 'tools.memory_store.approval_mode = "prompt"', "memory_store"),
+        ("claude-code", ".claude/settings.json", {"permissions": {"deny": ["mcp__okf"]}}, "`permissions.deny`"),
+        ("claude-code", ".claude/settings.local.json", {"permissions": {"ask": ["mcp__okf__memory_delete"]}}, "delete"),
+        ("claude-code", "../home/.claude/settings.json", {"permissions": {"deny": ["mcp__*"]}}, "user settings"),
+        ("claude-code", ".claude/settings.json", {"permissions": {"deny": ["mcp__okf2", "Bash(*)"]}}, None),
+    ],
+)
+def test_approval_is_not_claimed_against_the_users_setting(vault, project, client, file, settings, cause):
+    plant(project, {file: settings if isinstance(settings, str) else as_json(settings)})
+    for dry_run in (True, False, False):
+        (note,) = (note for note in vault.setup([client], dry_run=dry_run).warnings if "approved" in note)
+        assert (f"not approved in {client}" in note and cause in note) if cause else "are approved" in note
+
+
 def test_the_users_own_choices_stay(cli, project):
     extended = "okf hook session-start | tee log"
     own = {

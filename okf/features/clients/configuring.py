@@ -3,6 +3,7 @@
 `own` is always the names of the settings that okf would write, but that are the user's. They are never changed.
 """
 
+import json
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -57,6 +58,16 @@ def remove(edits: Edits, name: str) -> None:
     if not any(_is_set_up(edits, other) for other in configured(edits) if other != name):
         edits.change(instructions.SHARED_FILE, instructions.without_advice)
         record.restore_empty(edits, instructions.SHARED_FILE)
+
+
+def refusal(edits: Edits, client: Client) -> str | None:
+    """The user's setting by which okf's tools are not approved, although set-up has added what it can."""
+    entry = _entry(edits, client)
+    for name, value in client.config.approval.items():
+        if entry.get(name) != value:
+            written = json.dumps(entry.get(name), default=str)
+            return f"`{name}` is {written:.80} in {client.config.file_in(edits.project)}"
+    return client.refusal(edits.project, entry)
 
 
 def approvals_left(edits: Edits, client: Client) -> list[str]:

@@ -100,6 +100,7 @@ class TomlConfig(_Config):
     def with_okf(self, text: str, *, approve: bool, own: Collection[str]) -> str:
         if not self.okf_entry(text):
             text = self._with_entry(text)
+        text = text.removesuffix("\n") + "\n"  # tomlkit would add a setting to an unfinished last line.
         entry = self.okf_entry(text)
         document, servers = self._parse(text)
         for name, value in self._lacking(entry, approve=approve).items():

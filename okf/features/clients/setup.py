@@ -49,18 +49,18 @@ def _add(
     edits = Edits(store.project)
     if with_git:
         merge_driver.add_to_files(edits, local_checkpoint=local_checkpoint)
-    approved = []
+    refusals = {}
     for name, client in clients.items():
         is_approved = not configuring.was_not_approved(edits, name) if approve is None else approve
         configuring.add(edits, name, approve=is_approved)
         if is_approved and client.can_approve:
-            approved.append(name)
+            refusals[name] = configuring.refusal(edits, client)
     done = edits.apply(dry_run=dry_run)
     if with_git:
         done.append(merge_driver.register(store, dry_run=dry_run))
     untracked = merge_driver.untrack_work_state(store, dry_run=dry_run) if local_checkpoint else []
 
-    warnings = _advice(store.project, clients, approved) if clients else []
+    warnings = _advice(store.project, clients, refusals) if clients else []
     if approve is False:
         warnings += _kept([one for client in clients.values() for one in configuring.approvals_left(edits, client)])
     if untracked:
@@ -74,11 +74,13 @@ def _add(
     return Results(done + untracked, warnings)
 
 
-def _advice(project: Path, clients: dict[str, Client], approved: list[str]) -> list[str]:
-    """What a person should know, or has yet to do."""
+def _advice(project: Path, clients: dict[str, Client], refusals: dict[str, str | None]) -> list[str]:
+    """What a person should know, or has yet to do. `refusals` has each client in which approval was wanted."""
+    approved = [name for name, why in refusals.items() if not why]
     notes = [checking.wrong_program()]
     if approved:
         notes.append(f"okf's tools are approved in {', '.join(approved)}. To be asked instead, add --no-approve.")
+    notes += [f"okf's tools are not approved in {name}: {why}." for name, why in refusals.items() if why]
     for client in clients.values():
         notes += [*checking.obstacles(project, client), client.trust_step(project)]
     return [note for note in notes if note]

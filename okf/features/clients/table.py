@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from okf.errors import InvalidInput, suggest
 from okf.features.clients import trust
@@ -38,6 +39,7 @@ class Client:
     preferred_files: tuple[str, ...] = ()  # It reads AGENTS.md only if the project has none of these.
     shows_structured: bool = False  # It gives its model a reply's structured content, beside the text or for it.
     trust_step: Callable[[Path], str | None] = lambda project: None  # what a person must do before it loads okf
+    refusal: Callable[[Path, dict[str, Any]], str | None] = lambda project, entry: None  # what overrides approval
 
     @property
     def can_approve(self) -> bool:
@@ -71,6 +73,7 @@ CLIENTS = {
         preferred_files=("CLAUDE.md", ".claude/CLAUDE.md"),
         shows_structured=True,
         trust_step=trust.in_claude_code,
+        refusal=trust.refusal_in_claude_code,
     ),
     "cursor": Client(
         config=JsonConfig(".cursor/mcp.json", table="mcpServers", entry=_SERVE_WORKSPACE),
@@ -125,6 +128,7 @@ CLIENTS = {
         preferred_files=("AGENTS.override.md",),
         shows_structured=True,
         trust_step=trust.in_codex,
+        refusal=trust.refusal_in_codex,
     ),
     "gemini": Client(
         config=JsonConfig(".gemini/settings.json", table="mcpServers", entry=_SERVE, approval={"trust": True}),
@@ -145,6 +149,7 @@ CLIENTS = {
         aliases=("gemini-cli",),
         instructions_file="GEMINI.md",
         trust_step=trust.in_gemini,
+        refusal=trust.refusal_in_gemini,
     ),
     "opencode": Client(
         config=JsonConfig(

@@ -1,6 +1,7 @@
 """Whether a client will load okf, as its own files say. Mostly that is a matter of trust, which okf never grants.
 
-Each function gives the step that is still to be taken, if there is one.
+Each `in_` function gives the step that is still to be taken, if there is one. Each `refusal_in_` function takes okf's
+server entry too, and gives the setting that overrides the approval of its tools, if there is one.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +75,42 @@ def in_gemini(project: Path) -> str | None:
         if level != "DO_NOT_TRUST" and project.is_relative_to(trusted):
             return None
     return "Start `gemini` here and trust the folder. Until then it ignores the project's settings."
+
+
+def refusal_in_claude_code(project: Path, entry: dict[str, Any]) -> str | None:
+    places = {name: project / name for name in (".claude/settings.json", ".claude/settings.local.json")}
+    places["your user settings"] = _home("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
+    for name, path in places.items():
+        settings = _load(path, jsonc.load)
+        if "okf" in meta.texts(settings.get("disabledMcpjsonServers")):
+            return f"`disabledMcpjsonServers` in {name} has okf"
+        for kind in ("deny", "ask"):
+            for rule in meta.texts(meta.mapping(settings.get("permissions")).get(kind)):
+                if rule.partition("(")[0].split("__")[:2] == ["mcp", "okf"] or fnmatchcase("mcp__okf__memory_", rule):
+                    return f"`permissions.{kind}` in {name} has {rule!r:.80}"
+    return None
+
+
+def refusal_in_codex(project: Path, entry: dict[str, Any]) -> str | None:
+    for tool, settings in meta.mapping(entry.get("tools")).items():
+        if meta.mapping(settings).get("approval_mode", "approve") != "approve":
+            return f"{tool!r:.80} has its own `approval_mode` in .codex/config.toml"
+    return "`enabled` is false in .codex/config.toml" if entry.get("enabled") is False else None
+
+
+def refusal_in_gemini(project: Path, entry: dict[str, Any]) -> str | None:
+    places = {
+        ".gemini/settings.json": project / ".gemini/settings.json",
+        "your user settings": _home("GEMINI_CLI_HOME", "~") / ".gemini/settings.json",
+    }
+    servers = {name: meta.mapping(_load(path, jsonc.load).get("mcp")) for name, path in places.items()}
+    for name, settings in servers.items():
+        if "okf" in meta.texts(settings.get("excluded")):
+            return f"`mcp.excluded` in {name} has okf"
+    for name, settings in servers.items():
+        if settings.get("allowed"):  # The project's list replaces the user's.
+            return None if "okf" in meta.texts(settings["allowed"]) else f"`mcp.allowed` in {name} lacks okf"
+    return None
 
 
 def _home(variable: str, default: str) -> Path:
