@@ -196,12 +196,8 @@ def test_the_attachments_of_a_skipped_note_are_skipped(vault, tmp_path, text):
     assert not (vault.root / ".memory/default/a.files").exists()
 
 
-def test_what_an_export_leaves_out_and_what_toc_replaces_is_said(vault, write, tmp_path):
+def test_what_an_export_leaves_out_is_said(vault, tmp_path):
     vault.put("a", "x")
     (vault.root / ".memory/README.md").write_text("postgres://app:k9TqzW4m@db/shop")
     assert "README.md" in vault.exchange.export(tmp_path / "all.jsonl").warnings[0]
     assert vault.validate().errors == 1
-    write("index", "# Start here\n\n* [A](a.md)\n")
-    assert "not written by okf" in vault.exchange.toc().warnings[0]
-    vault.put("b", "y")
-    assert vault.exchange.toc().warnings == []

@@ -81,7 +81,7 @@ def _export_lines(store: Store, target: Path, namespace: str | None) -> Exported
 
 def _export_bundle(store: Store, target: Path, namespace: str) -> Exported:
     found = _scan(store, namespace)
-    contents, warnings = _conforming(namespace, dict(_contents(store, found)))
+    contents, warnings = _conforming(store, namespace, dict(_contents(store, found)))
     bundle = {path.partition("/")[2]: data for path, data in sorted(contents.items())}
     if target.suffix == ".zip":
         _write_zip(target, bundle)
@@ -90,10 +90,11 @@ def _export_bundle(store: Store, target: Path, namespace: str) -> Exported:
     return Exported(target, sum(map(is_memory, contents)), _left_out(found) + warnings)
 
 
-def _conforming(namespace: str, originals: dict[str, bytes]) -> tuple[dict[str, bytes], list[str]]:
-    """The files as OKF wants them, with new listings; and a warning for each that is left out."""
+def _conforming(store: Store, namespace: str, originals: dict[str, bytes]) -> tuple[dict[str, bytes], list[str]]:
+    """The files as OKF wants them, with listings that are up to date; and a warning for each that is left out."""
     contents = {}
     notes: dict[str, Fields] = {}
+    indexes = {}
     warnings = []
     for path, data in originals.items():
         if not path.endswith(".md"):
@@ -109,13 +110,17 @@ def _conforming(namespace: str, originals: dict[str, bytes]) -> tuple[dict[str, 
             warnings += _links_that_leave(path, typed)
         elif not checks.is_listing(path, document):
             warnings.append(f"{path} was left out, as it does not conform: its name is reserved")
-        elif path.endswith("/log.md"):
+        else:
             contents[path] = document.text.encode()
+            if path.endswith("/index.md"):
+                indexes[path] = Document.parse(contents[path])  # as UTF-8, with no byte order mark
     if not notes:
         raise NotFound(f"The namespace {namespace!r} has no memory to export. `okf status` lists the namespaces.")
-    root = Document.parse(originals.get(f"{namespace}/index.md", b""))
-    root = Document.parse(root.text.encode())  # as UTF-8, with no byte order mark
-    contents |= listings.indexes(namespace, notes, root)
+    for path, listing in listings.Indexes(store, namespace, notes).updated(indexes).items():
+        if listing is None:
+            del contents[path]
+        else:
+            contents[path] = listing
     contents.setdefault(f"{namespace}/log.md", listings.log(namespace, notes))  # One kept by hand says more.
     return contents, warnings
 
@@ -154,31 +159,21 @@ def toc(context: Context, namespace: str | None, *, check: bool) -> Results[str]
     store = context.store
     found = store.scan(check_namespace(namespace) if namespace else "")
     paths = [path for path in found.files if "/" in path]
-    by_namespace: dict[str, dict[str, Fields]] = {}
+    by_namespace: dict[str, dict[str, Fields]] = {path.partition("/")[0]: {} for path in paths}
     for path in filter(is_memory, paths):
-        notes = by_namespace.setdefault(path.partition("/")[0], {})
-        notes[path] = Document.parse(store.read_exact(path) or b"").fields
+        by_namespace[path.partition("/")[0]][path] = Document.parse(store.read_exact(path) or b"").fields
 
     def plan(change: Change) -> list[str]:
-        # An index that is not made again below belongs to a folder with no memory, and is removed.
-        wanted: dict[str, bytes | None] = dict.fromkeys(path for path in paths if path.endswith("/index.md"))
+        wanted: dict[str, bytes | None] = {}
         for name, notes in by_namespace.items():
-            wanted |= listings.indexes(name, notes, Document.parse(change.files.read(f"{name}/index.md") or b""))
-        outdated = []
-        for path, data in sorted(wanted.items()):
-            present = change.files.read(path)
-            listing = Document.parse(present or b"")
-            if checks.has_prose(listing):
-                change.notices.append(
-                    f"{path} looks like a note, so it was left alone. Rename it, or remove its prose."
-                )
-            elif differs(present, data):
-                outdated.append(path)
-                if check:
-                    continue
-                change.files.write(path, data)
-                if not listings.is_ours(listing):
-                    change.notices.append(f"{path} was not written by okf, and is replaced. Check the diff.")
+            indexes = (path for path in paths if path.startswith(f"{name}/") and path.endswith("/index.md"))
+            present = {path: Document.parse(change.files.read(path) or b"") for path in indexes}
+            reasons = {path: listings.why_left_alone(index) for path, index in present.items()}
+            change.notices += [f"{path} was left alone, since {why}." for path, why in reasons.items() if why]
+            wanted |= listings.Indexes(store, name, notes).updated(present)
+        outdated = [path for path, data in sorted(wanted.items()) if differs(change.files.read(path), data)]
+        for path in () if check else outdated:
+            change.files.write(path, wanted[path])
         return outdated
 
     _, outdated = apply(context, plan)

@@ -1,53 +1,214 @@
-"""The reserved files of a bundle, made from its memories alone so that they are the same on every machine."""
+"""The reserved files of a bundle. In an `index.md`, okf changes only its own entries and the headings over them."""
 
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
 
-from okf.format import escape, links, meta
+from okf.format import blocks, checks, escape, links, meta
 from okf.format.document import Document
 from okf.format.meta import Fields
-from okf.store.keys import Ref
+from okf.store import git
+from okf.store.keys import Ref, is_memory
+from okf.store.store import Store
+from okf.store.tracked import Blob
 
-_HEADINGS = ("Folders", "Memories", "Deprecated")
-
-
-def indexes(namespace: str, notes: Mapping[str, Fields], root: Document) -> dict[str, bytes]:
-    """An `index.md` for every folder that holds a memory. The root's keeps the frontmatter that it has."""
-    sections: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    sections[namespace] = defaultdict(set)
-    for path, fields in notes.items():
-        folder = posixpath.dirname(path)
-        entry = f"* {_link(folder, path, fields)}"
-        description = escape.markdown(meta.text(fields.get("description")))
-        if description:
-            entry += f" - {description}"
-        heading = "Deprecated" if meta.status(fields) == "deprecated" else "Memories"
-        sections[folder][heading].add(entry)
-        while folder != namespace:
-            parent, name = posixpath.split(folder)
-            target = links.relative(f"{parent}/.", folder)
-            sections[parent]["Folders"].add(f"* [{escape.markdown(name)}]({target}/index.md)")
-            folder = parent
-    made = {}
-    for folder, groups in sections.items():
-        parts = [f"# {name}\n\n" + "\n".join(sorted(groups[name])) for name in _HEADINGS if groups[name]]
-        body = "\n\n".join(parts) or "# Memories"
-        made[f"{folder}/index.md"] = _root_index(root, body) if folder == namespace else f"{body}\n".encode()
-    return made
+_HEADINGS = ("# Folders", "# Memories", "# Deprecated")
+_FOLDERS, _MEMORIES, _DEPRECATED = _HEADINGS
+_ESCAPED = r"(?:\\.|[^\\\[\]<>`*])++"  # as `escape.markdown` leaves a text
+_ENTRY = re.compile(rf"\* \[{_ESCAPED}\]\((?P<target>[^\s()]+)\)(?: - {_ESCAPED})?")
 
 
-def _root_index(present: Document, body: str) -> bytes:
-    version = {"okf_version": "0.2"}
-    if present.opening and not present.damage:
-        return present.with_fields({} if present.fields.get("okf_version") else version).with_body(body).to_bytes()
-    return Document.new(version, body).to_bytes()
+class _Entry(NamedTuple):
+    heading: str
+    line: str
 
 
-def is_ours(index: Document) -> bool:
-    """Whether an `index.md` has only the headings that `indexes` writes."""
-    headings = {line[2:] for line in index.body.splitlines() if line.startswith("#")}
-    return headings <= set(_HEADINGS)
+class _Item(NamedTuple):
+    """A line of an index. One of okf's entries has the path that it lists, and the lines indented below it."""
+
+    line: str
+    path: str | None = None
+    below: tuple[str, ...] = ()
+
+
+class Indexes:
+    """The `index.md` files of a namespace."""
+
+    def __init__(self, store: Store, namespace: str, notes: Mapping[str, Fields]) -> None:
+        self._store = store
+        self._namespace = namespace
+        self._notes = notes
+        self._entries: dict[str, dict[str, _Entry]] = defaultdict(dict)  # by index, and then by the path listed
+        for path, fields in notes.items():
+            folder = posixpath.dirname(path)
+            heading = _DEPRECATED if meta.status(fields) == "deprecated" else _MEMORIES
+            self._entries[f"{folder}/index.md"][path] = _Entry(heading, _memory_line(path, fields))
+            while folder != namespace:
+                listed = f"{folder}/index.md"
+                folder = posixpath.dirname(folder)
+                self._entries[f"{folder}/index.md"][listed] = _Entry(_FOLDERS, _folder_line(listed))
+
+    def updated(self, present: Mapping[str, Document]) -> dict[str, bytes | None]:
+        """Each that is present or needed, brought up to date. None for one in which nothing is left."""
+        made: dict[str, bytes | None] = {}
+        remaining = set()
+        for index in sorted({*present, *self._entries}, key=lambda path: -path.count("/")):
+            document = present.get(index, Document(""))
+            if why_left_alone(document):
+                remaining.add(index)
+                continue
+            body = self._body(index, document.body, remaining)
+            if index == f"{self._namespace}/index.md" and self._notes and not document.fields.get("okf_version"):
+                document = document.with_fields({"okf_version": "0.2"})
+            is_left = body or document.fields.keys() - {"okf_version"}
+            made[index] = document.with_body(body).to_bytes() if is_left else None
+            if is_left:
+                remaining.add(index)
+        return made
+
+    def _body(self, index: str, body: str, remaining: Collection[str]) -> str:
+        entries = self._entries.get(index, {})
+        sections = list(self._sections(index, body, remaining))
+        below = {item.path: item.below for _, items in sections for item in items if item.below}
+        written = {(heading, item.line) for heading, items in sections for item in items if item.path}
+        missing = {path: entry for path, entry in entries.items() if entry not in written}
+        for number, heading in enumerate(_HEADINGS):
+            new = [_Item(entry.line, path) for path, entry in missing.items() if entry.heading == heading]
+            names = [name for name, _ in sections]
+            if new and heading not in names:
+                later = (at for at, name in enumerate(names) if name in _HEADINGS[number:])
+                sections.insert(next(later, len(names)), (heading, []))
+            if new:
+                _insert(next(items for name, items in sections if name == heading), new)
+        parts = []
+        unlisted = dict(entries)
+        for heading, items in sections:
+            lines = []
+            for item in items:
+                if item.path is None:
+                    lines.append(item.line)
+                elif unlisted.get(item.path) == (heading, item.line):
+                    del unlisted[item.path]
+                    lines += [item.line, *below.get(item.path, ())]
+                elif item.path not in entries:
+                    lines += item.below
+            text = "\n".join(lines)
+            if text.strip():
+                parts.append(f"{heading}\n{text}".strip("\n"))
+        return "\n\n".join(parts)
+
+    def _sections(self, index: str, body: str, remaining: Collection[str]) -> Iterator[tuple[str, list[_Item]]]:
+        """Each of okf's headings with what follows it. From any other heading on, the heading is empty."""
+        lines = body.split("\n")
+        found = list(blocks.scan(body))
+        starts = {block.lines.start for block in found if block.kind == blocks.HEADING and not block.is_nested}
+        code = {number for block in found if block.kind != blocks.HEADING for number in block.lines}
+        written = set(lines)
+        heading = ""
+        items: list[_Item] = []
+        for number, line in enumerate(lines):
+            if number in starts and (heading or line in _HEADINGS):
+                yield heading, items
+                heading, items = (line, []) if line in _HEADINGS else ("", [_Item(line)])
+            elif items and items[-1].path and line[:1].isspace():
+                items[-1] = items[-1]._replace(below=(*items[-1].below, line))
+            elif heading and number not in code:
+                items.append(_Item(line, self._listed_by_okf(index, line.rstrip(), written, remaining)))
+            else:
+                items.append(_Item(line))
+        yield heading, items
+
+    def _listed_by_okf(self, index: str, line: str, written: Collection[str], remaining: Collection[str]) -> str | None:
+        """The path that a line lists, if okf wrote that line. `written` has all the lines of the index."""
+        match = _ENTRY.fullmatch(line)
+        path = links.locate(index, match["target"]) if match else ""
+        if not match or links.relative(index, path) != match["target"]:
+            return None
+        folder = posixpath.dirname(index)
+        current = self._entries.get(index, {}).get(path)
+        if path.endswith("/index.md") and posixpath.dirname(posixpath.dirname(path)) == folder:
+            return path if line == _folder_line(path) and (current or path not in remaining) else None
+        if not is_memory(path):
+            return None
+        if (current and line == current.line) or self._followed_a_move(folder, line, path):
+            return path
+        if posixpath.dirname(path) != folder:
+            return None
+        if not current:
+            return path
+        known = self._known_lines(path)
+        # Where nothing says what a memory was called before, another wording is taken for an outdated entry.
+        is_outdated = current.line not in known and current.line not in written and not line.startswith(current.line)
+        return path if line in known or is_outdated else None
+
+    def _followed_a_move(self, folder: str, line: str, path: str) -> bool:
+        """Whether a line is okf's entry for a memory under a former key, with the link that a move has changed."""
+        index = f"{folder}/index.md"
+        for old in (
+            move.source for move in self._store.history.moves(path) if posixpath.dirname(move.source) == folder
+        ):
+            before = line.replace(f"]({links.relative(index, path)})", f"]({links.relative(index, old)})")
+            if before in self._known_lines(old):
+                return True
+        return False
+
+    def _known_lines(self, path: str) -> set[str]:
+        return {_memory_line(path, Document.parse(data).fields) for data in self._versions(path)}
+
+    def _versions(self, path: str) -> list[bytes]:
+        """Those of a memory that this machine or git has."""
+        history = self._store.history
+        kept = [history.read(path, version.revision) for version in history.kept(path)]
+        blobs = [blob for blob in self._committed if blob.path == path]
+        return [*filter(None, kept), *(self._store.tracked.read(blobs) if blobs else ())]
+
+    @cached_property
+    def _committed(self) -> set[Blob]:
+        with suppress(git.Failed, git.NoRepository):
+            return {blob for _, blob in self._store.tracked.every_version()}
+        return set()
+
+
+def why_left_alone(index: Document) -> str | None:
+    """The reason, and the remedy, if entries cannot be written into this file."""
+    if index.damage or index.conflict:
+        return "it is damaged or has a conflict. Mend it, or delete it"
+    has_heading = not set(index.body.split("\n")).isdisjoint(_HEADINGS)
+    if checks.has_prose(index) and "](" not in index.body and not has_heading:
+        return "it looks like a note. Rename it"
+    return None
+
+
+def _insert(items: list[_Item], new: list[_Item]) -> None:
+    """Put each new entry before the first that sorts after it. With no entry there, they follow the text."""
+    waiting = sorted(new, reverse=True)
+    end = max((at for at, item in enumerate(items, 1) if item.path), default=0)
+    if not end:
+        while items and not items[-1].line.strip():
+            items.pop()
+        if not items or not items[-1].line.startswith("* "):
+            items.append(_Item(""))
+        end = len(items)
+    merged = []
+    for item in items[:end]:
+        while item.path and waiting and waiting[-1].line < item.line:
+            merged.append(waiting.pop())
+        merged.append(item)
+    items[:end] = [*merged, *reversed(waiting)]
+
+
+def _memory_line(path: str, fields: Fields) -> str:
+    description = escape.markdown(meta.text(fields.get("description")))
+    return f"* {_link(posixpath.dirname(path), path, fields)}" + (f" - {description}" if description else "")
+
+
+def _folder_line(index: str) -> str:
+    folder = posixpath.dirname(index)
+    return f"* [{escape.markdown(posixpath.basename(folder))}]({links.relative(folder, index)})"
 
 
 def log(namespace: str, notes: Mapping[str, Fields]) -> bytes:
