@@ -132,6 +132,40 @@ def test_a_superseded_decision_record_yields(repo, adopted, old, new):
     assert adopted.search("JSON", include_deprecated=True)[0].status == "deprecated"
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Status: Accepted", "Supersedes ADR-0001 in part (images only)."),
+        ("Status: Accepted", "Supersedes the section on images of [REST](0001-rest.md)"),
+        ("Status: Accepted", "Supersedes ADR 9. See also ADR 1."),
+        ("Status: Accepted; partially superseded by ADR-0002", "Supersedes ADR-0001"),
+        ("Status: Superseded in part by ADR-0002", "Supersedes ADR-0001"),
+        ("Status: Superseded by ADR-0002 (partly)", ""),
+        ("Status: Deprecated, except for uploads", ""),
+    ],
+)
+def test_a_record_that_is_superseded_in_part_stands(repo, adopted, old, new):
+    plant(repo, {"docs/adr/0001-rest.md": f"{old}\n\nWe send JSON.", "docs/adr/0002-grpc.md": f"{new}\n\nProtobuf."})
+    assert [(hit.key, hit.status) for hit in adopted.search("JSON")] == [("docs/adr/0001-rest.md", "stable")]
+
+
+@pytest.mark.parametrize(
+    ("status", "successor"),
+    [("Superseded by ADR-0002", "0002-push"), ("Superseded", "0002-push"), ("Accepted", "0001-poll")],
+)
+def test_a_number_that_two_records_have_hides_neither_by_chance(repo, adopted, status, successor):
+    records = {
+        "0001-cards": "Status: Accepted\n\nCards are tokenised.",
+        "0001-poll": f"Status: {status}\n\nThe dashboard polls.",
+        "0002-audit": "Status: Accepted\n\nAll is logged.",
+        "0002-push": "Supersedes ADR-0001, and ADR-0003\n\nUpdates are pushed.",
+        "oauth3-notes": "Tokens expire.",
+    }
+    plant(repo, {f"docs/adr/{name}.md": text for name, text in records.items()})
+    for query, name in (("tokenised", "0001-cards"), ("dashboard", successor), ("expire", "oauth3-notes")):
+        assert keys(adopted.search(query)) == [f"docs/adr/{name}.md"]
+
+
 def test_long_documents_do_not_crowd_out_memories(repo, adopted):
     sections = "".join(f"## Cache {number}\n\nThe cache expires.\n\n" for number in range(50))
     plant(repo, {f"docs/{number}.md": sections for number in range(8)})

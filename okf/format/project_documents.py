@@ -29,7 +29,17 @@ _SUPERSEDED_BY = re.compile(
     rf"(?im){_LEAD}(?:status(?:_|[^\w\n]){{0,20}}+)?(?:super[sc]eded|replaced)[ _-]by([ \t:*_|]*+.{{1,300}})"
 )
 _SUPERSEDES = re.compile(rf"(?im)(?:{_LEAD}|accepted[,.;( ]++)(?:super[sc]edes|replaces)([ \t:*_|]*+.{{1,300}})")
-_NUMBER = re.compile(r"\d{1,5}")
+_NUMBER = re.compile(r"(?i)(?:[a-z]+[-_ .]|adr|rfc|[a-z]+(?=\d{3}))?(\d{1,5})(?!\d|-\d\d-\d\d)")  # not a date's year
+_IN_PART = re.compile(
+    r"(?i)(?<!-)\b(?:part(?:s|ly|ial|ially)?|only|except|apart|sections?|portions?|mostly|largely|some)\b(?!-)"
+)
+_PARTLY_SUPERSEDED_BY = re.compile(
+    r"(?i)(?:(?:part(?:ly|ially)?|mostly|largely) (?:super[sc]eded|replaced)"
+    r"|(?:super[sc]eded|replaced)\W{1,2}(?:in parts?|partly|partially)\W?) by(.{1,300})"
+)
+# What follows names records for another reason: "Supersedes ADR 2. See also ADR 5."
+_ASIDE = re.compile(r"(?i)[.,;(] ?(?:see|amends|extends|relate[sd]|keeps|builds|depends|but not|not)\b.*")
+_LINK_TEXT = re.compile(r"\[[^\[\]]*\](?=\()")
 _RETIRED = ("superseded", "superceded", "deprecated", "obsolete", "replaced")
 _UNDECIDED = ("proposed", "draft")
 
@@ -50,6 +60,7 @@ class Outline(NamedTuple):
     patterns: list[str]  # the files that a rule applies to
     superseded_by: list[str]  # each a file's name, or the number of a decision record
     supersedes: list[str]
+    partly_superseded_by: list[str]
 
 
 class _Heading(NamedTuple):
@@ -69,9 +80,9 @@ def read(path: str, data: bytes) -> tuple[Outline, list[Section]]:
     headings = list(_headings(path, text))
     title = meta.text(document.fields.get("title")) or (headings[0].title if headings else posixpath.basename(path))
     sections = list(_sections(text, headings, title, first_line=document.line_at(0)))
-    standing = _standing(document.fields, text) if _RECORD_PATH.search(path) else ("stable", [], [])
-    status, superseded_by, supersedes = standing
-    return Outline(title, len(sections), status, patterns(document.fields), superseded_by, supersedes), sections
+    standing = _standing(document.fields, text) if _RECORD_PATH.search(path) else ("stable", [], [], [])
+    status, *references = standing
+    return Outline(title, len(sections), status, patterns(document.fields), *references), sections
 
 
 def patterns(fields: Fields) -> list[str]:
@@ -127,8 +138,8 @@ def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
         start = stop
 
 
-def _standing(fields: Fields, text: str) -> tuple[str, list[str], list[str]]:
-    """A decision record's status, what replaces it, and what it replaces."""
+def _standing(fields: Fields, text: str) -> tuple[str, list[str], list[str], list[str]]:
+    """A decision record's status, what replaces it, what it replaces, and what replaces a part of it."""
     names = ("status", "superseded_by", "superseded-by", "superseded by", "supersedes")
     stated = [f"{name}: {value}" for name in names for value in meta.texts(fields.get(name))]
     start = _STRUCK.sub("", text[:3_000])
@@ -136,15 +147,28 @@ def _standing(fields: Fields, text: str) -> tuple[str, list[str], list[str]]:
         cells = zip(header.split("|"), row.split("|"), strict=False)
         stated += [f"{name}: {value}" for name, value in cells if value.strip() and name.strip(" *").lower() in names]
     opening = "\n".join([*stated, start])
-    superseded_by = [name for match in _SUPERSEDED_BY.finditer(opening) for name in _references(match[1])]
-    supersedes = [name for match in _SUPERSEDES.finditer(opening) for name in _references(match[1])]
+    successors = [match[1] for match in _SUPERSEDED_BY.finditer(opening)]
+    superseded_by = [name for text in successors for name in _wholly(text)]
+    supersedes = [name for match in _SUPERSEDES.finditer(opening) for name in _wholly(match[1])]
+    mentioned = (name for text in (*successors, *_PARTLY_SUPERSEDED_BY.findall(opening)) for name in _references(text))
+    partly = [name for name in mentioned if name not in superseded_by]
     status = _STATUS.search(opening)
     word = status[1].lower() if status else ""
-    if superseded_by or word.startswith(_RETIRED):
-        return "deprecated", superseded_by, supersedes
+    if superseded_by or (word.startswith(_RETIRED) and not _is_partial(word)):
+        return "deprecated", superseded_by, supersedes, partly
     if word.startswith(_UNDECIDED):
-        return "draft", [], []
-    return ("rejected", [], []) if word.startswith("rejected") else ("stable", [], supersedes)
+        return "draft", [], [], partly
+    return ("rejected", [], [], partly) if word.startswith("rejected") else ("stable", [], supersedes, partly)
+
+
+def _wholly(text: str) -> list[str]:
+    """The records that a statement names as replaced, or as replacing, in full."""
+    clauses = re.split(r";(?=.*\d)|, and ", _ASIDE.sub("", text))
+    return [name for clause in clauses if not _is_partial(clause) for name in _references(clause)]
+
+
+def _is_partial(text: str) -> bool:
+    return _IN_PART.search(_LINK_TEXT.sub("", text)) is not None
 
 
 def _references(text: str) -> list[str]:
@@ -157,5 +181,5 @@ def _references(text: str) -> list[str]:
 
 def is_named(path: str, reference: str) -> bool:
     name = posixpath.basename(path)
-    number = _NUMBER.search(name)
-    return reference.replace("%20", " ") == name or (number is not None and reference == str(int(number[0])))
+    number = _NUMBER.match(name)
+    return reference.replace("%20", " ") == name or (number is not None and reference == str(int(number[1])))

@@ -23,7 +23,7 @@ from okf.store.store import Store
 
 MAX_SIZE = 2 * 2**20  # of one document
 MAX_GLOBS = 200
-_OUTLINES = "outlines-1.json"
+_OUTLINES = "outlines-2.json"
 _LISTING_SECONDS = 10
 _SETTLED_SECONDS = 0.05
 _TIMELESS = "2000-01-01"  # A checkout gives every file the present time, which says nothing of its age.
@@ -228,18 +228,27 @@ class Documents(Store):
         return call.remembered(("successors", self.project), self._find_successors)
 
     def _find_successors(self) -> dict[str, str]:
+        """Where several records have a number, it names only those whose own text agrees."""
         found: dict[str, str] = {}
         for path, (_, outline) in self.adopted.items():
             for reference in outline.supersedes:
-                found |= dict.fromkeys(self._named(reference, beside=path), path)
+                named = self._named(reference, beside=path)
+                for old, other in named.items():
+                    is_meant = len(named) == 1 or _names(other.superseded_by, path) or _is_plainly_retired(other)
+                    if is_meant and not _names(other.partly_superseded_by, path):
+                        found[old] = path
+        for path, (_, outline) in self.adopted.items():
             for reference in outline.superseded_by:
-                found.update((path, other) for other in self._named(reference, beside=path))
+                named = self._named(reference, beside=path)
+                meant = (new for new, other in named.items() if len(named) == 1 or _names(other.supersedes, path))
+                found.update((path, new) for new in meant)
         return found
 
-    def _named(self, reference: str, *, beside: str) -> list[str]:
+    def _named(self, reference: str, *, beside: str) -> dict[str, Outline]:
+        """The other records in a document's folder that a reference may mean."""
         folder = posixpath.dirname(beside)
         others = (path for path in self.adopted if posixpath.dirname(path) == folder and path != beside)
-        return [path for path in others if project_documents.is_named(path, reference)][:1]
+        return {path: self.adopted[path].outline for path in others if project_documents.is_named(path, reference)}
 
     def _saved(self) -> dict[str, Adopted]:
         with suppress(OSError, ValueError, TypeError, AttributeError):
@@ -251,6 +260,15 @@ class Documents(Store):
         with suppress(OSError):
             files.make_private_folder(self.cache)
             files.write(self.cache / _OUTLINES, json.dumps(self.adopted).encode(), durable=False)
+
+
+def _names(references: list[str], path: str) -> bool:
+    return any(project_documents.is_named(path, reference) for reference in references)
+
+
+def _is_plainly_retired(outline: Outline) -> bool:
+    """Whether a record says that it is retired, but not by which."""
+    return outline.status == "deprecated" and not outline.superseded_by
 
 
 @lru_cache(maxsize=8)
