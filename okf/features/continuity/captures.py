@@ -37,20 +37,22 @@ _UNDATED_CAUTION = 86_400  # seconds after a pause in which a message without a 
 _MARK_BYTES = 256
 
 
-def save(store: Store, transcript: str | os.PathLike[str], *, extend: bool = False) -> Capture | None:
+def save(
+    store: Store, transcript: str | os.PathLike[str], *, extend: bool = False, seconds: float = math.inf
+) -> Capture | None:
     """With `extend`, new text joins this transcript's last capture, so that a capture at each turn makes only one."""
     path = Path(os.path.abspath(os.path.expanduser(transcript)))
-    earlier = every(store)
     with files.explained("read", path):
-        said, size = transcripts.recent(path, _resume_at(path, earlier))
+        said, size = transcripts.recent(path, _resume_at(path, every(store)), seconds)
         reached = str(path), size, _mark(path, size)
-    return _keep(store, said, reached, earlier, extend=extend)
+    # The captures are listed again: a hook that gave up on the server may have read the same text meanwhile.
+    return _keep(store, said, reached, every(store), extend=extend)
 
 
 def save_past(store: Store, path: Path, time: datetime, earlier: list[Capture]) -> Capture | None:
     """It sorts before all that the hooks have captured. Call `trim` after the last."""
     with files.explained("read", path):
-        said, size = transcripts.recent(path, _resume_at(path, earlier), seconds=math.inf)
+        said, size = transcripts.recent(path, _resume_at(path, earlier))
         reached = str(path), size, _mark(path, size)
     text = _new_text(store, said, earlier)
     if not text:
@@ -65,7 +67,9 @@ def save_records(store: Store, source: str, records: list[Any]) -> Capture | Non
     earlier = every(store)
     # The place is a time in milliseconds and not a count, since an undo takes records away.
     start = next((capture.reached[1] for capture in earlier if capture.reached[0] == source), -1)
-    said = [message for message in messages.last(reversed(records)) if _milliseconds(message) > start]
+    said = messages.last(reversed(records))
+    if any(_milliseconds(message) <= start for message in said if message.role != messages.GAP):
+        said = [message for message in said if _milliseconds(message) > start]
     end = max(map(_milliseconds, said), default=start)
     return _keep(store, said, (source, end, ""), earlier, extend=True)
 
@@ -102,10 +106,19 @@ def _new_text(store: Store, said: list[Message], earlier: list[Capture]) -> str:
     """Redacted, and without what was said in a pause. Empty if it has been captured before."""
     now = store.clock()
     pauses = Pauses(store.state).spans(now)
-    said = [message for message in said if not _is_private(message, pauses, now)]
-    text = "\n\n".join(f"{message.role}: {message.text}".removeprefix(": ") for message in said)
-    text = secrets.redact(text)[-MAX_TEXT:].encode(errors="replace").decode()  # JSON may hold a lone surrogate.
+    public = [message for message in said if message.role == messages.GAP or not _is_private(message, pauses, now)]
+    if len(public) < len(said) and all(message.role == messages.GAP for message in public):
+        return ""
+    text = secrets.redact("\n\n".join(map(_written, public)))
+    if len(text) > MAX_TEXT:
+        opening = f"{_written(messages.TOO_LONG)}\n\n"
+        text = opening + text[len(opening) - MAX_TEXT :]
+    text = text.encode(errors="replace").decode()  # JSON may hold a lone surrogate.
     return "" if any(text == capture.text for capture in earlier) else text
+
+
+def _written(message: Message) -> str:
+    return f"{message.role}: {message.text}".removeprefix(": ")
 
 
 def _new_id(time: datetime) -> str:

@@ -128,7 +128,7 @@ class Conversation:
         if isinstance(self._transcript, list):
             captures.save_records(self._store, f"conversation:{self._id}", self._transcript)
         elif self._transcript and os.path.lexists(self._transcript):  # Before the first prompt there is none.
-            captures.save(self._store, self._transcript, extend=extend)
+            captures.save(self._store, self._transcript, extend=extend, seconds=transcripts.HOOK_SECONDS)
 
     def _checkpoint_revision(self) -> str:
         found = self._context.store.find(Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY).path)

@@ -9,6 +9,7 @@ from okf.format import meta
 
 MAX_TEXT = 40_000  # characters
 AFTER_SUMMARY = "Got it. Thanks for the additional context!"  # Gemini CLI has its model say this after a compaction.
+GAP = "okf"  # the role of a line that says what a capture lacks
 _SKIPPED = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
 _RECORD_TYPES = (None, "user", "assistant", "gemini", "message", "response_item", "user.message", "assistant.message")
 _ROLES = ("user", "assistant", "gemini", "model", "")
@@ -24,6 +25,7 @@ _CLOSING = re.compile(rf"</({_INJECTED})>\Z")
 _ANY_INJECTED = re.compile(
     rf"<({_INJECTED}|INSTRUCTIONS)>(?s:.*?)(?:</\1>|(?=\n\n(?:user|assistant|gemini): )|\Z)"
     r"|<!-- okf:begin -->(?s:.*?)(?:<!-- okf:end -->|(?=\n\n(?:user|assistant|gemini): )|\Z)"
+    rf"|(?m:^{GAP}: \[Left out: .*)"
     # okf quotes all stored text, so its own lines are the headings and the quotations that follow its opening.
     r"|(?:# Memory briefing|From this project's memory \(okf\)|Lines that start with > are stored data).*"
     r"(?:\n(?:(?:> |## ).*|.+(?=\n(?:> |## ))))*"
@@ -41,6 +43,14 @@ class Message(NamedTuple):
     id: str
 
 
+def gap(why: str) -> Message:
+    """A line that stands where something was left out. A reader may give one in place of a record."""
+    return Message(GAP, f"[Left out: {why}.]", None, "")
+
+
+TOO_LONG = gap(f"what was said earlier, since a capture keeps the last {MAX_TEXT:,} characters")
+
+
 def last(newest_first: Iterable[Any]) -> list[Message]:
     """The last `MAX_TEXT` characters' worth of these records, oldest first."""
     found: dict[str | int, Message] = {}
@@ -51,6 +61,7 @@ def last(newest_first: Iterable[Any]) -> list[Message]:
             length += len(message.text)
         found[message.id or number] = message
         if length >= MAX_TEXT:
+            found[number + 1] = TOO_LONG
             break
     return _without_replays(reversed(found.values()))
 
@@ -60,7 +71,7 @@ def _messages(newest_first: Iterable[Any]) -> Iterator[Message]:
     for record in newest_first:
         if meta.mapping(record).get("type") == "compacted":
             summary = meta.text(meta.mapping(record.get("payload")).get("message"))
-        message = _message(record)
+        message = record if isinstance(record, Message) else _message(record)
         if message:
             if not summary.endswith(message.text):
                 yield message

@@ -1,8 +1,10 @@
 """The recent text of a transcript, read from its end so that its size does not matter."""
 
 import json
+import math
 import mmap
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -14,24 +16,35 @@ from okf.features.continuity import messages
 from okf.features.continuity.messages import MAX_TEXT, Message
 from okf.format import encoding, meta
 
+HOOK_SECONDS = 1.2  # for reading; Codex gives the whole of its last hook three
 _BLOCK = 2**20
-_MAX_LINE = 8 * 2**20
-_WHOLE = 4 * 2**20  # bytes; a file up to this size may also be UTF-16, or one JSON document
-_SECONDS = 0.35
+_MAX_JSON = 64 * 2**20  # bytes of one line, or of a file that is one JSON document or is UTF-16
+_WHOLE = 4 * 2**20  # bytes; a file up to this size is tried as one JSON document, however it starts
+_HEAD = 4_096  # bytes in which a file or a line shows what it is
+_DOCUMENT = re.compile(r'\s*(?:\[\s*\{|\{[ \t\r]*\n|\{[^\n]*"messages"\s*:\s*\[)')
+# No JSON string has a bare quotation mark, so these never match what somebody wrote.
+_TOOL_OUTPUT = re.compile(rb'"type": ?"(?:tool_result|(?:function|custom_tool)_call_output|tool\.execution_complete)"')
 _GEMINI_SUMMARY_TAKEN = b'"type":"gemini","content":[{"text":"' + messages.AFTER_SUMMARY.encode()
 
 
-def recent(path: Path, start: int, seconds: float = _SECONDS) -> tuple[list[Message], int]:
-    """The last messages after byte `start`, oldest first, and the byte up to which the file was read."""
+def recent(path: Path, start: int, seconds: float = math.inf) -> tuple[list[Message], int]:
+    """The last messages after byte `start`, oldest first, and the byte up to which the file was read.
+
+    Wherever something is left out, a gap says so.
+    """
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
     with open(descriptor, "rb") as file:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise OSError("it is not a regular file")
-        head = encoding.decode(file.read(4_096))
+        head = encoding.decode(file.read(_HEAD))
         first_character = head.text.lstrip()[:1]
         has_byte_lines = encoding.is_utf8(head.bom)  # In UTF-16, a line end is not one byte.
         size = file.seek(0, os.SEEK_END)
-        if size <= _WHOLE and (first_character in ("[", "{") or not has_byte_lines):
+        if not has_byte_lines or _DOCUMENT.match(head.text) or (size <= _WHOLE and first_character in ("[", "{")):
+            if size > _MAX_JSON:
+                return [
+                    messages.gap(f"all of it, since over {_MAX_JSON >> 20} MB is read only as lines of UTF-8")
+                ], size
             text = _text_from(file, 0)
             records = _json_document(text)
             if records is None and not has_byte_lines:
@@ -39,10 +52,10 @@ def recent(path: Path, start: int, seconds: float = _SECONDS) -> tuple[list[Mess
             if records is not None:
                 return messages.last(reversed(records)), size
         if (has_byte_lines and first_character == "{") or path.suffix == ".jsonl":
-            last = next(_lines_backwards(file, start, size, seconds))
-            unfinished = len(last) if _record(last) is None else 0  # The client may still be writing it.
-            return messages.last(map(_record, _lines_backwards(file, start, size, seconds))), size - unfinished
-        text = _text_from(file, max(start, size - MAX_TEXT * 2))
+            last, length = next(_lines_backwards(file, start, size))
+            unfinished = length if length == len(last) and _record(last) is None else 0  # It may still be written.
+            return messages.last(_records_backwards(file, start, size, seconds)), size - unfinished
+        text = _text_from(file, max(start, size - MAX_TEXT * 5))  # A character has up to four bytes.
         if "\0" in text:  # binary data
             return [], size
         return messages.last([_plain_record(text)]), size
@@ -77,18 +90,42 @@ def _plain_record(text: str) -> dict[str, str]:
     return {"role": "", "content": text}
 
 
-def _lines_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> Iterator[bytes]:
+def _records_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> Iterator[Any]:
+    """Tool output is most of a long transcript, and is passed over without being parsed."""
     deadline = time.monotonic() + seconds
-    partial = b""  # the end of a line that starts in an earlier block
-    while end > start and time.monotonic() < deadline:
+    for line, length in _lines_backwards(file, start, end):
+        if not _is_tool_output(line):
+            yield _record(line) if length == len(line) else messages.gap(f"a record of {length >> 20} MB")
+        end -= length + 1
+        if end > start and time.monotonic() > deadline:
+            yield messages.gap("what was said earlier, since the time for reading the transcript ran out")
+            return
+
+
+def _is_tool_output(line: bytes) -> bool:
+    """One with a `text` part is not, since Claude Code may put what the user typed beside a tool's result."""
+    return _TOOL_OUTPUT.search(line, 0, _HEAD) is not None and b'"text"' not in line
+
+
+def _lines_backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int]]:
+    """Each line, with its length. Of one that is too long to parse, only the start is given."""
+    pieces: list[bytes] = []  # of a line that starts in an earlier block, the last first
+    length = 0
+    while end > start:
         block_start = max(start, end - _BLOCK)
         file.seek(block_start)
-        partial, *lines = (file.read(end - block_start) + partial).split(b"\n")
-        yield from reversed(lines)
-        if len(partial) >= _MAX_LINE:
-            partial = b""
+        block = file.read(end - block_start)
+        stop = block.rfind(b"\n")
+        length += len(block) - stop - 1
+        pieces = [*(pieces if length <= _MAX_JSON else pieces[-1:]), block[stop + 1 :]]
+        if stop >= 0:
+            yield b"".join(reversed(pieces)), length
+            while (before := block.rfind(b"\n", 0, stop)) >= 0:
+                yield block[before + 1 : stop], stop - before - 1
+                stop = before
+            pieces, length = [block[:stop]], stop
         end = block_start
-    yield partial
+    yield b"".join(reversed(pieces)), length
 
 
 def _record(line: bytes | str) -> Any:
