@@ -164,7 +164,7 @@ class Vault:
             key: Such as `db/engine`, or the path of an adopted document.
             namespace: By default `default`.
             revision: A revision or a commit from `history`.
-            at: A git revision or an ISO date, for the version that git had then.
+            at: A git revision or a date, for the version that git had then.
 
         Returns:
             The memory in full. A fault in its file is named in its `warnings`.
@@ -530,7 +530,7 @@ class Vault:
         """Report the memories whose checks fail or whose code has changed, each with the hunk and its commit.
 
         Args:
-            since: A git revision or an ISO date. Report only what the changes since then break, touch or fall under,
+            since: A git revision or a date. Report only what the changes since then break, touch or fall under,
                 and the new memories that may contradict others. For a branch, it is where that and HEAD parted.
             namespace: Only this one. By default, all.
             tracked_only: With `since`: files that were never added to git are no part of the changes.
@@ -823,7 +823,7 @@ class Vault:
         """List what happened to the memories between a commit and the files as they are now.
 
         Args:
-            since: A git revision or an ISO date. For a branch, it is where that and HEAD parted.
+            since: A git revision or a date. For a branch, it is where that and HEAD parted.
             namespace: Only this one. By default, all.
 
         Returns:

@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from okf.format import blocks, content, encoding, links, media, meta, models, ownership, schema, secrets
+from okf.format import blocks, content, dates, encoding, links, media, meta, models, ownership, schema, secrets
 from okf.format.document import Document, Problem
 
 _TIMES = ("generated.at", "verified.at", "stale_after", "sources.last_modified", "usage_window.from", "usage_window.to")
@@ -112,6 +112,9 @@ def _advice(document: Document, now: datetime) -> Iterator[Problem]:
         if name in _TIMES and _WITHOUT_OFFSET.fullmatch(str(value).strip()):
             message = f"{name} has no offset, and is taken as UTC; end it with Z or one such as +02:00"
             yield Problem(document.line_of(*name.split(".")), message, error=False)
+        elif name in _TIMES and not dates.iso(value) and (moment := meta.parse_time(value)):
+            message = f"{name} is not ISO 8601, which other tools need; write {meta.format_time(moment)}"
+            yield Problem(document.line_of(*name.split(".")), message, error=False)
     tags = fields.get("tags")
     if isinstance(tags, str) and "," in tags:
         yield Problem(document.line_of("tags"), f"this is one tag; for several, write [{tags}]", error=False)
@@ -175,7 +178,7 @@ def _log(document: Document) -> Iterator[Problem]:
     previous = None
     for heading in headings:
         line = first_line + heading.lines.start
-        day = meta.parse_time(heading.title)
+        day = dates.iso(heading.title)
         if not day or len(heading.title) != len("YYYY-MM-DD"):
             yield Problem(line, "a log heading should be `## YYYY-MM-DD`")
             continue

@@ -1,10 +1,10 @@
 """What frontmatter means, read tolerantly: nothing here raises on an odd value."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from okf.format import schema
+from okf.format import dates, schema
 
 Fields = Mapping[str, Any]
 
@@ -58,16 +58,9 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def parse_time(value: Any) -> datetime | None:
-    """An ISO 8601 date or date-time, in UTC. One without an offset is taken as UTC."""
-    try:
-        if isinstance(value, date):
-            value = value.isoformat()
-        if not isinstance(value, str) or value.strip()[4:5] != "-":  # Python would also read 20260630 as a date.
-            return None
-        moment = datetime.fromisoformat(value.strip().upper())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        return None
+    """A date or date-time in UTC, if the value can mean only one."""
+    moments = dates.readings(value)
+    return moments[0] if len(moments) == 1 else None
 
 
 def format_time(moment: datetime) -> str:
@@ -129,12 +122,12 @@ def importance(fields: Fields) -> int:
 
 
 def stale_at(fields: Fields) -> float:
-    """Seconds since the epoch. A date that does not parse is never fresh."""
+    """Seconds since the epoch. Of two possible days the earlier counts, and what is no date is never fresh."""
     value = fields.get("stale_after")
     if is_absent(value):
         return float("inf")
-    moment = parse_time(value)
-    return moment.timestamp() if moment else float("-inf")
+    moments = dates.readings(value)
+    return moments[0].timestamp() if moments else float("-inf")
 
 
 def has_expired(fields: Fields, now: datetime) -> bool:

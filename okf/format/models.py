@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from okf.errors import InvalidInput
-from okf.format import content, meta, schema
+from okf.format import content, dates, meta, schema
 from okf.format.document import MAX_FRONTMATTER
 
 _ACTOR = re.compile(r"[^\s:/][^:/\n]*[:/]\S.*")
@@ -28,7 +28,7 @@ _ACTOR = re.compile(r"[^\s:/][^:/\n]*[:/]\S.*")
 def _timestamp(value: Any) -> str:
     moment = meta.parse_time(value)
     if moment is None:
-        raise PydanticCustomError("timestamp", "should be a date such as 2026-06-30 or 2026-06-30T14:00:00Z")
+        raise PydanticCustomError("timestamp", dates.why_refused(value))
     return moment.isoformat().replace("+00:00", "Z")
 
 

@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from okf.errors import InvalidInput, StorageError
+from okf.format import dates
 from okf.store import call
 
 # A clone can hold a bare repository whose config names programs to run.
@@ -200,25 +201,27 @@ def _commits(output: str | None) -> list[Commit]:
 def commit_at(folder: Path, point: str) -> str | None:
     """The commit that a revision names, or the last one before a date. None if there was none by then."""
     require(folder)
-    moment = _date(point)
-    if moment:
-        commit = ask(folder, "rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", "HEAD", "--")
-        if not commit and is_shallow(folder):
-            raise InvalidInput(f"No commit here is as old as {point}. {SHALLOW}")
-        return commit or None
-    commit = ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{point}^{{commit}}")
-    if not commit and point != "HEAD":
-        remedy = SHALLOW if is_shallow(folder) else "Give a commit, a branch, a tag or an ISO date."
+    moment = dates.iso(point)
+    if not moment:  # A tag may be called 2027.03.04.
+        commit = ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{point}^{{commit}}")
+        if commit or point == "HEAD":
+            return commit
+        moment = _date(folder, point)
+    commit = ask(folder, "rev-list", "-1", "--first-parent", f"--before={moment.isoformat()}", "HEAD", "--")
+    if not commit and is_shallow(folder):
+        raise InvalidInput(f"No commit here is as old as {point}. {SHALLOW}")
+    return commit or None
+
+
+def _date(folder: Path, point: str) -> datetime:
+    """The date that was typed where git knows no such revision."""
+    moments = dates.readings(point)
+    if len(moments) > 1:
+        raise InvalidInput(f"Git knows no revision {point!r}. As a date it {dates.why_refused(point)}.")
+    if not moments:
+        remedy = SHALLOW if is_shallow(folder) else "Give a commit, a branch, a tag or a date."
         raise InvalidInput(f"Git knows no revision {point!r}. {remedy}")
-    return commit
-
-
-def _date(point: str) -> datetime | None:
-    if re.match(r"\d{4}-\d\d-\d\d", point):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(point)
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return None
+    return moments[0]
 
 
 def starting_point(folder: Path, point: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from okf.errors import InvalidInput, suggest
-from okf.format import anchors, meta, schema
+from okf.format import anchors, dates, meta, schema
 from okf.format.text import nfc
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index
@@ -119,8 +119,7 @@ def _by_time(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
     until = filters.get("until")
     if until:
         # The day or the second that is named is included.
-        is_whole_day = len(str(until).strip()) == len("YYYY-MM-DD")
-        yield index.table["updated"] < _timestamp("until", until) + (_DAY if is_whole_day else 1)
+        yield index.table["updated"] < _timestamp("until", until) + (1 if dates.has_time_of_day(until) else _DAY)
 
 
 def _with_field(index: Index, name: str, wanted: Any) -> Array:
@@ -172,7 +171,7 @@ def _in_project(store: Store, path: str) -> str:
 
 def _forms(value: Any) -> list[Any]:
     """A date may be written with its time or without."""
-    moment = meta.parse_time(value)
+    moment = None if isinstance(value, int) else meta.parse_time(value)
     if not moment:
         return [value if isinstance(value, str | int | float) else str(value)]
     full = meta.format_time(moment)
@@ -182,7 +181,7 @@ def _forms(value: Any) -> list[Any]:
 def _timestamp(name: str, value: str | date) -> float:
     moment = meta.parse_time(value)
     if moment is None:
-        raise InvalidInput(f"Invalid date {value!r} for {name}. Write 2026-06-30 or 2026-06-30T14:00:00Z.")
+        raise InvalidInput(f"Invalid date {value!r} for {name}: it {dates.why_refused(value)}.")
     return moment.timestamp()
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from okf.features.exchange.importers.base import Step
-from okf.format import checks, meta
+from okf.format import checks, dates, meta
 from okf.format.document import Document
 
 _ORIGINAL = "x-okf-original-"  # before the name of a field whose value OKF does not allow
@@ -26,6 +26,9 @@ def reshape(document: Document) -> Document:
         changes["sources"] = [{"resource": meta.text(one)} if meta.text(one) else one for one in sources]
     if isinstance(fields.get("type"), list) and meta.texts(fields["type"]):
         changes |= {"type": meta.texts(fields["type"])[0], f"{_ORIGINAL}type": fields["type"]}
+    stale_after = meta.parse_time(fields.get("stale_after"))
+    if stale_after and not dates.iso(fields["stale_after"]):
+        changes["stale_after"] = meta.format_time(stale_after)
     return document if document.damage else document.with_fields(changes)
 
 
@@ -37,6 +40,6 @@ def set_aside(document: Document, *, is_lenient: bool = False) -> Document:
     return document.with_fields(changes)
 
 
-RESHAPE = Step("sources or type given OKF's shape", reshape)
+RESHAPE = Step("sources, type or stale_after given OKF's shape", reshape)
 SET_ASIDE = Step(f"values that OKF does not allow kept under {_ORIGINAL}*", set_aside)
 STEPS = [Step("tags split at commas", split_tags), RESHAPE, SET_ASIDE]
