@@ -19,6 +19,10 @@ def take(vault, tmp_path):
         ("a.md", "# 3. Pin versions\n\nDone.", {"title": "3. Pin versions"}),
         ("a.md", "---\nmetadata:\n  type: user\n---\nx", {"type": "user"}),
         ("a.md", "Sweep #gc/full, not #12, #fff, a#b or `#code`.\n\n```\n#no\n```", {"tags": ["gc/full"]}),
+        ("a.md", "#DIV/0! #N/A, #REF! #NAME? #SPILL! #include <a.h> #endif #ref #iffy", {"tags": ["ref", "iffy"]}),
+        ("a.md", "---\nname: Be brief\ntype: feedback\n---\nx", {"title": "Be brief"}),
+        ("SKILL.md", "---\nname: pdf-forms\n---\n# Usage\n\nx", {"title": "pdf-forms"}),
+        ("a.md", "---\nname: other\ntitle: Kept\n---\nx", {"title": "Kept"}),
         ("a.md", "---\nkeywords: [one, two]\ntag: three\n---\nx", {"tags": ["one", "two", "three"]}),
         ("a.md", "---\ntype: Note\ntags: web, db\n---\nx", {"tags": ["web", "db"]}),
         ("a.md", "---\nsources: [the manual]\n---\nx", {"sources": [{"resource": "the manual"}]}),
@@ -46,6 +50,29 @@ def test_a_notes_own_date_is_its_last_change(vault, take):
         }
     )
     assert keys(vault.list(until="2019-02-03", since="2019-01-01")) == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "others"),
+    [
+        ("type: Note\nupdated: 2019-02-03", {}),
+        ("type: Note\nmodified: 2019-02-03", {"index.md": "---\nokf_version: '0.2'\n---\n"}),
+        ("type: Note\nkey: a\nnamespace: default\nupdated_at: 2019-02-03", {}),
+        ("type: Note\ngenerated: {by: a/1}\nlastUpdated: 3 February 2019", {}),
+        ("generated: true\nmetadata: {modified: 2019/02/03}", {}),
+        ("type: Note\ngenerated: {by: a/1, at: 2019-02-03}\nupdated: 2001-01-01", {}),
+    ],
+)
+def test_a_note_is_dated_in_every_format(vault, take, fields, others):
+    take({"a.md": f"---\n{fields}\n---\nx", **others})
+    assert keys(vault.list(since="2019-02-03", until="2019-02-03")) == ["a"]
+
+
+def test_an_entity_is_dated_and_an_unclear_date_is_named(vault, take, tmp_path):
+    plant(tmp_path, {"memory.jsonl": json.dumps({"type": "entity", "name": "Ant", "updatedAt": "2019-02-03"})})
+    vault.exchange.import_from(tmp_path / "memory.jsonl")
+    assert "2019-02-03 or 2019-03-02" in take({"a.md": "---\nupdated: 03/02/2019\n---\nx"}).warnings[0]
+    assert keys(vault.list(until="2020-01-01")) == ["entities/ant"]
 
 
 def test_links_by_relation_property_name_and_page(vault, take):

@@ -41,6 +41,7 @@ class Importer(FolderImporter):
         return [
             mending.RESHAPE,
             mending.SET_ASIDE._replace(apply=partial(mending.set_aside, is_lenient=self._is_lenient)),
+            mending.DATE,
         ]
 
 

@@ -7,14 +7,19 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import Step
 from okf.format import blocks, edges, links, meta, project_documents, schema
 from okf.format.document import Document, unix_lines
 from okf.store import call
 
-_DATES = ("updated", "modified", "updated_at", "last_modified", "lastmod", "date modified", "date", "created")
 # Not a heading, an issue's number, a colour or a link's fragment.
 _INLINE_TAG = re.compile(r"(?<!\S)#(?!(?=\w*\d)[0-9a-fA-F]{3,8}\b|[fF]{3,8}\b)(?=[\w/-]*[^\W\d])(\w[\w/-]*)")
+# A spreadsheet's errors, and a preprocessor's directives. Those that are also likely tags need their syntax.
+_NO_TAG = re.compile(
+    r"#(?:DIV/0|N/A|REF|NAME|NULL|NUM|VALUE|GETTING_DATA|(?:SPILL|CALC|FIELD|ERROR)!"
+    r"|include|define|undef|if|ifn?def|elif|else|endif|pragma|endregion|import(?= *<))(?![\w/-])"
+)
 _PROPERTY = re.compile(r"(?:- )?(title|tags|alias|type):: +(.+)")
 _RELATION = re.compile(r"(?m)^[ \t]*[-*] +([a-z]+(?:_[a-z]+)*) +\[\[([^\[\]|#\n]+)\]\][ \t]*+(?:\(.*\))?[ \t]*+$")
 _MOST_TAGS = 50
@@ -25,10 +30,10 @@ def steps(path: str, linked_path: Callable[[str, str], str | None]) -> list[Step
         Step("frontmatter written again as valid YAML", _valid_yaml),
         _setting("fields taken from a second block of frontmatter", _second_block),
         _setting("fields taken from Logseq's page name and properties", partial(_logseq, path)),
+        mending.NAME,
         _setting("title taken from the first heading", _title),
         _setting("type taken from metadata.type", _type),
         _setting("tags taken from keywords, tag or #words", _tags),
-        _setting("dated by its own date", _date),
         _setting("path patterns made anchors", _anchors),
         _setting("relations made typed links", partial(_relations, partial(linked_path, path))),
     ]
@@ -99,19 +104,12 @@ def _tags(document: Document) -> dict[str, Any]:
         return [meta.bare_tag(name.strip()) for name in names if name.strip()]
 
     prose = links.without_code(document.body) if "#" in document.body else ""
-    inline = [*_INLINE_TAG.findall(prose), *re.findall(r"(?<!\S)#\[\[([^\[\]\n]{1,100})\]\]", prose)]
+    inline = [*_INLINE_TAG.findall(_NO_TAG.sub("", prose)), *re.findall(r"(?<!\S)#\[\[([^\[\]\n]{1,100})\]\]", prose)]
     tags = {tag.casefold(): tag for tag in listed("tags")}
     known = len(tags)
     for tag in (*listed("keywords"), *listed("tag"), *inline[:_MOST_TAGS]):
         tags.setdefault(tag.casefold(), tag)
     return {"tags": list(tags.values())} if len(tags) > known else {}
-
-
-def _date(document: Document) -> dict[str, Any]:
-    moment = next(filter(None, (meta.parse_time(document.fields.get(name)) for name in _DATES)), None)
-    if not moment or meta.updated(document.fields) or "generated" in document.fields:
-        return {}
-    return {"generated": {"by": "process:okf-import", "at": meta.format_time(moment)}}
 
 
 def _anchors(document: Document) -> dict[str, Any]:

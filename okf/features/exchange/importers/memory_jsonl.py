@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from okf.core.remember import slug
+from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import LineImporter
 from okf.features.exchange.sources import Tree
 from okf.format import edges, links, meta, schema
@@ -44,7 +45,7 @@ class Importer(LineImporter):
                 tree.skipped[where] = "an entity without a name"
                 continue
             kind = meta.text(entity.get("entityType")) or "Entity"
-            fields.setdefault(name, {"type": kind, "title": name, schema.ENTITIES: [name]})
+            fields.setdefault(name, {"type": kind, "title": name, schema.ENTITIES: [name]} | mending.own_date(entity))
             observations.setdefault(name, []).extend(meta.texts(entity.get("observations")))
 
         paths = _paths(fields, check_namespace(self.namespace))

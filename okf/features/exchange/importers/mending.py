@@ -1,12 +1,20 @@
 """Making the frontmatter that other tools write valid, without losing any of its values."""
 
+import re
 from typing import Any
 
 from okf.features.exchange.importers.base import Step
 from okf.format import checks, dates, meta
 from okf.format.document import Document
+from okf.format.meta import Fields
+from okf.store import call
 
 _ORIGINAL = "x-okf-original-"  # before the name of a field whose value OKF does not allow
+# In order of preference, and without case or punctuation.
+_DATES = (
+    *("updated", "modified", "updatedat", "modifiedat", "lastupdated", "lastmodified", "lastmod"),
+    *("dateupdated", "datemodified", "date", "created", "createdat", "datecreated"),
+)
 
 
 def split_tags(document: Document) -> Document:
@@ -40,6 +48,36 @@ def set_aside(document: Document, *, is_lenient: bool = False) -> Document:
     return document.with_fields(changes)
 
 
+def own_date(fields: Fields) -> dict[str, Any]:
+    """The field that dates a note by what another tool recorded. Empty if it has okf's date, or none."""
+    if meta.updated(fields):
+        return {}
+    stated = {**meta.mapping(fields.get("metadata")), **fields}
+    values = {re.sub(r"[\W_]", "", str(name)).lower(): value for name, value in stated.items()}
+    for value in (values.get(name) for name in _DATES):
+        moments = dates.readings(value)
+        if len(moments) == 1:
+            generated = {"by": "process:okf-import", **meta.mapping(fields.get("generated"))}
+            return {"generated": generated | {"at": meta.format_time(moments[0])}}
+        if moments:
+            call.warn(f"A note's date {value!r} was not used: it {dates.why_refused(value)}.")
+    return {}
+
+
+def _dated(document: Document) -> Document:
+    return document if document.damage else document.with_fields(own_date(document.fields))
+
+
+def _named(document: Document) -> Document:
+    """Claude Code's notes and skills have a `name`."""
+    name = meta.text(document.fields.get("name"))
+    if document.damage or not name or not meta.is_absent(document.fields.get("title")):
+        return document
+    return document.with_fields({"title": name})
+
+
+NAME = Step("title taken from name", _named)
+DATE = Step("dated by its own date", _dated)
 RESHAPE = Step("sources, type or stale_after given OKF's shape", reshape)
 SET_ASIDE = Step(f"values that OKF does not allow kept under {_ORIGINAL}*", set_aside)
-STEPS = [Step("tags split at commas", split_tags), RESHAPE, SET_ASIDE]
+STEPS = [Step("tags split at commas", split_tags), NAME, RESHAPE, SET_ASIDE, DATE]
