@@ -210,3 +210,22 @@ def test_search_works_when_the_cache_is_deleted_or_unwritable(vault, write, tmp_
     write_many(write, 40, "okapi")
     assert vault.search("number").total == 80
     assert okf.Vault(vault.root).search("number").total == 80
+
+
+def test_a_symbol_is_found_as_an_emoji_is(vault, write):
+    symbols = "§¶†©™°±€→≤№✓"
+    for number, symbol in enumerate(symbols):
+        write(f"n{number}", note(f"See Acme{symbol} and more."))
+    for number, symbol in enumerate(symbols):
+        (hit,) = vault.search(symbol)
+        assert (hit.key, symbol in hit.snippet) == (f"n{number}", True)
+    assert keys(vault.search("what is §?")) == ["n0"]
+    assert keys(vault.search("acme €"))[0] == "n7"
+    assert "n4" in keys(vault.search("acme", limit=20))
+
+
+def test_a_symbol_that_only_joins_words_changes_no_ranking(vault, write):
+    write("arrows", note("Draft → review → done, © us."))
+    write("move", note("We moved from MySQL to Postgres."))
+    for query, plain in (("mysql → postgres", "mysql postgres"), ("│ mysql ©\n│ postgres", "mysql\npostgres")):
+        assert [(hit.key, hit.score) for hit in vault.search(query)] == [("move", vault.search(plain)[0].score)]

@@ -19,7 +19,9 @@ _UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003134f"
 )
-_EMOJI = "\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f300-\U0001f3fa\U0001f400-\U0001faff"
+_EMOJI = lazy_pattern("[\u231a-\u23ff\u2600-\u27bf\u2b00-\u2bff\U0001f300-\U0001f3fa\U0001f400-\U0001faff]")
+_SIGNS = "§¶†‡‰‱※⁂‽"  # Unicode counts these as punctuation.
+_TRADE_MARKS = lazy_pattern("[™℠]")  # Normalising would join their letters to the word before.
 _PLAIN = lazy_pattern(r'[("]?([A-Za-z][a-z]{0,40})[)",.;:!?]*')
 _CLITIC = lazy_pattern(r"(?<=\w)(?:['’](?:s|d|m|ll|re|ve)|(n)['’]t)\b", re.IGNORECASE)
 _HUMPS = lazy_pattern(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
@@ -44,20 +46,20 @@ class Chunk(NamedTuple):
 
 @cache
 def _token_pattern(*, is_ascii: bool) -> re.Pattern[str]:
-    """A run of an unspaced script; an emoji; or a word, as in `C++` and `C#`, or joined to others as in `src/a_b.py`.
+    """A run of an unspaced script; a word, as in `C++` or `src/a_b.py`; or another character that may be a symbol.
 
     The pattern for every script takes longer to compile than a search takes to run.
     """
     if is_ascii:
-        unspaced = emoji = "(?!)"  # It matches nothing.
+        unspaced = other = "(?!)"  # It matches nothing.
         word = "[A-Za-z0-9]++"
     else:
         # Combining marks, which `\w` leaves out and which Indic scripts, Thai, Hebrew and Arabic need.
         marks = "".join(c for c in map(chr, range(0x300, 0x1B00)) if unicodedata.category(c)[0] == "M")
         unspaced = f"[{_UNSPACED}]+"
-        emoji = f"[{_EMOJI}]"
+        other = r"[^\w\x00-\x7f]"
         word = rf"(?:[^\W_{_UNSPACED}]|(?![{_UNSPACED}])[{marks}])++"
-    return re.compile(rf"({unspaced})|({emoji})|{word}(?:\+\+(?![^\W\d])|#(?!\w)|(?:[-_./:@]++{word})*)")
+    return re.compile(rf"({unspaced})|{word}(?:\+\+(?![^\W\d])|#(?!\w)|(?:[-_./:@]++{word})*)|({other})")
 
 
 def stem(word: str) -> str:
@@ -86,6 +88,17 @@ def is_unspaced(text: str) -> bool:
     return not text.isascii() and bool(re.match(f"[{_UNSPACED}]", text))
 
 
+def is_emoji(term: str) -> bool:
+    return _EMOJI.fullmatch(term) is not None
+
+
+def is_symbol(term: str) -> bool:
+    """Whether it is an emoji, or another sign that can be searched for. Those of ASCII are all over code."""
+    if len(term) != 1 or term.isascii() or term == "\ufffd":
+        return False
+    return unicodedata.category(term) in ("Sc", "Sm", "So") or term in _SIGNS or is_emoji(term)
+
+
 def analyse(chunk: str, codes: tuple[str, ...] = ()) -> Chunk:
     """`codes` are of languages that the text may be in, beside English and those that its script implies."""
     return chunks_in(codes)[chunk]
@@ -103,21 +116,29 @@ def _analyse(chunk: str, codes: tuple[str, ...]) -> Chunk:
         forms = tuple((0, form) for form in _forms(word, word, codes)) if codes else ()
         return Chunk(terms=(stem(word),), extras=(), words=(word,), forms=forms)
     chunk = COLOUR.sub("", chunk)
-    if not chunk.isascii():
-        chunk = _INVISIBLE.sub("", unicodedata.normalize("NFKC", chunk))
-    chunk = _CLITIC.sub(lambda clitic: "nt" if clitic[1] else "", chunk)  # Sam's is Sam, and don't is dont.
     builder = _ChunkBuilder(codes)
+    if not chunk.isascii():
+        for symbol in filter(_is_spelt_out, dict.fromkeys(chunk)):
+            builder.add_symbol(symbol)
+        chunk = _INVISIBLE.sub("", unicodedata.normalize("NFKC", _TRADE_MARKS.sub(" ", chunk)))
+    chunk = _CLITIC.sub(lambda clitic: "nt" if clitic[1] else "", chunk)  # Sam's is Sam, and don't is dont.
     for token in _token_pattern(is_ascii=chunk.isascii()).finditer(chunk):
         if token[1]:
             builder.add_unspaced(token[1])
         elif token[2]:
-            builder.add_symbol(token[2])
+            if is_symbol(token[2]):
+                builder.add_symbol(token[2])
         else:
             dotted = DOTTED_NAME.match(chunk, token.start() - 1) if token.start() else None
             if dotted:
                 builder.add_dotted_name(dotted[0][:_MAX_TERM])
             builder.add_token(token[0])
     return builder.chunk()
+
+
+def _is_spelt_out(character: str) -> bool:
+    """Whether it is a symbol that normalising turns into letters, as it does ™ and №."""
+    return is_symbol(character) and any(map(str.isalnum, unicodedata.normalize("NFKC", character)))
 
 
 class _ChunkBuilder:

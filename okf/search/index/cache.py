@@ -11,7 +11,7 @@ from okf.search.index.segments import Segment
 from okf.store import files
 
 # Raise it whenever analysis, passages, the table or a segment's files change, so that older indexes are not read.
-VERSION = 17
+VERSION = 18
 
 
 class SegmentCache:

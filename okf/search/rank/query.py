@@ -1,6 +1,7 @@
 """Read a query. Any text is one: plain words, "quoted phrases", prefixes*, or a whole pasted report."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,7 +10,17 @@ from okf.errors import InvalidInput
 from okf.format.patterns import lazy_pattern
 from okf.format.text import fold_word
 from okf.search.index import languages
-from okf.search.index.analysis import COLOUR, DOTTED_NAME, Chunk, analyse, is_stop_word, is_unspaced, term_of
+from okf.search.index.analysis import (
+    COLOUR,
+    DOTTED_NAME,
+    Chunk,
+    analyse,
+    is_emoji,
+    is_stop_word,
+    is_symbol,
+    is_unspaced,
+    term_of,
+)
 
 MAX_LENGTH = 10_000  # characters; a longer query is cut down to its best terms
 SHORT = 12  # words on one line, up to which quotation marks, stars and identifiers are taken as meant
@@ -30,6 +41,7 @@ _JSON_BREAK = lazy_pattern(r"(?<!\\)\\[nrt]")
 _QUOTED = lazy_pattern(r'["“„]([^"“”„]*)["”“]')
 _IDENTIFIER = lazy_pattern(r"\w\w[_./:]+\w|\w_\w|\d\.\d|[a-z][A-Z][a-z]|[A-Za-z]-?\d\d")
 _PREFIX = lazy_pattern(r"(?<![*\w])\W*?(\w[\w./-]*)\*\W*")
+_JOINING = lazy_pattern("[\u2190-\u21ff\u2500-\u25ff\u2800-\u28ff]")  # arrows, box lines, bullets and spinners
 _NUMBERED_NAME = lazy_pattern(r"\W*[A-Za-z]+\d+\W*")
 
 
@@ -111,6 +123,7 @@ def parse(text: str, codes: tuple[str, ...] = ()) -> Query:
         query.phrases = [phrase for phrase in phrases if phrase]
     for line in dict.fromkeys(map(str.strip, text.splitlines())):
         query.lines[line] = [term for piece in line.split() for term in _add_piece(query, piece, codes)]
+    _drop_punctuation(query)
     _drop_stop_words(query, detected.codes)
     return query
 
@@ -140,6 +153,14 @@ def _add_piece(query: Query, piece: str, codes: tuple[str, ...]) -> list[str]:
         whole = max(chunk.words, key=len)
         query.identifiers[whole if whole in terms else term_of(whole)] = set(terms)
     return terms
+
+
+def _drop_punctuation(query: Query) -> None:
+    """Among words, arrows, operators and box lines only join them. In a long text, so does any sign but an emoji."""
+    if any(not is_symbol(term) and not is_stop_word(term) for term in query.terms):
+        for term in [term for term in query.terms if is_symbol(term) and not is_emoji(term)]:
+            if not query.is_short or unicodedata.category(term) == "Sm" or _JOINING.match(term):
+                del query.terms[term]
 
 
 def _drop_stop_words(query: Query, codes: list[str]) -> None:
