@@ -75,6 +75,12 @@ def test_an_entity_is_dated_and_an_unclear_date_is_named(vault, take, tmp_path):
     assert keys(vault.list(until="2020-01-01")) == ["entities/ant"]
 
 
+def test_a_record_is_dated_by_its_fields(vault, tmp_path):
+    plant(tmp_path, {"a.jsonl": json.dumps({"key": "a", "content": "x", "fields": {"updated": "2019-02-03"}})})
+    assert [vault.exchange.import_from(tmp_path / "a.jsonl").unchanged for _ in range(2)] == [0, 1]
+    assert keys(vault.list(until="2019-02-03")) == ["a"]
+
+
 def test_links_by_relation_property_name_and_page(vault, take):
     take(
         {

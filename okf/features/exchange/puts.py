@@ -8,6 +8,8 @@ from typing import Any
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.put import Put, blaming, checked
+from okf.features.exchange.importers import mending
+from okf.format import lenient, meta
 from okf.types.reports import Imported
 
 FORMAT = "records"
@@ -26,7 +28,7 @@ def import_puts(
     # The file may be anyone's, so it can do only what an agent can: it attaches nothing from outside the project.
     context = replace(context, caller=replace(context.caller, agent=context.caller.agent or context.caller.actor))
     chosen = {"namespace": namespace} if namespace else {}
-    puts = checked(context, {line.capitalize(): record | chosen for line, record in records.items()})
+    puts = checked(context, {line.capitalize(): _dated(record) | chosen for line, record in records.items()})
 
     def plan(change: Change) -> dict[str, str]:
         change.is_trial = dry_run
@@ -48,6 +50,15 @@ def import_puts(
         dry_run=dry_run,
         warnings=[],
     )
+
+
+def _dated(record: dict[str, Any]) -> dict[str, Any]:
+    """With the date that its `fields` give as that of its last change."""
+    fields = meta.mapping(record.get("fields"))
+    dated = mending.own_date(fields)
+    if dated and record.get("generated_by"):
+        dated["generated"]["by"] = lenient.actor(record["generated_by"]).value
+    return record | {"fields": fields | dated} if dated else record
 
 
 def _store(change: Change, puts: Mapping[str, Put], *, overwrite: bool) -> Iterator[tuple[str, str]]:
