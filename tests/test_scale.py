@@ -28,6 +28,7 @@ from okf.search.rank import proximity
 from okf.search.rank.snippets import Finder
 from okf.search.semantic import matrix, vectors
 from okf.search.semantic.provider import unit
+from okf.server import replies
 from tests.support import OKF, connect, eventually, keys, linux_only, note, posix_only
 
 MANY = 600
@@ -116,7 +117,7 @@ def test_during_a_first_indexing_a_search_says_what_it_lacks_and_a_list_waits(la
         vault.put("fresh", "A zebra, stored meanwhile.")
         hits = vault.search("zebra")
         assert keys(hits) == ["fresh"]
-        assert hits.warnings == ["600 of 601 memories are not indexed yet, and were left out. Ask again in a moment."]
+        assert hits.warnings[0].startswith("Still indexing: 600 of 601 memories are not indexed yet")
         assert "600 of 601 memories are not indexed yet" in vault.brief().text
         lister = threading.Thread(target=lambda: listed.extend(vault.list()))
         lister.start()
@@ -124,6 +125,25 @@ def test_during_a_first_indexing_a_search_says_what_it_lacks_and_a_list_waits(la
         assert lister.is_alive()
     lister.join(60)
     assert len(listed) == MANY + 1
+
+
+def test_during_a_first_indexing_a_reply_leads_with_that(large, cli, monkeypatch):
+    with commit_lock(large), large.watch():
+        hits = large.search("zebra", namespace="default")
+        assert hits.is_partial
+        assert len(hits.warnings) == 1
+        monkeypatch.setattr("okf.cli.params.Vault", lambda *given, **options: large)
+        command = cli("search", "zebra").stderr
+    for text in (command, replies.hits(hits).text, replies.documents(hits, [], details=False).text):
+        assert text.startswith("okf is still indexing")
+        assert "No memories" not in text
+
+
+def test_a_large_vault_says_that_its_index_cannot_be_saved(large, tmp_path):
+    (tmp_path / "cache").write_text("not a folder")
+    hits = large.search("zebra")
+    assert hits.total == MANY
+    assert "The index was not saved" in hits.warnings[0]
 
 
 def test_during_a_first_indexing_nothing_claims_that_a_memory_is_missing(large, write):

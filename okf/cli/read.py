@@ -9,7 +9,7 @@ from okf.cli import params
 from okf.cli.output import emit, notice, show, show_heading, show_json, show_result, warn
 from okf.format import escape
 from okf.format.marks import explanations, marks
-from okf.render.values import as_text, date_and_reads, explained, label
+from okf.render.values import NO_MATCH, as_text, date_and_reads, explained, label, search_lead
 from okf.types.memories import Memory, Results
 from okf.vault import Vault
 
@@ -84,6 +84,9 @@ def search(
     if as_json:
         show_json(hits)
         return
+    lead = search_lead(hits)
+    if lead:
+        notice(lead)
     for hit in hits:
         show_heading(hit)
         section = f"{escape.name(hit.heading)}: " if hit.heading else ""
@@ -123,14 +126,14 @@ def list_(vault: Vault, details: bool, as_json: bool, **arguments: Any) -> None:
         show_heading(memory)
         if details:
             show("    ", (date_and_reads(memory), "dim"))
+    if not memories:
+        notice(NO_MATCH)
     _say_how_many(memories)
     warn(memories.warnings)
 
 
 def _say_how_many(found: Results[Any]) -> None:
-    if not found:
-        notice("No memories match.")
-    elif found.total > len(found):
+    if found.total > len(found):
         notice(f"{len(found)} of {found.total}. Raise --limit for more.", "dim")
 
 

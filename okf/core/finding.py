@@ -68,6 +68,7 @@ def to_hits(answers: list[Answer], failures: Failures, request: Request) -> Hits
     mode = next((answer.mode for answer in answers if answer.mode != "keyword"), "keyword")
     hits = Hits(found[:limit], warnings, sum(answer.total for answer in answers), mode=mode)
     hits.related = [neighbour for answer in answers for neighbour in answer.related][:limit]
+    hits.is_partial = any(answer.is_partial for answer in answers)
     if of_documents:
         _add_documents(hits, of_documents, request)
     return hits
@@ -77,6 +78,7 @@ def _add_documents(hits: Hits, answer: Answer, request: Request) -> None:
     found = documents.hits(cast("Documents", answer.store), answer.matches, request)
     hits[:] = documents.mixed(hits, found, request.limit)
     hits.total += answer.total - len(answer.matches) + len(found)
+    hits.is_partial |= answer.is_partial
     if answer.mode != "keyword":
         hits.mode = answer.mode
     own = [warning for warning in hits.warnings if not warning.startswith(f"No namespace matches {DOCUMENTS!r}")]

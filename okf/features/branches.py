@@ -58,6 +58,7 @@ def _add(context: Context, hits: Hits, answer: Answer, new: list[tuple[Match, Fo
     hits += [_hit(context, match, found, records.get(found.note.path)) for match, found in new[:limit]]
     hits[:] = sorted(hits, key=lambda hit: -hit.score)[:limit]
     hits.total += answer.total - len(answer.matches) + len(new)
+    hits.is_partial |= answer.is_partial
     hits.warnings += [f"In other branches: {warning}" for warning in answer.warnings if _is_news(warning, hits)]
     if answer.mode != "keyword":
         hits.mode = answer.mode

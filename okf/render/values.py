@@ -12,7 +12,9 @@ from okf.types.memories import Content, Results, Similar, Stored, Summary
 
 if TYPE_CHECKING:
     from okf.types.graph import Neighbour, Node
-    from okf.types.search import Hit
+    from okf.types.search import Hit, Hits
+
+NO_MATCH = "No memories match."
 
 
 class Named(Protocol):
@@ -38,6 +40,14 @@ def to_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: to_json(item) for name, item in value.items()}
     return meta.format_time(value) if isinstance(value, datetime) else str(value)
+
+
+def search_lead(hits: "Hits") -> str | None:
+    """What is said before the hits: that the index is incomplete, or else that there are none."""
+    if hits.is_partial:
+        found = "these are only the hits so far" if hits else "there may be matches that were not found"
+        return f"okf is still indexing, so {found}. Search again in a moment."
+    return None if hits else NO_MATCH
 
 
 def label(memory: Named) -> str:

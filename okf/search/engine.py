@@ -46,6 +46,7 @@ class View:
     query_embedding: Array | None = None
     embeddings: "Embeddings | None" = None
     embedded: str = ""  # the text of `query_embedding`
+    is_partial: bool = False  # Some memories are still being indexed.
 
 
 class Engine:
@@ -120,7 +121,9 @@ class Engine:
         with self.catalogue.lock:
             if self.catalogue.index is not index or (self.catalogue.waiting and not may_be_partial):
                 self._catch_up(may_lag=may_lag, may_be_partial=may_be_partial)  # Another thread came in between.
-            view = View(self.catalogue.index, self.catalogue.warnings())
+            view = View(self.catalogue.index, self.catalogue.warnings(), is_partial=self.catalogue.is_partial())
+            if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
+                view.warnings.append(self._unsaved())
             if self.watcher and self.watcher.problem:
                 view.warnings.append(self.watcher.problem)
             if embeddings and is_usable and embeddings.covers(view.index):  # A note may have come meanwhile.
@@ -182,13 +185,16 @@ class Engine:
             if embeddings.load():
                 embeddings.fill(float("inf"), report=True)
         with self.current() as view:
-            if self.committer.fault:
-                view.warnings.append(f"The index was not saved: {self.committer.fault}. Set OKF_CACHE_DIR.")
+            if self.committer.fault and self._unsaved() not in view.warnings:
+                view.warnings.append(self._unsaved())
             fault = embeddings.problem if embeddings else self._config_fault
             if fault:
                 view.warnings.append(f"No vectors: {fault.rstrip('.')}.")
             view.warnings += embeddings.take_notices() if embeddings else []
             return len(view.index.rows), view.warnings
+
+    def _unsaved(self) -> str:
+        return f"The index was not saved: {self.committer.fault}. Each start builds it again. Set OKF_CACHE_DIR."
 
     def forget(self) -> None:
         """Empty the index in memory. The next use reads the cache and the files again."""

@@ -121,13 +121,16 @@ class _VaultSearch:
         if floor:
             scored.ranking.keep(scored.ranking.scores.round(4) >= floor - 1e-6)
         matches = _matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
+        # What seems to be missing from a partial index may only be unread.
+        missing = [] if self._view.is_partial else filters.warnings(index, request.filters)
         return Answer(
             store=self._store,
             matches=matches,
             total=scored.total,
             mode=self._mode,
             related=_related(index, matches, request.limit) if request.related else [],
-            warnings=[*self._view.warnings, *filters.warnings(index, request.filters), *scored.notices],
+            warnings=[*self._view.warnings, *missing, *scored.notices],
+            is_partial=self._view.is_partial,
         )
 
     def _unranked(self) -> _Scored:

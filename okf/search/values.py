@@ -112,6 +112,7 @@ class Answer(NamedTuple):
     mode: str
     related: list[Neighbour]
     warnings: list[str]
+    is_partial: bool  # Some memories are still being indexed.
 
 
 class Rival(NamedTuple):

@@ -10,7 +10,7 @@ from okf.format.marks import explanations, marks
 from okf.format.meta import DEFAULT_TYPE
 from okf.format.text import single_spaced
 from okf.render.text import describe
-from okf.render.values import date_and_reads, explained, has_own_title, label, to_json
+from okf.render.values import date_and_reads, explained, has_own_title, label, search_lead, to_json
 from okf.server.toolkit import Image, Reply
 from okf.types.attachments import AttachmentContent
 from okf.types.continuity import Handoff
@@ -67,6 +67,7 @@ def hit_text(hit: Hit, room: int) -> str:
 def hits(results: Hits, *, details: bool = False) -> Reply:
     warnings = [clip(warning, 200) for warning in results.warnings]
     left = _TEN_HITS - sum(len(warning) + 10 for warning in warnings)  # Each warning gets a label and a line end.
+    left -= len(search_lead(results) or "")
     room = left // min(max(len(results), 1), 10)
     entries = [Reply(hit_text(hit, room), hit_data(hit)) for hit in results]
     return _listing(results, entries, warnings, details=details)
@@ -98,8 +99,10 @@ def _listing(results: Hits, entries: list[Reply], warnings: list[str], *, detail
             Reply(f"{entry.text}\n  {date_and_reads(hit)}", entry.data | {"updated": to_json(hit.updated)})
             for hit, entry in zip(results, entries, strict=True)
         ]
-    text = "\n".join(entry.text for entry in entries) or "No memories match."
+    text = "\n".join(filter(None, [search_lead(results), *(entry.text for entry in entries)]))
     data = {"results": [entry.data for entry in entries], "total": results.total, "mode": results.mode}
+    if results.is_partial:  # First, since some clients show their model this in place of the text.
+        data = {"is_partial": True, **data}
     if results.total > len(results):
         text += f"\n({len(results)} of {results.total})"
     if results.related:

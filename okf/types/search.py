@@ -40,12 +40,14 @@ class Hits(Results[Hit]):
     Attributes:
         mode: How they were really ranked: `keyword`, `semantic` or `hybrid`.
         related: Memories that are strongly linked to a hit, if they were asked for.
+        is_partial: Whether memories were left out, because they are still being indexed.
     """
 
     def __init__(self, hits: Iterable[Hit], warnings: Iterable[str], total: int | None = None, *, mode: str) -> None:
         super().__init__(hits, warnings, total)
         self.mode = mode
         self.related: list[Neighbour] = []
+        self.is_partial = False
 
 
 @dataclass(frozen=True)

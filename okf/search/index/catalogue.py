@@ -133,12 +133,16 @@ class Catalogue:
             found.append(f"Large notes are still being indexed, and are left out for now: {names}")
         return found
 
+    def is_partial(self) -> bool:
+        """Whether any memory has yet to be indexed."""
+        return bool(self.waiting or self.backlog)
+
     def incomplete(self) -> str | None:
         if not self.waiting:
             return None
         remedy = "Ask again in a moment." if self.is_watched else "okf's server indexes them, as does `okf reindex`."
         share = f"{len(self.waiting):,} of {len(self.signatures):,}"
-        return f"{share} memories are not indexed yet, and were left out. {remedy}"
+        return f"Still indexing: {share} memories are not indexed yet, and were left out. {remedy}"
 
     def _problems(self) -> list[str]:
         index = self.index
