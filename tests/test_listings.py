@@ -91,5 +91,6 @@ def test_a_log_and_an_index_in_conflict_are_left_alone(vault, index, write, tmp_
     assert "conflict" in vault.exchange.toc().warnings[0]
     assert index.read_text() == conflict
     vault.exchange.export(tmp_path / "out")
+    assert (tmp_path / "out/a/index.md").read_text() == f"# Memories\n\n{ENTRIES}"
     assert "We began." in log.read_text()
     assert (tmp_path / "out/log.md").read_text() == log.read_text()

@@ -110,6 +110,8 @@ def _conforming(store: Store, namespace: str, originals: dict[str, bytes]) -> tu
             warnings += _links_that_leave(path, typed)
         elif not checks.is_listing(path, document):
             warnings.append(f"{path} was left out, as it does not conform: its name is reserved")
+        elif document.conflict and path.endswith("/index.md"):
+            warnings.append(f"{path} was made anew, as it has a conflict")
         else:
             contents[path] = document.text.encode()
             if path.endswith("/index.md"):
