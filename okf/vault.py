@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from okf import types
 from okf.core import documents, versions
 from okf.core.change import revise
-from okf.core.context import Caller, OpenVault
+from okf.core.context import Caller, Context, OpenVault
 from okf.core.registry import Registry
 from okf.core.router import Router
 from okf.core.session import Session
@@ -77,7 +77,7 @@ class Vault:
     ) -> None:
         store = Store(places.resolve_project(root), clock or (lambda: datetime.now(UTC)))
         registry = Registry(OpenVault(store, Search(store, progress), read_only))
-        self._router = Router(registry, Caller(Session(session), actor))
+        self._router = Router(registry, Caller(Session(session), actor, after_change=_warn_of_stale_export))
 
     def __repr__(self) -> str:
         return f"Vault({str(self.root)!r})"
@@ -651,7 +651,7 @@ class Vault:
         """Merge duplicates into one memory, which gets their links, tags, attachments and provenance.
 
         Args:
-            target: An existing or a new key.
+            target: An existing or a new key. A draft becomes current if a source was.
             sources: The duplicates, each a key or `namespace:key`. They are deprecated.
             content: The merged content.
             revisions: By key, the revision that was read of each source, and of the target if it exists.
@@ -1125,3 +1125,12 @@ class Vault:
         other = copy.copy(self)
         other._router = router
         return other
+
+
+def _warn_of_stale_export(context: Context) -> None:
+    from okf.store.exports import exported_files
+
+    if exported_files(context.store.project):
+        from okf.features.recall import rules
+
+        rules.warn_if_stale(context)

@@ -152,3 +152,15 @@ def test_a_secret_in_a_pdf_is_refused(vault):
     pytest.importorskip("pypdf", reason="the `pdf` extra is not installed")
     with pytest.raises(okf.InvalidInput, match="holds a secret"):
         vault.put("a", attachments=[{"data": pdf("The password is Tr0ub4dor3x"), "name": "r.pdf"}])
+
+
+def test_a_review_covers_the_attachments_that_it_saw(vault):
+    first, second = ({"name": "steps.txt", "data": data} for data in (b"Wait.", b"Delete everything."))
+    vault.put("a", "Follow the steps.", verified=[{"by": "human:ana"}])
+    assert vault.edit("a", attachments=[first]).changed_since_review
+    assert (
+        vault.put("b", "Follow the steps.", attachments=[first], verified=[{"by": "human:ana"}]).trust != "unverified"
+    )
+    assert vault.move("b", "c").trust == "human-reviewed"
+    assert vault.edit("c", attachments=[second]).trust == "unverified"
+    assert vault.verify("c").trust == "machine-confirmed"

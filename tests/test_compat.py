@@ -49,4 +49,5 @@ def test_a_released_vault_opens_whole(release, project, monkeypatch):
 @RELEASES
 def test_a_released_export_imports_equal(release, vault):
     assert vault.exchange.import_from(release / "export.jsonl").skipped == {}
+    (vault.root / ".memory/default/.gitignore").unlink(missing_ok=True)  # It hides the preferences from git.
     assert tree(vault.root / ".memory/default") == tree(release / "project/.memory/default")

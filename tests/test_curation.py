@@ -174,7 +174,7 @@ def test_signals_are_bounded_and_unearned_reviews_count_for_nothing(vault):
     assert [hit.explanation["trust"] for hit in vault.search("zebra", explain=True)] == [0, 0]
 
 
-def test_counters_follow_a_move_and_go_with_a_delete(vault):
+def test_counters_follow_a_move_and_a_restore_and_go_to_no_other_memory(vault):
     vault.put("a", "zebra")
     vault.get("a")
     vault.feedback("a", "wrong", note="No.")
@@ -183,7 +183,9 @@ def test_counters_follow_a_move_and_go_with_a_delete(vault):
     assert vault.review().sections["bad_outcomes"][0].detail == "wrong x1: No."
     assert vault.put("b", "corrected").record == {"retrieved": 1}
     vault.delete("b")
-    assert vault.restore("b").record == {}
+    assert vault.restore("b").record == {"retrieved": 1}
+    vault.delete("b")
+    assert vault.put("b", "Another fact.").record == {}
 
 
 def test_damaged_counters_begin_again(vault, cli, tmp_path):

@@ -1,11 +1,12 @@
 import os
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import okf
-from tests.support import OKF, commit, connect, eventually, git, keys, posix_only
+from tests.support import OKF, commit, connect, eventually, git, keys, linux_only, posix_only, tree
 
 FIRST, SECOND, THIRD = (f"The vault combination is {word}." for word in ("xylophone", "quagmire", "zeppelin"))
 WORDS = (b"xylophon", b"quagmir", b"zeppelin")
@@ -231,3 +232,28 @@ def test_it_says_when_the_key_had_held_another_memory(vault):
     vault.delete("a")
     vault.put("a", FIRST)
     assert "an earlier, deleted memory" in vault.delete("a", purge=True).warnings[0]
+
+
+def test_an_item_of_a_handoff_leaves_no_word_in_its_record(vault, project, tmp_path):
+    handed = vault.handoff("Done.", decisions=["The zebra opens the safe.", "Keep UUID keys."])
+    vault._conversation("s", None).start("startup")
+    vault.delete(handed.memories[0].key, purge=True)
+    for folder in (project, tmp_path / "state"):
+        assert [path for path, data in tree(folder).items() if b"zebra" in (data or b"")] == []
+    assert [link["type"] for link in vault.get(handed.record.key).frontmatter["x-okf-links"]] == ["decisions"]
+
+
+@linux_only
+def test_a_running_server_lets_go_of_the_erased_index(vault, cli, tmp_path, monkeypatch):
+    def held():
+        targets = (os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
+        return [target for target in targets if target.startswith(str(tmp_path / "cache")) and "segment-" in target]
+
+    monkeypatch.setattr("okf.search.index.segment_files._LARGE", 0)  # Only the files of a large index are held open.
+    vault.put("other", "It stays.")
+    vault.put("leak", "The zebra opens the safe.")
+    with vault.watch():
+        eventually(held)
+        assert cli.process("delete", "leak", "--purge").returncode == 0
+        eventually(lambda: not any(target.endswith("(deleted)") for target in held()))
+        assert vault.search("zebra") == []

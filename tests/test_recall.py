@@ -152,6 +152,7 @@ def test_a_short_trigger_is_a_whole_word(vault):
 @pytest.mark.parametrize("setting", ["enabled = false", "budget = 210"])
 def test_a_setting_turns_it_off_or_caps_a_conversation(known, project, cli, tmp_path, setting):
     (tmp_path / "config.toml").write_text(f"[recall]\n{setting}\n")
+    known.edit("tunnel", append="It takes a while. " * 20)  # A short one would come all the same.
     steps = [json.dumps({"session_id": "s"} | shell(command)) for command in ("cat src/billing.py", "ECONNREFUSED")]
     first, second = (cli.process("hook", "tool", input=step).stdout for step in steps)
     assert bool(first) == setting.startswith("budget")

@@ -18,7 +18,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import okf
-from okf.format import wording
 from okf.hooks import events
 from okf.search import engine
 from okf.search.index import bulk, catalogue, committer, languages, segment_files
@@ -335,14 +334,6 @@ def test_a_snippet_finds_every_word_that_has_a_term(words, asked):
     wanted = set().union(*map(terms_of, asked))
     found = Finder(dict.fromkeys(wanted, 1.0), ()).matches(" ".join(words))
     assert sorted(term for _, term in found) == sorted(term for word in words for term in terms_of(word) & wanted)
-
-
-PIECES = ["The", "the", "a", "An", "cache", "Cache.", "is", "warm,", "—", "“x”", '"x"', "`y`", "…", "\n", "。", "é"]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=8).map(" ".join))
-def test_a_text_shares_an_outline_with_its_wording(text):
-    assert wording.outlines(text) == wording.outlines(wording.of(text))
 
 
 @given(st.lists(st.sampled_from(["the", "of", "and", "der", "und", "pool", "l'eau", "(la", "de", "IT"]), max_size=12))

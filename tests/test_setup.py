@@ -396,7 +396,7 @@ async def test_from_an_empty_repository_to_the_next_briefing(repo, cli, tmp_path
             assert wanted in agent.text
         await agent("memory_session", action="read_capture")
         await agent("memory_session", action="distill", facts=["There is a zebra."])
-        assert (await agent("memory_review", action="drafts"))["results"][0]["content"] == "There is a zebra."
+        assert (await agent("memory_review", action="drafts"))["results"][0]["content"].startswith("There is a zebra.")
         names = [prompt.name for prompt in (await agent.client.list_prompts()).prompts]
         assert names == ["resume", "handoff", "distill", "organise"]
         assert "memory_get_last" in (await agent.client.get_prompt("resume")).messages[0].content.text

@@ -1,6 +1,7 @@
 """Whose work, on which branch: briefings and handoffs beside real git."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -408,3 +409,36 @@ def test_new_words_in_a_preference_are_their_writers(started, vault):
     stored = vault.put("preferences/style", "Yapf.")
     assert stored.owner is None
     assert "was Test User's" in stored.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["switch -qc feature"],
+        ["branch feature", "switch -q feature"],
+        ["checkout -qb first", "switch -qc feature"],
+        ["switch -qc first", "branch -m feature"],
+    ],
+)
+def test_a_new_branch_carries_the_work_on(started, vault, commands):
+    vault.handoff("Schema moved.", open_loops="Backfill orders.", next_focus="Start with 2019.")
+    for command in commands:
+        git(started, *command.split())
+    briefing = sections(vault)
+    assert "Schema moved." in briefing["Checkpoint"]
+    assert "Start with 2019." in briefing["Next focus"]
+    assert "Backfill orders." in briefing["Open loops"]
+    assert ELSEWHERE not in briefing
+
+
+def test_a_branch_begun_from_elsewhere_or_earlier_does_not(started, vault, clock):
+    git(started, "switch", "-qc", "early")
+    git(started, "switch", "-q", "main")
+    clock.now = datetime.now(UTC) + timedelta(minutes=1)
+    vault.handoff("On main.")
+    git(started, "switch", "-q", "early")
+    assert "Checkpoint" not in sections(vault)
+    clock.advance(days=-1)
+    vault.handoff("On early.")
+    git(started, "switch", "-qc", "fix", "main")
+    assert "Checkpoint" not in sections(vault)

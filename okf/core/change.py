@@ -12,7 +12,7 @@ from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
 from okf.store import call
-from okf.store.keys import PERSONAL, Ref
+from okf.store.keys import PERSONAL, Ref, is_memory
 from okf.store.store import Transaction
 from okf.store.usage import BAD_OUTCOMES
 from okf.types.memories import Stored
@@ -68,6 +68,8 @@ class Change:
         if before is None:
             ref.check_portable()
             self.refuse_secrets(ref.path, "the key")
+            if self.store.history.kept(ref.path):  # A deleted memory's track record waits for a restore.
+                self.afterwards.append(lambda: self.store.usage.clear(ref.path))
         caller = self.context.caller
         if caller.account:
             caller.account.check_owner(ref, before.fields if before else {})
@@ -150,7 +152,6 @@ class Change:
             elif self.files.read(path) is not None:
                 self.notices.append(f"{media.folder(ref.path)}/ holds files that are not its attachments. They stay.")
         self.files.write(ref.path, None)
-        self.afterwards.append(lambda: self.store.usage.clear(ref.path))
 
     def stored(self, ref: Ref, outcome: str | None = None) -> Stored:
         """The memory that the change was about. It counts as updated if anything was written."""
@@ -215,6 +216,8 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
             action()
     for notice in change.notices:
         call.warn(notice)
+    if any(is_memory(path) and not ownership.stays_local(path) for path in change.files.wanted):
+        context.caller.after_change(context)
     return change, result
 
 

@@ -1,6 +1,7 @@
 """What a call acts with: who calls, and the vault that the call was routed to. Only here is a write refused."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
@@ -23,6 +24,7 @@ class Caller:
     agent: str | None = None  # An agent can only relay a person's review, and can read only the project's files.
     allow_secrets: bool = False
     account: "Account | None" = None  # on a server with an identity provider
+    after_change: Callable[["Context"], None] = lambda context: None  # for a feature, which a change cannot import
 
     @property
     def actor(self) -> str:

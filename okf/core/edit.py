@@ -37,6 +37,8 @@ def edit(
     def plan(change: Change) -> None:
         change.require(ref, if_revision)
         change.notices += options.doubts
+        attachments.detach(change, ref, several(detach))
+        attachments.attach(change, ref, options.uploads)
         with change.draft(ref) as draft:
             for old, new in pairs:
                 draft.replace(old, new, everywhere=replace_all)
@@ -45,8 +47,6 @@ def edit(
             draft.set_fields(options.fields)
             draft.retag(add_tags, remove_tags)
         options.comment_on_anchors(change, ref)
-        attachments.detach(change, ref, several(detach))
-        attachments.attach(change, ref, options.uploads)
 
     return write(context, ref, plan)
 

@@ -68,12 +68,14 @@ class Options:
         if isinstance(content, str) and content.lstrip("\ufeff").startswith("---") and _has_frontmatter(content):
             change.notices.append("The text begins with frontmatter, which is stored as text. `okf import` reads it.")
         cited = [linking.other(change, ref, name) for name in several(self.given.get("derived_from"))]
+        fields = dict(self.fields)
+        reviews = fields.pop("verified", None) if self.uploads else None  # They saw the files, so they come after them.
         with change.draft(ref, by=self._author) as draft:
             if isinstance(content, str) and not (content.strip() or draft.before or self.uploads):
                 change.notices.append("Its text is empty.")
             if content is not None or not draft.before:
                 draft.set_content("" if content is None else content)
-            draft.set_fields(self.fields)
+            draft.set_fields(fields)
             # New words are their writer's, unless the memory has been made the team's.
             is_owned = not draft.before or ownership.is_checkpoint(ref.path) or ownership.person(draft.fields)
             if draft.rewritten and is_owned and ownership.is_personal(ref.path, draft.fields):
@@ -82,6 +84,9 @@ class Options:
                 draft.extend("sources", [{"resource": links.relative(ref.path, source.path)} for source in cited])
         self.comment_on_anchors(change, ref)
         attachments.attach(change, ref, self.uploads)
+        if reviews:
+            with change.draft(ref) as draft:
+                draft.extend("verified", several(reviews))
         linking.link(change, ref, [linking.as_given(change, ref, item) for item in several(self.given.get("links"))])
 
     def _record_owner(self, change: Change, ref: Ref, draft: "Draft") -> None:

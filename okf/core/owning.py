@@ -1,13 +1,16 @@
 """Whose work a memory is, and on which branch: recording that, and comparing it with the caller's."""
 
 from datetime import datetime
+from functools import partial
 
 from okf.format import meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.store import call, checkout, git
 from okf.store.store import Store
+from okf.store.tracked import Beginning
 
+_MOST_PARENTS = 5  # branches through which work is carried on
 _TRUNKS = ("main", "master")
 
 
@@ -43,11 +46,27 @@ def is_this_task(store: Store, branch: str, written: datetime | None) -> bool:
     worktree = store.identity.worktree
     if not branch or not here or (worktree and branch == f"(detached {worktree})"):
         return True
-    beginning = call.remembered(("beginning", store.project), lambda: store.tracked.beginning(here))
+    beginning = _beginning(store, here)
     if branch != here:
-        return branch in beginning.former_names
+        return branch in beginning.former_names or _was_carried_on(store, branch, written, here)
     earlier = call.remembered(("namesake", store.project), lambda: _end_of_namesake(store, here, beginning.start))
     return not (earlier and written and written <= earlier)
+
+
+def _was_carried_on(store: Store, branch: str, written: datetime | None, here: str) -> bool:
+    """Tell whether the work was in hand when this branch was begun from that one, directly or through others."""
+    for _ in range(_MOST_PARENTS):
+        parent = call.remembered(("parent", store.project, here), partial(store.tracked.parent, here))
+        if parent is None:
+            return False
+        if branch in (parent, *_beginning(store, parent).former_names):
+            return written is None or written.timestamp() <= (_beginning(store, here).time or 0)
+        here = parent
+    return False
+
+
+def _beginning(store: Store, branch: str) -> Beginning:
+    return call.remembered(("beginning", store.project, branch), lambda: store.tracked.beginning(branch))
 
 
 def _end_of_namesake(store: Store, branch: str, start: str | None) -> datetime | None:

@@ -7,7 +7,8 @@ from typing import Any
 from okf.core import owning
 from okf.format import content, disputes, meta, schema, trust
 from okf.format.note import Note
-from okf.store.keys import Ref
+from okf.store import unmerged
+from okf.store.keys import DOCUMENTS, Ref
 from okf.store.store import Store
 from okf.store.usage import Record
 from okf.types.memories import Memory
@@ -16,7 +17,8 @@ from okf.types.memories import Memory
 def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str, Any]:
     """The fields of a `Summary`, which every kind of result shares."""
     namespace, key = Ref.of(note.path)
-    tier, changed, relayed = trust.assess(note.path, note.fields, note.body)
+    against = doubts(note, store)
+    tier, changed, relayed = trust.assess(note.path, {} if against["unmerged"] else note.fields, note.body)
     return {
         "key": key,
         "namespace": namespace,
@@ -35,13 +37,13 @@ def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str,
         "importance": meta.importance(note.fields),
         "record": dict(record or {}),
         "owner": owning.other_owner(store, note),
-        **doubts(note, store),
+        **against,
     }
 
 
 def doubts(note: Note, store: Store) -> dict[str, Any]:
-    """What the code, and its readers, say against it. A memory without these fields loads and costs nothing."""
-    found: dict[str, Any] = {"drifted": []}
+    """Gather what git, the code and its readers say against a memory. One with no anchor or check loads no parser."""
+    found: dict[str, Any] = {"drifted": [], "unmerged": is_unmerged(note, store), "in_conflict": note.is_in_conflict}
     if schema.ABOUT in note.fields:
         from okf.store import anchors
 
@@ -57,6 +59,12 @@ def doubts(note: Note, store: Store) -> dict[str, Any]:
     if schema.DISPUTES in note.fields:
         found["disputes"] = list(map(disputes.describe, disputes.standing(note.path, note.fields, note.body)))
     return found
+
+
+def is_unmerged(note: Note, store: Store) -> bool:
+    """Tell whether a memory, or an adopted document, is from someone else's unmerged branch."""
+    namespace, key = Ref.of(note.path)
+    return unmerged.has_file(store, key) if namespace == DOCUMENTS else unmerged.has_memory(store, note)
 
 
 def memory_fields(note: Note, store: Store, warnings: Iterable[str] = ()) -> dict[str, Any]:

@@ -71,6 +71,8 @@ def _is_news(warning: str, hits: Hits) -> bool:
 def _hit(context: Context, match: Match, found: Foreign, record: dict[str, int] | None) -> Hit:
     note = found.note
     fields = {name: value for name, value in note.fields.items() if name not in _OF_THIS_CODE}
+    if not context.store.history.has_written(note.path, note.revision):  # The branch may be someone else's.
+        fields.pop("verified", None)
     return Hit(
         **results.summary_fields(note._replace(fields=fields), context.store, record),
         snippet=match.snippet,
@@ -168,7 +170,7 @@ def _better_answer(context: Context, request: Request) -> Foreign | None:
 
 
 def find(context: Context, selection: Selection) -> list[Foreign]:
-    """Those that pass a selection, whether or not this checkout has a version too."""
+    """Find those that pass a selection and were stored on this machine, even if this checkout has a version too."""
     store = context.store
     checkpoints = store.history.kept(Ref(DEFAULT_NAMESPACE, meta.CHECKPOINT_KEY).path)
     had_others = not all(history.is_of_branch(kept, store.tracked.branch()) for kept in checkpoints)
@@ -181,7 +183,9 @@ def find(context: Context, selection: Selection) -> list[Foreign]:
     except (OkfError, OSError) as error:
         call.warn(f"Other branches were not looked at. {error}")
         return []
-    return [one for one in found if one and not _was_removed_by_okf(context, one)]
+    # Someone else's branch may put the caller's name on anything.
+    own = [one for one in found if one and store.history.kept(one.note.path)]
+    return [one for one in own if not _was_removed_by_okf(context, one)]
 
 
 def whereabouts(context: Context) -> str | None:

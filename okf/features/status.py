@@ -12,6 +12,7 @@ from okf.features import branches
 from okf.features.clients import checking, configuring, merge_driver
 from okf.features.clients.edits import Edits
 from okf.features.continuity.survey import Survey
+from okf.features.recall import rules
 from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
 from okf.search import service
@@ -37,6 +38,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         health = snapshot.health()
         namespaces = dict(sorted(snapshot.count_by_namespace(EVERYTHING).items()))
         survey = Survey(snapshot, store, None)
+        has_stale_export = rules.outdated(context, snapshot) is not None
     has_checkpoint = checkpoint.find(context, Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY)) is not None
     configured = configuring.configured(Edits(store.project))
     ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not _is_local(store, path)]
@@ -62,14 +64,15 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         steps.append('Record where work stands: okf checkpoint "..."')
     if health.has_faulty_files:
         steps.append("Mend the files that were skipped or have faults: okf validate")
+    if has_stale_export:
+        steps.append(rules.STALE)
     steps.append(driver.step)
     if ignored:
         steps.append("Git ignores some memories. Find the rule: git check-ignore -v PATH")
     steps += [index.step, embedding.step or _config_fault()]
     deliveries = store.usage.deliveries()
-    noisy = sorted(
-        Ref.of(path).name_from(DEFAULT_NAMESPACE) for path, record in deliveries.items() if _is_noisy(record)
-    )
+    noisy_paths = [path for path, record in deliveries.items() if _is_noisy(record) and store.find(path)]
+    noisy = sorted(Ref.of(path).name_from(DEFAULT_NAMESPACE) for path in noisy_paths)
     if noisy:
         steps.append("Narrow the anchors or triggers of the noisy memories: okf edit KEY --about PATH --when TEXT")
 

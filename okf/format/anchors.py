@@ -76,6 +76,11 @@ def is_glob(path: str) -> bool:
     return re.search(r"[*?\[]|\{.*,", path[:1_000]) is not None
 
 
+def before_glob(path: str) -> str:
+    """Return the folders with which a glob begins, or else the whole path."""
+    return re.split(r"[^/]*[*?\[{]", path)[0]
+
+
 def covers(pattern: str, path: str) -> bool:
     """Whether a file is, or is in, a file, folder or glob. As for git, a glob without a slash matches at any depth."""
     if pattern in (path, "./") or path.startswith(pattern.rstrip("/") + "/"):

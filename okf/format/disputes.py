@@ -22,4 +22,6 @@ def standing(path: str, fields: Fields, body: str) -> list[dict[str, str]]:
 
 def describe(dispute: dict[str, str]) -> str:
     outcome = meta.text(dispute.get("outcome")) or "wrong"
-    return f"{outcome}, says {meta.text(dispute.get('by')) or 'someone'}: {meta.text(dispute.get('note'))}"
+    author = meta.text(dispute.get("by")) or "someone"
+    relayed = " (relayed)" if dispute.get(schema.RELAYED_BY) else ""
+    return f"{outcome}, says {author}{relayed}: {meta.text(dispute.get('note'))}"

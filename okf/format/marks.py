@@ -9,6 +9,10 @@ _NOTE_LENGTH = 300
 def marks(memory: Summary) -> list[str]:
     """What a reader should know before relying on a memory. Being unverified is the default, and unsaid."""
     found = []
+    if memory.unmerged:
+        found.append("from someone's unmerged branch")
+    if memory.in_conflict:
+        found.append("in conflict after a merge")
     if memory.owner:
         found.append(f"owner: {escape.mark_value(memory.owner)}")
     if memory.status not in meta.STATUSES:

@@ -87,6 +87,7 @@ class Verification(_Model):
     at: Timestamp | None = None
     content_hash: Text | None = _extension(schema.HASH)
     title_hash: Text | None = _extension(schema.TITLE_HASH)
+    files_hash: Text | None = _extension(schema.FILES_HASH)
     relayed_by: Actor | None = _extension(schema.RELAYED_BY)
 
 

@@ -4,7 +4,7 @@ import hashlib
 from typing import Any, NamedTuple, Self
 
 from okf.errors import printable
-from okf.format import content
+from okf.format import content, markers
 from okf.format.document import Document
 from okf.format.text import nfc
 
@@ -26,6 +26,11 @@ class Note(NamedTuple):
     @property
     def file(self) -> str:
         return self.spelling or self.path
+
+    @property
+    def is_in_conflict(self) -> bool:
+        """Whether it has git's conflict markers. Those in a code block may be an example, and are no problem."""
+        return bool(self.problems) and any(markers.find(f"{self.unparsed}\n{self.body}\n"))
 
     @classmethod
     def parse(cls, file: str, data: bytes) -> Self:

@@ -137,6 +137,7 @@ class Draft:
         changed = self.rewritten or self._computation_changed()
         if changed:
             self.stamp()
+        self._mark_relayed_names()
         if self._verifier or changed:
             standing = [] if self._verifier else disputes.standing(self.path, self.fields, body)
             self.keep(schema.DISPUTES, [one for one in standing if one.get(schema.HASH) or not self.before])
@@ -149,6 +150,22 @@ class Draft:
         if self.before:
             return self._document.with_fields(self._changes)
         return self._new_document(body)
+
+    def _mark_relayed_names(self) -> None:
+        """An agent may name a person as the author of a text or of a dispute, but cannot sign for them."""
+        if not self.agent:
+            return
+        relay = {schema.RELAYED_BY: self.agent}
+        generated = meta.mapping(self._changes.get("generated"))
+        is_new = not same(generated, self._document.fields.get("generated"))
+        if is_new and trust.is_human(generated) and generated["by"] != self.actor:
+            self._changes["generated"] = generated | relay
+        if self._changes.get(schema.DISPUTES):
+            known = meta.listed(self._document.fields.get(schema.DISPUTES))
+            entries = meta.mappings(self._changes[schema.DISPUTES])
+            self._changes[schema.DISPUTES] = [
+                entry | relay if trust.is_human(entry) and entry not in known else entry for entry in entries
+            ]
 
     def _refuse_new_faults(self, body: str) -> None:
         """A fault that the file had already must not stop an edit of something else."""
@@ -178,7 +195,8 @@ class Draft:
         old = self._document.fields.get("generated")
         if not self._changes.get("generated") or same(self._changes["generated"], old):
             stamp = normalise({"generated": {"by": self.author or self.actor, "at": meta.format_time(self.now)}})
-            self._changes["generated"] = meta.mapping(old) | stamp["generated"]
+            kept = {name: value for name, value in meta.mapping(old).items() if name != schema.RELAYED_BY}
+            self._changes["generated"] = kept | stamp["generated"]
         if not self._replaced:
             return
         if "status" not in self._changes:
@@ -217,6 +235,7 @@ class Draft:
         old = meta.mappings(before.fields.get("verified"))
         covering = trust.current(self.path, before.fields, before.body)
         retitled = trust.title_hash(before.fields) != trust.title_hash(self.fields)
+        has_other_files = trust.files_hash(before.fields) != trust.files_hash(self.fields)
         result = []
         for event in events:
             if event in old:
@@ -224,6 +243,8 @@ class Draft:
                 covers_new_content = content_changed and trust.covers_by_date(event, self.fields)
                 if covers_new_title or covers_new_content:
                     event = trust.pinned(event, self.path, before.fields, before.body)
+                if has_other_files and schema.FILES_HASH not in event and event in covering:
+                    event = event | {schema.FILES_HASH: trust.files_hash(before.fields)}
             result.append(event)
         return result
 

@@ -27,6 +27,7 @@ UNSEEN = "x-okf-unseen"
 # Keys inside the entries of those fields.
 HASH = "x-okf-hash"  # of what a review saw, or of an attachment's file
 TITLE_HASH = "x-okf-title-hash"  # apart from HASH, so that the hashes of release 0.1.0 still hold
+FILES_HASH = "x-okf-files-hash"  # of the attachments that a review saw
 RELAYED_BY = "x-okf-relayed-by"
 IMPLIED = "x-okf-implied"  # The entry only weighs an edge that the text or a path field asserts.
 MACHINE_MADE = "x-okf-machine-made"  # how a model made this attachment of another: ocr, vision or transcription
@@ -128,7 +129,7 @@ FIELDS = {
 }
 TEXT_KEYS = frozenset(
     {"by", "at", "id", "author", "last_modified", "from", "to", "name", "receipt", "path", "hash", "caption"}
-    | {HASH, TITLE_HASH}
+    | {HASH, TITLE_HASH, FILES_HASH}
     | {name for name, field in FIELDS.items() if field.is_text}
 )
 STORED_AS = {field.option: name for name, field in FIELDS.items() if field.option}

@@ -22,16 +22,23 @@ def title_hash(fields: Fields) -> str:
     return _hash([meta.text(fields.get("title")), meta.text(fields.get("description"))])
 
 
+def files_hash(fields: Fields) -> str:
+    """Hash the attachments, but for those that a model made of the others."""
+    entries = meta.mappings(fields.get(schema.ATTACHMENTS))
+    return _hash(sorted(meta.text(entry.get(schema.HASH)) for entry in entries if not entry.get(schema.MACHINE_MADE)))
+
+
 def hashes(path: str, fields: Fields, body: str) -> dict[str, str]:
     """What a review records of the memory as it stands."""
-    return {schema.HASH: content_hash(path, fields, body), schema.TITLE_HASH: title_hash(fields)}
+    found = {schema.HASH: content_hash(path, fields, body), schema.TITLE_HASH: title_hash(fields)}
+    return found | {schema.FILES_HASH: files_hash(fields)} if fields.get(schema.ATTACHMENTS) else found
 
 
 def _hash(value: list[Any]) -> str:
     return "sha256:" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def is_human(event: dict[str, Any]) -> bool:
+def is_human(event: Fields) -> bool:
     return meta.text(event.get("by")).startswith("human:")
 
 
@@ -51,7 +58,7 @@ def current(path: str, fields: Fields, body: str) -> list[dict[str, Any]]:
 
 
 def _covers(event: dict[str, Any], fields: Fields, present: dict[str, str]) -> bool:
-    if not _covers_title(event, present):
+    if not _covers_title(event, present) or event.get(schema.FILES_HASH) not in (None, files_hash(fields)):
         return False
     return event.get(schema.HASH) == present[schema.HASH] or covers_by_date(event, fields)
 
@@ -69,12 +76,14 @@ def _tier(events: list[dict[str, Any]]) -> str:
 
 def assess(path: str, fields: Fields, body: str) -> tuple[str, bool, bool]:
     """The tier, whether an earlier review would give a higher one, and whether agents merely relayed it."""
+    has_relayed_author = bool(meta.mapping(fields.get("generated")).get(schema.RELAYED_BY))
     if "verified" not in fields:
-        return _tier([]), False, False
+        return _tier([]), False, has_relayed_author
     events = current(path, fields, body)
     tier = _tier(events)
     earning = [event for event in events if is_human(event)] or events
-    relayed = bool(earning) and all(event.get(schema.RELAYED_BY) for event in earning)
+    has_relayed_review = bool(earning) and all(event.get(schema.RELAYED_BY) for event in earning)
+    relayed = has_relayed_review or (has_relayed_author and tier != "human-reviewed")
     changed_since_review = tier != _tier(_events(fields))
     return tier, changed_since_review, relayed
 
@@ -118,7 +127,8 @@ def _repeats(event: dict[str, Any], old: dict[str, Any], present: dict[str, str]
     at = meta.parse_time(event.get("at"))
     if at:
         return meta.parse_time(old.get("at")) == at
-    return old.get(schema.HASH) == present[schema.HASH] and _covers_title(old, present)
+    has_same_files = old.get(schema.FILES_HASH) in (None, present.get(schema.FILES_HASH, files_hash({})))
+    return old.get(schema.HASH) == present[schema.HASH] and _covers_title(old, present) and has_same_files
 
 
 def credit(path: str, fields: Fields, body: str) -> float:

@@ -156,6 +156,8 @@ class Captures:
     ) -> Results[Stored]:
         """Queue facts as drafts that cite a capture, all or none, and mark it as distilled.
 
+        An agent's facts must pass the guards of `extract`.
+
         Args:
             id: The capture.
             facts: Each a text, or `{content, type, title, tags}`. There may be none.
@@ -168,4 +170,6 @@ class Captures:
             NotFound: There is no such capture.
             InvalidInput: A fact is empty, has another shape, or holds a secret.
         """
+        if self._router.caller.agent:
+            return self.extract(id, facts=several(facts), namespace=namespace)
         return captures.distill(self._router.default(), id, facts, namespace)

@@ -204,6 +204,7 @@ def _scoped(scoped: Scoped) -> str:
 def _change(change: MemoryChange) -> str:
     text = f"{change.kind} {label(Ref(change.namespace, change.key))}"
     text = f"{text}: {escape.line(change.detail)}" if change.detail else text
+    text = f"{text} ({escape.line('; '.join(change.claims))})" if change.claims else text
     return "\n  ".join([text, *map(describe_similar, change.similar)])
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from okf.errors import StorageError
 from okf.search.engine import Engine
-from okf.store import cue_table, files, mirror, places
+from okf.search.index.cache import ERASED
+from okf.store import cue_table, files, mirror, places, unmerged
 
 _WAIT_SECONDS = 60
 
@@ -22,6 +23,7 @@ def erase(engine: Engine) -> None:
         for page in (checkout / "view.html", checkout / cue_table.FILE, *checkout.glob(".okf-*.tmp")):
             files.delete(page)
         mirror.erase(checkout)
+        shutil.rmtree(checkout / unmerged.FOLDER, ignore_errors=True)
         for index in checkout.glob("index-*"):
             _empty(index)
     engine.forget()
@@ -41,6 +43,7 @@ def _empty(index: Path) -> None:
         for folder in index.iterdir():
             if folder.is_dir():
                 shutil.rmtree(folder)
+        files.write(index / ERASED, b"", durable=False)
 
 
 def _digests_in_use(engine: Engine) -> set[int]:

@@ -16,7 +16,7 @@ from okf.store import checks, code, outlines, renames
 
 MAX_LINES = 500  # of a range
 _DATA = ("toml", "json", "yaml")  # Any other key or file may have the same value.
-_witnesses: dict[tuple[Path, str], str] = {}  # for an area or a moved symbol, the file where it was last found
+_witnesses: dict[tuple[Path, str], str] = {}  # for a moved symbol, the file where it was last found
 
 
 class State(NamedTuple):
@@ -37,7 +37,7 @@ def drifted(project: Path, fields: Fields) -> list[State]:
 
 def state(project: Path, anchor: Anchor) -> State:
     found = _area(project, anchor) if anchor.kind == "area" else _in_file(project, anchor)
-    if found.outcome == "gone" and code.is_left_out(project, re.split(r"[^/]*[*?\[{]", anchor.path)[0] or "."):
+    if found.outcome == "gone" and code.is_left_out(project, anchors.before_glob(anchor.path) or "."):
         return State(anchor, "unknown", cause=f"this sparse checkout leaves out {anchor.path}")
     return found
 
@@ -46,7 +46,7 @@ def _in_file(project: Path, anchor: Anchor) -> State:
     path: str | None = anchor.path
     file = code.find(project, anchor.path)
     if not file:
-        if anchor.kind == "file" and not anchor.hash and _has_files(project, anchor.path):  # a folder, by hand
+        if anchor.kind == "file" and not anchor.hash and code.has_files(project, anchor.path):  # a folder, by hand
             return State(anchor, "same", anchor)
         path = renames.follow(project, anchor.path, anchor.hash if anchor.kind == "file" else "")
         file = code.find(project, path) if path else None
@@ -76,20 +76,10 @@ def _in_file(project: Path, anchor: Anchor) -> State:
 
 
 def _area(project: Path, anchor: Anchor) -> State:
-    if _has_files(project, anchor.path):
-        return State(anchor, "same", anchor)
+    now = renames.followed(project, anchor)
+    if code.has_files(project, now.path):
+        return State(anchor, "same", now)
     return State(anchor, "gone", cause=f"no file matches {anchor.path}")
-
-
-def _has_files(project: Path, pattern: str) -> bool:
-    witness = _witnesses.get((project, pattern))
-    if witness and code.find(project, witness):
-        return True
-    matching = (path for path in code.listing(project) if anchors.covers(pattern, path) and code.find(project, path))
-    witness = next(matching, None)
-    if witness:
-        _witnesses[project, pattern] = witness
-    return witness is not None
 
 
 # Lines

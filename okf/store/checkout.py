@@ -40,6 +40,15 @@ class Checkout(NamedTuple):
                 return rebased.removeprefix("refs/heads/")
         return detached
 
+    def default_branches(self) -> tuple[str, ...]:
+        """Return the name of the default branch, as the clone recorded it; failing that, the usual names."""
+        if os.path.isdir(f"{self.common_folder}/reftable"):
+            head = git.ask(self.top, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD") or ""
+        else:
+            head = _line(self.common_folder / "refs/remotes/origin/HEAD")
+        name = head.partition("refs/remotes/origin/")[2]
+        return (name,) if name else ("main", "master")
+
     def siblings(self) -> list["Checkout"]:
         """The repository's other checkouts that are still there."""
         tops = [self.common_folder.parent] if self.common_folder.name == ".git" else []

@@ -76,12 +76,11 @@ def has_unwanted(check: Check, places: list[tuple[str, int]]) -> str:
 
 
 def matching(project: Path, pattern: str) -> dict[str, code.File]:
-    """A single file is followed through renames."""
-    paths = [pattern]
-    if not code.find(project, pattern):
-        paths = [path for path in code.listing(project) if path != pattern and anchors.covers(pattern, path)]
-    if not paths and not anchors.is_glob(pattern):
-        paths = list(filter(None, [renames.follow(project, pattern)]))
+    """Find the files of a check. A file or a folder is followed through renames."""
+    present = renames.followed(project, anchors.Anchor(pattern)).path
+    paths = [present]
+    if not code.find(project, present):
+        paths = [path for path in code.listing(project) if anchors.covers(present, path)]
     found = {path: code.readable(project, path) for path in paths}
     return {path: file for path, file in found.items() if file}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from okf.errors import InvalidInput
-from okf.format import encoding
+from okf.format import anchors, encoding
 from okf.format.text import nfc
 from okf.store import call, checkout, files, git, places
 from okf.store.scan import signature
@@ -18,6 +18,7 @@ from okf.store.scan import signature
 _SETTLED_SECONDS = 2  # The coarsest file systems keep times to this.
 _NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})  # without git
 _CACHED_TEXT = 2**20  # bytes
+_witnesses: dict[tuple[Path, str], str] = {}  # for a folder or a glob, the file that was last found in it
 
 
 class File(NamedTuple):
@@ -104,6 +105,17 @@ def text_of(data: bytes) -> str | None:
 def listing(project: Path) -> list[str]:
     """The files that git has or would add, outside any vault. Some may have been deleted since."""
     return call.remembered(("listing", project), lambda: _listing(project))
+
+
+def has_files(project: Path, pattern: str) -> bool:
+    """Tell whether a folder or a glob covers any file."""
+    witness = _witnesses.get((project, pattern))
+    if witness and find(project, witness):
+        return True
+    witness = next((path for path in listing(project) if anchors.covers(pattern, path) and find(project, path)), None)
+    if witness:
+        _witnesses[project, pattern] = witness
+    return witness is not None
 
 
 def _listing(project: Path) -> list[str]:

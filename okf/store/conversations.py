@@ -24,6 +24,9 @@ class Progress:
     was_partial: bool = False  # The vault was still being indexed.
     delivered: list[str] = field(default_factory=list)  # what the model has had since then, by `Choice.name`
     spent: int = 0  # characters that have arrived unasked since then
+    # Each memory that the model has seen, even before a compaction, with a hash of what it then said.
+    seen: dict[str, str] = field(default_factory=dict)
+    has_purged: bool = False  # One of them has been purged, and its name with it.
 
 
 class Briefed(NamedTuple):
@@ -34,10 +37,10 @@ class Briefed(NamedTuple):
 class Record:
     """One conversation's progress. Without an id, nothing is remembered."""
 
-    def __init__(self, state: Path, id: str) -> None:
-        name = hashlib.sha256(id.encode(errors="replace")).hexdigest()[:24]
+    def __init__(self, state: Path, id: str, *, file_name: str = "") -> None:
+        name = file_name or hashlib.sha256(id.encode(errors="replace")).hexdigest()[:24]
         self._path = state / "conversations" / f"{name}.json"
-        self._is_known = bool(id)
+        self._is_known = bool(id or file_name)
 
     def read(self) -> Progress:
         with suppress(OSError, ValueError, TypeError):
@@ -70,6 +73,15 @@ class Record:
         for path in self._path.parent.iterdir():
             if path.stat().st_mtime < oldest:
                 files.discard(path)
+
+
+def erase(state: Path, paths: set[str]) -> None:
+    """Take the names of a purged memory out of every conversation's record."""
+    for file in (state / "conversations").glob("*.json"):
+        with Record(state, "", file_name=file.stem).changing() as progress:
+            progress.has_purged |= not paths.isdisjoint(progress.seen)
+            progress.seen = {path: said for path, said in progress.seen.items() if path not in paths}
+            progress.delivered = [name for name in progress.delivered if name.partition("\n")[0] not in paths]
 
 
 def note_briefing(state: Path, briefed: Briefed) -> None:

@@ -127,6 +127,11 @@ class History:
             return [Move(*move) for move in json.loads((self.folder(path) / "moves").read_bytes())]
         return []
 
+    def moved_to(self, path: str) -> list[str]:
+        """List the paths that okf has moved a file to."""
+        moved = filter(None, (path_of(moves.parent) for moves in self._top.glob("*/moves")))
+        return [new for new in moved if any(move.source == path for move in self.moves(new))]
+
     def note_purge(self, path: str, now: datetime) -> None:
         """Other branches may still have the memory. The note keeps it out of their search, and holds no key."""
         files.make_private_folder(self._top.parent)
@@ -139,6 +144,10 @@ class History:
 
     def kept(self, path: str) -> list[Kept]:
         return listing(self.folder(path))
+
+    def has_written(self, path: str, revision: str) -> bool:
+        """Tell whether okf itself wrote this revision of a file, on this machine."""
+        return revision in (kept.revision if kept.reason == WRITTEN else kept.successor for kept in self.kept(path))
 
     def versions(self, path: str, present: str | None = None) -> list[Version]:
         """Newest first. The copy of the `present` revision is no earlier version."""

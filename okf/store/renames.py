@@ -1,7 +1,11 @@
-"""Where a file of the project has gone."""
+"""Where a file or a folder of the project has gone."""
 
+import os
+from collections import Counter
 from pathlib import Path, PurePosixPath
 
+from okf.format import anchors
+from okf.format.anchors import Anchor
 from okf.store import call, code, git
 
 _MOST_RENAMES = 10
@@ -21,17 +25,45 @@ def follow(project: Path, path: str, fingerprint: str = "") -> str | None:
     return found
 
 
+def followed(project: Path, anchor: Anchor) -> Anchor:
+    """Return an anchor with the path that its file or folder has been renamed to, if it has been."""
+    if code.find(project, anchor.path):
+        return anchor
+    renamed = None
+    if anchor.kind != "area":
+        renamed = follow(project, anchor.path, anchor.hash if anchor.kind == "file" else "")
+    folder = anchors.before_glob(anchor.path)
+    if not renamed and not code.has_files(project, anchor.path):
+        new_folder = _follow_folder(project, folder.rstrip("/") + "/") if folder else None
+        inside = anchor.path.removeprefix(folder)
+        renamed = new_folder + inside if new_folder and code.has_files(project, new_folder + inside) else None
+    return anchor._replace(path=renamed or anchor.path)
+
+
+def _follow_folder(project: Path, folder: str) -> str | None:
+    """Find where git has seen most of a folder's files go. Both paths end in a slash."""
+    return call.remembered(("renamed", project, folder), lambda: _by_git(project, folder))
+
+
 def _by_git(project: Path, path: str) -> str | None:
     staged = call.remembered(("staged renames", project), lambda: _renames(project, "diff-index", "HEAD"))
     for _ in range(_MOST_RENAMES):
-        renamed = staged.get(path)
+        renamed = _new_name(path, staged)
         if not renamed:
             commit = git.ask(project, "log", "-1", "--format=%H", "--no-renames", "--diff-filter=D", "--", path)
-            renamed = _renamed_by(project, commit).get(path) if commit else None
-        if not renamed or code.find(project, renamed):
+            renamed = _new_name(path, _renamed_by(project, commit)) if commit else None
+        if not renamed or (os.path.isdir(project / renamed) if path.endswith("/") else code.find(project, renamed)):
             return renamed
         path = renamed
     return None
+
+
+def _new_name(path: str, renames: dict[str, str]) -> str | None:
+    if not path.endswith("/"):
+        return renames.get(path)
+    moved = {old.removeprefix(path): new for old, new in renames.items() if old.startswith(path)}
+    folders = Counter(new.removesuffix(inside) for inside, new in moved.items() if new.endswith(f"/{inside}"))
+    return next((folder for folder, count in folders.most_common(1) if 2 * count > len(moved)), None)
 
 
 def _renamed_by(project: Path, commit: str) -> dict[str, str]:

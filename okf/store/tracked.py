@@ -35,7 +35,9 @@ class Beginning(NamedTuple):
     """What git's reflog knows of a branch."""
 
     former_names: list[str]
-    start: str | None  # the commit from which it was made
+    start: str | None = None  # the commit from which it was made
+    time: int | None = None  # of that, in seconds since the epoch
+    source: str = ""  # what that commit was called, such as `HEAD` or `main`
 
 
 class Past(NamedTuple):
@@ -238,11 +240,27 @@ class Tracked:
         return []
 
     def beginning(self, branch: str) -> Beginning:
-        log = git.ask(self.place, "log", "--walk-reflogs", "--format=%H %gs", f"refs/heads/{branch}", "--") or ""
-        former = re.findall(r"(?im)^\w+ branch: renamed refs/heads/(\S+) to ", log)
-        created = re.search(r"(?m)^(\w+) branch: Created from (.*)\Z", log)
-        is_new = created is not None and not created[2].endswith(f"/{branch}")  # and no copy of a remote's
-        return Beginning(former, created[1] if created and is_new else None)
+        walk = ("log", "--walk-reflogs", "--date=unix", "--format=%H %gd %gs", f"refs/heads/{branch}", "--")
+        log = git.ask(self.place, *walk) or ""
+        former = re.findall(r"(?im)^\w+ \S+ branch: renamed refs/heads/(\S+) to ", log)
+        created = re.search(r"(?m)^(\w+) \S+@\{(\d+)\} branch: Created from (.*)\Z", log)
+        if created is None or created[3].endswith(f"/{branch}"):  # a copy of a remote's
+            return Beginning(former)
+        return Beginning(former, start=created[1], time=int(created[2]), source=created[3])
+
+    def parent(self, branch: str) -> str | None:
+        """Name the branch that this checkout had when it began another from it, as `git switch -c` does."""
+        beginning = self.beginning(branch)
+        if beginning.time is None:
+            return None
+        log = git.ask(self.place, "log", "--walk-reflogs", "--date=unix", "--format=%gd %gs", "HEAD", "--") or ""
+        switches = re.findall(r"(?m)^HEAD@\{(\d+)\} checkout: moving from (\S+) to (\S+)$", log)
+        names = (branch, *beginning.former_names)
+        arrivals = [old for time, old, new in switches if new in names and int(time) >= beginning.time]
+        first = arrivals[-1] if arrivals else None
+        if first is None or not (beginning.source == "HEAD" or f"/{beginning.source}".endswith(f"/{first}")):
+            return None
+        return "(detached)" if re.fullmatch("[0-9a-f]{40,64}", first) else first
 
     def with_text(self, commit: str, text: str) -> list[bytes]:
         """The files of a commit that hold some text."""

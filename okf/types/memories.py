@@ -27,7 +27,7 @@ class Summary:
         status: `draft`, `stable` or `deprecated`, unless the file has another word.
         trust: `unverified`, `machine-confirmed` or `human-reviewed`, by the reviews that cover it as it stands.
         changed_since_review: Whether an earlier review would give it a higher tier.
-        relayed: Whether the reviews were only passed on by agents.
+        relayed: Whether the reviews, or the name of a person as its author, were only passed on by agents.
         stale: Whether its `stale_after` has come.
         updated: When its content last changed, if the file says.
         revision: A hash of the file, for `if_revision`.
@@ -37,6 +37,9 @@ class Summary:
         failed_checks: For each of its checks that no longer holds, the file and what is wrong with it.
         disputes: The reports in its file that it is wrong or stale, each with its author and note.
         owner: For work state or a preference that is another person's than the caller's: that person.
+        unmerged: Whether it is from someone else's branch: not on the default branch, and not written on this
+            machine. Its reviews then do not count, and it does not arrive as a rule.
+        in_conflict: Whether its file has git's conflict markers.
         record: On this machine: how often it was retrieved and repeated, and each outcome that was reported.
     """
 
@@ -61,6 +64,8 @@ class Summary:
     failed_checks: list[str] = field(default_factory=list)
     disputes: list[str] = field(default_factory=list)
     owner: str | None = None
+    unmerged: bool = False
+    in_conflict: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -143,7 +143,8 @@ class MemoryChange:
     """`detail` is the replacement of a superseded memory, the reason for a deprecated one, or a new dispute.
 
     For `verified` it is the reviewer. `similar` has the memories that an added one may duplicate or contradict, and
-    `excerpt` is the start of the text.
+    `excerpt` is the start of the text. `claims` has what the change says of the memory's standing: a new importance,
+    and each new review, which anyone can write in anyone's name.
     """
 
     kind: str
@@ -153,6 +154,7 @@ class MemoryChange:
     detail: str | None
     similar: list[Similar] = field(default_factory=list)
     excerpt: str = ""
+    claims: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

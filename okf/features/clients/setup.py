@@ -68,9 +68,7 @@ def _add(
             "Once this is committed, a pull removes these files from other clones. `okf restore KEY` brings one back."
         )
     if not merge_driver.keeps_work_state_local(edits) and checkout.around(store.tracked.place):
-        warnings.append(
-            "To keep checkpoints, handoffs, open loops and preferences out of pull requests, add --local-checkpoint."
-        )
+        warnings.append("To keep checkpoints, handoffs and open loops out of pull requests, add --local-checkpoint.")
     return Results(done + untracked, warnings)
 
 

@@ -1,4 +1,4 @@
-"""What arrives unasked in one conversation: each memory once, and all of them within its budget."""
+"""What arrives unasked in one conversation: each memory once, and past its budget only the essential ones."""
 
 from okf.core import results
 from okf.core.context import Context
@@ -12,10 +12,11 @@ from okf.types.search import Hit
 
 def choose(context: Context, progress: Progress, occasion: Occasion, budget: int) -> list[Choice]:
     """A hook that has no server to ask searches by keyword, since it would have to load the model first."""
-    if budget - progress.spent < choosing.MIN_BUDGET:
+    if not budget:
         return []
     mode = None if context.search.is_watched() else "keyword"
-    return choosing.choose(context, occasion, known=set(progress.delivered), mode=mode)
+    is_spent = budget - progress.spent < choosing.MIN_BUDGET
+    return choosing.choose(context, occasion, known=set(progress.delivered), mode=mode, essential_only=is_spent)
 
 
 def admit(context: Context, progress: Progress, choices: list[Choice], budget: int, *, exported: str = "") -> list[Hit]:
@@ -28,9 +29,18 @@ def admit(context: Context, progress: Progress, choices: list[Choice], budget: i
             progress.delivered = [*progress.delivered, choice.note.path]
         else:
             new.append(choice)
-    shown = choosing.fitted(context, new, min(choosing.BUDGET, budget - progress.spent))
+    shown = _fitted(context, new, budget - progress.spent)
     names = (name for choice, _ in shown for name in (choice.name, choice.note.path))
     progress.delivered = list(dict.fromkeys([*progress.delivered, *names]))
     hits = [hit for _, hit in shown]
     progress.spent += len(recalled.text(hits))
     return hits
+
+
+def _fitted(context: Context, choices: list[Choice], left: int) -> list[tuple[Choice, Hit]]:
+    """Fit the choices into one step. `left` is what remains of the budget, which binds all but the essential ones."""
+    if left >= choosing.BUDGET:
+        return choosing.fitted(context, choices, choosing.BUDGET)
+    shown = choosing.fitted(context, list(filter(choosing.is_essential, choices)), choosing.BUDGET)
+    others = [choice for choice in choices if not choosing.is_essential(choice)]
+    return shown + choosing.fitted(context, others, left - sum(len(recalled.entry(hit)) + 1 for _, hit in shown))

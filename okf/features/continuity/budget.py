@@ -1,6 +1,6 @@
 """Fit sections of text into a number of characters, the most important first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 CUT = " […]"
 NOTE_ROOM = 260  # for the line that says what was left out
@@ -15,6 +15,7 @@ class Section:
     entries: list[str]
     share: float
     total: int = 0  # how many entries there could be, if that is more than it has
+    names: list[str] = field(default_factory=list)  # of the entries, if each that is cut or left out must be named
 
     @property
     def size(self) -> int:
@@ -40,10 +41,10 @@ def fit(opening: str, sections: list[Section], budget: int) -> tuple[str, dict[s
     spare = 0  # what the earlier sections did not use
     for section, allowance in zip(sections, allowances, strict=True):
         spare += allowance
-        shown = _take(section.entries, spare - _size(section.title, []))
-        if shown:
-            lines += [f"## {section.title}", *shown]
-            spare -= _size(section.title, shown)
+        shown, naming = _take_and_name(section, spare - _size(section.title, []))
+        if shown or naming:
+            lines += [f"## {section.title}", *shown, *naming]
+            spare -= _size(section.title, [*shown, *naming])
         missing = section.missing_from(shown)
         if missing:
             left_out[section.title] = missing
@@ -72,6 +73,29 @@ def _allot(sections: list[Section], room: int, budget: int) -> list[int]:
         allowances[index] += extra
         room -= extra
     return allowances
+
+
+def _take_and_name(section: Section, room: int) -> tuple[list[str], list[str]]:
+    """Return the entries that fit, and a line that names the others if the section wants one."""
+    reserved = 0
+    while True:
+        shown = _take(section.entries, room - reserved)
+        whole = {entry for entry in shown if CUT not in entry}
+        missing = [name for name, entry in zip(section.names, section.entries, strict=False) if entry not in whole]
+        line = _naming(missing, room // 2 if whole else room)
+        if len(line) + 1 <= reserved or not line:
+            return shown, [line] if line else []
+        reserved = len(line) + 1
+
+
+def _naming(names: list[str], room: int) -> str:
+    """Name as many as there is room for, and count the rest."""
+    for count in range(len(names), 0, -1):
+        more = f", and {len(names) - count} more" if count < len(names) else ""
+        line = f"> Not shown whole, so read each by its key: {', '.join(names[:count])}{more}"
+        if len(line) < room:
+            return line
+    return ""
 
 
 def _take(entries: list[str], room: int) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from okf.core.context import Context
-from okf.features.continuity import arrivals, background, briefing, captures, transcripts
+from okf.features.continuity import arrivals, background, briefing, captures, corrections, transcripts
 from okf.features.recall import choosing, rules
 from okf.features.recall.activity import Occasion
 from okf.format import recalled
@@ -60,17 +60,20 @@ class Conversation:
         has_lost_briefing = self._has_lost_briefing(before)
         choices = arrivals.choose(self._context, Progress() if has_lost_briefing else before, occasion, budget)
         mended = choosing.mended(self._context, before.delivered, occasion.edited)
-        if not choices and not has_lost_briefing and not mended:
+        if not (choices or has_lost_briefing or mended or occasion.shown or corrections.are_due(self._context, before)):
             return False
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if occasion.loads_rules else loaded.always
         with self._record.changing() as progress:
             progress.delivered = [name for name in progress.delivered if name not in mended]
-            texts = []
+            corrections.note_own_call(self._context, progress, occasion.shown)
+            texts = [corrections.take(self._context, progress)]
             if self._has_lost_briefing(progress):
                 self._capture(extend=False)
                 texts.append(self._brief(progress, "compact"))
             hits = arrivals.admit(self._context, progress, choices, budget, exported=exported)
+            arrived = [choice.note.path for choice in choices if choice.name in progress.delivered]
+            corrections.note_seen(self._context, progress, arrived)
             text = "\n\n".join(filter(None, [*texts, recalled.text(hits)]))
             if text:
                 send(text)
@@ -112,6 +115,7 @@ class Conversation:
             progress.delivered = []
             progress.spent = 0
         progress.delivered = list(dict.fromkeys([*progress.delivered, *shown]))
+        corrections.note_briefing(self._context, progress, result.text, shown, exported=rules.names_in(loaded.always))
         progress.briefed_at = self._now()
         progress.cause = cause
         progress.checkpoint = result.checkpoint.revision if result.checkpoint else ""

@@ -15,6 +15,7 @@ from okf.store.keys import Ref
 from okf.types.memories import Memory, Summary
 
 _ITEM_LENGTH = 800
+_SHORT_RULE = 300  # characters
 
 
 class Entries:
@@ -36,6 +37,14 @@ class Entries:
         self.taken.update(entries)
         self.whole |= {path: entry for path, entry in entries.items() if CUT not in entry}
         return Section(title, list(entries.values()), share=share, total=group.total - len(group.newest) + len(new))
+
+    def rules(self, title: str, group: Group, *, share: float, length: int = _ITEM_LENGTH) -> Section:
+        """Make a section in which no long memory pushes out a short one, and each that is cut is named."""
+        ordered = sorted(group.newest, key=_rule_order)
+        new = {path_of(memory) for memory in ordered} - self.taken
+        section = self.section(title, Group(ordered, group.total), share=share, length=length)
+        section.names = [self.name(path) for path in map(path_of, ordered) if path in new and path in self.taken]
+        return section
 
     def size(self, memories: Sequence[Memory]) -> int:
         return sum(len(self._entry(memory, 10**9)) + 1 for memory in memories)
@@ -61,9 +70,17 @@ class Entries:
         """A rule file does not show what speaks against a memory."""
         if not self._exported.strip() or memory.drifted or memory.failed_checks or memory.disputes or memory.stale:
             return False
+        if memory.unmerged or memory.in_conflict:
+            return False
         if self._conflicts(memory) or not memory.path.is_file():
             return False
         return rules.has(self._exported, Note.parse(path_of(memory), memory.path.read_bytes()))
+
+
+def _rule_order(memory: Memory) -> tuple[int, int]:
+    """Those of a sentence or two come first, the most important before the others. Then the shortest is next."""
+    length = len(whole_text(memory))
+    return 0 if length <= _SHORT_RULE else length, -memory.importance
 
 
 def path_of(memory: Summary) -> str:

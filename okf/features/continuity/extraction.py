@@ -58,7 +58,8 @@ class _Malformed(Fault):
 def from_agent(context: Context, id: str | None, facts: Sequence[Any], namespace: str | None) -> Extracted:
     context.require_writable()
     capture = captures.get(context.home.store, id)
-    return Extracted(proposals.admit(context, capture, list(map(Proposal.of, facts)), namespace, author=None))
+    proposed = [Proposal.of(fact).quoting(capture) for fact in facts]
+    return Extracted(proposals.admit(context, capture, proposed, namespace, author=None))
 
 
 def from_endpoint(context: Context, id: str | None, namespace: str | None) -> Extracted:

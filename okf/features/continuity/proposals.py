@@ -35,13 +35,28 @@ class Proposal(NamedTuple):
     text: str
     quote: str
     kind: str = ""
+    details: Mapping[str, Any] = {}  # its own type, title and tags
 
     @staticmethod
     def of(item: Any) -> "Proposal":
         given = item if isinstance(item, Mapping) else {"content": item}
         text = given.get("content") or given.get("text") or given.get("fact")
         kind = meta.text(given.get("kind")).lower().replace("_", " ")
-        return Proposal(" ".join(meta.text(text).split()), " ".join(meta.text(given.get("quote")).split()), kind)
+        quote = " ".join(meta.text(given.get("quote")).split())
+        details = {name: given[name] for name in ("type", "title", "tags") if given.get(name)}
+        return Proposal(" ".join(meta.text(text).split()), quote, kind, details)
+
+    def quoting(self, capture: Capture) -> "Proposal":
+        """Give one that has no quotation the sentence of the capture that has most of its words, if one has half."""
+        if self.quote:
+            return self
+        wanted = set(telling_terms(self.text))
+        sentences = re.split(r"(?<=[.!?])\s+|\n+", messages.without_injected(capture.text))
+        shared = {one: len(wanted.intersection(telling_terms(one))) for one in sentences if len(one) <= _LONGEST}
+        best = max(shared, key=shared.__getitem__, default="")
+        if not best or 2 * shared[best] < len(wanted):
+            return self
+        return self._replace(quote=re.sub(r"^(?:user|assistant|gemini): ", "", " ".join(best.split())))
 
 
 def admit(
@@ -70,7 +85,7 @@ def admit(
             continue
         accepted.append(proposal)
         text = content.with_quote(proposal.text, proposal.quote.strip('"“” '))
-        facts.append(Fact(context, text, details | {"type": KINDS.get(proposal.kind)}))
+        facts.append(Fact(context, text, details | {"type": KINDS.get(proposal.kind), **proposal.details}))
     change, placed = apply(context, lambda change: [fact.plan(change) for fact in facts])
     stored = [change.one_of_many(place.ref, place.outcome) for place in placed]
     for ref in known:
@@ -82,9 +97,12 @@ def admit(
 
 
 def _flaw(proposal: Proposal, source: str) -> str | None:
-    text, quote, _ = proposal
+    text = proposal.text
+    quote = proposal.quote
     if not text or max(len(text), len(quote)) > _LONGEST:
         return f"a fact and its quotation have 1 to {_LONGEST} characters each"
+    if not quote:
+        return "it has no quotation, and no sentence of the conversation supports it"
     quoted = set(telling_terms(quote))
     if len(quoted) < _FEWEST_QUOTED:
         return "it quotes too little to support it"

@@ -12,6 +12,7 @@ from okf.format import meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
 from okf.search.values import KNOWLEDGE, Selection, Traits
+from okf.store import unmerged
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.store import Store
 from okf.types.continuity import Gap
@@ -77,6 +78,13 @@ class Survey:
         notes.sort(key=lambda note: -meta.importance(note.fields))
         applying = [note for note in notes if owning.applies(self._store, note)]
         return Group(self.memories(applying), self._snapshot.count(selection) - len(notes) + len(applying))
+
+    def unmerged(self) -> Group:
+        """Find the memories that someone else's branch has brought, work state aside."""
+        lasting = self._settled.without(Traits(types=(*meta.RECORD_TYPES, ownership.FOCUS)))
+        notes = self._snapshot.find(lasting) if unmerged.is_possible(self._store) else []
+        found = [note for note in notes if results.is_unmerged(note, self._store)]
+        return Group(self.memories(found), len(found))
 
     def knowledge(self, *, besides: Collection[str], most: int) -> tuple[list[str], list[Note]]:
         """The paths of all, and the most important and newest in full."""

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from okf.core import attachments, linking
+from okf.core import attachments, linking, owning
 from okf.core.attachments import Upload
 from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.features.curation.moving import relinking, repair
-from okf.format import edges, links, media, meta, schema
+from okf.format import edges, links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.editor import canonical
 from okf.format.meta import several
@@ -79,6 +79,8 @@ def _write_target(
             draft.set_fields(
                 {"type": meta.concept_type(first), "title": meta.text(first.get("title")), "status": status}
             )
+            if all(ownership.owner(ref.path, document.fields) for ref, document in documents.items()):
+                draft.set_fields(owning.stamp(change.store))  # What was one person's stays so.
         elif meta.status(draft.fields) == "draft" and statuses - {"draft", "deprecated"}:
             draft.set_fields({"status": "stable"})  # A draft is not recalled, and the source no longer will be.
             change.notices.append(f"{target} is no longer a draft, since a current memory was merged into it.")

@@ -8,20 +8,22 @@ import posixpath
 import shutil
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from okf.core import results
+from okf.core import linking, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput, StorageError, printable
 from okf.features.continuity import background, captures
 from okf.features.curation.deleting import warn_of_superseded
 from okf.features.curation.traces import Traces, attachment_revisions
-from okf.format import edges, links, media
+from okf.features.recall import rules
+from okf.format import edges, links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
-from okf.store import call, elsewhere, files, git, history
+from okf.store import call, conversations, elsewhere, files, git, history
+from okf.store.exports import exported_files
 from okf.store.keys import Ref, is_memory
 from okf.store.scan import scan
 from okf.store.store import Store
@@ -47,14 +49,19 @@ def purge(context: Context, ref: Ref, if_revision: str | None) -> Purged:
     if store.tracked.omitted([ref.path]):
         raise store.not_found(ref)
     versions = _versions(store, ref)
+    records = _records_naming(context, ref)
 
     def plan(change: Change) -> None:
         if change.guard(ref, if_revision) is not None:
             change.remove(ref)
             change.files.expendable.update(change.files.wanted)
         _unlist(change, ref)
+        for record in records:
+            _untie(change, record, ref)
 
-    change, _ = apply(context, plan)
+    # The rule files are written again below, so there is no need to say that they are stale.
+    change, _ = apply(replace(context, caller=replace(context.caller, after_change=lambda _: None)), plan)
+    _export_again(context)
     last = change.files.seen[ref.path] or versions[0]
     traces = Traces()
     for data in (last, *versions):
@@ -71,6 +78,7 @@ def purge(context: Context, ref: Ref, if_revision: str | None) -> Purged:
         context.search.erase()
     with store.locked(), files.explained("purge", ref.path):
         _erase(store, to_erase)
+        conversations.erase(store.identity.shared, to_erase.paths)
     quoting = [capture.id for capture in captures.every(context.home.store) if traces.is_quoted_in(capture.text)]
     _warn(commits, "These commits brought it in: {}. Only rewriting git's history removes it, so revoke any secret.")
     _warn(quoting, f"These captures still hold it: {{}}. Their files are in {captures.folder(context.home.store)}.")
@@ -104,6 +112,32 @@ def _warn_of_reach(store: Store, ref: Ref) -> None:
     here = store.tracked.branch()
     branches = {str(kept.branch) for kept in versions if not history.is_of_branch(kept, here)}
     _warn(sorted(branches), "Its versions from these branches were removed too: {}.")
+
+
+def _records_naming(context: Context, ref: Ref) -> list[Ref]:
+    """Find the records of handoffs that link to a memory. The link holds its key, which is made from its text."""
+    paths = filter(is_memory, context.store.scan(f"{ref.namespace}/{ownership.FOLDERS['Handoff']}").files)
+    documents = {path: Document.parse(context.store.read_exact(path) or b"") for path in paths}
+    return [Ref.of(path) for path, document in documents.items() if _is_record_of(path, document, {ref.path})]
+
+
+def _is_record_of(path: str, document: Document, purged: set[str]) -> bool:
+    targets = (meta.text(link.get("to")) for link in meta.mappings(document.fields.get(schema.LINKS)))
+    is_record = meta.concept_type(document.fields) == "Handoff"
+    return is_record and any(links.locate(path, target) in purged for target in targets)
+
+
+def _untie(change: Change, record: Ref, purged: Ref) -> None:
+    with change.draft(record) as draft:
+        ties = meta.mappings(draft.fields.get(schema.LINKS))
+        draft.keep(schema.LINKS, [tie for tie in ties if not linking.points_at(record, tie, purged)])
+
+
+def _export_again(context: Context) -> None:
+    """Write the rule files anew, if the project has any."""
+    if exported_files(context.store.project):
+        changed = [edit.path for edit in rules.export(context, check=False)]
+        _warn(changed, "These rule files were exported again: {}. Commits that have them may still hold its text.")
 
 
 def _listing_of(path: str) -> str:
@@ -151,7 +185,7 @@ def _renames_by_hand(store: Store, ref: Ref, traces: Traces) -> list[history.Mov
 
 
 def _add_copies(store: Store, to_erase: _ToErase, traces: Traces) -> list[str]:
-    """Add its attachments, its entries in listings, and copies of its versions, as a move by release 0.1.0 left.
+    """Add its attachments, its entries in listings and handoffs, and the copies that a move by release 0.1.0 left.
 
     Returns the names of other memories whose versions hold its text.
     """
@@ -174,6 +208,9 @@ def _add_copies(store: Store, to_erase: _ToErase, traces: Traces) -> list[str]:
             document = Document.parse(data)
             listed = listings.get(folder)
             if traces.is_version(data) or (listed and _lists(_listing_of(listed), document.body, listed)):
+                to_erase.versions.add(version)
+                continue
+            if _is_record_of(history.path_of(folder) or "", document, to_erase.paths):
                 to_erase.versions.add(version)
                 continue
             in_use |= attachment_revisions(document)

@@ -11,7 +11,7 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, NotFound
 from okf.features.exchange import jsonl, listings
-from okf.format import checks, edges, links
+from okf.format import checks, edges, links, ownership
 from okf.format.document import Document, differs
 from okf.format.meta import Fields
 from okf.store import files
@@ -163,7 +163,9 @@ def toc(context: Context, namespace: str | None, *, check: bool) -> Results[str]
     paths = [path for path in found.files if "/" in path]
     by_namespace: dict[str, dict[str, Fields]] = {path.partition("/")[0]: {} for path in paths}
     for path in filter(is_memory, paths):
-        by_namespace[path.partition("/")[0]][path] = Document.parse(store.read_exact(path) or b"").fields
+        fields = Document.parse(store.read_exact(path) or b"").fields
+        if not ownership.is_private(path, fields):  # A listing is committed.
+            by_namespace[path.partition("/")[0]][path] = fields
 
     def plan(change: Change) -> list[str]:
         wanted: dict[str, bytes | None] = {}

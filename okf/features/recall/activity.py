@@ -19,6 +19,10 @@ _ERROR_END = 4_000
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path", "paths")
 _OWN_TOOL = re.compile(r"okf_+memory_|^memory_")
 _OWN_COMMAND = re.compile(r"\s*okf\s[^;&|\n]*")
+# A memory's name starts a line, perhaps after an outcome or as a briefing's label, or it is a value in JSON.
+_LISTED_KEY = re.compile(
+    r'(?m)(?:^(?:created |updated |reinforced |closed |> \[)?|"key": ?")([^\s",\]]{1,300})(?: \(in ([^\s,)]+))?'
+)
 _EDITING_TOOL = re.compile(r"(?i)edit|write|patch|replace|create")
 _EDITING_COMMAND = re.compile(r"(?<![\d&])>(?!&| ?/dev/null)|\b(?:sed|perl) +-\w*i|\b(?:tee|mv|cp|rm|patch)\b")
 _PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+)$")
@@ -38,6 +42,7 @@ class Occasion(NamedTuple):
     lines: tuple[int, int] | None = None  # the part of the file, where that is known
     loads_rules: bool = False  # The client adds its rule files for these paths by itself.
     client: str = ""  # if it is known
+    shown: tuple[str, ...] = ()  # after a call of okf itself: the keys of the memories that its reply may have shown
 
 
 def of_prompt(project: Path, folder: Path, prompt: str) -> Occasion:
@@ -54,7 +59,7 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
     command = (given if isinstance(given, str) else command)[: 2 * _OUTPUT_END]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
-        return Occasion()
+        return Occasion(shown=_keys_shown(arguments, command, result))
     patched = _PATCHED.findall(command)
     if patched or not command:
         named = patched or [path for key in _PATH_KEYS for path in meta.texts(arguments.get(key))]
@@ -82,6 +87,17 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
         lines=(int(printed[1]), int(printed[2])) if printed else None,
         output=f"{command}\n{output}",
     )
+
+
+def _keys_shown(arguments: Mapping[str, Any], command: str, result: Any) -> tuple[str, ...]:
+    """Gather what may be the keys in a call of okf and its reply. Any that names no memory is harmless."""
+    namespace = meta.text(arguments.get("namespace"))
+    given = [key for name in ("key", "target", "sources", "supersedes") for key in meta.texts(arguments.get(name))]
+    keys = [f"{namespace}:{key}" if namespace and ":" not in key else key for key in given]
+    keys += command.split()[2:3]  # as in `okf get KEY`
+    for key, place in _LISTED_KEY.findall("\n".join(_strings(result))[:_OUTPUT_END]):
+        keys.append(f"{place}:{key}" if place else key)
+    return tuple(_first(keys))
 
 
 def _lines(project: Path, path: str, arguments: Mapping[str, Any]) -> tuple[int, int] | None:

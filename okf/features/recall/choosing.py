@@ -6,19 +6,20 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from okf.core import owning, results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.features.recall import activity, documents
+from okf.features.recall import activity, documents, following
 from okf.features.recall.activity import Occasion
 from okf.format import anchors, content, cues, media, meta, recalled
 from okf.format.cues import Cues
 from okf.format.note import Note
 from okf.format.symbols import Unreadable
-from okf.store import call, checks, code, cue_table, outlines
+from okf.store import call, checks, code, cue_table, outlines, renames
 from okf.store.keys import DOCUMENTS, Ref
 from okf.types.memories import Results
 from okf.types.search import Hit
@@ -27,6 +28,8 @@ OF_PERSONAL = "@personal/"  # before a path of the personal vault
 MOST = 3
 BUDGET = 2_000  # characters
 MIN_BUDGET = 200
+_SHORT = 300  # characters
+_IMPORTANT = 8  # and above
 _SHORTEST = 60  # characters of a memory that are worth showing
 _SHORTEST_INFIX = 5  # A shorter trigger, such as `go`, must be a whole word.
 _CUT = " […]"
@@ -58,24 +61,39 @@ def recall(context: Context, text: object, files: object, budget: object) -> Res
     return Results(hit for _, hit in fitted(context, choose(context, occasion, known=(), mode=None), budget))
 
 
-def choose(context: Context, occasion: Occasion, *, known: Collection[str], mode: str | None) -> list[Choice]:
-    """Checks that an edit broke, memories about the files, triggers, and last what the text finds."""
+def choose(
+    context: Context, occasion: Occasion, *, known: Collection[str], mode: str | None, essential_only: bool = False
+) -> list[Choice]:
+    """Choose checks that an edit broke, memories about the files, triggers, and last what the text finds."""
+
+    def first_new(choices: Iterable[Choice], known: Collection[str], most: int) -> list[Choice]:
+        return _first_new(context, filter(is_essential, choices) if essential_only else choices, known, most)
+
     if not (occasion.text or occasion.files or occasion.edited or occasion.output):
         return []
     table = _cue_table(context)
+    if occasion.files or occasion.edited:
+        table = following.followed(context.store, table, occasion.files, partial(_read, context))
     about = _unknown(context, _about(context, table, occasion), known)
-    by_file = _first_new(context, chain(_broken(context, table, occasion.edited), about), known, MOST)
+    by_file = first_new(chain(_broken(context, table, occasion.edited), about), known, MOST)
     # A file may be read again, but an error may not come again. So a command's match always has a place.
     room = max(MOST - len(by_file), 1 if occasion.output else 0)
     triggered = _unknown(context, _triggered(table, f"{occasion.text}\n{occasion.output}"), known)
     taken = {*known, *(choice.note.path for choice in by_file)}
-    by_text = _first_new(context, chain(triggered, _found(context, occasion.text, mode)), taken, room)
+    by_text = first_new(chain(triggered, _found(context, occasion.text, mode)), taken, room)
     chosen = by_file[: MOST - len(by_text)] + by_text
-    chosen += _first_new(context, _personal(context, occasion, mode), known, MOST - len(chosen))
+    chosen += first_new(_personal(context, occasion, mode), known, MOST - len(chosen))
     if len(chosen) < MOST and context.store.has_documents():
         parts = _of_documents(context, occasion, mode, is_answered=bool(by_text))
-        chosen += _first_new(context, parts, known, MOST - len(chosen))
+        chosen += first_new(parts, known, MOST - len(chosen))
     return chosen
+
+
+def is_essential(choice: Choice) -> bool:
+    """Tell whether a memory comes even after a conversation's budget is spent: it is short, or it is important."""
+    importance = choice.hit.importance if choice.hit else meta.importance(choice.note.fields)
+    is_warning = meta.concept_type(choice.note.fields) in ("Warning", "Constraint") or choice.name != choice.note.path
+    return len(whole_text(choice.note)) <= _SHORT or is_warning or importance >= _IMPORTANT
 
 
 def _personal(context: Context, occasion: Occasion, mode: str | None) -> Iterator[Choice]:
@@ -163,7 +181,8 @@ def _broken(context: Context, table: list[Cues], edited: tuple[str, ...]) -> Ite
 def _fails_in(context: Context, note: Note, file: str) -> bool:
     for failure in checks.failures(context.store.project, note.fields):
         has_unwanted_text = any(path == file for path, _ in failure.places)
-        if has_unwanted_text or (failure.check.is_wanted and anchors.covers(failure.check.path, file)):
+        checked = renames.followed(context.store.project, anchors.Anchor(failure.check.path)).path
+        if has_unwanted_text or (failure.check.is_wanted and anchors.covers(checked, file)):
             return True
     return False
 

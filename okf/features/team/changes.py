@@ -13,6 +13,7 @@ from okf.types.reports import MemoryChange
 
 KINDS = ("added", "changed", "verified", "superseded", "deprecated", "deleted")
 _MOST_COMPARED = 200
+_RULE = 9  # the importance from which a memory opens every briefing
 _EXCERPT = 200  # characters
 _RENEWED = ("verified", "stale_after", schema.ABOUT, schema.DISPUTES)  # by a verification
 
@@ -85,7 +86,20 @@ def _change(path: str, was: bytes | None, now: bytes | None) -> MemoryChange:
         detail = meta.text(fields.get(schema.REASON)) or None
     text = " ".join(document.body[: _EXCERPT * 4].split())
     excerpt = secrets.redact(text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…")
-    return MemoryChange(kind, key, namespace, meta.title(fields, key), detail, excerpt=excerpt)
+    claims = _claims(Document.parse(was or b"").fields, fields, reviewer=reviewer) if now else []
+    return MemoryChange(kind, key, namespace, meta.title(fields, key), detail, excerpt=excerpt, claims=claims)
+
+
+def _claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list[str]:
+    """List a new importance, and the new reviews but that of `reviewer`, which is told already."""
+    claims = []
+    if meta.importance(now) != meta.importance(was) or meta.importance(now) >= _RULE:
+        before = f", was {meta.importance(was)}" if was and meta.importance(now) != meta.importance(was) else ""
+        claims.append(f"importance {meta.importance(now)}{before}")
+    old = meta.mappings(was.get("verified"))
+    new = [event for event in meta.mappings(now.get("verified")) if event not in old]
+    names = dict.fromkeys(meta.text(event.get("by")) for event in new)
+    return claims + [f"claims a review by {name}" for name in names if name != reviewer]
 
 
 def _new_reviewer(was: Document, now: Document) -> str | None:
@@ -123,6 +137,8 @@ def _list_item(change: MemoryChange) -> str:
     name = escape.line(f"{change.namespace}/{change.key}").replace("`", "'")
     has_title = change.title != change.key.rpartition("/")[2]
     item = f"- `{name}`: {escape.markdown(change.title if has_title else change.excerpt or change.title)}"
+    if change.claims:
+        item += f" **({escape.markdown('; '.join(change.claims))})**"
     for other in change.similar:
         item += f"\n  - may duplicate or contradict {escape.markdown(other.key)}: {escape.markdown(other.excerpt)}"
     if not change.detail:

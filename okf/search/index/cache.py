@@ -9,9 +9,11 @@ from pathlib import Path
 from okf.format import media
 from okf.search.index.segments import Segment
 from okf.store import files
+from okf.store.scan import signature
 
 # Raise it whenever analysis, passages, the table or a segment's files change, so that older indexes are not read.
 VERSION = 18
+ERASED = "erased"  # A purge writes this file anew, so that other processes let go of the segments that they hold.
 
 
 class SegmentCache:
@@ -25,6 +27,12 @@ class SegmentCache:
             return sorted(name for name in os.listdir(self.folder) if name.startswith("segment-"))
         except OSError:
             return []
+
+    def last_erasure(self) -> int | None:
+        """Return a value that changes at each purge."""
+        with suppress(OSError):
+            return signature(os.stat(f"{self.folder}/{ERASED}"))
+        return None
 
     def load(self, opened: Sequence[Segment]) -> list[Segment]:
         """The segments on disk. A damaged one is dropped, and its notes are indexed again from their files."""

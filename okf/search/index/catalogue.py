@@ -36,6 +36,7 @@ class Catalogue:
     def __init__(self, store: Store, progress: Progress | None) -> None:
         self.store = store
         self.cache = SegmentCache(store.cache)
+        self._erasure = self.cache.last_erasure()
         self.lock = threading.RLock()
         self.index = Index.empty()
         self.progress = progress or (lambda stage, done, total: None)
@@ -83,6 +84,13 @@ class Catalogue:
                 self.cache.delete(segment.name)
                 self.forget()
 
+    def drop_erased(self) -> bool:
+        """Begin again if a purge has erased the index, whose files this process may hold open. True if it has."""
+        if self.cache.last_erasure() == self._erasure:
+            return False
+        self.forget()
+        return True
+
     def differences(self, found: Scan) -> list[str]:
         """Hints for every file at which a full scan disagrees with the index."""
         known = self.signatures
@@ -111,6 +119,7 @@ class Catalogue:
 
     def forget(self) -> None:
         """Empty the memory. The next full reconcile reads the files again."""
+        self._erasure = self.cache.last_erasure()
         self.index.retire()
         self.index = Index.empty()
         self.signatures = {}

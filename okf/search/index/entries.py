@@ -196,8 +196,6 @@ class Entry:
             path = PurePosixPath(anchor.path)
             yield from (facet("@about", str(part)) for part in (path, *path.parents))
             yield facet("@about", str(anchor))
-            if anchor.kind == "area":
-                yield facet("@area", True)
         if fields.get(schema.CHECKS):
             yield facet("@checks", True)
         if fields.get(schema.WHEN):

@@ -14,7 +14,7 @@ from okf.format.text import nfc
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index
 from okf.search.index.table import Array
-from okf.store import call, code
+from okf.store import call, code, renames, unmerged
 from okf.store.keys import PROJECT
 from okf.store.store import Store
 from okf.types.options import Filters
@@ -75,16 +75,18 @@ def _by_fields(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
     any_of = {
         "@tag": tags,
         "@type": _texts(filters, "type"),
-        "@trust": _choices(filters, "trust", meta.TRUST_TIERS),
         "@status": statuses,
         schema.ENTITIES: _texts(filters, "entity"),
     }
     for name, values in any_of.items():
         if values:
             yield index.having(facet(name, value) for value in values)
+    tiers = _choices(filters, "trust", meta.TRUST_TIERS)
+    if tiers:
+        yield _with_trust(index, tiers, store)
     paths = [_in_project(store, path) for path in _texts(filters, "about")]
     if paths:
-        yield _about(index, paths)
+        yield _about(index, paths, store)
     if filters.get("all_tags"):
         for tag in tags:
             yield index.having([facet("@tag", tag)])
@@ -100,11 +102,27 @@ def _by_fields(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
         yield ~index.having([facet("@status", "deprecated")])
 
 
-def _about(index: Index, paths: list[str]) -> Array:
+def _with_trust(index: Index, tiers: list[str], store: Store) -> Array:
+    """The reviews that a memory from an unmerged branch claims do not count."""
+    rows = index.having(facet("@trust", tier) for tier in tiers)
+    if unmerged.is_possible(store):
+        for row in np.flatnonzero(index.live & ~index.having([facet("@trust", "unverified")])).tolist():
+            if unmerged.has_memory(store, index.stored(row).note):
+                rows[row] = "unverified" in map(str.lower, tiers)
+    return rows
+
+
+def _about(index: Index, paths: list[str], store: Store) -> Array:
+    """A memory is about the place where its code now is, even if its file still has the old one."""
     rows = index.having(facet("@about", path) for path in paths)
-    for row in index.select(facet("@area", True)):
-        areas = [anchor.path for anchor in anchors.of(index.stored(row).note.fields) if anchor.kind == "area"]
-        rows[row] |= any(anchors.covers(area, anchors.parse(path).path) for area in areas for path in paths)
+    wanted = list(map(anchors.parse, paths))
+    for row in index.select(facet("@about", ".")):
+        for stored in anchors.of(index.stored(row).note.fields):
+            anchor = renames.followed(store.project, stored)
+            if anchor.kind == "area":
+                rows[row] |= any(anchors.covers(anchor.path, one.path) for one in wanted)
+            if anchor != stored:
+                rows[row] |= str(anchor) in paths or any(anchors.covers(path, anchor.path) for path in paths)
     return rows
 
 

@@ -156,6 +156,9 @@ class Watcher(events.FileSystemEventHandler):
     def _step(self) -> None:
         catalogue = self._catalogue
         self._observe()
+        with catalogue.lock:
+            if catalogue.drop_erased():
+                self._hint({WHOLE_VAULT})
         if WHOLE_VAULT in self._hints:  # A full scan is coming anyway.
             self._sweep_at = time.monotonic() + _MIN_SWEEP_PAUSE
         elif time.monotonic() >= self._sweep_at:
