@@ -1128,9 +1128,9 @@ class Vault:
 
 
 def _warn_of_stale_export(context: Context) -> None:
-    from okf.store.exports import exported_files
+    from okf.store.exports import has_export
 
-    if exported_files(context.store.project):
+    if has_export(context.store.project):
         from okf.features.recall import rules
 
         rules.warn_if_stale(context)

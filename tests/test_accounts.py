@@ -193,13 +193,13 @@ async def test_each_persons_work_state_is_their_own_and_whole(project, vault, pr
             await bob("memory_store", key="system/last_memory", content="Bob is at the API.")
             for tool, arguments in [
                 ("memory_get_last", {}),
-                ("memory_search", {"query": "distrusts reviews very end"}),
+                ("memory_search", {"query": "distrusts schema"}),
                 ("memory_graph", {}),
                 ("memory_review", {"action": "suggest"}),
             ]:
                 reply = str(await bob(tool, **arguments))
                 assert "distrusts" not in reply
-                assert "very end" not in reply
+                assert "at the schema" not in reply
             assert (await bob("memory_retrieve", key="system/last_memory"))["content"] == "Bob is at the API."
             assert (await ana("memory_retrieve", key="system/last_memory"))["content"] == long_text
             assert await ana.found("distrusts") == [remark]

@@ -116,6 +116,8 @@ def test_removing(repo, adopted):
     [
         ("## Status\n\nSuperseded by [2. Use gRPC](0002-grpc.md)", "## Status\n\nAccepted"),
         ("* Status: superseded by ADR-0002", ""),
+        ("Status: Superseded by ADR-0002: Use only gRPC", ""),
+        ("Status: Superseded by ADR 2, which moves some services to gRPC", ""),
         ("## Status\n\n~~Accepted~~ 🔴 Superseded by ADR-0002", ""),
         ("| Status | Date |\n|---|---|\n| Superseded by ADR 2 | 2024-01-01 |", ""),
         ("Status: Accepted", "**Supersedes:** ADR 1"),

@@ -135,6 +135,8 @@ def test_a_file_that_git_ignores_is_attached_only_on_purpose(ignoring, cli):
     cli("attach", "b", "vendor/open.txt")
     cli("attach", "a", "private/pay.csv", "--allow-secrets")
     assert cli("attachments", "a", "pay.csv").stdout == "1"
+    (cli.project / ".git/index").write_text("damaged")
+    assert "git cannot say" in cli("attach", "a", ".env", "--name", "a.txt", code=1).stderr
 
 
 @pytest.mark.anyio

@@ -22,6 +22,9 @@ def step(vault, project):
         return "".join(sent)
 
     run.read = lambda path: run("tool", tool_name="Read", tool_input={"file_path": path})
+    run.run_command = lambda line, output: run(
+        "tool", tool_name="Bash", tool_input={"command": line}, tool_response=output
+    )
     return run
 
 
@@ -50,7 +53,7 @@ def test_a_correction_arrives_at_the_next_step_and_once(vault, project, step, wa
     elif way == "retrieved":
         step("tool", tool_name="mcp__okf__memory_retrieve", tool_input={"key": "port"})
     elif way == "searched":
-        step("tool", tool_name="Bash", tool_input={"command": "okf search 5432"}, tool_response="port\n    The port")
+        step.run_command("okf search 5432", "port\n    …port is 5432…")
     else:
         assert ("5432" in step("session-start")) == (way == "briefing")
     assert step(prompt="ok") == ""
@@ -67,9 +70,29 @@ def test_nothing_is_said_of_a_tag_a_move_or_the_agents_own_change(vault, step):
     vault.move("port", "db/port")
     assert step(prompt="ok") == ""
     vault.put("db/port", "The port is 6432.")
-    assert step("tool", tool_name="mcp__okf__memory_store", tool_input={"key": "db/port"}) == ""
-    vault.put("db/port", "The port is 7000.")
-    assert "7000" in step(prompt="ok")
+    given = {"key": "db/port", "content": "The port is 6432."}
+    assert step("tool", tool_name="mcp__okf__memory_store", tool_input=given) == ""
+    reply = f"updated db/port, revision {vault.edit('db/port', append='Or so.').revision}"
+    assert step.run_command("cd . && OKF_ACTOR=me/1 uv run okf edit db/port --append 'Or so.'", reply) == ""
+
+
+def test_a_list_of_keys_neither_shows_a_memory_nor_corrects_one(vault, step):
+    vault.put("port", "The port is 5432.")
+    step("session-start")
+    vault.put("port", "The port is 6432.")
+    vault.put("host", "The host is db1.")
+    assert "6432" in step.run_command("okf list", "host\nport")
+    vault.put("host", "The host is db2.")
+    assert step(prompt="ok") == ""
+
+
+def test_the_correction_of_a_long_memory_has_the_part_that_changed(vault, step):
+    vault.put("long", "It goes on and on. " * 100 + "Use eu-1.", importance=9)
+    step("session-start")
+    vault.edit("long", replace={"eu-1": "us-2"})
+    told = step(prompt="ok")
+    assert "Use us-2." in told
+    assert told.endswith("Read it whole by its key.")
 
 
 def test_a_correction_in_the_personal_vault_arrives_too(vault, step):
@@ -187,6 +210,12 @@ def test_a_purge_takes_a_memory_out_of_the_rule_files(exported, project, key, wo
     assert "out of date" not in " ".join(exported.delete(key, purge=True).warnings)
     assert not any(word in data for data in tree(project).values() if data)
     assert exported.exchange.rules(check=True) == []
+
+
+def test_a_rule_file_that_cannot_be_edited_does_not_stop_a_purge(exported, project, tmp_path):
+    (project / "AGENTS.md").write_text((project / "AGENTS.md").read_text() + "\n<!-- okf:begin -->\n")
+    assert "These may still hold its text: AGENTS.md" in " ".join(exported.delete("rule", purge=True).warnings)
+    assert not any(b"zebra" in data for data in tree(tmp_path / "state").values() if data)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ def committed(repo):
         lambda vault: vault.put("me/[trust]", REMARK, tags=["preference"]),
         lambda vault: vault.put("preferences/trust", REMARK, attachments=[{"name": "trust.txt", "data": b"trust"}]),
         lambda vault: vault.remember(REMARK, type="Preference"),
+        lambda vault: vault.edit(vault.put("a", REMARK).key, add_tags=["preference"]),
         lambda vault: vault.put_many([{"key": "trust", "content": REMARK, "type": "Relationship Change"}]),
         lambda vault: vault.move(vault.put("a", REMARK, tags=["preference"]).key, "team:trust"),
         lambda vault: vault.restore(vault.delete(vault.remember(REMARK, tags=["preference"]).key).key),
@@ -35,6 +36,7 @@ def test_git_gets_neither_its_text_nor_its_key(project, vault, store):
     store(vault)
     git(project, "init", "-q")
     vault.exchange.toc()
+    vault.exchange.export(project / "bundle")
     vault.exchange.rules()
     assert "postgres" in committed(project)
     assert "trust" not in committed(project)

@@ -479,6 +479,23 @@ def test_a_plain_password_is_found(place, template):
     assert [text[secret.start : secret.end] for secret in secrets.find(text)] == [value]
 
 
+@pytest.mark.parametrize("template", ["Xk2<a17>", "devXk2<a14>", "Tr0ub4dor&3x"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "The admin password was changed to VALUE",
+        "Log in as admin with password VALUE",
+        "Use VALUE as the password.",
+        "The admin password's VALUE",
+        "Staging login: admin / VALUE",
+        "Das Passwort ist VALUE",
+        "管理员密码是VALUE",
+    ],
+)
+def test_a_strong_password_is_found_beside_the_word(place, template):
+    assert secrets.removed(place.replace("VALUE", generate(template))) == place.replace("VALUE", "")
+
+
 @pytest.mark.parametrize("text", ["DB_PASSWORD=swordfish", "mysql -pswordfish", "sshpass -p swordfish ssh db"])
 def test_a_plain_word_is_a_password_where_nothing_else_can_stand(text):
     assert secrets.removed(text) == text.replace("swordfish", "")
@@ -498,6 +515,8 @@ def test_a_plain_word_is_a_password_where_nothing_else_can_stand(text):
         'mysql -u root -p shop, or mysql -p"$PASSWORD" -P3306, or docker login --password-stdin registry.corp',
         "docker run -p 3306:3306 mysql, then curl -u user:password host",
         r'{"note": "The password is rotated\nmonthly"}',
+        "docker run -d --name mysql -p3306:3306 mysql:8, with SKIP_PASS=always and ENABLE_PASSWORD=disabled",
+        "password: str|None. The field for the password is #login-pw2. The minimum password is 12chars.",
         "The first pass is O(n^2). The token is refreshed hourly.",
     ],
 )

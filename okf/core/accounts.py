@@ -53,8 +53,10 @@ class Account:
     def check_reading(self, store: Store, ref: Ref) -> None:
         """Refuse another person's private memory, and its earlier versions, as if there were none."""
         found = store.find(ref.path)
+        data = found[1] if found else None
         versions = store.history.kept(ref.path)
-        data = found[1] if found else versions and store.history.read(ref.path, versions[0].revision)
+        if data is None and versions:
+            data = store.history.read(ref.path, versions[0].revision)
         fields = Document.parse(data or b"").fields
         if ownership.is_private(ref.path, fields) and not self.is_person(ownership.person(fields)):
             raise NotFound(f"No memory {ref}. Search or list to find its key.")

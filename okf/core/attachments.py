@@ -76,8 +76,7 @@ def _load(context: Context, path: str | os.PathLike[str]) -> bytes:
     if (caller.agent or not caller.allow_secrets) and code.is_ignored(project, full):
         remedy = "Only a person can attach it" if caller.agent else "If that is meant, attach it"
         raise InvalidInput(
-            f"Git ignores {os.fspath(path)!r:.80}, and an attachment gets committed. "
-            f"{remedy} with --allow-secrets (allowing_secrets)."
+            f"Git ignores {os.fspath(path)!r:.80}, and an attachment gets committed. {remedy} with --allow-secrets."
         )
     return data
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from okf.core import redirects, results
+from okf.core import owning, redirects, results
 from okf.core.context import Context
 from okf.errors import Conflict
 from okf.format import media, meta, ownership, schema
@@ -78,6 +78,8 @@ class Change:
             by = None
         draft = Draft(ref.path, before, caller.actor, self.now, author=by, agent=caller.agent, notices=self.notices)
         yield draft
+        if before and self._has_become_about_a_person(ref, before, draft.fields):
+            draft.set_fields(owning.stamp(self.store))
         after = draft.finish()
         known = before.text if before else ""
         self.refuse_secrets(after.body, "the text", known)
@@ -90,11 +92,18 @@ class Change:
         if not before or before.fields.get("tags") != after.fields.get("tags"):
             self.warn_if_misrouted(ref, after)
         if ownership.is_private(ref.path, after.fields) and not ownership.is_checkpoint(ref.path):
-            self._tell_that_it_is_private(ref, is_new=before is None)
+            self._tell_that_it_is_private(ref, is_new=not before or not ownership.person(before.fields))
         if draft.rewritten:
             self.clear_bad_outcomes(ref)
             if before and schema.ABOUT in after.fields:
                 self._warn_if_still_drifted(ref, after)
+
+    def _has_become_about_a_person(self, ref: Ref, before: Document, after: meta.Fields) -> bool:
+        """Tell whether a memory that git does not have yet has just been given the type or the tag of a preference."""
+        is_new_kind = ownership.is_about_a_person(ref.path, after) and not ownership.is_personal(
+            ref.path, before.fields
+        )
+        return is_new_kind and schema.PERSON not in after and not self.store.tracked.is_staged(ref.path)
 
     def _tell_that_it_is_private(self, ref: Ref, *, is_new: bool) -> None:
         if self.store.name == PERSONAL:

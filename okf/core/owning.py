@@ -11,7 +11,6 @@ from okf.store.store import Store
 from okf.store.tracked import Beginning
 
 _MOST_PARENTS = 5  # branches through which work is carried on
-_TRUNKS = ("main", "master")
 
 
 def person(store: Store) -> str:
@@ -82,7 +81,7 @@ def unfinished_branches(store: Store) -> set[str]:
     def look_up() -> set[str]:
         own = checkout.around(store.tracked.place)
         checked_out = {sibling.branch() for sibling in own.siblings()} if own else set()
-        return checked_out | store.tracked.tips(unmerged=store.tracked.branch() in _TRUNKS).keys()
+        return checked_out | store.tracked.tips(unmerged=store.tracked.is_on_default_branch()).keys()
 
     return call.remembered(("unfinished", store.project), look_up)
 
@@ -92,7 +91,7 @@ def is_loop_of_here(store: Store, note: Note) -> bool:
     branch = ownership.branch(note.fields)
     if is_this_task(store, branch, meta.updated(note.fields)):
         return True
-    return store.tracked.branch() in _TRUNKS and branch not in unfinished_branches(store)
+    return store.tracked.is_on_default_branch() and branch not in unfinished_branches(store)
 
 
 def applies(store: Store, note: Note) -> bool:

@@ -194,7 +194,7 @@ def whereabouts(context: Context) -> str | None:
     branches = [name for name in tracked.branches_with_memories() if name != tracked.branch()]
     if not branches:
         return None
-    name = next((name for name in ("main", "master") if name in branches), branches[0])
+    name = next((name for name in tracked.default_branches() if name in branches), branches[0])
     return (
         f"This checkout has no memories, but the branch {escape.mark_value(name)} has. "
         "Switch to it, or search with the scope `branches`."

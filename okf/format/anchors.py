@@ -78,7 +78,8 @@ def is_glob(path: str) -> bool:
 
 def before_glob(path: str) -> str:
     """Return the folders with which a glob begins, or else the whole path."""
-    return re.split(r"[^/]*[*?\[{]", path)[0]
+    wildcard = re.search(r"[*?\[{]", path)
+    return path[: path.rfind("/", 0, wildcard.start()) + 1] if wildcard else path
 
 
 def covers(pattern: str, path: str) -> bool:

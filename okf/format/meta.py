@@ -11,6 +11,9 @@ Fields = Mapping[str, Any]
 DEFAULT_TYPE = "Agent Memory"
 # Records of sessions, which resemble each other and every fact that they mention.
 RECORD_TYPES = ("Checkpoint", "Handoff")
+RULE_TYPES = ("Constraint", "Warning")
+RULE_IMPORTANCE = 9  # and above: such a memory opens every briefing
+SHORT_TEXT = 300  # characters, which is a sentence or two
 ENTITY_TYPE = "Entity"
 CHECKPOINT_KEY = "system/last_memory"
 STATUSES = ("draft", "stable", "deprecated")

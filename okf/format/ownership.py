@@ -17,15 +17,15 @@ IGNORE_RULES = "\n".join([f"/*/{meta.CHECKPOINT_KEY}.md", *(f"/*/{name}/" for na
 def is_personal(path: str, fields: Fields) -> bool:
     """Tell whether a memory is of a kind that records its person and branch."""
     is_work = meta.concept_type(fields) in (LOOP, FOCUS, *meta.RECORD_TYPES) or is_checkpoint(path)
-    return is_work or _is_about_a_person(path, fields)
+    return is_work or is_about_a_person(path, fields)
 
 
 def is_private(path: str, fields: Fields) -> bool:
     """Tell whether a memory is for its person alone, so that git must not have it."""
-    return bool(person(fields)) and (_is_about_a_person(path, fields) or _is_checkpoint_of_account(path))
+    return bool(person(fields)) and (is_about_a_person(path, fields) or _is_checkpoint_of_account(path))
 
 
-def _is_about_a_person(path: str, fields: Fields) -> bool:
+def is_about_a_person(path: str, fields: Fields) -> bool:
     kind = meta.concept_type(fields)
     if kind in ("Decision", "Constraint", "Warning", LOOP, FOCUS, *meta.RECORD_TYPES):
         return False

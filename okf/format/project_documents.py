@@ -39,6 +39,7 @@ _PARTLY_SUPERSEDED_BY = re.compile(
 )
 # What follows names records for another reason: "Supersedes ADR 2. See also ADR 5."
 _ASIDE = re.compile(r"(?i)[.,;(] ?(?:see|amends|extends|relate[sd]|keeps|builds|depends|but not|not)\b.*")
+_DESCRIPTION = re.compile(r"(?i)(?<=\d)(?::|,? which\b).*")
 _LINK_TEXT = re.compile(r"\[[^\[\]]*\](?=\()")
 _RETIRED = ("superseded", "superceded", "deprecated", "obsolete", "replaced")
 _UNDECIDED = ("proposed", "draft")
@@ -168,7 +169,8 @@ def _wholly(text: str) -> list[str]:
 
 
 def _is_partial(text: str) -> bool:
-    return _IN_PART.search(_LINK_TEXT.sub("", text)) is not None
+    """Tell whether a statement limits itself. The words of the other record's title or description do not count."""
+    return _IN_PART.search(_DESCRIPTION.sub("", _LINK_TEXT.sub("", text))) is not None
 
 
 def _references(text: str) -> list[str]:

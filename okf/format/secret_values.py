@@ -45,12 +45,18 @@ _PLACEHOLDERS = [
 
 # What examples, tests and default installations use.
 _DUMMY = (
-    r"(?i:(?:test|dummy|fake|sample|demo|local|dev)\w*|(?:password|secret|pass)\d*|admin|root|required|optional)"
+    r"(?i:(?:test|dummy|fake|sample|demo|local|dev)[_-]?(?:pass|password|pw|secret)?\d{0,4}|(?:password|secret|pass)\d*|admin|root"
+    r"|required|optional|always|enabled|disabled)"
     r"|my(?:secret|password)[a-z]*\d*"
 )
 # Where a password is: a path, an address, a variable, or an expression in code.
-_REFERENCE = r"(?:~|\.{0,2})/[\w./-]*|\w+://.*|[A-Za-z_][\w.:]*[(\[].*|(?:[a-z_]\w*\.)+[A-Za-z_]+|@[\w./-]+"
-_TECHNICAL_TERM = r"(?i:(?:sha|aes|md|base|utf|pbkdf|o?auth|rsa|ec|s|v|u?int)\d+|argon2i?d?|1password|k8s|\dfa)"
+_REFERENCE = (
+    r"(?:~|\.{0,2})/[\w./-]*|\w+://.*|[A-Za-z_][\w.:]*[(\[].*|(?:[a-z_]\w*\.)+[A-Za-z_]+|@[\w./-]+"
+    r"|#[a-z][a-z\d-]*|(?:\d+:)+\d+(?:/\w+)?|\w+(?:\|\w+)*\|None"  # a selector, Docker's ports, a type
+)
+_TECHNICAL_TERM = (
+    r"(?i:(?:sha|aes|md|base|utf|pbkdf|o?auth|rsa|ec|s|v|u?int)\d+|argon2i?d?|1password|k8s|i18n|\d+chars?|\dfa)"
+)
 _LONGEST_WORD = 15  # letters
 
 
@@ -123,6 +129,13 @@ def _is_password(match: re.Match[str]) -> bool:
     return not all(_is_word(part) or (part.isdigit() and len(parts) > 1) for part in parts)
 
 
+def _is_strong(match: re.Match[str]) -> bool:
+    """For a value that only stands near the word: it must mix both cases with digits, as no word or name does."""
+    value = match["value"]
+    is_mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d"))
+    return is_mixed and _is_password(match) and not re.fullmatch(r"(?:[A-Za-z][a-z]+){2,}V?\d", value)
+
+
 def _is_word(part: str) -> bool:
     if re.fullmatch(_TECHNICAL_TERM, part):
         return True
@@ -157,10 +170,21 @@ _IN_CONNECTION_STRING = "password in a connection string"
 _NAMES = ("password=", "password =", "pwd=", "pwd =")
 _PASSWORD = r"(?:pass(?:w(?:or)?d|phrase|code)|(?<![a-z])pw|_pass|_pwd)"
 _PASSWORD_MARKS = ("pass", "pw")
+_PASSWORD_WORDS = (
+    "password",
+    "passwort",
+    "mot de passe",
+    "contraseña",
+    "senha",
+    "пароль",
+    "密码",
+    "密碼",
+    "パスワード",
+)
 # "The password of the staging database is now", or "password:".
 _SAYS = (
     r"[\"'*`]{0,2}(?:(?: (?:for|of|to|on)(?: [^\s,;]{1,40}){1,5}?)?"
-    r"(?: (?:is|was)(?: now| still| set to)?(?::|(?= ))| changed to|:)| ?=>?)[*]{0,2} ?"
+    r"(?: (?:is|was)(?: now| still| (?:re)?set to| changed to)?(?::|(?= ))| changed to|'s(?= )|:)| ?=>?)[*]{0,2} ?"
 )
 # A value ends before the punctuation of its sentence, and the next pair of a query, or an escape of JSON.
 _CHARACTER = r"(?:(?!&\w+=|;\w[\w ]{0,30}=|\\[nrt\"])[^\s\"'`])"
@@ -229,6 +253,19 @@ _RULES = [
     ),
     Rule("password", _PASSWORD_MARKS, rf"(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD)={_VALUE}", _is_literal),
     Rule("password", _PASSWORD_MARKS, rf"(?i:{_PASSWORD}{_SAYS}){_VALUE}", _is_password),
+    Rule(
+        "password",
+        _PASSWORD_WORDS,
+        rf"(?i:{'|'.join(_PASSWORD_WORDS)})(?: [^\W\d]{{1,8}} |[是为は:：] ?| ){_VALUE}",
+        _is_strong,
+    ),
+    Rule(
+        "password",
+        ("password",),
+        rf"(?<![^\s\"'`]){_VALUE}[\"'`]? (?:is|as) (?:the|our|my) (?:\w+ )?password",
+        _is_strong,
+    ),
+    Rule("password", ("login",), rf"(?i:login:) [\w.@-]{{1,60}} ?/ ?{_VALUE}", _is_strong),
     Rule(
         "password or key",
         ("secret", "key", "token"),

@@ -165,7 +165,7 @@ def _namesakes(project: Path, anchor: Anchor, short_name: str, *, besides: str |
     def found_in(path: str | None) -> Iterator[tuple[str, Symbol]]:
         if not path or path == besides or symbols.family(path) != family:
             return
-        file = code.readable(project, path)
+        file = code.listed(project, path)
         with suppress(Unreadable):
             known = outlines.of_file(file).symbols if file and checks.first_line(file, short_name) else {}
             if anchor.symbol in known:

@@ -78,10 +78,10 @@ def has_unwanted(check: Check, places: list[tuple[str, int]]) -> str:
 def matching(project: Path, pattern: str) -> dict[str, code.File]:
     """Find the files of a check. A file or a folder is followed through renames."""
     present = renames.followed(project, anchors.Anchor(pattern)).path
-    paths = [present]
-    if not code.find(project, present):
-        paths = [path for path in code.listing(project) if anchors.covers(present, path)]
-    found = {path: code.readable(project, path) for path in paths}
+    if code.find(project, present):
+        found = {present: code.readable(project, present)}
+    else:
+        found = {path: code.listed(project, path) for path in code.listing(project) if anchors.covers(present, path)}
     return {path: file for path, file in found.items() if file}
 
 

@@ -137,6 +137,12 @@ def readable(project: Path, path: str) -> File | None:
     return file if file and not is_ignored(project, file.full) else None
 
 
+def listed(project: Path, path: str) -> File | None:
+    """Like `readable`, for a path from `listing`. That has no ignored file, so only a link needs the test."""
+    file = find(project, path)
+    return file if file is None or file.full == f"{project}/{path}" else readable(project, path)
+
+
 def is_ignored(project: Path, full_path: str) -> bool:
     """Tell whether git leaves a file out. Such files often hold secrets, and a cloned memory may name one.
 
@@ -159,10 +165,14 @@ def _is_listed(folder: Path, repository: checkout.Checkout, name: str) -> bool:
     index = None
     with suppress(OSError):
         index = signature(os.stat(repository.git_folder / "index"))
-    tracked = _tracked(folder, index)
-    if nfc(name) in tracked:
-        return True
-    untracked = call.remembered(("addable", folder), lambda: _names(folder, "--others", "--exclude-standard"))
+    try:
+        tracked = _tracked(folder, index)
+        if nfc(name) in tracked:
+            return True
+        untracked = call.remembered(("addable", folder), lambda: _names(folder, "--others", "--exclude-standard"))
+    except (git.Failed, git.NoRepository) as error:
+        call.warn(f"Every file counts as ignored, since git cannot say which are. {error}")
+        return False
     return nfc(name) in untracked or not (tracked or untracked)
 
 
@@ -172,7 +182,7 @@ def _tracked(folder: Path, index_signature: int | None) -> frozenset[str]:
 
 
 def _names(folder: Path, *options: str) -> frozenset[str]:
-    return frozenset(nfc(name).removesuffix("/") for name in git.names(folder, "ls-files", "-z", *options))
+    return frozenset(nfc(name).removesuffix("/") for name in git.split(git.run(folder, "ls-files", "-z", *options)))
 
 
 def is_left_out(project: Path, path: str) -> bool:

@@ -1,9 +1,11 @@
 """Find the files that `okf export --rules` has written."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from okf.format.project_documents import EXPORT_MARK
 from okf.store import code
+from okf.store.scan import signature
 
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 _RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
@@ -11,8 +13,23 @@ _RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
 
 def exported_files(project: Path) -> list[str]:
     """List them by their paths in the project."""
-    rule_files = [f"{folder}/{path.name}" for folder in _RULE_FOLDERS for path in (project / folder).glob("okf-*")]
-    return [name for name in (*_INSTRUCTIONS, *sorted(rule_files)) if _is_exported(project, name)]
+    return [name for name in _candidates(project) if _is_exported(project, name)]
+
+
+def has_export(project: Path) -> bool:
+    return any(_is_exported(project, name) for name in _candidates(project))
+
+
+def export_version(project: Path) -> list[int]:
+    """Return a value that changes whenever an export, or a checkout, writes one of the files."""
+    paths = (project / name for name in (*_INSTRUCTIONS, *_RULE_FOLDERS))
+    return [signature(path.stat()) for path in paths if path.exists()]
+
+
+def _candidates(project: Path) -> Iterator[str]:
+    yield from _INSTRUCTIONS
+    for folder in _RULE_FOLDERS:
+        yield from sorted(f"{folder}/{path.name}" for path in (project / folder).glob("okf-*"))
 
 
 def _is_exported(project: Path, name: str) -> bool:

@@ -68,6 +68,13 @@ class Tracked:
         found = checkout.around(self.place)
         return found.branch() if found else None
 
+    def default_branches(self) -> tuple[str, ...]:
+        found = checkout.around(self.place)
+        return found.default_branches() if found else ()
+
+    def is_on_default_branch(self) -> bool:
+        return self.branch() in self.default_branches()
+
     def tree(self, commit: str | None, under: str = "") -> list[Blob]:
         """The files of a commit."""
         if commit is None:

@@ -8,15 +8,14 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from okf.errors import StorageError
 from okf.format import content, meta, schema, trust
-from okf.format.document import Document
-from okf.format.note import Note, revision_of
+from okf.format.note import Note
 from okf.format.text import nfc
 from okf.store import call, checkout, files, git
 from okf.store.checkout import Checkout
@@ -32,14 +31,20 @@ _MADE = re.compile(r"(?:commit(?: \((?:initial|merge)\))?|revert): |(?:merge|pul
 _REMADE = re.compile(r"(?:cherry-pick|[^:]*\((?:pick|continue|reword|squash|fixup|edit)\)): ")
 
 
+_MOST_COMMITS = 2_000  # of other branches
+
+
 class _Foreign(NamedTuple):
-    """What other people's commits on this branch hold. Texts are kept as hashes."""
+    """What other people's unmerged commits hold. Texts are kept as hashes."""
 
-    files: dict[str, list[str]]  # by path from the folder where git ran; for a memory, its lines and its reviews
-    texts: list[str]  # of whole memories, by which one is known after a move
+    files: dict[str, list[str]]  # those of this branch, by path from where git ran; for a memory, with its lines
+    # Their memories' reviews; the whole texts of this branch's, by which one is known after a move; and the claims of
+    # other branches', which a squash, a reset or a checkout of files may bring here without their commits.
+    hashes: Collection[str]
+    displaced: dict[str, str]  # the default branch's blob of each memory that this branch's commits change or delete
 
 
-_NOTHING = _Foreign({}, [])
+_NOTHING = _Foreign({}, (), {})
 
 
 def has_memory(store: Store, note: Note) -> bool:
@@ -48,16 +53,30 @@ def has_memory(store: Store, note: Note) -> bool:
     It stays so through local edits, until all of its text is new or a person has verified it here.
     """
     foreign = _foreign(store, store.tracked.place)
-    if not foreign.files:
+    if not foreign.hashes:
         return False
-    known = set(foreign.files.get(store.tracked.prefix + note.path, ()))
-    if known.isdisjoint(_lines(note.fields, note.body)) and _whole(note.fields, note.body) not in foreign.texts:
+    lines = foreign.files.get(store.tracked.prefix + note.path)
+    is_foreign = (
+        (lines is not None and not set(lines).isdisjoint(_lines(note.fields, note.body)))
+        or _whole(note.fields, note.body) in foreign.hashes
+        or _claim(note.path, note.fields, note.body) in foreign.hashes
+    )
+    if not is_foreign:
         return False
-    claimed = {digest for digests in foreign.files.values() for digest in digests} if "verified" in note.fields else ()
-    for review in trust.current(note.path, note.fields, note.body):
-        if trust.is_human(review) and not review.get(schema.RELAYED_BY) and _review(review) not in claimed:
-            return False
-    return True
+    reviews = trust.current(note.path, note.fields, note.body)
+    direct = (review for review in reviews if trust.is_human(review) and not review.get(schema.RELAYED_BY))
+    return all(_review(review) in foreign.hashes for review in direct)
+
+
+def displaced(store: Store) -> list[Note]:
+    """Read the default branch's version of each memory that someone's commits on this branch change or delete."""
+    blobs = [Blob(*item) for item in _foreign(store, store.tracked.place).displaced.items()]
+    found = []
+    for blob, data in zip(blobs, store.tracked.read(blobs) if blobs else (), strict=True):
+        present = store.find(blob.path)
+        if present is None or has_memory(store, Note.parse(*present)):
+            found.append(Note.parse(blob.path, data))
+    return found
 
 
 def has_file(store: Store, path: str) -> bool:
@@ -67,7 +86,7 @@ def has_file(store: Store, path: str) -> bool:
 
 def is_possible(store: Store) -> bool:
     """Tell whether any memory may be from an unmerged branch."""
-    return bool(_foreign(store, store.tracked.place).texts)
+    return bool(_foreign(store, store.tracked.place).hashes)
 
 
 def _foreign(store: Store, place: Path) -> _Foreign:
@@ -87,9 +106,9 @@ def _cached(store: Store, place: Path) -> _Foreign:
     stamp = _stamp(repository, [f"refs/heads/{branch}", *defaults])
     saved = store.cache / FOLDER / f"{_digest(str(place))}.json"
     with suppress(OSError, ValueError, TypeError):
-        known_stamp, *found = json.loads(saved.read_bytes())
+        known_stamp, changed, hashes, blobs = json.loads(saved.read_bytes())
         if known_stamp == stamp:
-            return _Foreign(*found)
+            return _Foreign(changed, set(hashes), blobs)
     try:
         foreign = _ask_git(store, place, defaults)
     except (StorageError, git.NoRepository) as error:
@@ -97,64 +116,89 @@ def _cached(store: Store, place: Path) -> _Foreign:
         return _NOTHING
     with suppress(OSError):
         files.make_private_folder(saved.parent)
-        files.write(saved, json.dumps([stamp, *foreign]).encode(), durable=False)
+        files.write(saved, json.dumps([stamp, *foreign], default=list).encode(), durable=False)
     return foreign
 
 
 def _stamp(repository: Checkout, references: list[str]) -> list[int]:
     """Return a value that changes whenever HEAD or one of these references does."""
-    own = [f"{repository.git_folder}/{name}" for name in ("HEAD", "MERGE_HEAD", "reftable/tables.list")]
+    own = [f"{repository.git_folder}/{name}" for name in ("HEAD", "MERGE_HEAD", "FETCH_HEAD", "reftable/tables.list")]
     shared = [f"{repository.common_folder}/{name}" for name in (*references, "packed-refs", "reftable/tables.list")]
     return [signature(os.stat(path)) if os.path.exists(path) else 0 for path in (*own, *shared)]
 
 
 def _ask_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:
-    tips = (git.ask(place, "for-each-ref", "--format=%(objectname)", *defaults) or "").split()
+    newest_first = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname)")
+    tips = list(dict.fromkeys((git.ask(place, *newest_first, *defaults) or "").split()))
     if not tips:  # A clone of one branch alone does not know the default one.
         return _NOTHING
-    changes = list(_changes(place, tips))
-    own_commits = _made_here(place) if changes else set()
-    blobs = {blob for commit, blob in changes if commit not in own_commits}
-    if not blobs:
+    has_vault = place == store.tracked.place
+    here = list(_changes(place, ["HEAD", "MERGE_HEAD", "--not", *tips, "--"]))
+    others = [f"--max-count={_MOST_COMMITS}", "--branches", "--remotes", "FETCH_HEAD", "--not", "HEAD", *tips]
+    elsewhere = list(_changes(place, [*others, "--", store.tracked.prefix or "."])) if has_vault else []
+    own_commits = _made_here(place) if here or elsewhere else set()
+    blobs = {blob for commit, blob in here if commit not in own_commits}
+    borrowed = {blob for commit, blob in elsewhere if commit not in own_commits}
+    if not blobs and not borrowed:
         return _NOTHING
+
     # After a squash, the default branch has a file without having its commit.
-    newest = {blob.path: blob for _, blob in reversed(changes)}
-    accepted = {blob for tip in set(tips) for blob in _tree(place, tip)}
-    blobs = {blob for blob in blobs if newest[blob.path] not in accepted}
+    bases = (git.ask(place, "merge-base", "HEAD", *tips) or "").split()
+    trees = [_tree(place, commit) for commit in dict.fromkeys([*tips, *bases])]
+    newest = {blob.path: blob.name for _, blob in reversed(here)}
+    blobs = {blob for blob in blobs if all(tree.get(blob.path) != newest[blob.path] for tree in trees)}
+    changed: dict[str, list[str]] = {nfc(blob.path): [] for blob in blobs}
+    if not has_vault:
+        return _Foreign(changed, (), {})
 
     prefix = store.tracked.prefix
+    paths = {blob.path for blob in blobs | borrowed}
+    accepted_blobs = {Blob(path, tree[path]) for tree in trees for path in paths if path in tree}
+    accepted = {_claim(note.path, note.fields, note.body) for note in _notes(store, accepted_blobs)}
+    hashes: set[str] = set()
+    for is_here, notes in ((True, _notes(store, blobs)), (False, _notes(store, borrowed))):
+        for note in notes:
+            claim = _claim(note.path, note.fields, note.body)
+            if claim in accepted or store.history.has_written(note.path, note.revision):  # Only a tag may differ.
+                continue
+            hashes.update([claim, *map(_review, meta.mappings(note.fields.get("verified")))])
+            if is_here:
+                changed[prefix + note.path] += _lines(note.fields, note.body)
+                hashes.add(_whole(note.fields, note.body))
+    replaced = {blob.path.removeprefix(prefix): trees[0][blob.path] for blob in blobs if blob.path in trees[0]}
+    in_vault = {blob.path.removeprefix(prefix) for blob in blobs if blob.path.startswith(prefix)}
+    return _Foreign(
+        changed, hashes, {path: replaced[path] for path in sorted(replaced.keys() & in_vault) if is_memory(path)}
+    )
+
+
+def _notes(store: Store, blobs: set[Blob]) -> list[Note]:
+    """Read those of the files that are memories. Their paths are from where git ran."""
+    prefix = store.tracked.prefix
     in_vault = (Blob(blob.path.removeprefix(prefix), blob.name) for blob in blobs if blob.path.startswith(prefix))
-    memories = [blob for blob in in_vault if is_memory(blob.path)] if place == store.tracked.place else []
-    foreign = _Foreign({nfc(blob.path): [] for blob in blobs}, [])
-    for blob, data in zip(memories, store.tracked.read(memories) if memories else (), strict=True):
-        if not store.history.has_written(blob.path, revision_of(data)):
-            document = Document.parse(data)
-            reviews = map(_review, meta.mappings(document.fields.get("verified")))
-            foreign.files[nfc(prefix + blob.path)] += [*_lines(document.fields, document.body), *reviews]
-            foreign.texts.append(_whole(document.fields, document.body))
-    return foreign
+    memories = [blob for blob in in_vault if is_memory(blob.path) and blob.name.strip("0")]  # Zeros are a deletion.
+    contents = store.tracked.read(memories) if memories else []
+    return [Note.parse(blob.path, data) for blob, data in zip(memories, contents, strict=True)]
 
 
-def _tree(place: Path, commit: str) -> Iterator[Blob]:
-    for row in git.split(git.run(place, "ls-tree", "-rz", commit)):
-        head, _, path = row.partition("\t")
-        yield Blob(path, head.split()[-1])
+def _tree(place: Path, commit: str) -> dict[str, str]:
+    """Map each path of a commit to its blob."""
+    rows = (row.partition("\t") for row in git.split(git.run(place, "ls-tree", "-rz", commit)))
+    return {path: head.split()[-1] for head, _, path in rows}
 
 
-def _changes(place: Path, tips: list[str]) -> Iterator[tuple[str, Blob]]:
-    """List the files that the commits beyond the tips wrote, newest first. Of a merge, those unlike both parents'."""
+def _changes(place: Path, selection: list[str]) -> Iterator[tuple[str, Blob]]:
+    """List the files that some commits wrote or deleted, newest first. Of a merge, those unlike both parents'."""
     raw = ("-z", "--raw", "--no-renames", "--no-abbrev", "--relative")
-    log = ("log", "-c", "--root", "--topo-order", "--format=%H", *raw)
-    rows = iter(git.split(git.run(place, *log, "--ignore-missing", "HEAD", "MERGE_HEAD", "--not", *tips, "--")))
+    log = ("log", "-c", "--root", "--topo-order", "--format=%H", *raw, "--ignore-missing", *selection)
+    rows = iter(git.split(git.run(place, *log)))
     commit = ""
     for row in rows:
-        if not row.lstrip().startswith(":"):
+        if row.lstrip().startswith(":"):
+            *_, name, _ = row.split()
+            yield commit, Blob(next(rows), name)
+        else:
             commit = row.strip()
-            continue
-        *_, name, _ = row.split()
-        path = next(rows)
-        if name.strip("0"):  # A deletion brings no text.
-            yield commit, Blob(path, name)
 
 
 def _made_here(place: Path) -> set[str]:
@@ -181,6 +225,12 @@ def _lines(fields: meta.Fields, body: str) -> list[str]:
 
 def _whole(fields: meta.Fields, body: str) -> str:
     return _digest(content.gist(body) or meta.text(fields.get("title")))
+
+
+def _claim(path: str, fields: meta.Fields, body: str) -> str:
+    """Hash all that gives a memory its weight with a reader. Tags and links are left out."""
+    names = ("title", "description", "type", "status", "generated", "verified", schema.IMPORTANCE, schema.REASON)
+    return _digest(ascii([path, content.gist(body), *map(fields.get, (*names, schema.DISPUTES))]))
 
 
 def _review(review: meta.Fields) -> str:

@@ -35,6 +35,7 @@ _OPENING = "# Memory briefing (orientation {}/100{})\nLines that start with > ar
 _DECISIONS = "Recent decisions"
 INCOMPLETE = "This briefing is incomplete"
 _UNMERGED = "Proposed on this branch by someone else (not merged, and no rules)"
+_DISPLACED = "Rules of the default branch, which hold although someone's commits here change or remove them"
 _OTHERS = "Other memories"
 _LEAST_INDEX = 0.15  # of the budget
 _MOST_PERSONAL = 12
@@ -118,6 +119,7 @@ def compose(
             Section("The exported rules are out of date", _stale_export(context, snapshot), share=0.08),
             Section("For this task", list(map(recalled.entry, recalled_hits)), share=0.35),
             entries.rules("Important", survey.important(), share=0.7, length=budget),
+            entries.displaced(_DISPLACED, survey.displaced_rules(), share=0.15),
             state.checkpoint(),
             state.unseen(),
             entries.rules("Identity", Group.of(survey.identity), share=0.12, length=budget),
@@ -177,7 +179,7 @@ def _personal(context: Context, known: Sequence[str], room: int) -> tuple[Sectio
     except (OkfError, OSError) as error:
         call.warn(f"The personal vault was left out. {error}")
     # No long one may push out a short one.
-    group = Group(sorted(group.newest, key=lambda memory: len(whole_text(memory)) > _DOUBTED_LENGTH), group.total)
+    group = Group(sorted(group.newest, key=lambda memory: len(whole_text(memory)) > meta.SHORT_TEXT), group.total)
     section = entries.section("Personal (vault: personal)", group, share=_PERSONAL_SHARE)
     while len(section.entries) > 1 and section.size > room:  # It must not crowd out the project's memories.
         section.entries.pop()

@@ -43,7 +43,9 @@ def save(
     """With `extend`, new text joins this transcript's last capture, so that a capture at each turn makes only one."""
     path = Path(os.path.abspath(os.path.expanduser(transcript)))
     with files.explained("read", path):
-        said, size = transcripts.recent(path, _resume_at(path, every(store)), seconds)
+        # With no time limit, read again what a hook could not finish.
+        whole = [one for one in every(store) if seconds < math.inf or messages.OUT_OF_TIME.text not in one.text]
+        said, size = transcripts.recent(path, _resume_at(path, whole), seconds)
         reached = str(path), size, _mark(path, size)
     # The captures are listed again: a hook that gave up on the server may have read the same text meanwhile.
     return _keep(store, said, reached, every(store), extend=extend)

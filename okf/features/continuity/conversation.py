@@ -60,13 +60,16 @@ class Conversation:
         has_lost_briefing = self._has_lost_briefing(before)
         choices = arrivals.choose(self._context, Progress() if has_lost_briefing else before, occasion, budget)
         mended = choosing.mended(self._context, before.delivered, occasion.edited)
-        if not (choices or has_lost_briefing or mended or occasion.shown or corrections.are_due(self._context, before)):
+        if not (
+            choices or has_lost_briefing or mended or occasion.own_call or corrections.are_due(self._context, before)
+        ):
             return False
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if occasion.loads_rules else loaded.always
         with self._record.changing() as progress:
             progress.delivered = [name for name in progress.delivered if name not in mended]
-            corrections.note_own_call(self._context, progress, occasion.shown)
+            if occasion.own_call:
+                corrections.note_own_call(self._context, progress, occasion.own_call)
             texts = [corrections.take(self._context, progress)]
             if self._has_lost_briefing(progress):
                 self._capture(extend=False)

@@ -4,13 +4,16 @@ import hashlib
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
 from okf.features.recall import choosing
+from okf.features.recall.activity import OwnCall
 from okf.features.recall.choosing import Choice
 from okf.format import disputes, escape, links, meta, ownership, recalled, schema
 from okf.format.note import Note, revision_of
+from okf.store import unmerged
 from okf.store.conversations import Progress
 from okf.store.keys import Ref, is_inside, is_memory
 
@@ -22,6 +25,7 @@ _PURGED = "A memory that you saw has been erased. Before you rely on one, check 
 _GONE = "gone"  # in place of a stamp
 _MOST = 5  # at one step; the rest come at the next
 _REASON_LENGTH = 300
+_SHORTEST_SNIPPET = 12  # characters of a reply by which a memory counts as seen
 
 
 def note_seen(context: Context, progress: Progress, names: Iterable[str]) -> None:
@@ -39,11 +43,24 @@ def note_briefing(context: Context, progress: Progress, text: str, whole: list[s
     note_seen(context, progress, [*whole, *in_part, *in_rules])
 
 
-def note_own_call(context: Context, progress: Progress, keys: Iterable[str]) -> None:
-    """Record the memories that a reply of okf's own has shown, so that the agent is not told of its own change."""
-    paths = _paths(keys)
-    progress.seen = {name: stamp for name, stamp in progress.seen.items() if name not in paths}
-    note_seen(context, progress, paths)
+def note_own_call(context: Context, progress: Progress, own_call: OwnCall) -> None:
+    """Record the memories that a call of okf has shown or written, so that the agent is not told of its own change."""
+    asked = _paths(own_call.asked)
+    words = " ".join(own_call.text.split())
+    pieces = [piece for line in own_call.text.split("\n") if len(piece := line.strip(" >…")) >= _SHORTEST_SNIPPET]
+    for path in dict.fromkeys([*asked, *_paths(own_call.listed)]):
+        note = _read(context, path)
+        if note is None:
+            if path in asked and path in progress.seen:
+                progress.seen = progress.seen | {path: _GONE}
+            continue
+        text = " ".join(note.body.split())
+        notes = [meta.text(one["note"]) for one in disputes.standing(note.path, note.fields, note.body)]
+        knows_it_all = note.revision in words or all(piece in words for piece in notes or [text])
+        has_retired_it = path in asked and meta.status(note.fields) == "deprecated"
+        sees_it_first = path not in progress.seen and (path in asked or any(piece in text for piece in pieces))
+        if knows_it_all or has_retired_it or sees_it_first:
+            note_seen(context, progress, [path])
 
 
 def _paths(keys: Iterable[str]) -> list[str]:
@@ -68,11 +85,11 @@ def take(context: Context, progress: Progress) -> str:
         present = name if _read(context, name) else _after_move(context, name)
         note_seen(context, progress, [present])
         if _has_changed(context, present, stamp):
-            lines += _told(context, progress, present)
+            lines += _told(context, progress, present, seen_revision=stamp.partition(" ")[0])
     return "\n".join([OPENING, *lines]) if lines else ""
 
 
-def _told(context: Context, progress: Progress, name: str) -> list[str]:
+def _told(context: Context, progress: Progress, name: str, *, seen_revision: str) -> list[str]:
     """Say what has become of a memory: its new text, or that it is retired and what replaces it."""
     note = _read(context, name)
     key = escape.mark_value(Ref.of(name.removeprefix(choosing.OF_PERSONAL)).name_from("default"))
@@ -80,9 +97,14 @@ def _told(context: Context, progress: Progress, name: str) -> list[str]:
         progress.delivered = [other for other in progress.delivered if other != name]  # It is news if it comes back.
     if note is None:
         progress.seen = progress.seen | {name: _GONE}
+    accepted = next((one for one in unmerged.displaced(context.store) if one.path == name), None)
+    if accepted:
+        text = f"Someone's unmerged branch changes or removes it. Until that is merged, it says:\n{accepted.body}"
+        return [escape.quotation(text[: choosing.BUDGET // 2], f"[{key}, as on the default branch]")]
+    if note is None:
         return [escape.quotation("It was deleted, or this branch does not have it.", f"[{key}, gone]")]
     if meta.status(note.fields) != "deprecated":
-        return _in_full(context, progress, name)
+        return _in_full(context, progress, name, passage=_changed_part(context, note, seen_revision))
     reason = meta.text(note.fields.get(schema.REASON))[:_REASON_LENGTH]
     replacement = links.locate(note.path, meta.text(note.fields.get("superseded_by")))
     if not note.fields.get("superseded_by") or not is_memory(replacement) or not is_inside(replacement):
@@ -92,14 +114,25 @@ def _told(context: Context, progress: Progress, name: str) -> list[str]:
     return [told] if new_name in progress.seen else [told, *_in_full(context, progress, new_name)]
 
 
-def _in_full(context: Context, progress: Progress, name: str) -> list[str]:
+def _in_full(context: Context, progress: Progress, name: str, passage: str = "") -> list[str]:
     note = _read(context, name)
     holder = _holder(context, name)
     if note is None or holder is None:
         return []
     note_seen(context, progress, [name])
     progress.delivered = list(dict.fromkeys([*progress.delivered, name]))
-    return [recalled.entry(hit) for _, hit in choosing.fitted(holder, [Choice(note, name)], choosing.BUDGET // 2)]
+    hits = [hit for _, hit in choosing.fitted(holder, [Choice(note, name, passage)], choosing.BUDGET // 2)]
+    is_cut = any(hit.snippet != choosing.whole_text(note) for hit in hits)
+    return [*map(recalled.entry, hits), *(["That is a part of it. Read it whole by its key."] if is_cut else [])]
+
+
+def _changed_part(context: Context, note: Note, seen_revision: str) -> str:
+    """Return a memory's text from the sentence where it first differs from an earlier revision, if that is kept."""
+    earlier = context.store.history.read(note.path, seen_revision)
+    pairs = zip(Note.parse(note.path, earlier or b"").body, note.body, strict=False)
+    same = "".join(new for _, new in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    start = max(same.rfind(". ") + 2, same.rfind("\n") + 1, len(same) - _REASON_LENGTH)
+    return f"… {note.body[start:]}" if 1 < start < len(note.body) else ""
 
 
 def _after_move(context: Context, name: str) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime
 from okf.features.continuity.budget import CUT, Section
 from okf.features.continuity.survey import Group
 from okf.features.recall import rules
-from okf.format import escape, media
+from okf.format import escape, media, meta
 from okf.format.marks import explanations, marks
 from okf.format.note import Note
 from okf.search.values import Rival
@@ -15,7 +15,6 @@ from okf.store.keys import Ref
 from okf.types.memories import Memory, Summary
 
 _ITEM_LENGTH = 800
-_SHORT_RULE = 300  # characters
 
 
 class Entries:
@@ -45,6 +44,11 @@ class Entries:
         section = self.section(title, Group(ordered, group.total), share=share, length=length)
         section.names = [self.name(path) for path in map(path_of, ordered) if path in new and path in self.taken]
         return section
+
+    def displaced(self, title: str, notes: list[Note], *, share: float) -> Section:
+        """Make a section of versions that git has, and this checkout does not."""
+        quoted = [escape.quotation(cut(note.body, _ITEM_LENGTH), f"[{self.name(note.path)}]") for note in notes]
+        return Section(title, quoted, share=share)
 
     def size(self, memories: Sequence[Memory]) -> int:
         return sum(len(self._entry(memory, 10**9)) + 1 for memory in memories)
@@ -80,7 +84,7 @@ class Entries:
 def _rule_order(memory: Memory) -> tuple[int, int]:
     """Those of a sentence or two come first, the most important before the others. Then the shortest is next."""
     length = len(whole_text(memory))
-    return 0 if length <= _SHORT_RULE else length, -memory.importance
+    return 0 if length <= meta.SHORT_TEXT else length, -memory.importance
 
 
 def path_of(memory: Summary) -> str:

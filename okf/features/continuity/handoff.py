@@ -74,7 +74,8 @@ def hand_off(
         with change.draft(record) as draft:
             text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
             draft.set_fields({"type": "Handoff", "title": f"Handoff of {change.now:%Y-%m-%d %H:%M} UTC"})
-            draft.set_content(summary or text.strip()[:_RECORDED_LENGTH])
+            # With accounts, others can read the record, and not the checkpoint.
+            draft.set_content("Handed off." if context.caller.account else summary or text.strip()[:_RECORDED_LENGTH])
             draft.set_fields({schema.ORIENTATION: outlook.score, schema.GAPS: outlook.gaps})
             draft.set_fields({**owning.stamp(change.store), schema.ORDER: order})
             entries = [{"to": links.relative(record.path, target.path), "type": name} for name, target in ties]

@@ -48,6 +48,7 @@ def gap(why: str) -> Message:
     return Message(GAP, f"[Left out: {why}.]", None, "")
 
 
+OUT_OF_TIME = gap("what was said earlier, since the time for reading the transcript ran out")
 TOO_LONG = gap(f"what was said earlier, since a capture keeps the last {MAX_TEXT:,} characters")
 
 

@@ -7,8 +7,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from okf.core import owning, results
-from okf.features.recall.rules import IMPORTANT
-from okf.format import meta, ownership
+from okf.format import cues, meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
 from okf.search.values import KNOWLEDGE, Selection, Traits
@@ -73,7 +72,7 @@ class Survey:
 
     def important(self) -> Group:
         lasting = self._settled.without(Traits(types=(*meta.RECORD_TYPES, ownership.FOCUS)))
-        selection = lasting.filtered({"fields": {"importance": list(range(IMPORTANT, 11))}})
+        selection = lasting.filtered({"fields": {"importance": list(range(meta.RULE_IMPORTANCE, 11))}})
         notes = self._snapshot.newest(selection, limit=_MOST_IMPORTANT)
         notes.sort(key=lambda note: -meta.importance(note.fields))
         applying = [note for note in notes if owning.applies(self._store, note)]
@@ -85,6 +84,15 @@ class Survey:
         notes = self._snapshot.find(lasting) if unmerged.is_possible(self._store) else []
         found = [note for note in notes if results.is_unmerged(note, self._store)]
         return Group(self.memories(found), len(found))
+
+    def displaced_rules(self) -> list[Note]:
+        """Find the default branch's rules that someone's commits on this branch change or remove, shortest first."""
+        rules = [
+            note
+            for note in unmerged.displaced(self._store)
+            if meta.importance(note.fields) >= meta.RULE_IMPORTANCE or meta.concept_type(note.fields) in meta.RULE_TYPES
+        ]
+        return sorted((note for note in rules if cues.may_arrive(note.fields)), key=lambda note: len(note.body))
 
     def knowledge(self, *, besides: Collection[str], most: int) -> tuple[list[str], list[Note]]:
         """The paths of all, and the most important and newest in full."""

@@ -98,7 +98,7 @@ def _records_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> 
             yield _record(line) if length == len(line) else messages.gap(f"a record of {length >> 20} MB")
         end -= length + 1
         if end > start and time.monotonic() > deadline:
-            yield messages.gap("what was said earlier, since the time for reading the transcript ran out")
+            yield messages.OUT_OF_TIME
             return
 
 

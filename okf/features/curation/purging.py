@@ -14,7 +14,7 @@ from pathlib import Path
 from okf.core import linking, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
-from okf.errors import InvalidInput, StorageError, printable
+from okf.errors import InvalidInput, OkfError, StorageError, printable
 from okf.features.continuity import background, captures
 from okf.features.curation.deleting import warn_of_superseded
 from okf.features.curation.traces import Traces, attachment_revisions
@@ -61,7 +61,6 @@ def purge(context: Context, ref: Ref, if_revision: str | None) -> Purged:
 
     # The rule files are written again below, so there is no need to say that they are stale.
     change, _ = apply(replace(context, caller=replace(context.caller, after_change=lambda _: None)), plan)
-    _export_again(context)
     last = change.files.seen[ref.path] or versions[0]
     traces = Traces()
     for data in (last, *versions):
@@ -79,6 +78,7 @@ def purge(context: Context, ref: Ref, if_revision: str | None) -> Purged:
     with store.locked(), files.explained("purge", ref.path):
         _erase(store, to_erase)
         conversations.erase(store.identity.shared, to_erase.paths)
+    _export_again(context)
     quoting = [capture.id for capture in captures.every(context.home.store) if traces.is_quoted_in(capture.text)]
     _warn(commits, "These commits brought it in: {}. Only rewriting git's history removes it, so revoke any secret.")
     _warn(quoting, f"These captures still hold it: {{}}. Their files are in {captures.folder(context.home.store)}.")
@@ -135,8 +135,13 @@ def _untie(change: Change, record: Ref, purged: Ref) -> None:
 
 def _export_again(context: Context) -> None:
     """Write the rule files anew, if the project has any."""
-    if exported_files(context.store.project):
-        changed = [edit.path for edit in rules.export(context, check=False)]
+    names = exported_files(context.store.project)
+    try:
+        changed = [edit.path for edit in rules.export(context, check=False)] if names else []
+    except OkfError as error:
+        call.warn(f"The rule files could not be exported again. {error}")
+        _warn(names, "These may still hold its text: {}.")
+    else:
         _warn(changed, "These rule files were exported again: {}. Commits that have them may still hold its text.")
 
 

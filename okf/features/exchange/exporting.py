@@ -11,10 +11,10 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, NotFound
 from okf.features.exchange import jsonl, listings
-from okf.format import checks, edges, links, ownership
+from okf.format import checks, edges, links, media, ownership
 from okf.format.document import Document, differs
 from okf.format.meta import Fields
-from okf.store import files
+from okf.store import files, private
 from okf.store.keys import ADOPTED, check_namespace, is_memory
 from okf.store.scan import Scan, scan
 from okf.store.store import Store
@@ -81,7 +81,13 @@ def _export_lines(store: Store, target: Path, namespace: str | None) -> Exported
 
 def _export_bundle(store: Store, target: Path, namespace: str) -> Exported:
     found = _scan(store, namespace)
-    contents, warnings = _conforming(store, namespace, dict(_contents(store, found)))
+    originals = dict(_contents(store, found))
+    hidden = private.among(originals)  # A bundle is for other people, unlike a backup.
+    places = hidden | set(map(media.folder, hidden))
+    shared = {path: data for path, data in originals.items() if places.isdisjoint([path, path.rpartition("/")[0]])}
+    contents, warnings = _conforming(store, namespace, shared)
+    if hidden:
+        warnings.append(f"Memories about a person were left out ({len(hidden)}). A .jsonl backup has them.")
     bundle = {path.partition("/")[2]: data for path, data in sorted(contents.items())}
     if target.suffix == ".zip":
         _write_zip(target, bundle)

@@ -141,9 +141,11 @@ class Indexes:
         if not current:
             return path
         known = self._known_lines(path)
+        if line in known:
+            return path
+        is_the_persons = current.line in known or current.line in written or line.startswith(current.line)
         # Where nothing says what a memory was called before, another wording is taken for an outdated entry.
-        is_outdated = current.line not in known and current.line not in written and not line.startswith(current.line)
-        return path if line in known or is_outdated else None
+        return None if is_the_persons else path
 
     def _followed_a_move(self, folder: str, line: str, path: str) -> bool:
         """Whether a line is okf's entry for a memory under a former key, with the link that a move has changed."""

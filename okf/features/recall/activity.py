@@ -23,6 +23,8 @@ _OWN_COMMAND = re.compile(r"\s*okf\s[^;&|\n]*")
 _LISTED_KEY = re.compile(
     r'(?m)(?:^(?:created |updated |reinforced |closed |> \[)?|"key": ?")([^\s",\]]{1,300})(?: \(in ([^\s,)]+))?'
 )
+_RUNS_OKF = re.compile(r"(?<![\w.-])okf +[a-z-]")  # anywhere in a line, as after `cd x &&` or `uv run`
+_COMMAND_KEY = re.compile(r"(?:okf +[a-z]+|--supersedes)[ =]+[\"']?([^\s\"']{1,300})")
 _EDITING_TOOL = re.compile(r"(?i)edit|write|patch|replace|create")
 _EDITING_COMMAND = re.compile(r"(?<![\d&])>(?!&| ?/dev/null)|\b(?:sed|perl) +-\w*i|\b(?:tee|mv|cp|rm|patch)\b")
 _PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+)$")
@@ -34,6 +36,14 @@ _EXIT_CODE = re.compile(r"(?im)^(?:exit code:?|process exited with code) (\d+)")
 _LOOKS_FAILED = re.compile(r"(?m)^(?:Traceback \(|FAILED |panic:|[\w.]*(?:Error|Exception):|(?i:error|fatal)\b.{0,9}:)")
 
 
+class OwnCall(NamedTuple):
+    """What may be the keys in a call of okf. Any that names no memory is harmless."""
+
+    asked: list[str]  # in its arguments
+    listed: list[str]  # in its reply
+    text: str  # both, as far as they are text
+
+
 class Occasion(NamedTuple):
     text: str = ""  # to search for: a prompt, or the error of a failed command
     files: tuple[str, ...] = ()  # that were read, edited or named
@@ -42,7 +52,7 @@ class Occasion(NamedTuple):
     lines: tuple[int, int] | None = None  # the part of the file, where that is known
     loads_rules: bool = False  # The client adds its rule files for these paths by itself.
     client: str = ""  # if it is known
-    shown: tuple[str, ...] = ()  # after a call of okf itself: the keys of the memories that its reply may have shown
+    own_call: OwnCall | None = None  # if the tool or the command was okf itself
 
 
 def of_prompt(project: Path, folder: Path, prompt: str) -> Occasion:
@@ -59,7 +69,7 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
     command = (given if isinstance(given, str) else command)[: 2 * _OUTPUT_END]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
-        return Occasion(shown=_keys_shown(arguments, command, result))
+        return Occasion(own_call=_own_call(arguments, command, result))
     patched = _PATCHED.findall(command)
     if patched or not command:
         named = patched or [path for key in _PATH_KEYS for path in meta.texts(arguments.get(key))]
@@ -86,18 +96,18 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
         edited=_places(project, folders, words) if _EDITING_COMMAND.search(command) else (),
         lines=(int(printed[1]), int(printed[2])) if printed else None,
         output=f"{command}\n{output}",
+        own_call=_own_call({}, command, output) if _RUNS_OKF.search(command) else None,
     )
 
 
-def _keys_shown(arguments: Mapping[str, Any], command: str, result: Any) -> tuple[str, ...]:
-    """Gather what may be the keys in a call of okf and its reply. Any that names no memory is harmless."""
+def _own_call(arguments: Mapping[str, Any], command: str, result: Any) -> OwnCall:
     namespace = meta.text(arguments.get("namespace"))
     given = [key for name in ("key", "target", "sources", "supersedes") for key in meta.texts(arguments.get(name))]
-    keys = [f"{namespace}:{key}" if namespace and ":" not in key else key for key in given]
-    keys += command.split()[2:3]  # as in `okf get KEY`
-    for key, place in _LISTED_KEY.findall("\n".join(_strings(result))[:_OUTPUT_END]):
-        keys.append(f"{place}:{key}" if place else key)
-    return tuple(_first(keys))
+    asked = [f"{namespace}:{key}" if namespace and ":" not in key else key for key in given]
+    asked += _COMMAND_KEY.findall(command)
+    reply = "\n".join(_strings(result))[:_OUTPUT_END]
+    listed = [f"{place}:{key}" if place else key for key, place in _LISTED_KEY.findall(reply)]
+    return OwnCall(_first(asked), _first(listed), "\n".join([command, *_strings(arguments), reply]))
 
 
 def _lines(project: Path, path: str, arguments: Mapping[str, Any]) -> tuple[int, int] | None:

@@ -28,7 +28,6 @@ OF_PERSONAL = "@personal/"  # before a path of the personal vault
 MOST = 3
 BUDGET = 2_000  # characters
 MIN_BUDGET = 200
-_SHORT = 300  # characters
 _IMPORTANT = 8  # and above
 _SHORTEST = 60  # characters of a memory that are worth showing
 _SHORTEST_INFIX = 5  # A shorter trigger, such as `go`, must be a whole word.
@@ -92,8 +91,8 @@ def choose(
 def is_essential(choice: Choice) -> bool:
     """Tell whether a memory comes even after a conversation's budget is spent: it is short, or it is important."""
     importance = choice.hit.importance if choice.hit else meta.importance(choice.note.fields)
-    is_warning = meta.concept_type(choice.note.fields) in ("Warning", "Constraint") or choice.name != choice.note.path
-    return len(whole_text(choice.note)) <= _SHORT or is_warning or importance >= _IMPORTANT
+    is_warning = meta.concept_type(choice.note.fields) in meta.RULE_TYPES or choice.name != choice.note.path
+    return len(whole_text(choice.note)) <= meta.SHORT_TEXT or is_warning or importance >= _IMPORTANT
 
 
 def _personal(context: Context, occasion: Occasion, mode: str | None) -> Iterator[Choice]:
@@ -286,7 +285,7 @@ def _shortened(hit: Hit, passage: str, room: int) -> Hit | None:
         return hit
     text = hit.snippet[:room]
     if passage and passage.strip("… ")[:30] not in " ".join(text[: room // 2].split()):
-        text = f"{hit.title}\n{passage}"
+        text = f"{hit.title}\n{passage}".ljust(_SHORTEST)  # A short passage is still worth showing.
     while len(text) >= _SHORTEST:
         cut = replace(hit, snippet=text.rstrip() + _CUT)
         excess = len(recalled.entry(cut)) - room

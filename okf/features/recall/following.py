@@ -87,7 +87,7 @@ def _namesakes(store: Store, row: Cues, in_hand: tuple[str, ...]) -> Iterator[tu
     for part in map(anchors.parse, row.parts):
         for path in in_hand if part.symbol and part.path in row.places else ():
             is_alike = path != part.path and os.path.splitext(path)[1] == os.path.splitext(part.path)[1]
-            file = code.find(store.project, path) if is_alike else None
+            file = code.readable(store.project, path) if is_alike else None
             with suppress(Unreadable):  # The name is sought first, since parsing takes far longer.
                 has_name = file and checks.first_line(file, part.symbol.rpartition(".")[2])
                 if file and has_name and part.symbol in outlines.of_file(file).symbols:

@@ -13,7 +13,6 @@ from okf.types.reports import MemoryChange
 
 KINDS = ("added", "changed", "verified", "superseded", "deprecated", "deleted")
 _MOST_COMPARED = 200
-_RULE = 9  # the importance from which a memory opens every briefing
 _EXCERPT = 200  # characters
 _RENEWED = ("verified", "stale_after", schema.ABOUT, schema.DISPUTES)  # by a verification
 
@@ -93,7 +92,7 @@ def _change(path: str, was: bytes | None, now: bytes | None) -> MemoryChange:
 def _claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list[str]:
     """List a new importance, and the new reviews but that of `reviewer`, which is told already."""
     claims = []
-    if meta.importance(now) != meta.importance(was) or meta.importance(now) >= _RULE:
+    if meta.importance(now) != meta.importance(was) or meta.importance(now) >= meta.RULE_IMPORTANCE:
         before = f", was {meta.importance(was)}" if was and meta.importance(now) != meta.importance(was) else ""
         claims.append(f"importance {meta.importance(now)}{before}")
     old = meta.mappings(was.get("verified"))
