@@ -6,7 +6,6 @@ Each is loaded on first use, so that `import okf` costs next to nothing.
 
 from importlib import import_module
 
-from okf import _moved
 from okf.errors import Conflict, InvalidInput, NotFound, OkfError, Paused, StorageError
 from okf.version import __version__
 
@@ -82,8 +81,6 @@ __all__ = [
     "Version",
     "__version__",
 ]
-
-_moved.install()
 
 if TYPE_CHECKING:
     from okf.core.session import Session
@@ -165,8 +162,6 @@ else:
     def __getattr__(name: str) -> object:
         if name in __all__:
             return getattr(import_module(_OUTSIDE_TYPES.get(name, "okf.types")), name)
-        if f"okf.{name}" in _moved.MOVED or name in ("types", "vault"):
-            return import_module(f"okf.{name}")
         raise AttributeError(f"module 'okf' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -14,7 +14,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from okf import types
+import okf
 from okf.core import documents, versions
 from okf.core.change import revise
 from okf.core.context import Caller, Context, OpenVault
@@ -71,7 +71,7 @@ class Vault:
         *,
         actor: str | None = None,
         clock: Callable[[], datetime] | None = None,
-        progress: types.Progress | None = None,
+        progress: okf.Progress | None = None,
         session: str | None = None,
         read_only: bool = False,
     ) -> None:
@@ -192,7 +192,7 @@ class Vault:
         signals: bool = True,
         related: bool = False,
         **filters: Unpack[Filters],
-    ) -> types.Hits:
+    ) -> okf.Hits:
         """Find the memories that best match a query.
 
         Args:
@@ -261,7 +261,7 @@ class Vault:
             return finding.page_of(every, limit, offset)
         return finding.memories(self._router.default(), filters, limit, offset)
 
-    def history(self, key: str, *, namespace: str | None = None) -> Results[types.Version]:
+    def history(self, key: str, *, namespace: str | None = None) -> Results[okf.Version]:
         """List a memory's earlier versions on this machine, and its commits.
 
         Args:
@@ -526,7 +526,7 @@ class Vault:
 
     def drift(
         self, since: str | None = None, *, namespace: str | None = None, tracked_only: bool = False
-    ) -> Results[types.Drift]:
+    ) -> Results[okf.Drift]:
         """Report the memories whose checks fail or whose code has changed, each with the hunk and its commit.
 
         Args:
@@ -549,7 +549,7 @@ class Vault:
         )
 
     def repair(
-        self, repairs: Sequence[types.Repair], *, namespace: str | None = None, stale_after: str | date | None = None
+        self, repairs: Sequence[okf.Repair], *, namespace: str | None = None, stale_after: str | date | None = None
     ) -> Results[Stored]:
         """Keep, correct or retire several memories: all, or none.
 
@@ -693,7 +693,7 @@ class Vault:
 
     def review(
         self, *, namespace: str | None = None, limit: int = 10, suggestions: bool = False, scope: Names = None
-    ) -> types.Review:
+    ) -> okf.Review:
         """Report what needs a decision, such as drafts, duplicates and drift. It changes nothing.
 
         Args:
@@ -745,7 +745,7 @@ class Vault:
         task: str | None = None,
         files: Paths = (),
         scope: Names = None,
-    ) -> types.Briefing:
+    ) -> okf.Briefing:
         """Gather what an agent should know before it starts.
 
         Args:
@@ -768,7 +768,7 @@ class Vault:
         context, _ = self._router.to_named(CHECKPOINT_KEY, namespace)
         return brief(context, namespace, budget, task=task, files=files)
 
-    def recall(self, text: str = "", *, files: Paths = (), budget: int = 2_000) -> Results[types.Hit]:
+    def recall(self, text: str = "", *, files: Paths = (), budget: int = 2_000) -> Results[okf.Hit]:
         """Give the memories that clearly bear on some text and files: at most three, and usually none.
 
         Args:
@@ -795,7 +795,7 @@ class Vault:
         namespace: str | None = None,
         if_revision: str | None = None,
         **learnt: Unpack[Learnt],
-    ) -> types.Handoff:
+    ) -> okf.Handoff:
         """Write the checkpoint, a typed memory for each thing learnt, and a record of them: all or none.
 
         Args:
@@ -819,7 +819,7 @@ class Vault:
 
     # Git and teams
 
-    def changes(self, since: str = "HEAD", *, namespace: str | None = None) -> Results[types.MemoryChange]:
+    def changes(self, since: str = "HEAD", *, namespace: str | None = None) -> Results[okf.MemoryChange]:
         """List what happened to the memories between a commit and the files as they are now.
 
         Args:
@@ -837,7 +837,7 @@ class Vault:
 
         return changes(self._router.default(), str(since), namespace)
 
-    def resolve(self) -> Results[types.Resolution]:
+    def resolve(self) -> Results[okf.Resolution]:
         """Merge the memories that git left in conflict, as the merge driver would, and repair what a move broke.
 
         Returns:
@@ -870,7 +870,7 @@ class Vault:
 
     # Other vaults, and this one on other terms
 
-    def vaults(self) -> Results[types.VaultInfo]:
+    def vaults(self) -> Results[okf.VaultInfo]:
         """List the project's vault and those of the user config.
 
         Returns:
@@ -897,7 +897,7 @@ class Vault:
         """
         return self._with(self._router.using(name))
 
-    def across(self, ask: Callable[[Vault], Any], *, scope: Names = None) -> types.Scoped:
+    def across(self, ask: Callable[[Vault], Any], *, scope: Names = None) -> okf.Scoped:
         """Put one question, such as a graph query, to each vault of a scope.
 
         Args:
@@ -986,7 +986,7 @@ class Vault:
         self._store.initialise()
         return True
 
-    def adopt(self, globs: Names = (), *, dry_run: bool = False, remove: bool = False) -> Results[types.Adoption]:
+    def adopt(self, globs: Names = (), *, dry_run: bool = False, remove: bool = False) -> Results[okf.Adoption]:
         """Make the project's own documents searchable and recallable where they are. okf never writes to them.
 
         Args:
@@ -1015,7 +1015,7 @@ class Vault:
         remove: bool = False,
         local_checkpoint: bool = False,
         approve: bool | None = None,
-    ) -> Results[types.Edit]:
+    ) -> Results[okf.Edit]:
         """Write the project's files that connect agent clients, or register the merge driver.
 
         Args:
@@ -1048,7 +1048,7 @@ class Vault:
             edits.warnings += first_steps.offers(self._store)
         return edits
 
-    def status(self, *, check: bool = False) -> types.Status:
+    def status(self, *, check: bool = False) -> okf.Status:
         """Report the vault's health.
 
         Args:
@@ -1066,7 +1066,7 @@ class Vault:
 
     def validate(
         self, folder: str | os.PathLike[str] | None = None, *, fix: bool = False, staged: bool = False
-    ) -> types.Report:
+    ) -> okf.Report:
         """Check files against the format, and for conflict markers, broken links and secrets.
 
         Args:
@@ -1090,7 +1090,7 @@ class Vault:
             self._router.default().require_writable()
         return validation.validate(self._store, None if folder is None else Path(folder), fix=fix)
 
-    def reindex(self) -> types.Indexed:
+    def reindex(self) -> okf.Indexed:
         """Throw the index away and build it again from the files. Missing vectors are computed too.
 
         Returns:
@@ -1102,7 +1102,7 @@ class Vault:
         return self._router.default().search.reindex()
 
     @contextmanager
-    def watch(self, on_change: Callable[[types.Changes], None] | None = None) -> Iterator[Vault]:
+    def watch(self, on_change: Callable[[okf.Changes], None] | None = None) -> Iterator[Vault]:
         """Keep the index current in the background, so that searches need not check every file.
 
         Args:

@@ -117,24 +117,6 @@ def test_closing_stops_the_watcher_and_ends_the_pause(project):
     watch.__exit__(None, None, None)
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "from okf.memory import Hits, Memory, Results",
-        "import okf.graph; okf.graph.Page",
-        "import okf; okf.options.Details",
-        "from okf.session import Paused",
-        "from okf.continuity.handoff import Handoff, Learnt",
-        "from okf.search.catalogue import Changes",
-    ],
-)
-def test_the_imports_of_release_0_1_0_work(statement):
-    names = {}
-    exec(statement, names)
-    for name, value in names.items():
-        assert not inspect.isclass(value) or value is getattr(okf, name)
-
-
 def test_put_many_stores_what_a_loop_of_put_would(vault, tmp_path, clock):
     records = [
         {"key": "a", "content": "One.", "tags": ["t"], "title": "A"},

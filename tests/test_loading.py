@@ -14,7 +14,7 @@ import atexit, sys
 before = set(sys.modules)
 atexit.register(lambda: print("LOADED", *sorted(set(sys.modules) - before)))
 """
-BARE = ["okf", "okf._moved", "okf.errors", "okf.version"]
+BARE = ["okf", "okf.errors", "okf.version"]
 VAULT = [
     *BARE,
     *("okf.vault", "okf.parts", "okf.parts.options", "okf.search", "okf.search.service", "okf.store*"),

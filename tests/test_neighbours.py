@@ -161,7 +161,7 @@ def test_a_branch_older_than_the_vault_gets_no_lock_and_blocks_no_switch(repo, v
 
 
 @posix_only
-def test_a_write_keeps_out_release_0_1_0_and_leaves_no_lock_file(vault):
+def test_a_write_locks_a_file_too_and_leaves_none(vault):
     path = vault.root / ".memory/.lock"
     with vault._store.locked(), pytest.raises(filelock.Timeout):
         filelock.FileLock(path).acquire(timeout=0)

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from okf.errors import StorageError, printable
 from okf.format.document import MAX_FILE
-from okf.format.note import revision_of
 
 _FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _RETRY_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -27,9 +26,6 @@ _REMEDIES = {
     errno.ELOOP: "Replace the link with a real file or folder",
     errno.EFBIG: "Make it smaller",
 }
-
-
-revision = revision_of  # The compatibility tests write a journal with it.
 
 
 def cause(error: OSError) -> str:

@@ -56,7 +56,7 @@ class WriteLock:
             locks.callback(_unlock, descriptor)
 
     def _lock_file(self, locks: ExitStack, deadline: float) -> None:
-        """For those file systems, and for release 0.1.0, which knows no other lock and may still be running.
+        """Lock a file too, for the file systems that cannot lock a folder.
 
         The file is there only while it is held, so that no branch without a `.gitignore` finds it.
         """

@@ -8,14 +8,10 @@ import json
 from pathlib import Path
 
 import click
-from okf.continuity import handoff, orientation
-from okf.curation import report
 
 import okf
-from okf import attachments, graph, memory, options, validation
 from okf.cli import main
 from okf.render.text import describe
-from okf.search import catalogue
 from okf.server import Server
 
 PINNED = Path(__file__).with_name("interfaces.txt")
@@ -23,8 +19,8 @@ FUNCTION = type(lambda: None)
 PARTS = ("attachments", "captures", "checkpoint", "drafts", "exchange", "graph", "session")
 RESULTS = {
     *filter(dataclasses.is_dataclass, describe.registry),
-    *(okf.Memory, okf.Hit, memory.Indexed, attachments.AttachmentContent, graph.Node, orientation.Gap, report.Item),
-    *(validation.Report, validation.Finding, catalogue.Changes),
+    *(okf.Memory, okf.Hit, okf.Indexed, okf.AttachmentContent, okf.Node, okf.Gap, okf.Item),
+    *(okf.Report, okf.Finding, okf.Changes),
 }
 
 
@@ -52,7 +48,7 @@ def python():
     yield from _members("Vault", okf.Vault)
     for name in PARTS:
         yield from _members(f"Vault.{name}", type(getattr(okf.Vault("."), name)))
-    for kind in (options.Filters, options.Fields, options.Details, handoff.Learnt):
+    for kind in (okf.Filters, okf.Fields, okf.Details, okf.Learnt):
         yield from (f"**{kind.__name__} {name}" for name in kind.__annotations__)
     for kind in RESULTS:
         inherited = {name for base in kind.__bases__ for name in getattr(base, "__dataclass_fields__", ())}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import okf
 from okf import places
+from okf.format.note import revision_of
 from okf.render.values import to_json
-from okf.store import files
 from okf.store.journal import Journal, Step
 from okf.store.pauses import Pauses
 from tests.support import said
@@ -175,7 +175,7 @@ def write(scratch):
     vault.exchange.export(release / "export.jsonl")
     # A rename that was killed before its first file was written.
     data = (project / ".memory/default/relayed.md").read_bytes()
-    Journal(state).open([Step("default/moved.md", None, data), Step("default/relayed.md", files.revision(data), None)])
+    Journal(state).open([Step("default/moved.md", None, data), Step("default/relayed.md", revision_of(data), None)])
     for capture in state.glob("captures/*.json"):
         capture.write_text(capture.read_text().replace(str(scratch), ""))
     shutil.copytree(project, release / "project", ignore=shutil.ignore_patterns(".lock"))

@@ -21,7 +21,6 @@ _IDLE_WEEKS = 13  # after which the file of a model that nobody uses is deleted
 _WEEK = 7 * 86_400  # seconds
 _MAX_PARAMETERS = 900  # of one statement; older builds of SQLite take 999
 _STORED_TYPE = np.dtype(np.float16)
-# Release 0.1.0 uses the same file, and knows only the first table.
 _SCHEMA = """
 PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS vectors (digest INTEGER PRIMARY KEY, vector BLOB NOT NULL);
