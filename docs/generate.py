@@ -12,7 +12,7 @@ import okf
 from okf.cli import main
 from okf.features.clients.table import CLIENTS, PASSED_VARIABLES
 from okf.format import models
-from okf.server import Server
+from okf.server.app import Server
 from okf.server.prompts import PROMPTS
 
 CHECKOUT = Path(__file__).parent.parent

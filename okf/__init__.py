@@ -82,6 +82,19 @@ __all__ = [
     "__version__",
 ]
 
+# Where the classes with methods are. Any other name is plain data, in `okf.types` or else in `okf.reports`.
+_MODULES = {
+    "Vault": "okf.vault",
+    "Session": "okf.core.session",
+    "Attachments": "okf.parts.attachments",
+    "Checkpoint": "okf.parts.checkpoint",
+    "Captures": "okf.parts.captures",
+    "SessionControls": "okf.parts.session",
+    "Drafts": "okf.parts.drafts",
+    "Graph": "okf.parts.graph",
+    "Exchange": "okf.parts.exchange",
+}
+
 if TYPE_CHECKING:
     from okf.core.session import Session
     from okf.parts.attachments import Attachments
@@ -91,78 +104,17 @@ if TYPE_CHECKING:
     from okf.parts.exchange import Exchange
     from okf.parts.graph import Graph
     from okf.parts.session import SessionControls
-    from okf.types import (
-        Adoption,
-        Arrival,
-        Attachment,
-        AttachmentContent,
-        Briefing,
-        Capture,
-        Changes,
-        Content,
-        Details,
-        Drift,
-        Edit,
-        Entity,
-        Exported,
-        Extracted,
-        Fields,
-        Filters,
-        Finding,
-        Gap,
-        Handoff,
-        Heartbeat,
-        Hit,
-        Hits,
-        Imported,
-        Indexed,
-        Item,
-        Learnt,
-        Lesson,
-        Memory,
-        MemoryChange,
-        Names,
-        Neighbour,
-        Node,
-        Page,
-        PastConversation,
-        Paths,
-        Progress,
-        Purged,
-        Record,
-        Relation,
-        Repair,
-        Report,
-        Resolution,
-        Results,
-        Review,
-        Scoped,
-        Similar,
-        Status,
-        Stored,
-        Summary,
-        Uploads,
-        VaultInfo,
-        Version,
-    )
+    from okf.reports import *  # noqa: F403
+    from okf.types import *  # noqa: F403
     from okf.vault import Vault
 else:
-    _OUTSIDE_TYPES = {
-        "Vault": "okf.vault",
-        "Session": "okf.core.session",
-        "Attachments": "okf.parts.attachments",
-        "Captures": "okf.parts.captures",
-        "Checkpoint": "okf.parts.checkpoint",
-        "Drafts": "okf.parts.drafts",
-        "Exchange": "okf.parts.exchange",
-        "Graph": "okf.parts.graph",
-        "SessionControls": "okf.parts.session",
-    }
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
-            return getattr(import_module(_OUTSIDE_TYPES.get(name, "okf.types")), name)
-        raise AttributeError(f"module 'okf' has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module 'okf' has no attribute {name!r}")
+        if name in _MODULES:
+            return getattr(import_module(_MODULES[name]), name)
+        return getattr(import_module("okf.types"), name, None) or getattr(import_module("okf.reports"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import okf
+from okf import call
 from okf.core import documents, versions
 from okf.core.change import revise
 from okf.core.context import Caller, Context, OpenVault
@@ -25,11 +26,10 @@ from okf.errors import InvalidInput
 from okf.format.meta import CHECKPOINT_KEY, several
 from okf.parts.options import documenting
 from okf.search.service import Search
-from okf.store import call, places
+from okf.store import places
 from okf.store.keys import PERSONAL, Ref, check_namespace
 from okf.store.store import Store
-from okf.types.memories import Content, Memory, Results, Stored
-from okf.types.options import Details, Fields, Filters, Learnt, Names, Paths, Record, Uploads
+from okf.types import Content, Details, Fields, Filters, Learnt, Memory, Names, Paths, Record, Results, Stored, Uploads
 
 if TYPE_CHECKING:
     from okf.core.accounts import Account
@@ -864,9 +864,9 @@ class Vault:
             NotFound: There is no such namespace.
             StorageError: It cannot be written there.
         """
-        from okf.features import view
+        from okf.features.view import static
 
-        return view.save(self._router.default(), path, namespace)
+        return static.save(self._router.default(), path, namespace)
 
     # Other vaults, and this one on other terms
 

@@ -36,14 +36,14 @@ VAULT = [
 COMMAND = [*VAULT, "click*", "okf.cli", "okf.cli.commands", "okf.cli.output", "okf.cli.params"]
 COMMAND += ["okf.render", "okf.render.values"]
 SEARCH = [
-    *("okf.core.finding", "okf.core.scopes", "okf.types.search", "okf.types.graph", "okf.types.vaults"),
+    *("okf.core.finding", "okf.core.scopes", "okf.types", "okf.types", "okf.types"),
     *("okf.search.engine", "okf.search.searching", "okf.search.snapshot", "okf.search.values"),
     *("okf.search.index*", "okf.search.rank*", "okf.search.semantic*"),
     *("numpy*", "whoosh*", "Stemmer", "filelock*", "rapidfuzz*", "markdown_it*", "mdurl*"),
 ]
 WRITE = [
     *(f"okf.core.{name}" for name in ("attachments", "checkpoint", "linking", "options", "put")),
-    *("okf.types.attachments", "okf.cli.write", "okf.cli.read", "okf.cli.text", "okf.cli.editor"),
+    *("okf.types", "okf.cli.write", "okf.cli.read", "okf.cli.text", "okf.cli.editor"),
     *("pydantic*", "annotated_types", "typing_extensions", "typing_inspection*"),
 ]
 MAY_LOAD = {

@@ -12,9 +12,9 @@ import anyio
 import pytest
 
 import okf
+from okf import call
 from okf.search.index import catalogue, entries, segments, watcher
 from okf.search.rank import comparison
-from okf.store import call
 from tests.support import OKF, connect, eventually, keys, linux_only, note, plant, tree
 
 

@@ -10,7 +10,7 @@ from okf.cli import params
 from okf.cli.output import emit, notice, show, show_json
 from okf.cli.text import read_content
 from okf.format.meta import several
-from okf.types.options import Learnt
+from okf.types import Learnt
 from okf.vault import Vault
 
 

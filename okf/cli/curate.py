@@ -10,7 +10,7 @@ from okf.cli.read import show_memory
 from okf.cli.text import read_content
 from okf.errors import OkfError
 from okf.render.values import as_text
-from okf.types.memories import OUTCOMES, Memory
+from okf.types import OUTCOMES, Memory
 from okf.vault import Vault
 
 _guarded = params.together(

@@ -9,8 +9,8 @@ from okf.cli.output import emit, notice, show, show_result, warn
 from okf.cli.text import read_content
 from okf.errors import OkfError
 from okf.render.values import as_text
-from okf.types.options import Repair
-from okf.types.reports import Drift
+from okf.reports import Drift
+from okf.types import Repair
 from okf.vault import Vault
 
 

@@ -12,7 +12,7 @@ from okf.cli.params import at_terminal
 from okf.errors import InvalidInput, OkfError
 from okf.format.note import revision_of
 from okf.store import files
-from okf.types.memories import Stored
+from okf.types import Stored
 from okf.vault import Vault
 
 

@@ -6,7 +6,7 @@ import click
 
 from okf.cli import params
 from okf.cli.output import emit
-from okf.types.graph import DIRECTIONS, VIEWS
+from okf.types import DIRECTIONS, VIEWS
 from okf.vault import Vault
 
 

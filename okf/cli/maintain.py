@@ -16,8 +16,8 @@ from okf.store.places import VAULT_FOLDER
 from okf.vault import Vault
 
 if TYPE_CHECKING:
-    from okf.types.reports import Finding
-    from okf.types.search import Changes
+    from okf.reports import Finding
+    from okf.types import Changes
 
 _COLOURS = {"error": "red", "warning": "yellow", "fixed": "green"}
 

@@ -13,7 +13,7 @@ import click
 from okf.format import escape
 from okf.format.marks import marks
 from okf.render.values import describe_stored, has_own_title, label, to_json
-from okf.types.memories import Stored, Summary
+from okf.types import Stored, Summary
 
 Piece = str | tuple[str, str]  # text, or text and its style
 _PROGRESS_DELAY = 0.5  # seconds

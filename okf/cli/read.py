@@ -10,7 +10,7 @@ from okf.cli.output import emit, notice, show, show_heading, show_json, show_res
 from okf.format import escape
 from okf.format.marks import explanations, marks
 from okf.render.values import NO_MATCH, as_text, date_and_reads, explained, label, search_lead
-from okf.types.memories import Memory, Results
+from okf.types import Memory, Results
 from okf.vault import Vault
 
 _details_option = click.option("--details", is_flag=True, help="Show each one's date and count of retrievals.")

@@ -5,7 +5,7 @@ import click
 from okf.cli import params
 from okf.cli.output import notice, show, show_json, warn
 from okf.format import escape, recalled
-from okf.types.continuity import Arrival
+from okf.reports import Arrival
 from okf.vault import Vault
 
 

@@ -41,7 +41,7 @@ def serve(
     Example:
       okf serve --root ~/code/shop
     """
-    from okf.server import Server  # The MCP SDK is slow to load, and `okf --help` loads this module.
+    from okf.server.app import Server  # The MCP SDK is slow to load, and `okf --help` loads this module.
 
     verifier = None
     if issuer is not None or audience is not None:

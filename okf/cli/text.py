@@ -8,7 +8,7 @@ from okf.errors import InvalidInput
 from okf.format import content
 from okf.format.document import MAX_FILE
 from okf.store import files
-from okf.types.memories import Content
+from okf.types import Content
 
 
 def read_content(text: str | None, file: str | None, *, as_dict: bool) -> Content:

@@ -8,14 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from okf import call
 from okf.errors import InvalidInput
 from okf.format import anchors, symbols
 from okf.format.anchors import Anchor
 from okf.format.document import Document
-from okf.format.symbols import Unreadable
+from okf.format.symbols.base import Unreadable
 from okf.format.symbols.grammars import GRAMMARS
 from okf.store import anchors as states
-from okf.store import call, checks, code, outlines
+from okf.store import checks, code, outlines
 
 _MOST_OFFERED = 5
 # In backticks, called, dotted, or spelt as no plain word is.

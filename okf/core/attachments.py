@@ -15,8 +15,7 @@ from okf.format.note import revision_of
 from okf.store import code, files
 from okf.store.keys import Ref, check_file_name
 from okf.store.store import Store
-from okf.types.attachments import Attachment, AttachmentContent
-from okf.types.memories import Results, Stored
+from okf.types import Attachment, AttachmentContent, Results, Stored
 
 _WAYS = ("path", "data", "base64")
 _LONGEST_STEM = 40  # characters of a file's name that begin the name of its machine-made text

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from okf import call
 from okf.core import owning, redirects, results
 from okf.core.context import Context
 from okf.errors import Conflict
@@ -11,11 +12,10 @@ from okf.format import media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
-from okf.store import call
 from okf.store.keys import PERSONAL, Ref, is_memory
 from okf.store.store import Transaction
 from okf.store.usage import BAD_OUTCOMES
-from okf.types.memories import Stored
+from okf.types import Stored
 
 if TYPE_CHECKING:
     from okf.format.revise import Draft

@@ -13,7 +13,7 @@ from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.store import conversations, files
 from okf.store.keys import Ref
-from okf.types.memories import Content, Memory, Stored
+from okf.types import Content, Memory, Stored
 
 _MAX_UNSEEN = 5
 _UNSEEN_LENGTH = 4_000

@@ -10,7 +10,7 @@ from okf.core.options import FIELDS, Options
 from okf.errors import InvalidInput
 from okf.format.meta import several
 from okf.store.keys import Ref
-from okf.types.memories import Stored
+from okf.types import Stored
 
 _ALLOWED = FIELDS | {"fields", "about", "checks", "attachments", "add_tags"}
 

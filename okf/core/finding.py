@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
+from okf import call
 from okf.core import documents, results
 from okf.core.context import Context
 from okf.core.registry import Failures
@@ -11,12 +12,8 @@ from okf.core.scopes import pooled_warnings
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.search import service
 from okf.search.values import Answer, Request, Selection
-from okf.store import call
 from okf.store.keys import DOCUMENTS, Ref
-from okf.types.memories import Memory, Results
-from okf.types.options import Filters
-from okf.types.search import Hit, Hits
-from okf.types.vaults import Scoped
+from okf.types import Filters, Hit, Hits, Memory, Results, Scoped
 
 if TYPE_CHECKING:
     from okf.store.documents import Documents

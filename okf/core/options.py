@@ -13,8 +13,7 @@ from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.meta import several
 from okf.store.keys import Ref
-from okf.types.memories import Content
-from okf.types.options import Details, Fields
+from okf.types import Content, Details, Fields
 
 if TYPE_CHECKING:
     from okf.format.revise import Draft

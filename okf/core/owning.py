@@ -3,10 +3,11 @@
 from datetime import datetime
 from functools import partial
 
+from okf import call
 from okf.format import meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
-from okf.store import call, checkout, git
+from okf.store import checkout, git
 from okf.store.store import Store
 from okf.store.tracked import Beginning
 

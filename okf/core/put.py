@@ -6,15 +6,15 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from okf import call
 from okf.core import checkpoint, documents
 from okf.core.change import Change, apply, write
 from okf.core.context import Context
 from okf.core.options import DETAILS, Options
 from okf.errors import Conflict, InvalidInput, OkfError
 from okf.format import ownership
-from okf.store import call
 from okf.store.keys import PERSONAL, Ref
-from okf.types.memories import Content, Results, Stored
+from okf.types import Content, Results, Stored
 
 _OF_THE_CALL = ("key", "content", "if_revision", "create_only")
 

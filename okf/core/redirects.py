@@ -4,11 +4,11 @@ A wikilink names a note by its file's name or its title. So a new note, a move, 
 the target of a link in a note that the change never touched.
 """
 
+from okf import call
 from okf.core.context import Context
 from okf.format import links, ownership, wikilinks
 from okf.format.document import Document
 from okf.format.text import nfc
-from okf.store import call
 from okf.store.keys import Ref, is_memory
 from okf.store.store import Transaction
 

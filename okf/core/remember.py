@@ -17,7 +17,7 @@ from okf.format.meta import several
 from okf.format.note import Note
 from okf.format.text import fold_word
 from okf.store.keys import Ref, check_namespace
-from okf.types.memories import Content, Stored
+from okf.types import Content, Stored
 
 _KEY_WORDS = 6
 _KEY_LENGTH = 48

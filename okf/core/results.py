@@ -11,7 +11,7 @@ from okf.store import unmerged
 from okf.store.keys import DOCUMENTS, Ref
 from okf.store.store import Store
 from okf.store.usage import Record
-from okf.types.memories import Memory
+from okf.types import Memory
 
 
 def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from okf.format.checks import check_fields
 from okf.format.document import MAX_FILE, Document
 from okf.format.note import revision_of
 from okf.store.keys import Ref
-from okf.types.memories import Stored
+from okf.types import Stored
 
 
 def rewrite(context: Context, ref: Ref, data: bytes, if_revision: str | None) -> Stored:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from okf import call
 from okf.core import documents
 from okf.core.context import Caller, Context, OpenVault
 from okf.core.registry import Failures, Registry
 from okf.format.meta import several
-from okf.store import call
 from okf.store.keys import PROJECT, Ref
 
 

@@ -9,7 +9,7 @@ from okf.core.registry import Failures, Registry, is_missing, root_of
 from okf.errors import NotFound, StorageError
 from okf.store import places
 from okf.store.keys import PROJECT
-from okf.types.vaults import Scoped, VaultInfo
+from okf.types import Scoped, VaultInfo
 
 
 def describe_vaults(registry: Registry) -> list[VaultInfo]:

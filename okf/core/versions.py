@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from okf import call
 from okf.core import results
 from okf.core.change import Change, write
 from okf.core.context import Context
@@ -10,13 +11,12 @@ from okf.errors import InvalidInput, NotFound
 from okf.format import media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
-from okf.store import call, git
+from okf.store import git
 from okf.store.history import is_of_branch
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.tracked import Blob
-from okf.types.memories import Memory, Results, Stored
-from okf.types.versions import Version
+from okf.types import Memory, Results, Stored, Version
 
 
 def get(context: Context, ref: Ref, revision: str | None, at: str | None) -> Memory:

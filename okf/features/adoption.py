@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
+from okf import call
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput, NotFound
 from okf.format import anchors, encoding
 from okf.format.project_documents import EXPORT_MARK, SUFFIXES
 from okf.format.text import nfc
-from okf.store import call, code, documents, files
+from okf.reports import Adoption
+from okf.store import code, documents, files
 from okf.store.keys import ADOPTED
 from okf.store.store import Store
-from okf.types.memories import Results
-from okf.types.reports import Adoption
+from okf.types import Results
 
 _HEADER = "# Documents that okf reads where they are. A file, folder or glob on each line; ! takes one out.\n"
 _FOLDERS = re.compile(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from okf import call
 from okf.core import finding, results
 from okf.core.context import Context
 from okf.core.registry import Failures
@@ -14,10 +15,10 @@ from okf.format import content, escape, meta, ownership, schema
 from okf.format.note import Note
 from okf.search import service
 from okf.search.values import MAX_HITS, Answer, Match, Request, Selection
-from okf.store import call, checkout, elsewhere, history
+from okf.store import checkout, elsewhere, history
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.mirror import Mirror
-from okf.types.search import Hit, Hits
+from okf.types import Hit, Hits
 
 _BETTER = 1.1  # times the best score here
 _COMPARED = 3  # The very best may be work state, or be here already.

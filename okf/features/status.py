@@ -15,13 +15,13 @@ from okf.features.continuity.survey import Survey
 from okf.features.recall import rules
 from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
+from okf.reports import Status
 from okf.search import service
 from okf.search.values import EVERYTHING, Health
 from okf.store import config, git, places, private
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.store import Store
-from okf.types.memories import Memory
-from okf.types.reports import Status
+from okf.types import Memory
 
 
 class _Part(NamedTuple):

@@ -11,15 +11,16 @@ from pathlib import Path, PurePosixPath
 
 from okf.errors import InvalidInput, OkfError, printable
 from okf.format import checks, media, meta, schema
-from okf.format.document import Document, Problem
+from okf.format.document import Document
+from okf.format.problem import Problem
 from okf.format.text import fold_name
+from okf.reports import Finding, Report
 from okf.store import files, git, places
 from okf.store.keys import STRAY, Ref, is_inside, is_memory, is_stray
 from okf.store.places import VAULT_FOLDER
 from okf.store.scan import Scan, scan
 from okf.store.store import Store, Transaction
 from okf.store.tracked import Tracked
-from okf.types.reports import Finding, Report
 
 
 def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from okf.format import blocks, content, dates, encoding, links, media, meta, models, ownership, schema, secrets
-from okf.format.document import Document, Problem
+from okf.format.document import Document
+from okf.format.problem import Problem
 
 _TIMES = ("generated.at", "verified.at", "stale_after", "sources.last_modified", "usage_window.from", "usage_window.to")
 _WITHOUT_OFFSET = re.compile(r"\d{4}-\d\d-\d\d[Tt ][\d:.]+")

@@ -12,7 +12,7 @@ from okf.format import schema
 from okf.format.document import MAX_FILE
 from okf.format.encoding import decode, unix_lines
 from okf.format.patterns import lazy_pattern
-from okf.types.memories import Content
+from okf.types import Content
 
 MAX_DEPTH = 64
 

@@ -1,7 +1,7 @@
 """What a reader should know before relying on a memory."""
 
 from okf.format import escape, meta
-from okf.types.memories import OUTCOMES, Summary
+from okf.types import OUTCOMES, Summary
 
 _NOTE_LENGTH = 300
 

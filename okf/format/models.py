@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from okf.errors import InvalidInput
 from okf.format import content, dates, meta, schema
-from okf.format.document import MAX_FRONTMATTER
+from okf.format.handler import MAX_FRONTMATTER
 
 _ACTOR = re.compile(r"[^\s:/][^:/\n]*[:/]\S.*")
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from okf.errors import InvalidInput
 from okf.format import content, disputes, meta, schema, trust
-from okf.format.document import MAX_FRONTMATTER, Document
+from okf.format.document import Document
 from okf.format.editor import canonical, same
 from okf.format.encoding import unix_lines
+from okf.format.handler import MAX_FRONTMATTER
 from okf.format.models import lacks_runtime, normalise
-from okf.types.memories import Content
+from okf.types import Content
 
 
 @dataclass

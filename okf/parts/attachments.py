@@ -1,11 +1,10 @@
 """`vault.attachments`"""
 
+from okf import call
 from okf.core import attachments
 from okf.core.router import Router
 from okf.format.document import MAX_FILE
-from okf.store import call
-from okf.types.attachments import Attachment, AttachmentContent
-from okf.types.memories import Results, Stored
+from okf.types import Attachment, AttachmentContent, Results, Stored
 
 
 @call.public

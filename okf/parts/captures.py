@@ -6,14 +6,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from okf import call
 from okf.core.router import Router
 from okf.features.continuity import captures
 from okf.format.meta import several
-from okf.store import call
+from okf.reports import Arrival, Capture, Extracted, PastConversation
 from okf.store.store import Store
-from okf.types.continuity import Arrival, Capture, Extracted, PastConversation
-from okf.types.memories import Results, Stored
-from okf.types.search import Hits
+from okf.types import Hits, Results, Stored
 
 
 @call.public

@@ -1,11 +1,11 @@
 """`vault.checkpoint`"""
 
+from okf import call
 from okf.core import checkpoint
 from okf.core.router import Router
 from okf.format.meta import CHECKPOINT_KEY
-from okf.store import call
 from okf.store.keys import Ref
-from okf.types.memories import Content, Memory, Stored
+from okf.types import Content, Memory, Stored
 
 
 @call.public

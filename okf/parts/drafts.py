@@ -1,11 +1,11 @@
 """`vault.drafts`"""
 
+from okf import call
 from okf.core import finding
 from okf.core.change import revise
 from okf.core.router import Router
 from okf.features.curation import judging
-from okf.store import call
-from okf.types.memories import Content, Memory, Results, Stored
+from okf.types import Content, Memory, Results, Stored
 
 
 @call.public

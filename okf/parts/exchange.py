@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from okf import call
 from okf.core.router import Router
 from okf.features.exchange import exporting, importing
-from okf.store import call
-from okf.types.memories import Results
-from okf.types.reports import Edit, Exported, Imported
+from okf.reports import Edit, Exported, Imported
+from okf.types import Results
 
 
 @call.public

@@ -1,15 +1,14 @@
 """`vault.graph`"""
 
+from okf import call
 from okf.core import documents
 from okf.core.context import Context
 from okf.core.router import Router
 from okf.errors import InvalidInput
 from okf.features.graph import editing, entities, questions
-from okf.store import call
 from okf.store.foreign_names import portable_ref
 from okf.store.keys import Ref
-from okf.types.graph import VIEWS, Entity, Neighbour, Page, Relation
-from okf.types.memories import Results, Stored
+from okf.types import VIEWS, Entity, Neighbour, Page, Relation, Results, Stored
 
 
 @call.public

@@ -1,8 +1,8 @@
 """`vault.session`"""
 
+from okf import call
 from okf.core.router import Router
-from okf.store import call
-from okf.types.continuity import Heartbeat
+from okf.reports import Heartbeat
 
 
 @call.public

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from okf.format import escape
 from okf.render.values import as_text, label
-from okf.types.reports import Drift
+from okf.reports import Drift
 
 _TEXT_LENGTH = 600
 _WORDS = {"failed_check": "no longer holds", "gone": "drifted", "changed": "drifted"}

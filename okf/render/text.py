@@ -8,14 +8,37 @@ from okf.format import escape, meta
 from okf.format.marks import marks
 from okf.render.drift import as_plain_text
 from okf.render.values import as_text, describe_similar, describe_stored, has_own_title, label, to_json
+from okf.reports import (
+    Adoption,
+    Briefing,
+    Capture,
+    Drift,
+    Edit,
+    Exported,
+    Handoff,
+    Heartbeat,
+    Imported,
+    MemoryChange,
+    PastConversation,
+    Resolution,
+    Review,
+    Status,
+)
 from okf.store.keys import Ref
-from okf.types.attachments import Attachment
-from okf.types.continuity import Briefing, Capture, Handoff, Heartbeat, PastConversation
-from okf.types.graph import Entity, Neighbour, Node, Page, Relation
-from okf.types.memories import Similar, Stored, Summary
-from okf.types.reports import Adoption, Drift, Edit, Exported, Imported, MemoryChange, Resolution, Review, Status
-from okf.types.vaults import Scoped, VaultInfo
-from okf.types.versions import Version
+from okf.types import (
+    Attachment,
+    Entity,
+    Neighbour,
+    Node,
+    Page,
+    Relation,
+    Scoped,
+    Similar,
+    Stored,
+    Summary,
+    VaultInfo,
+    Version,
+)
 
 _LISTED_APART = ("client_checks", "next_steps", "warnings")  # of a status
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from okf.format import escape, meta
 from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, PROJECT
-from okf.types.memories import Content, Results, Similar, Stored, Summary
+from okf.types import Content, Results, Similar, Stored, Summary
 
 if TYPE_CHECKING:
-    from okf.types.graph import Neighbour, Node
-    from okf.types.search import Hit, Hits
+    from okf.types import Hit, Hits, Neighbour, Node
 
 NO_MATCH = "No memories match."
 

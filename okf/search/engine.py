@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from okf import call
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.search.index.catalogue import Catalogue
 from okf.search.index.committer import Committer
 from okf.search.index.index import Index
 from okf.search.index.table import Array
-from okf.store import call
 from okf.store.store import Store
-from okf.types.search import Changes, Progress
+from okf.types import Changes, Progress
 
 if TYPE_CHECKING:
     from okf.search.index.watcher import Watcher

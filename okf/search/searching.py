@@ -27,7 +27,7 @@ from okf.search.rank.snippets import Finder, snippet
 from okf.search.values import Answer, Match, Request
 from okf.store import git
 from okf.store.store import Store
-from okf.types.graph import Neighbour
+from okf.types import Neighbour
 
 STRONG_LINK = 0.7
 _SECTIONS_OF_ONE = 2

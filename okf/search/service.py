@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from okf import call
 from okf.errors import OkfError
-from okf.store import call
 from okf.store.keys import Ref
 from okf.store.store import Store
-from okf.types.options import Filters
+from okf.types import Filters
 
 if TYPE_CHECKING:
     from okf.format.note import Note
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from okf.store.documents import Documents
     from okf.store.elsewhere import Found
     from okf.store.mirror import Mirror
-    from okf.types.memories import Similar
-    from okf.types.search import Changes, Indexed, Progress
+    from okf.types import Changes, Indexed, Progress, Similar
 
 _SIMILAR_SHOWN = 3
 
@@ -172,7 +171,7 @@ class Search:
                 self._watches.remove(stack)
 
     def reindex(self) -> "Indexed":
-        from okf.types.search import Indexed
+        from okf.types import Indexed
 
         count, warnings = self.engine().reindex()
         if self.store.has_documents():

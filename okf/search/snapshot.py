@@ -19,8 +19,7 @@ from okf.search.rank.comparison import AT_ODDS, SAME, Comparison
 from okf.search.rank.similarity import BY_WORDS, WITH_VECTORS, Similarity
 from okf.search.values import EVERYTHING, Edge, Health, Rival, Selection, Traits
 from okf.store.keys import Ref
-from okf.types.graph import Neighbour
-from okf.types.memories import Similar
+from okf.types import Neighbour, Similar
 
 __all__ = ["AT_ODDS", "SAME", "Comparison", "Snapshot"]
 

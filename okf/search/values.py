@@ -7,9 +7,7 @@ from okf.errors import InvalidInput
 from okf.format import meta
 from okf.format.note import Note
 from okf.store.store import Store
-from okf.types.graph import Neighbour, Relation
-from okf.types.memories import Similar
-from okf.types.options import Filters
+from okf.types import Filters, Neighbour, Relation, Similar
 
 MAX_HITS = 10_000
 MODES = ("keyword", "semantic", "hybrid")

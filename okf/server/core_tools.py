@@ -24,10 +24,7 @@ from okf.server.toolkit import (
     objects_or,
     tool,
 )
-from okf.types.attachments import AttachmentContent
-from okf.types.memories import Stored
-from okf.types.options import Details, Learnt
-from okf.types.search import Hits
+from okf.types import AttachmentContent, Details, Hits, Learnt, Stored
 from okf.vault import Vault
 
 _IMAGE_BYTES = 3_000_000

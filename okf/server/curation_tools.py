@@ -6,8 +6,7 @@ from okf.errors import InvalidInput
 from okf.server import replies
 from okf.server.core_tools import Content
 from okf.server.toolkit import Names, Object, Objects, Reply, Text, doc, tool
-from okf.types.memories import Results
-from okf.types.options import Repair
+from okf.types import Repair, Results
 from okf.vault import Vault
 
 

@@ -15,8 +15,7 @@ from okf.server import core_tools, replies
 from okf.server.toolkit import Objects, Reply, Text, Tool, doc, one_line
 from okf.store.foreign_names import is_valid, portable_namespace, portable_ref
 from okf.store.keys import DEFAULT_NAMESPACE, check_namespace
-from okf.types.memories import Memory
-from okf.types.search import Hit, Hits
+from okf.types import Hit, Hits, Memory
 from okf.vault import Vault
 
 _CHECKPOINT_TAGS = ("last_memory", "checkpoint", "milestone")

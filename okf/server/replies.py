@@ -11,11 +11,9 @@ from okf.format.meta import DEFAULT_TYPE
 from okf.format.text import single_spaced
 from okf.render.text import describe
 from okf.render.values import date_and_reads, explained, has_own_title, label, search_lead, to_json
+from okf.reports import Handoff
 from okf.server.toolkit import Image, Reply
-from okf.types.attachments import AttachmentContent
-from okf.types.continuity import Handoff
-from okf.types.memories import Memory, Results, Stored, Summary
-from okf.types.search import Hit, Hits
+from okf.types import AttachmentContent, Hit, Hits, Memory, Results, Stored, Summary
 
 _TEN_HITS = 2_880  # characters
 TEXT_BYTES = 40_000  # of a memory or an attachment, unless more are asked for

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
+from okf import call
 from okf.errors import OkfError
-from okf.store import call
 
 T = TypeVar("T")
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from okf.format import anchors, secrets, symbols
 from okf.format.anchors import Anchor
 from okf.format.meta import Fields
-from okf.format.symbols import Symbol, Unreadable
-from okf.format.symbols.base import digest
+from okf.format.symbols.base import Symbol, Unreadable, digest
 from okf.store import checks, code, outlines, renames
 
 MAX_LINES = 500  # of a range

@@ -9,10 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.errors import InvalidInput
 from okf.format import anchors, encoding
 from okf.format.text import nfc
-from okf.store import call, checkout, files, git, places
+from okf.store import checkout, files, git, places
 from okf.store.scan import signature
 
 _SETTLED_SECONDS = 2  # The coarsest file systems keep times to this.

@@ -12,11 +12,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.errors import InvalidInput, StorageError, printable
 from okf.format import anchors, encoding, project_documents, secrets
 from okf.format.project_documents import SUFFIXES, Outline, Section
 from okf.format.text import nfc
-from okf.store import call, code, files, git
+from okf.store import code, files, git
 from okf.store.keys import ADOPTED, DOCUMENTS
 from okf.store.scan import Scan, signature
 from okf.store.store import Store

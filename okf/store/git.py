@@ -9,9 +9,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.errors import InvalidInput, StorageError
 from okf.format import dates
-from okf.store import call
 
 # A clone can hold a bare repository whose config names programs to run.
 _GUARDS = ["-c", "safe.bareRepository=explicit", "-c", "core.fsmonitor=false", "-c", "log.showSignature=false"]

@@ -18,7 +18,7 @@ from okf.errors import StorageError
 from okf.format.note import revision_of
 from okf.format.text import nfc
 from okf.store import files
-from okf.types.versions import Version
+from okf.types import Version
 
 MAX_VERSIONS = 50
 MAX_BYTES = 128 * 2**20  # for one file's versions together

@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from okf import call
 from okf.errors import StorageError, printable
-from okf.store import call, files
+from okf.store import files
 
 WAIT_SECONDS = 30.0
 _POLL_SECONDS = 0.002

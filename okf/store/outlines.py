@@ -6,8 +6,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from okf.format import symbols
-from okf.format.symbols import Outline, Symbol, Unreadable
-from okf.format.symbols.base import digest
+from okf.format.symbols.base import Outline, Symbol, Unreadable, digest
 from okf.store import code, files, places
 
 VERSION = 2  # Raise it when `format/symbols` gives other results.

@@ -4,9 +4,10 @@ import os
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
+from okf import call
 from okf.format import anchors
 from okf.format.anchors import Anchor
-from okf.store import call, code, git
+from okf.store import code, git
 
 _MOST_RENAMES = 10
 _MOST_CANDIDATES = 2_000

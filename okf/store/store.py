@@ -8,9 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
+from okf import call
 from okf.errors import Conflict, InvalidInput, NotFound, StorageError, printable, suggest
 from okf.format import media
-from okf.store import call, files, places, private
+from okf.store import files, places, private
 from okf.store.batch import Outdated
 from okf.store.disk import Disk
 from okf.store.history import is_of_branch

@@ -13,11 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.errors import StorageError
 from okf.format import content, meta, schema, trust
 from okf.format.note import Note
 from okf.format.text import nfc
-from okf.store import call, checkout, files, git
+from okf.store import checkout, files, git
 from okf.store.checkout import Checkout
 from okf.store.keys import is_memory
 from okf.store.scan import signature

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from okf.store import files
-from okf.types.memories import OUTCOMES
+from okf.types import OUTCOMES
 
 if TYPE_CHECKING:
     import sqlite3

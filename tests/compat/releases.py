@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import okf
-from okf import places
 from okf.format.note import revision_of
 from okf.render.values import to_json
+from okf.store import places
 from okf.store.journal import Journal, Step
 from okf.store.pauses import Pauses
 from tests.support import said

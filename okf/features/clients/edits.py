@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from okf.errors import InvalidInput
-from okf.format.document import Document, unix_lines
+from okf.format.document import Document
+from okf.format.encoding import unix_lines
+from okf.reports import Edit
 from okf.store import files
-from okf.types.reports import Edit
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from okf.errors import StorageError
 from okf.features.clients.edits import Edits, with_block, without_block
 from okf.format import ownership
 from okf.format.document import Document
+from okf.reports import Edit
 from okf.store import git, private
 from okf.store.store import GITIGNORE, Store
-from okf.types.reports import Edit
 
 _MARKERS = "# okf:begin", "# okf:end"
 _SETTING = "merge.okf.driver"

@@ -7,10 +7,10 @@ from okf.errors import InvalidInput
 from okf.features.clients import checking, configuring, merge_driver, table
 from okf.features.clients.edits import Edits
 from okf.features.clients.table import CLIENTS, Client
+from okf.reports import Edit
 from okf.store import checkout, git
 from okf.store.store import Store
-from okf.types.memories import Results
-from okf.types.reports import Edit
+from okf.types import Results
 
 
 def set_up(

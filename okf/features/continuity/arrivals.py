@@ -7,7 +7,7 @@ from okf.features.recall.activity import Occasion
 from okf.features.recall.choosing import Choice
 from okf.format import recalled
 from okf.store.conversations import Progress
-from okf.types.search import Hit
+from okf.types import Hit
 
 
 def choose(context: Context, progress: Progress, occasion: Occasion, budget: int) -> list[Choice]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from okf import call
 from okf.core import checkpoint, scopes
 from okf.core.context import Context
 from okf.core.registry import Failures
@@ -19,12 +20,11 @@ from okf.features.continuity.survey import Group, Survey
 from okf.features.continuity.work_sections import WorkSections
 from okf.features.recall import choosing, rules, topics
 from okf.format import escape, meta, ownership, recalled
-from okf.store import call, documents
+from okf.reports import Briefing, Capture
+from okf.store import documents
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace
 from okf.store.store import Store
-from okf.types.continuity import Briefing, Capture
-from okf.types.options import Paths
-from okf.types.search import Hit
+from okf.types import Hit, Paths
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot

@@ -20,15 +20,13 @@ from okf.features.continuity import messages, transcripts
 from okf.features.continuity.messages import MAX_TEXT, Message
 from okf.format import meta, secrets
 from okf.format.note import Note
+from okf.reports import Capture
 from okf.search import service
 from okf.search.values import Request
 from okf.store import files
 from okf.store.pauses import Pauses
 from okf.store.store import Store
-from okf.types.continuity import Capture
-from okf.types.memories import Results, Stored
-from okf.types.options import Filters
-from okf.types.search import Hits
+from okf.types import Filters, Hits, Results, Stored
 
 MAX_CAPTURES = 20  # of one checkout
 MAX_PAST = 100

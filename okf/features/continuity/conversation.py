@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from okf import call
 from okf.core.context import Context
 from okf.features.continuity import arrivals, background, briefing, captures, corrections, transcripts
 from okf.features.recall import choosing, rules
@@ -13,7 +14,7 @@ from okf.features.recall.activity import Occasion
 from okf.format import recalled
 from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import revision_of
-from okf.store import call, config, conversations
+from okf.store import config, conversations
 from okf.store.conversations import Briefed, Progress
 from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, Ref
 

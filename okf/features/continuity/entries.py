@@ -12,7 +12,7 @@ from okf.format.marks import explanations, marks
 from okf.format.note import Note
 from okf.search.values import Rival
 from okf.store.keys import Ref
-from okf.types.memories import Memory, Summary
+from okf.types import Memory, Summary
 
 _ITEM_LENGTH = 800
 

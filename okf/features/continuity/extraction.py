@@ -10,15 +10,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from okf import call
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, Paused
 from okf.features.continuity import captures, messages, proposals
 from okf.features.continuity.proposals import KINDS, MOST, Proposal
 from okf.format import meta, secrets
-from okf.store import call, config, endpoint, files
+from okf.reports import Capture, Extracted
+from okf.store import config, endpoint, files
 from okf.store.endpoint import Connection, Fault
 from okf.store.pauses import Pauses
-from okf.types.continuity import Capture, Extracted
 
 _INSTRUCTIONS = f"""\
 You read a conversation between a programmer and a coding agent, and pick out what will still matter in a month:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from okf import call
 from okf.core import checkpoint, linking, owning
 from okf.core.change import Change, apply
 from okf.core.context import Context
@@ -20,11 +21,9 @@ from okf.features.continuity.survey import CRITERIA, Survey
 from okf.format import links, meta, ownership, schema
 from okf.format.content import statement, with_reason
 from okf.format.meta import several
-from okf.store import call
+from okf.reports import Handoff
 from okf.store.keys import Ref
-from okf.types.continuity import Handoff
-from okf.types.memories import Content, Similar, Stored
-from okf.types.options import Learnt, Lesson
+from okf.types import Content, Learnt, Lesson, Similar, Stored
 
 _RECORDED_LENGTH = 500  # characters of the checkpoint that the record keeps
 # The argument, the type of its memories, and their folder.

@@ -2,8 +2,8 @@
 
 from okf.core.context import Context
 from okf.features.continuity.survey import Survey
-from okf.types.continuity import Heartbeat
-from okf.types.memories import Memory
+from okf.reports import Heartbeat
+from okf.types import Memory
 
 _QUIET_SECONDS = 600
 _STALE_EVERY = 3  # beats

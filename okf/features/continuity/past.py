@@ -11,14 +11,15 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
+from okf import call
 from okf.core.context import Context
 from okf.errors import InvalidInput, StorageError
 from okf.features.continuity import captures
 from okf.format import meta
-from okf.store import call, checkout, places
+from okf.reports import PastConversation
+from okf.store import checkout, places
 from okf.store.store import Store
-from okf.types.continuity import PastConversation
-from okf.types.memories import Results
+from okf.types import Results
 
 _FIRST_LINES = 50  # in which a transcript names its folder
 _LONGEST_LINE = 2**20

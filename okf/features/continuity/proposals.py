@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from okf import call
 from okf.core.change import apply
 from okf.core.context import Context
 from okf.core.remember import Fact
@@ -12,11 +13,10 @@ from okf.features.continuity import captures, messages
 from okf.format import content, meta, secrets
 from okf.format.note import Note
 from okf.format.text import nfc
+from okf.reports import Capture
 from okf.search.service import telling_terms
-from okf.store import call
 from okf.store.keys import Ref, check_namespace
-from okf.types.continuity import Capture
-from okf.types.memories import Stored
+from okf.types import Stored
 
 MOST = 5  # from one capture
 # What lasts, with the type of its memory.

@@ -12,11 +12,11 @@ from okf.features.continuity import arrivals, briefing, messages, transcripts
 from okf.features.recall import activity
 from okf.features.recall.activity import Occasion
 from okf.format import meta, recalled, secrets
+from okf.reports import Arrival
 from okf.store import config, files
 from okf.store.conversations import Progress
 from okf.store.keys import Ref
-from okf.types.continuity import Arrival
-from okf.types.memories import Results
+from okf.types import Results
 
 _SHOWN = 80  # characters of a prompt or a command
 

@@ -10,12 +10,12 @@ from okf.core import owning, results
 from okf.format import cues, meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
+from okf.reports import Gap
 from okf.search.values import KNOWLEDGE, Selection, Traits
 from okf.store import unmerged
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.store import Store
-from okf.types.continuity import Gap
-from okf.types.memories import Memory
+from okf.types import Memory
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot

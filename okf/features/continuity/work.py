@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from okf import call
 from okf.core import owning, results
 from okf.core.context import Context
 from okf.features import branches
@@ -16,7 +17,7 @@ from okf.format.document import Document
 from okf.format.encoding import decode
 from okf.format.note import Note
 from okf.search.values import EVERYTHING, Selection, Traits
-from okf.store import call, elsewhere, files, git, history
+from okf.store import elsewhere, files, git, history
 from okf.store.keys import Ref, check_namespace
 
 if TYPE_CHECKING:

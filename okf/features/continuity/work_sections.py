@@ -10,7 +10,7 @@ from okf.features.continuity.work import Loop, Work
 from okf.format import checkpoints, content, escape, ownership
 from okf.format.checkpoints import Entry
 from okf.store.store import Store
-from okf.types.memories import Memory
+from okf.types import Memory
 
 _MOST_LOOPS = 10
 _LOOP_LENGTH = 400

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from okf import call
 from okf.format import meta, ownership
-from okf.search.snapshot import AT_ODDS, SAME, Comparison
+from okf.reports import Item
+from okf.search.rank.comparison import AT_ODDS, SAME, Comparison
 from okf.search.values import Edge
-from okf.store import call
 from okf.store.keys import Ref
-from okf.types.reports import Item
 
 _NO_KNOWLEDGE = (*meta.RECORD_TYPES, ownership.FOCUS)
 _NEIGHBOURS = 3

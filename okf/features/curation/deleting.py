@@ -1,12 +1,12 @@
 """Delete a memory, and say what that leaves hidden."""
 
+from okf import call
 from okf.core import linking
 from okf.core.change import revise
 from okf.core.context import Context
 from okf.errors import OkfError
-from okf.store import call
 from okf.store.keys import Ref
-from okf.types.memories import Stored
+from okf.types import Stored
 
 
 def delete(context: Context, ref: Ref, if_revision: str | None) -> Stored:

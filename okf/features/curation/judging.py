@@ -18,7 +18,7 @@ from okf.format.note import Note
 from okf.store import anchors as states
 from okf.store import checks, code
 from okf.store.keys import Ref
-from okf.types.memories import OUTCOMES, Content, Memory
+from okf.types import OUTCOMES, Content, Memory
 
 
 def verify(change: Change, ref: Ref, stale_after: str | date | None) -> None:

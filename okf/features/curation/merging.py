@@ -17,7 +17,7 @@ from okf.format.editor import canonical
 from okf.format.meta import several
 from okf.format.relink import Relinker, distinct_links
 from okf.store.keys import Ref
-from okf.types.memories import Content, Stored
+from okf.types import Content, Stored
 
 
 def merge(

@@ -16,7 +16,7 @@ from okf.search.snapshot import Snapshot
 from okf.store import history
 from okf.store.keys import Ref
 from okf.store.store import Store
-from okf.types.memories import Stored
+from okf.types import Stored
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from okf import call
 from okf.core import linking, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
@@ -22,12 +23,12 @@ from okf.features.recall import rules
 from okf.format import edges, links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
-from okf.store import call, conversations, elsewhere, files, git, history
+from okf.store import conversations, elsewhere, files, git, history
 from okf.store.exports import exported_files
 from okf.store.keys import Ref, is_memory
 from okf.store.scan import scan
 from okf.store.store import Store
-from okf.types.memories import Purged
+from okf.types import Purged
 
 _SHOWN = 10
 

@@ -12,8 +12,7 @@ from okf.errors import InvalidInput
 from okf.features.curation import judging
 from okf.format import meta
 from okf.store.keys import Ref
-from okf.types.memories import Results, Stored
-from okf.types.options import Repair
+from okf.types import Repair, Results, Stored
 
 _ACTIONS = ("keep", "correct", "retire")
 _OPTIONS = ("about", "checks")

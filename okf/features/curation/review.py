@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+from okf import call
 from okf.core import results
 from okf.core.change import Change, revise
 from okf.core.context import Context
@@ -13,14 +14,13 @@ from okf.features.curation.broken_links import BrokenLinks
 from okf.features.curation.connections import Connections
 from okf.format import meta, schema
 from okf.format.note import Note
+from okf.reports import Item, Review
 from okf.search.values import Selection
-from okf.store import anchors, call
+from okf.store import anchors
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.usage import BAD_OUTCOMES
-from okf.types.memories import Stored, Summary
-from okf.types.reports import Item, Review
-from okf.types.vaults import Scoped
+from okf.types import Scoped, Stored, Summary
 
 # The worst first.
 PROBLEMS = (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from okf.format import symbols
 from okf.format.anchors import Anchor
-from okf.format.symbols import Unreadable
+from okf.format.symbols.base import Unreadable
 from okf.store import anchors, code, git, outlines
 
 _MOST_COMMITS = 5_000

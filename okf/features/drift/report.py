@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from okf import call
 from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.features.drift import hunks
@@ -10,14 +11,14 @@ from okf.features.drift.change import CodeChange
 from okf.features.drift.history import UNCOMMITTED, History
 from okf.format import anchors, content, meta
 from okf.format.note import Note
+from okf.reports import Drift
 from okf.search.values import Selection, Traits
 from okf.store import anchors as states
-from okf.store import call, checks, code, git
+from okf.store import checks, code, git
 from okf.store.anchors import State
 from okf.store.checks import Failure
 from okf.store.keys import Ref
-from okf.types.memories import Results
-from okf.types.reports import Drift
+from okf.types import Results
 
 _KINDS = ("failed_check", "gone", "changed", "touched", "under", "contradicts")
 _MOST_NEW = 200  # memories that are compared with the others

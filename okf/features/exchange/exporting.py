@@ -14,12 +14,12 @@ from okf.features.exchange import jsonl, listings
 from okf.format import checks, edges, links, media, ownership
 from okf.format.document import Document, differs
 from okf.format.meta import Fields
+from okf.reports import Exported
 from okf.store import files, private
 from okf.store.keys import ADOPTED, check_namespace, is_memory
 from okf.store.scan import Scan, scan
 from okf.store.store import Store
-from okf.types.memories import Results
-from okf.types.reports import Exported
+from okf.types import Results
 
 
 def _scan(store: Store, namespace: str | None) -> Scan:

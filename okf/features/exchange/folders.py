@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from okf import call
 from okf.errors import InvalidInput, printable
 from okf.features.exchange import importers
 from okf.features.exchange.importers.base import FolderImporter, Step, is_reserved
@@ -13,7 +14,6 @@ from okf.format import links, wikilinks
 from okf.format.document import Document
 from okf.format.relink import Relinker
 from okf.format.text import fold_name, nfc
-from okf.store import call
 from okf.store.keys import portable
 
 

@@ -14,9 +14,9 @@ from okf.features.exchange.sources import MAX_TOTAL, Tree, read_tree
 from okf.format import media, secrets
 from okf.format.document import MAX_FILE
 from okf.format.text import fold_name
+from okf.reports import Imported
 from okf.store import files
 from okf.store.keys import Ref, check_file_name, check_namespace, is_inside, is_memory
-from okf.types.reports import Imported
 
 _JSON_LINES = (".jsonl", ".json", ".ndjson")
 

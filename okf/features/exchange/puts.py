@@ -10,7 +10,7 @@ from okf.core.context import Context
 from okf.core.put import Put, blaming, checked
 from okf.features.exchange.importers import mending
 from okf.format import lenient, meta
-from okf.types.reports import Imported
+from okf.reports import Imported
 
 FORMAT = "records"
 EXISTS = "it exists with other content; overwrite to replace it"

@@ -8,7 +8,7 @@ from okf.features.graph import entities
 from okf.format import edges, meta, schema
 from okf.format.text import fold_name
 from okf.store.keys import Ref
-from okf.types.memories import Stored
+from okf.types import Stored
 
 
 def link(

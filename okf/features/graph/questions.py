@@ -12,8 +12,7 @@ from okf.format.text import nfc
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
-from okf.types.graph import DIRECTIONS, Entity, Neighbour, Node, Page, Relation
-from okf.types.memories import Results
+from okf.types import DIRECTIONS, Entity, Neighbour, Node, Page, Relation, Results
 
 T = TypeVar("T")
 

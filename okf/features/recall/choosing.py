@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from okf import call
 from okf.core import owning, results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError
@@ -18,11 +19,10 @@ from okf.features.recall.activity import Occasion
 from okf.format import anchors, content, cues, media, meta, recalled
 from okf.format.cues import Cues
 from okf.format.note import Note
-from okf.format.symbols import Unreadable
-from okf.store import call, checks, code, cue_table, outlines, renames
+from okf.format.symbols.base import Unreadable
+from okf.store import checks, code, cue_table, outlines, renames
 from okf.store.keys import DOCUMENTS, Ref
-from okf.types.memories import Results
-from okf.types.search import Hit
+from okf.types import Hit, Results
 
 OF_PERSONAL = "@personal/"  # before a path of the personal vault
 MOST = 3

@@ -13,7 +13,7 @@ from okf.format import anchors, secrets
 from okf.search.values import Request
 from okf.store import code
 from okf.store.documents import Documents
-from okf.types.search import Hit
+from okf.types import Hit
 
 _PASSAGE = 700  # characters
 _ALWAYS_LOADED = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "copilot-instructions.md")

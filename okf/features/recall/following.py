@@ -10,7 +10,7 @@ from okf.format import anchors
 from okf.format.anchors import Anchor
 from okf.format.cues import Cues
 from okf.format.note import Note
-from okf.format.symbols import Unreadable
+from okf.format.symbols.base import Unreadable
 from okf.store import anchors as states
 from okf.store import checkout, checks, code, files, outlines, renames
 from okf.store.scan import signature

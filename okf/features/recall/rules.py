@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from okf import call
 from okf.core import results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
@@ -20,12 +21,12 @@ from okf.features.recall.choosing import whole_text
 from okf.format import anchors, escape, meta
 from okf.format.note import Note
 from okf.format.project_documents import EXPORT_MARK
+from okf.reports import Edit
 from okf.search.values import KNOWLEDGE, Traits
-from okf.store import call, renames, unmerged
+from okf.store import renames, unmerged
 from okf.store.exports import export_version, exported_files
 from okf.store.keys import PERSONAL, Ref
-from okf.types.memories import Results
-from okf.types.reports import Edit
+from okf.types import Results
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot

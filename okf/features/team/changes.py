@@ -6,10 +6,10 @@ from okf.core.context import Context
 from okf.errors import StorageError
 from okf.format import anchors, disputes, escape, links, meta, schema, secrets
 from okf.format.document import Document, differs
+from okf.reports import MemoryChange
 from okf.store import git
 from okf.store.keys import Ref, is_inside, is_memory
-from okf.types.memories import Results
-from okf.types.reports import MemoryChange
+from okf.types import Results
 
 KINDS = ("added", "changed", "verified", "superseded", "deprecated", "deleted")
 _MOST_COMPARED = 200

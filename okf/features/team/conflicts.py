@@ -7,12 +7,13 @@ from okf.core.context import Context
 from okf.features.team import driver, lineage
 from okf.features.team.moves import Moves
 from okf.format import lines, markers
-from okf.format.document import Document, differs, unix_lines
+from okf.format.document import Document, differs
+from okf.format.encoding import unix_lines
 from okf.format.merge import is_text
+from okf.reports import Resolution
 from okf.store import git
 from okf.store.keys import is_inside
-from okf.types.memories import Results
-from okf.types.reports import Resolution
+from okf.types import Results
 
 _RESOLVED = "resolved"
 _BASE, _OURS, _THEIRS = 1, 2, 3  # the stages of git's index

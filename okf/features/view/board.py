@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from okf import call
 from okf.core.context import Context
 from okf.errors import Conflict, NotFound
 from okf.features.curation import review
@@ -19,9 +20,8 @@ from okf.format.note import Note
 from okf.search import service
 from okf.search.snapshot import Snapshot
 from okf.search.values import MAX_HITS, Request, Selection
-from okf.store import call
 from okf.store.keys import is_inside
-from okf.types.options import Filters
+from okf.types import Filters
 
 _PAGE = 200  # rows
 _MOST_NODES = 150

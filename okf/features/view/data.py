@@ -17,13 +17,13 @@ from okf.format import content, links, media, meta, schema, wikilinks
 from okf.format.marks import marks
 from okf.format.note import Note
 from okf.format.text import fold_name, nfc
+from okf.reports import Item
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection
 from okf.store.keys import Ref, check_namespace, is_memory
 from okf.store.scan import scan
 from okf.store.store import Store
-from okf.types.memories import Summary
-from okf.types.reports import Item
+from okf.types import Summary
 
 _ABSOLUTE = re.compile(r"(?<![^\s'\"(=])(?:[A-Za-z]:[\\/]|/|\\\\)[^\s'\"]+")
 _OPENING = 140  # characters

@@ -13,7 +13,7 @@ from okf.format import content, meta, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.store.keys import Ref, is_memory
-from okf.types.memories import Content
+from okf.types import Content
 
 _REPAIRS = {"verify": "keep", "correct": "correct", "retire": "retire"}
 _SIGNING = ("approve", "verify", "correct")

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import comrak
 
-from okf.types.memories import Content
+from okf.types import Content
 
 EXTERNAL = re.compile(r"https?://|mailto:", re.IGNORECASE)
 

@@ -14,9 +14,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.search.index import sources
 from okf.search.index.overlay import Overlay
-from okf.store import call
 from okf.store.store import Store
 
 _MOST_WORKERS = 4

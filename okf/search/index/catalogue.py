@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from itertools import filterfalse
 
+from okf import call
 from okf.errors import printable
 from okf.format.note import revision_of
 from okf.format.patterns import lazy_pattern
@@ -15,11 +16,11 @@ from okf.search.index.cache import SegmentCache
 from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.index.sources import RawFile, Source
-from okf.store import call, files
+from okf.store import files
 from okf.store.keys import STRAY, is_memory, is_stray, non_memories
 from okf.store.scan import Scan
 from okf.store.store import Store
-from okf.types.search import Changes, Progress
+from okf.types import Changes, Progress
 
 WHOLE_VAULT = ""  # as a hint
 COMMIT_AT = 32  # notes in the overlay

@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from okf import call
 from okf.search.index import sources
 from okf.search.index.catalogue import BATCH, COMMIT_AT, Catalogue
 from okf.search.index.overlay import Overlay
 from okf.search.index.sources import Source
-from okf.store import call, files
+from okf.store import files
 
 COMMIT_AT_POSITIONS = 20_000
 SEGMENT_NOTES = 5_000

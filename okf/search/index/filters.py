@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from okf import call
 from okf.errors import InvalidInput, suggest
 from okf.format import anchors, dates, meta, schema
 from okf.format.text import nfc
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index
 from okf.search.index.table import Array
-from okf.store import call, code, renames, unmerged
+from okf.store import code, renames, unmerged
 from okf.store.keys import PROJECT
 from okf.store.store import Store
-from okf.types.options import Filters
+from okf.types import Filters
 
 # These have a value even where the file gives none.
 _DEFAULTED_FIELDS = {"type": "@type", "status": "@status"}

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from okf import call
 from okf.format import links, meta, ownership, wikilinks
 from okf.format.edges import StatedLink
 from okf.format.text import fold_name, nfc
@@ -11,9 +12,8 @@ from okf.search.index import filters
 from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.values import Edge
-from okf.store import call
 from okf.store.keys import Ref
-from okf.types.graph import Neighbour
+from okf.types import Neighbour
 
 Changed = Mapping[str, frozenset[str] | None]  # by path, the titles of a note; None if it is gone
 _NOTHING: Changed = {}

@@ -11,12 +11,13 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from okf import call
 from okf.errors import OkfError
 from okf.search.index.catalogue import WHOLE_VAULT, Catalogue
 from okf.search.index.committer import Committer
-from okf.store import call, files
+from okf.store import files
 from okf.store.keys import is_inside
-from okf.types.search import Changes
+from okf.types import Changes
 
 _log = logging.getLogger("okf")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from okf import call
 from okf.format import blocks, content, meta
 from okf.format.note import Note
 from okf.search.index.analysis import analyse
@@ -16,7 +17,6 @@ from okf.search.index.table import Array
 from okf.search.rank import neighbours, similarity
 from okf.search.rank.clauses import GENERAL
 from okf.search.rank.similarity import BY_WORDS, WITH_VECTORS, Terms, combined, overlap, terms_of
-from okf.store import call
 
 if TYPE_CHECKING:
     from okf.search.semantic.embeddings import Embeddings

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from okf import call
 from okf.search.index.table import Array
-from okf.store import call
 
 _EXACT = 1_500  # vectors that are all compared with each other
 _LEAF = 250

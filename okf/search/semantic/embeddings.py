@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from okf import call
 from okf.search.index.catalogue import Catalogue
 from okf.search.index.entries import digest, embedding_text, searchable_body
 from okf.search.index.index import Index
@@ -19,7 +20,7 @@ from okf.search.semantic.base import Provider, Refused, Unavailable
 from okf.search.semantic.calibration import PROBES
 from okf.search.semantic.provider import unit
 from okf.search.semantic.vectors import VectorCache
-from okf.store import call, files, places
+from okf.store import files, places
 from okf.store.config import Embedding
 
 _PAUSE_AFTER_FAILURE = 30.0

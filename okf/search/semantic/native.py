@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from okf.store import call
+from okf import call
 
 _MOST_SECONDS = 10  # One passage takes milliseconds, and loading a model a second or two.
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from okf import call
 from okf.search.index.table import Array
 from okf.search.semantic import model_files, native
 from okf.search.semantic.base import Unavailable
-from okf.store import call
 from okf.store.config import Embedding
 
 _THREADS = min(os.cpu_count() or 1, 4)  # Each takes whole passages, which scales better than dividing one.

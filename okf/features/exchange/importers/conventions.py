@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+from okf import call
 from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import Step
 from okf.format import blocks, edges, links, meta, project_documents, schema
-from okf.format.document import Document, unix_lines
-from okf.store import call
+from okf.format.document import Document
+from okf.format.encoding import unix_lines
 
 # Not a heading, an issue's number, a colour or a link's fragment.
 _INLINE_TAG = re.compile(r"(?<!\S)#(?!(?=\w*\d)[0-9a-fA-F]{3,8}\b|[fF]{3,8}\b)(?=[\w/-]*[^\W\d])(\w[\w/-]*)")

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
+from okf import call
 from okf.features.exchange.importers.base import Step
 from okf.format import checks, dates, meta
 from okf.format.document import Document
 from okf.format.meta import Fields
-from okf.store import call
 
 _ORIGINAL = "x-okf-original-"  # before the name of a field whose value OKF does not allow
 # In order of preference, and without case or punctuation.
