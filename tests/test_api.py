@@ -12,7 +12,7 @@ import typing
 import pytest
 
 import okf
-from okf.render.values import to_json
+from okf.render import to_json
 from tests.support import commit, eventually, keys, note, plant, tree
 
 ENTRY_OBJECTS = ("Vault", "Attachments", "Captures", "Checkpoint", "Drafts", "Exchange", "Graph", "SessionControls")

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import okf
-from okf.render.text import describe
+from okf.describe import describe
 from tests.support import CHECKOUT, DATA, keys, needs_data, note, plant, posix_only, tree
 from tests.test_secrets import TOKEN
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import okf
-from okf.format import blocks, models
+from okf.format import markdown, models
 from okf.format.document import Document
 from tests.support import keys, note
 
@@ -158,7 +158,7 @@ def test_conflict_markers_in_a_code_block_are_only_advice(body, is_error):
 
 def test_blocks_are_found_across_the_scanners_windows():
     text = "text\n\n" * 990 + "```\n" + "# code\n" * 3_000 + "```\n## Title\n"
-    fence, heading = blocks.scan(text)
+    fence, heading = markdown.scan(text)
     assert fence.lines == range(1_980, 4_982)
     assert heading.lines.start == 4_982
     assert heading.title == "Title"

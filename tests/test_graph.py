@@ -1,7 +1,7 @@
 import pytest
 
 import okf
-from okf.render.text import describe
+from okf.describe import describe
 from tests.support import keys, note, tree
 
 

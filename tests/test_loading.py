@@ -34,7 +34,7 @@ VAULT = [
     ),
 ]
 COMMAND = [*VAULT, "click*", "okf.cli", "okf.cli.commands", "okf.cli.output", "okf.cli.params"]
-COMMAND += ["okf.render", "okf.render.values"]
+COMMAND += ["okf.render", "okf.render"]
 SEARCH = [
     *("okf.core.finding", "okf.core.scopes", "okf.types", "okf.types", "okf.types"),
     *("okf.search.engine", "okf.search.searching", "okf.search.snapshot", "okf.search.values"),
@@ -52,7 +52,7 @@ MAY_LOAD = {
     "search x": [*COMMAND, "okf.cli.read", *SEARCH, "okf.features", "okf.features.branches"],
     "put b x": [*COMMAND, *SEARCH, *WRITE],
 }
-NEVER_FOR_A_READ = ("okf.format.merge", "okf.format.models", "okf.format.revise", "okf.format.checks")
+NEVER_FOR_A_READ = ("okf.format.merge", "okf.format.models", "okf.format.draft", "okf.format.validation")
 
 
 def loaded(project, code):

@@ -13,11 +13,11 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import okf
 from okf.features.continuity import transcripts
-from okf.format import checks, diff, jsonc, links, markers, secrets
+from okf.format import diff, jsonc, links, markers, secrets, validation
 from okf.format.document import Document
-from okf.format.editor import same
 from okf.format.merge import merge
 from okf.format.note import Note
+from okf.format.yaml12 import same
 from okf.search.index.entries import Entry
 from okf.search.rank import query
 from tests.conftest import Clock
@@ -120,7 +120,9 @@ def test_any_bytes_can_be_read_indexed_and_checked(data):
     entry = Entry(Note.parse("default/a.md", data), 0, 0)
     assert entry.passages
     assert list(entry.facets())
-    assert all(problem.line > 0 for problem in checks.check("default/a.md", document, lambda path: False, Clock.now))
+    assert all(
+        problem.line > 0 for problem in validation.check("default/a.md", document, lambda path: False, Clock.now)
+    )
     with contextlib.suppress(okf.InvalidInput):
         assert Document.parse(document.with_fields({"title": "T"}).to_bytes()).fields["title"] == "T"
 

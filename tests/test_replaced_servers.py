@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import okf
-from okf.format import wording
-from okf.render.text import describe
+from okf.describe import describe
+from okf.format import content
 from okf.store.foreign_names import portable_namespace, portable_ref
 from tests.support import CHECKOUT, connect, keys, note, plant, tree
 
@@ -327,7 +327,7 @@ def test_texts_that_mean_something_else_are_both_kept(vault, first, second):
 
 @given(st.text())
 def test_any_text_has_a_wording(text):
-    assert wording.of(text) in wording.of_memory(text)
+    assert content.wording(text) in content.wordings_of_memory(text)
 
 
 def test_the_exact_text_is_reinforced_before_a_near_one(vault):

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 import okf
-from okf.format import secret_tokens, secrets
+from okf.format import secrets
 from tests.support import DATA, connect, needs_data, note, tree
 
 ALNUM = string.ascii_letters + string.digits
@@ -168,7 +168,7 @@ def kinds(text):
 
 
 def test_every_kind_of_token_has_a_template():
-    assert {shape.kind for shape in secret_tokens.SHAPES} == {*TEMPLATES, "private key"}
+    assert {shape.kind for shape in secrets.SHAPES} == {*TEMPLATES, "private key"}
 
 
 @pytest.mark.parametrize("kind", TEMPLATES)

@@ -9,7 +9,7 @@ from okf.cli.output import emit, notice, show, show_result
 from okf.cli.read import show_memory
 from okf.cli.text import read_content
 from okf.errors import OkfError
-from okf.render.values import as_text
+from okf.render import as_text
 from okf.types import OUTCOMES, Memory
 from okf.vault import Vault
 

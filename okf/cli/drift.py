@@ -8,7 +8,7 @@ from okf.cli import params
 from okf.cli.output import emit, notice, show, show_result, warn
 from okf.cli.text import read_content
 from okf.errors import OkfError
-from okf.render.values import as_text
+from okf.render import as_text
 from okf.reports import Drift
 from okf.types import Repair
 from okf.vault import Vault
@@ -31,7 +31,7 @@ def drift(vault: Vault, check: bool, markdown: bool, interactive: bool, as_json:
       okf drift -i
       okf drift --since main --markdown --check
     """
-    from okf.render.drift import as_markdown
+    from okf.describe import as_markdown
 
     if interactive and (check or markdown or as_json):
         raise click.UsageError("-i goes without --check, --markdown and --json.")

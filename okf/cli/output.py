@@ -11,8 +11,7 @@ from typing import Any
 import click
 
 from okf.format import escape
-from okf.format.marks import marks
-from okf.render.values import describe_stored, has_own_title, label, to_json
+from okf.render import describe_stored, has_own_title, label, labels, to_json
 from okf.types import Stored, Summary
 
 Piece = str | tuple[str, str]  # text, or text and its style
@@ -54,7 +53,7 @@ def show_json(value: Any) -> None:
 
 
 def show_heading(memory: Summary) -> None:
-    notes = marks(memory)
+    notes = labels(memory)
     title = f"  {escape.name(memory.title)}" if has_own_title(memory) else ""
     tags = "  " + " ".join(f"#{escape.name(tag)}" for tag in memory.tags) if memory.tags else ""
     standing = f"  [{', '.join(notes)}]" if notes else ""
@@ -73,7 +72,7 @@ def show_result(result: Any, if_empty: str = "Nothing found.") -> None:
     if isinstance(result, Stored):  # `describe` loads every type of result, which a write has no use for.
         text = describe_stored(result)
     else:
-        from okf.render.text import describe
+        from okf.describe import describe
 
         text = describe(result)
     if text:

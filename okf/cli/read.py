@@ -8,8 +8,7 @@ import click
 from okf.cli import params
 from okf.cli.output import emit, notice, show, show_heading, show_json, show_result, warn
 from okf.format import escape
-from okf.format.marks import explanations, marks
-from okf.render.values import NO_MATCH, as_text, date_and_reads, explained, label, search_lead
+from okf.render import NO_MATCH, as_text, date_and_reads, explained, label, label_details, labels, search_lead
 from okf.types import Memory, Results
 from okf.vault import Vault
 
@@ -18,13 +17,13 @@ _details_option = click.option("--details", is_flag=True, help="Show each one's 
 
 def show_memory(memory: Memory) -> None:
     """A pipe gets the content alone."""
-    notes = marks(memory)
+    notes = labels(memory)
     if sys.stdout.isatty():
         show_heading(memory)
         show()
     elif notes:
         show(f"{label(memory)}: {', '.join(notes)}", err=True)
-    for line in explanations(memory):
+    for line in label_details(memory):
         notice(line, "yellow")
     replacement = memory.frontmatter.get("superseded_by")
     if memory.status == "deprecated" and replacement:
@@ -91,7 +90,7 @@ def search(
         show_heading(hit)
         section = f"{escape.name(hit.heading)}: " if hit.heading else ""
         show("    ", (section, "dim"), escape.line(hit.snippet))
-        for line in explanations(hit):
+        for line in label_details(hit):
             show("    ", (line, "yellow"))
         if details:
             show("    ", (date_and_reads(hit), "dim"))

@@ -2,9 +2,10 @@
 
 import click
 
+from okf import render
 from okf.cli import params
 from okf.cli.output import notice, show, show_json, warn
-from okf.format import escape, recalled
+from okf.format import escape
 from okf.reports import Arrival
 from okf.vault import Vault
 
@@ -37,7 +38,7 @@ def recall(
         show_json(hits)
         return
     if hits:
-        show(recalled.text(hits))
+        show(render.recalled_text(hits))
     warn(hits.warnings)
 
 

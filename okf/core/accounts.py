@@ -58,12 +58,12 @@ class Account:
         if data is None and versions:
             data = store.history.read(ref.path, versions[0].revision)
         fields = Document.parse(data or b"").fields
-        if ownership.is_private(ref.path, fields) and not self.is_person(ownership.person(fields)):
+        if ownership.is_private(ref.path, fields) and not self.is_person(ownership.person_of(fields)):
             raise NotFound(f"No memory {ref}. Search or list to find its key.")
 
     def check_owner(self, ref: Ref, fields: meta.Fields) -> None:
         """Refuse to change work state or a preference that is, or would be, another person's."""
-        owner = ownership.owner(ref.path, fields)
+        owner = ownership.owner_of(ref.path, fields)
         if ownership.is_checkpoint(ref.path) and ref.key != meta.CHECKPOINT_KEY:
             owner = ref.key.rpartition("/")[2]
         if owner and not self.is_person(owner):

@@ -18,7 +18,7 @@ from okf.store.usage import BAD_OUTCOMES
 from okf.types import Stored
 
 if TYPE_CHECKING:
-    from okf.format.revise import Draft
+    from okf.format.draft import Draft
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Change:
     @contextmanager
     def draft(self, ref: Ref, *, by: str | None = None) -> Iterator["Draft"]:
         """Revise a memory, or make a new one."""
-        from okf.format.revise import Draft  # It brings pydantic, which a delete or a restore does not need.
+        from okf.format.draft import Draft  # It brings pydantic, which a delete or a restore does not need.
 
         before = self.peek(ref)
         if before is None:
@@ -92,7 +92,7 @@ class Change:
         if not before or before.fields.get("tags") != after.fields.get("tags"):
             self.warn_if_misrouted(ref, after)
         if ownership.is_private(ref.path, after.fields) and not ownership.is_checkpoint(ref.path):
-            self._tell_that_it_is_private(ref, is_new=not before or not ownership.person(before.fields))
+            self._tell_that_it_is_private(ref, is_new=not before or not ownership.person_of(before.fields))
         if draft.rewritten:
             self.clear_bad_outcomes(ref)
             if before and schema.ABOUT in after.fields:

@@ -7,8 +7,8 @@ from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.core.session import Sighting
 from okf.errors import InvalidInput
-from okf.format import checkpoints, meta, ownership, schema
 from okf.format import content as contents
+from okf.format import meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.store import conversations, files
@@ -38,7 +38,7 @@ def find(context: Context, ref: Ref) -> Note | None:
     if not found:
         return None
     shared = Note.parse(*found)
-    entries = [*checkpoints.entries(shared.fields, shared.body), *checkpoints.unseen(shared.fields)]
+    entries = [*ownership.checkpoint_entries(shared.fields, shared.body), *ownership.unseen_checkpoints(shared.fields)]
     own = [entry for entry in entries if owning.is_mine(context.store, entry.person)]
     if not own:
         return None
@@ -75,8 +75,8 @@ def update(change: Change, ref: Ref, content: Content, summary: str | None, if_r
 
 def _is_of_this_work(change: Change, fields: meta.Fields) -> bool:
     store = change.store
-    is_mine = owning.is_mine(store, ownership.person(fields))
-    return is_mine and owning.is_this_task(store, ownership.branch(fields), meta.updated(fields))
+    is_mine = owning.is_mine(store, ownership.person_of(fields))
+    return is_mine and owning.is_this_task(store, ownership.branch_of(fields), meta.updated(fields))
 
 
 def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | None, if_revision: str | None) -> None:
@@ -125,7 +125,7 @@ def _entry(old: Document) -> dict[str, Any]:
         "by": meta.author(old.fields) or "an unknown author",
         "at": meta.format_time(updated) if updated else None,
         "branch": meta.text(old.fields.get(schema.BRANCH)),
-        "person": ownership.person(old.fields),
+        "person": ownership.person_of(old.fields),
         "text": text,
     }
     return {name: value for name, value in entry.items() if value}
@@ -134,7 +134,7 @@ def _entry(old: Document) -> dict[str, Any]:
 def _warn_of_unseen(change: Change, old: Document) -> None:
     entry = _entry(old)
     origin = f"{entry['by']} on {entry['branch']}" if "branch" in entry else entry["by"]
-    newest = contents.gist(checkpoints.entries(old.fields, old.body)[0].text)
+    newest = contents.gist(ownership.checkpoint_entries(old.fields, old.body)[0].text)
     is_shown = "person" not in entry or _is_of_this_work(change, old.fields)
     fate = "The next briefing shows both." if is_shown else "It is other work, and is kept for its own briefing."
     change.notices.append(f"This replaced a checkpoint that you had not seen, by {origin}: {newest[:200]!r}. {fate}")

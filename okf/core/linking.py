@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from okf.core.change import Change
 from okf.core.context import Context
 from okf.errors import InvalidInput
-from okf.format import edges, links, meta, schema
+from okf.format import links, meta, schema
 from okf.format.text import nfc
 from okf.search.values import EVERYTHING, Traits
 from okf.store.keys import Ref, is_inside, is_memory
@@ -56,7 +56,7 @@ def link(change: Change, source: Ref, wanted: Sequence[Wanted]) -> None:
         for place, entry in enumerate(entries):
             if isinstance(entry, dict):
                 for path in links.candidates(source.path, meta.text(entry.get("to"))):
-                    places[path, edges.link_type(entry), bool(entry.get(schema.IMPLIED))].append(place)
+                    places[path, links.link_type(entry), bool(entry.get(schema.IMPLIED))].append(place)
         for item, entry in zip(wanted, checked, strict=True):
             alike = places[item.target.path, entry["type"], item.implied]
             if not alike:
@@ -71,8 +71,8 @@ def link(change: Change, source: Ref, wanted: Sequence[Wanted]) -> None:
 def _entry(source: Ref, wanted: Wanted) -> dict[str, Any]:
     return {
         "to": links.relative(source.path, wanted.target.path),
-        "type": wanted.type or edges.DEFAULT_TYPE,
-        "strength": edges.DEFAULT_STRENGTH if wanted.strength is None else wanted.strength,
+        "type": wanted.type or links.DEFAULT_TYPE,
+        "strength": links.DEFAULT_STRENGTH if wanted.strength is None else wanted.strength,
         schema.IMPLIED: wanted.implied or None,
     }
 

@@ -8,7 +8,7 @@ from okf.core import attachments, linking, owning
 from okf.core.change import Change
 from okf.core.context import Context
 from okf.errors import InvalidInput, suggest
-from okf.format import lenient, links, meta, ownership, schema
+from okf.format import links, meta, models, ownership, schema
 from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.meta import several
@@ -16,7 +16,7 @@ from okf.store.keys import Ref
 from okf.types import Content, Details, Fields
 
 if TYPE_CHECKING:
-    from okf.format.revise import Draft
+    from okf.format.draft import Draft
 
 FIELDS = frozenset(Fields.__annotations__)
 DETAILS = frozenset(Details.__annotations__)
@@ -25,8 +25,8 @@ DETAILS = frozenset(Details.__annotations__)
 class Options:
     def __init__(self, context: Context, given: Mapping[str, Any], allowed: Collection[str]) -> None:
         self.given = given
-        mended = lenient.fields(_field_changes(given, allowed))
-        author = lenient.actor(given.get("generated_by"))
+        mended = models.mend_fields(_field_changes(given, allowed))
+        author = models.mend_actor(given.get("generated_by"))
         self.fields: dict[str, Any] = mended.value
         if context.caller.account:
             context.caller.account.check_fields(self.fields)
@@ -76,7 +76,7 @@ class Options:
                 draft.set_content("" if content is None else content)
             draft.set_fields(fields)
             # New words are their writer's, unless the memory has been made the team's.
-            is_owned = not draft.before or ownership.is_checkpoint(ref.path) or ownership.person(draft.fields)
+            is_owned = not draft.before or ownership.is_checkpoint(ref.path) or ownership.person_of(draft.fields)
             if draft.rewritten and is_owned and ownership.is_personal(ref.path, draft.fields):
                 self._record_owner(change, ref, draft)
             if cited:
@@ -92,7 +92,7 @@ class Options:
         """Fields that the caller gave stay, so a person of None makes it the team's."""
         has_commit = ownership.is_checkpoint(ref.path) or meta.concept_type(draft.fields) == ownership.LOOP
         stamp = owning.stamp_with_commit(change.store) if has_commit else owning.stamp(change.store)
-        earlier = ownership.person(draft.before.fields) if draft.before else ""
+        earlier = ownership.person_of(draft.before.fields) if draft.before else ""
         if not ownership.is_checkpoint(ref.path) and schema.PERSON not in self.fields:
             if not owning.is_mine(change.store, earlier):
                 change.notices.append(f"It was {earlier}'s, and is now yours. Restore it if that was not meant.")

@@ -36,7 +36,7 @@ def is_mine(store: Store, owner: str) -> bool:
 
 
 def other_owner(store: Store, note: Note) -> str | None:
-    owner = ownership.owner(note.path, note.fields)
+    owner = ownership.owner_of(note.path, note.fields)
     return None if is_mine(store, owner) else owner
 
 
@@ -73,7 +73,7 @@ def _end_of_namesake(store: Store, branch: str, start: str | None) -> datetime |
     """A branch that starts with work state under its own name has the name of one that was merged before."""
     inherited = store.tracked.with_text(start, f"{schema.BRANCH}: {branch}") if start else []
     fields = (Document.parse(data).fields for data in inherited)
-    return max(filter(None, (meta.updated(one) for one in fields if ownership.branch(one) == branch)), default=None)
+    return max(filter(None, (meta.updated(one) for one in fields if ownership.branch_of(one) == branch)), default=None)
 
 
 def unfinished_branches(store: Store) -> set[str]:
@@ -89,7 +89,7 @@ def unfinished_branches(store: Store) -> set[str]:
 
 def is_loop_of_here(store: Store, note: Note) -> bool:
     """The trunk takes over the loops that finished branches leave open."""
-    branch = ownership.branch(note.fields)
+    branch = ownership.branch_of(note.fields)
     if is_this_task(store, branch, meta.updated(note.fields)):
         return True
     return store.tracked.is_on_default_branch() and branch not in unfinished_branches(store)
@@ -97,10 +97,10 @@ def is_loop_of_here(store: Store, note: Note) -> bool:
 
 def applies(store: Store, note: Note) -> bool:
     """False for another person's preference or work, and for the caller's work on another branch."""
-    owner = ownership.owner(note.path, note.fields)
+    owner = ownership.owner_of(note.path, note.fields)
     kind = meta.concept_type(note.fields)
     if not owner or not is_mine(store, owner):
         return not owner
     if kind == ownership.LOOP:
         return is_loop_of_here(store, note)
-    return kind != ownership.FOCUS or is_this_task(store, ownership.branch(note.fields), meta.updated(note.fields))
+    return kind != ownership.FOCUS or is_this_task(store, ownership.branch_of(note.fields), meta.updated(note.fields))

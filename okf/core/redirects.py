@@ -6,7 +6,7 @@ the target of a link in a note that the change never touched.
 
 from okf import call
 from okf.core.context import Context
-from okf.format import links, ownership, wikilinks
+from okf.format import links, ownership
 from okf.format.document import Document
 from okf.format.text import nfc
 from okf.store.keys import Ref, is_memory
@@ -49,7 +49,7 @@ def _changes_names(path: str, files: Transaction) -> bool:
 
 
 def _titles(data: bytes | None) -> frozenset[str] | None:
-    return None if data is None else wikilinks.titles(Document.parse(data).fields)
+    return None if data is None else links.note_titles(Document.parse(data).fields)
 
 
 def _still_links(files: Transaction, source: str, text: str) -> bool:

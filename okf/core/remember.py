@@ -11,8 +11,8 @@ from okf.core.context import Context
 from okf.core.options import DETAILS, Options
 from okf.core.put import with_similar
 from okf.errors import Conflict
-from okf.format import content as contents
-from okf.format import media, meta, ownership, secrets, wording
+from okf.format import media, meta, ownership, secrets
+from okf.format.content import gist, statement, to_body, wording, wordings_of_memory
 from okf.format.meta import several
 from okf.format.note import Note
 from okf.format.text import fold_word
@@ -58,8 +58,8 @@ class Fact:
         documents.refuse_write(context.vault, None, namespace)
         self._options = Options(context, details, DETAILS)
         self._content = None if meta.is_absent(content) else content
-        self._gist = "" if self._content is None else contents.gist(contents.to_body(self._content))
-        self._wording = wording.of(self._gist)
+        self._gist = "" if self._content is None else gist(to_body(self._content))
+        self._wording = wording(self._gist)
         uploads = self._options.uploads
         words = meta.text(details.get("title")) or self._gist.removeprefix("```json")
         if not words and uploads:
@@ -71,7 +71,7 @@ class Fact:
         if ownership.is_personal("", {"type": kind, "tags": self._options.fields.get("tags")}):
             data += owning.person(context.store).casefold().encode()  # Two people may each say the same.
         digest = hashlib.sha256(data).hexdigest()
-        name = folder + slug(secrets.removed(contents.statement(words)[:_KEY_SOURCE]))  # Even if they are allowed.
+        name = folder + slug(secrets.removed(statement(words)[:_KEY_SOURCE]))  # Even if they are allowed.
         self._store = context.store
         self._keys = [Ref(namespace, f"{name}-{digest[:size]}") for size in range(_SHORTEST_HASH, len(digest))]
         self._repeats = context.search.repeats(namespace, self._gist) if self._gist and not uploads else []
@@ -84,7 +84,7 @@ class Fact:
                 self._options.store(change, ref, self._content)
                 self._options.supersede(change, ref)
                 return Placed(ref, is_repeat=False)
-            if document is None or self._wording not in wording.of_memory(document.body):
+            if document is None or self._wording not in wordings_of_memory(document.body):
                 continue
             if meta.status(document.fields) == "deprecated":
                 change.notices.append(f"The same text was deprecated as {ref}.")
@@ -111,7 +111,7 @@ class Fact:
         names = [*several(given.get("supersedes")), *several(given.get("derived_from"))]
         if any(Ref.named(name, ref.namespace) == ref for name in names):
             return False
-        if not owning.is_mine(self._store, ownership.owner(ref.path, fields)):
+        if not owning.is_mine(self._store, ownership.owner_of(ref.path, fields)):
             return False
         kind = meta.concept_type(fields)
         return kind not in meta.RECORD_TYPES and given.get("type") in (None, kind)

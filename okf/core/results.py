@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from okf.core import owning
-from okf.format import content, disputes, meta, schema, trust
+from okf.format import content, meta, schema, trust
 from okf.format.note import Note
 from okf.store import unmerged
 from okf.store.keys import DOCUMENTS, Ref
@@ -57,7 +57,7 @@ def doubts(note: Note, store: Store) -> dict[str, Any]:
 
         found["failed_checks"] = [failure.cause for failure in checks.failures(store.project, note.fields)]
     if schema.DISPUTES in note.fields:
-        found["disputes"] = list(map(disputes.describe, disputes.standing(note.path, note.fields, note.body)))
+        found["disputes"] = list(map(trust.describe_dispute, trust.open_disputes(note.path, note.fields, note.body)))
     return found
 
 

@@ -4,9 +4,9 @@ from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.format import meta, trust
-from okf.format.checks import check_fields
 from okf.format.document import MAX_FILE, Document
 from okf.format.note import revision_of
+from okf.format.validation import check_fields
 from okf.store.keys import Ref
 from okf.types import Stored
 

@@ -10,9 +10,9 @@ from okf import call
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput, NotFound
-from okf.format import anchors, encoding
+from okf.format import anchors
 from okf.format.project_documents import EXPORT_MARK, SUFFIXES
-from okf.format.text import nfc
+from okf.format.text import decode, nfc
 from okf.reports import Adoption
 from okf.store import code, documents, files
 from okf.store.keys import ADOPTED
@@ -139,7 +139,7 @@ def _rewriting(before: list[str], after: list[str]) -> Callable[[Change], None]:
     """Comments stay."""
 
     def plan(change: Change) -> None:
-        old = encoding.decode(change.files.read(ADOPTED) or _HEADER.encode()).text
+        old = decode(change.files.read(ADOPTED) or _HEADER.encode()).text
         # Order decides between a glob and a `!` line, so from the first line that has moved, all are written anew.
         kept = [glob for glob in before if glob in after]
         in_place = takewhile(lambda pair: pair[0] == pair[1], zip(kept, after, strict=False))

@@ -165,7 +165,7 @@ def _better_answer(context: Context, request: Request) -> Foreign | None:
     needed = max(best_here * _BETTER, _LEAST_SCORE)
     matches = [match for one in answers if one.store is mirror for match in one.matches if match.score > needed]
     for _, found in _new_matches(context, mirror, matches):
-        if meta.is_claim(found.note.fields) and not ownership.owner(found.note.path, found.note.fields):
+        if meta.is_claim(found.note.fields) and not ownership.owner_of(found.note.path, found.note.fields):
             return found
     return None
 

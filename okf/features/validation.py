@@ -10,10 +10,9 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from okf.errors import InvalidInput, OkfError, printable
-from okf.format import checks, media, meta, schema
+from okf.format import media, meta, schema, validation
 from okf.format.document import Document
-from okf.format.problem import Problem
-from okf.format.text import fold_name
+from okf.format.text import Problem, fold_name
 from okf.reports import Finding, Report
 from okf.store import files, git, places
 from okf.store.keys import STRAY, Ref, is_inside, is_memory, is_stray
@@ -150,7 +149,7 @@ def _findings(
     @cache
     def is_lenient(bundle: str) -> bool:
         with suppress(OSError, KeyError, OkfError):
-            return checks.is_lenient(Document.parse(load(f"{bundle}/index.md")))
+            return validation.is_lenient(Document.parse(load(f"{bundle}/index.md")))
         return False
 
     for path in sorted(paths, key=lambda path: not path.endswith(".md")):
@@ -162,11 +161,11 @@ def _findings(
             data = load(path)
             if path.endswith(".md") and "/" in path:
                 document = Document.parse(data)
-                problems += checks.check(path, document, exists, now, is_lenient=is_lenient(path.partition("/")[0]))
+                problems += validation.check(path, document, exists, now, is_lenient=is_lenient(path.partition("/")[0]))
                 if document.fields.get(schema.ALLOW_SECRETS) is True:
                     exempt.add(media.folder(path))
             elif posixpath.dirname(path) not in exempt:
-                problems += checks.check_secrets(media.as_text(data) or "")
+                problems += validation.check_secrets(media.as_text(data) or "")
         except OSError as error:
             problems.append(Problem(1, files.cause(error)))
         except OkfError as error:

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from string import punctuation
 
-from okf.format import blocks
+from okf.format import markdown
 
-_STATEMENT = re.compile(rf"(?![ \t]*+{blocks.FENCE_SIGNS})\W*+\w")
+_STATEMENT = re.compile(rf"(?![ \t]*+{markdown.FENCE_SIGNS})\W*+\w")
 _NEARLY_SAME = 0.75  # the share of their words that two lines have in common
 _MAX_LINES = 20  # A word in more lines than this tells none of them apart, and would make the comparison quadratic.
 

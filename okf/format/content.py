@@ -1,4 +1,4 @@
-"""Content as a body: text stays as it is, and a dict becomes one fenced JSON block."""
+"""A memory's content as the body of its file, and when one text repeats another."""
 
 import json
 import math
@@ -10,9 +10,10 @@ from typing import Any
 from okf.errors import InvalidInput
 from okf.format import schema
 from okf.format.document import MAX_FILE
-from okf.format.encoding import decode, unix_lines
-from okf.format.patterns import lazy_pattern
+from okf.format.text import decode, lazy_pattern, nfc, unix_lines
 from okf.types import Content
+
+# Content as a body: text stays as it is, and a dict becomes one fenced JSON block.
 
 MAX_DEPTH = 64
 
@@ -127,3 +128,22 @@ def with_quote(text: str, quote: str) -> str:
 
 def quote_in(body: str) -> str:
     return body.partition(_QUOTE)[2].strip().removeprefix('"').removesuffix('"')
+
+
+# When one text repeats another: they differ only in white space, a final full stop and the first letter's case.
+#
+# Any other sign may make another fact, as in `save!` and `save`, or "Do not merge, wait" without its comma.
+
+# The dot of `git add .` or of `cd ..` is no full stop.
+_FULL_STOP = lazy_pattern(r"""(?<=[\w)`"'’”%+#])[.。]\Z""")
+
+
+def wording(body: str) -> str:
+    """Return the form that a text shares with its repeats."""
+    text = _FULL_STOP.sub("", nfc(gist(body)))
+    return text[:1].lower() + text[1:]
+
+
+def wordings_of_memory(body: str) -> set[str]:
+    """Return a memory's wording with the reason that was given for it, and without."""
+    return {wording(text) for text in {body, without_reason(body)}}

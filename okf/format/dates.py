@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any
 
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 
 _LONGEST = 60  # characters
 # Only text with three numbers, or with a month's name and a number, is worth loading the parser for.

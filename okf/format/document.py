@@ -8,16 +8,49 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import frontmatter
+from frontmatter.default_handlers import YAMLHandler
 
 from okf.errors import InvalidInput
-from okf.format import blocks, editor, markers, schema, yaml12
-from okf.format.encoding import decode, encode, unix_lines
-from okf.format.handler import MAX_FRONTMATTER, Handler
+from okf.format import markdown, markers, schema, yaml12
 from okf.format.meta import DEFAULT_TYPE, is_absent
-from okf.format.patterns import lazy_pattern
-from okf.format.problem import Problem
+from okf.format.text import Problem, decode, encode, lazy_pattern, unix_lines
 
-__all__ = ["MAX_FILE", "MAX_FRONTMATTER", "Document", "Problem", "decode", "differs", "unix_lines"]
+# Our handler for python-frontmatter, whose own reads YAML 1.1 and strips the body.
+
+MAX_FRONTMATTER = 2**20
+
+# Blank lines may come first, but four spaces would make it a code block.
+_OPENING = r"\A\s*+(?<![ \t]{4})---[ \t]*(?:\r*\n|\r)"
+_CLOSING = r"(?<=[\r\n])---[ \t]*(?:\r*\n|\r|\Z)"
+
+
+class Handler(YAMLHandler):
+    """`detect` and `split` are the library's. With this boundary, they keep every character of the two parts."""
+
+    FM_BOUNDARY: re.Pattern[str] = re.compile(f"{_OPENING}|{_CLOSING}")
+
+    def opening(self, text: str) -> str:
+        """The opening line as it is written, which `split` drops."""
+        found = self.FM_BOUNDARY.match(text)
+        return found[0] if found else ""
+
+    def load(self, fm: str, **kwargs: object) -> dict[str, Any]:
+        if len(fm) > MAX_FRONTMATTER:
+            raise yaml12.YamlError(0, f"longer than {MAX_FRONTMATTER:,} characters")
+        value = yaml12.parse(fm).value
+        if not isinstance(value, dict):
+            raise yaml12.YamlError(0, "expected lines of `key: value`")
+        return value
+
+    def export(self, metadata: dict[str, object], **kwargs: object) -> str:
+        return yaml12.dump(metadata)
+
+    def format(self, post: frontmatter.Post, **kwargs: object) -> str:
+        header = f"{self.START_DELIMITER}\n{self.export(post.metadata)}\n{self.END_DELIMITER}\n"
+        return f"{header}\n{post.content}\n" if post.content else header
+
+
+# A Markdown file with frontmatter, held in pieces that join back into the same bytes.
 
 MAX_FILE = 32 * 2**20
 
@@ -132,12 +165,12 @@ class Document:
         for name, value in changes.items():
             if value is None:
                 del wanted[name]
-        if editor.same(wanted, self.fields):
+        if yaml12.same(wanted, self.fields):
             return self
         if self.damage:
             self._refuse()
         try:
-            header = editor.rewrite(self.header, wanted, self.newline)
+            header = yaml12.rewrite(self.header, wanted, self.newline)
             fields = _HANDLER.load(header)
         except yaml12.YamlError as error:
             names = ", ".join(changes)
@@ -242,7 +275,7 @@ def _find_conflict(document: Document) -> Problem | None:
     # A JSON body is one code block, and holds no examples.
     if starts[0] < body_start or schema.CONTENT in document.fields:
         return Problem(_line(text[: starts[0]]), message)
-    fenced = blocks.fenced_lines(text[body_start : starts[-1] + 1])
+    fenced = markdown.fenced_lines(text[body_start : starts[-1] + 1])
     line = 0
     position = body_start
     for start in starts:

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 
 _ESCAPE_SEQUENCES = lazy_pattern(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
 # Control codes, marks that reorder a line, and the tag characters that a model reads and a person cannot see.

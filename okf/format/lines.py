@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from okf.format import additions, blocks, diff, outline
+from okf.format import additions, diff, markdown
 from okf.format.markers import Piece, Region
 
 
@@ -48,11 +48,11 @@ def merge(base: str | None, ours: str, theirs: str, undone: Undone) -> list[Piec
     changes = _changes(old, mine, other)
     regions = list(_regions(old, changes))
     # The line after a change may be an underline, which makes a heading of it.
-    reshaped = any(blocks.may_shape(change.lines + old[change.start : change.end + 1]) for change in changes)
+    reshaped = any(markdown.may_shape(change.lines + old[change.start : change.end + 1]) for change in changes)
     levels: dict[str, int] = {}
     both_add = any(region.ours and region.theirs and not region.base for region in regions)
     if reshaped and both_add:
-        levels = outline.read(mine).levels | outline.read(other).levels
+        levels = markdown.read_outline(mine).levels | markdown.read_outline(other).levels
     pieces = [_joined(region, levels) for region in regions]
     versions, merged = _apart_from_conflicts(regions, pieces)
     if not _adds_up(versions, merged, count=_statements) or redoes(versions, undone):
@@ -195,7 +195,7 @@ def _statements(lines: list[str]) -> Counter[Hashable]:
 
 
 def _placed_statements(lines: list[str]) -> Counter[Hashable]:
-    placed = zip(outline.read(lines).places, lines, strict=True)
+    placed = zip(markdown.read_outline(lines).places, lines, strict=True)
     return Counter((place, line) for place, line in placed if additions.is_statement(line))
 
 

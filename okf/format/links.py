@@ -1,17 +1,19 @@
-"""Links in bodies and path fields, and the files that they point to.
-
-Paths are relative to the vault, so their first part is the namespace: `default/db/engine.md`.
-"""
+"""Find the links in a memory, and the files that they lead to."""
 
 import posixpath
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from okf.format import blocks, meta, schema
+from okf.format import markdown, meta, schema
 from okf.format.meta import Fields
-from okf.format.patterns import lazy_pattern
+from okf.format.text import fold_name, lazy_pattern
+
+# Links in bodies and path fields, and the files that they point to.
+#
+# Paths are relative to the vault, so their first part is the namespace: `default/db/engine.md`.
 
 _LINK = lazy_pattern(
     # [[target#heading|label]], but not a nested list of JSON
@@ -43,7 +45,7 @@ class Link(NamedTuple):
 
 def without_code(body: str) -> str:
     """Blank out code, and keep every offset."""
-    code = blocks.code_lines(body)
+    code = markdown.code_lines(body)
     if code:
         lines = body.split("\n")
         for block in code:
@@ -76,7 +78,7 @@ def fragment(body: str, link: Link) -> str:
     return rest.partition("|")[0].removesuffix("\\").rpartition("#")[2] if rest.startswith("#") else ""
 
 
-def in_fields(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def paths_in_fields(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], str]]:
     """The place and the value of each path field that names a local file."""
     for place, value in _path_values(fields):
         target = meta.text(value)
@@ -138,3 +140,102 @@ def relative(source: str, path: str) -> str:
     name = "/".join([".."] * (len(here) - shared) + there[shared:])
     # Only ASCII punctuation is encoded, so that names in other scripts stay readable.
     return re.sub(r"[ -,:-@\[-^`{-}]", lambda found: f"%{ord(found[0]):02X}", name)
+
+
+# Which file a wikilink names. The caller says which files there are.
+
+# Obsidian also links by alias, Basic Memory by title and permalink, and Claude Code by name.
+NAMING_FIELDS = ("title", "aliases", "permalink", "name")
+
+
+def note_titles(fields: meta.Fields) -> frozenset[str]:
+    """List the names that a note has beside that of its file, in lower case."""
+    return frozenset(fold_name(name) for field in NAMING_FIELDS for name in meta.texts(fields.get(field)))
+
+
+def wikilink_file_name(target: str) -> str:
+    """The Markdown file that `[[target]]` stands for."""
+    return target.strip().removesuffix(".md") + ".md"
+
+
+def last_name(path: str) -> str:
+    """Of a path or a target: what `[[name]]` would call it."""
+    return posixpath.basename(path.strip()).removesuffix(".md")
+
+
+def resolve_wikilink(
+    source: str,
+    name: str,
+    *,
+    exact: Callable[[str], str | None],
+    loose: Callable[[str], Iterable[str]],
+    folder_first: bool = False,
+) -> str | None:
+    """The file that `name` means in `source`: one at just that path, or else the nearest loose match.
+
+    `exact` gives the file at a path, if there is one. `loose` gives the files whose paths end in a name, whatever
+    its case, as in Obsidian. A path is tried from the namespace's root, the source's folder and the vault's root.
+    `folder_first` swaps the first two.
+    """
+    namespace = _namespace(source)
+    from_namespace = f"{namespace}/{name}"
+    from_folder = posixpath.join(posixpath.dirname(source), name)
+    near = (from_folder, from_namespace) if folder_first else (from_namespace, from_folder)
+    for path in (*near, name):
+        found = exact(path)
+        if found:
+            return found
+
+    def distance(path: str) -> tuple[bool, int, str]:
+        return _namespace(path) != namespace, len(path), path
+
+    return min(loose(name), key=distance, default=None)
+
+
+def _namespace(path: str) -> str:
+    return path.partition("/")[0]
+
+
+# The edges that a memory's text and frontmatter assert, before it is known which targets exist.
+
+DEFAULT_TYPE = "related_to"
+DEFAULT_STRENGTH = 0.7
+MENTION = "links_to"
+MENTION_STRENGTH = 0.5
+
+
+class StatedLink(NamedTuple):
+    """`kind` is `link`, `wiki` or `field`; for an entry of the links list, `typed` or `weight`."""
+
+    target: str
+    kind: str
+    type: str
+    strength: float
+
+
+def stated_links(fields: Fields, body: str) -> list[StatedLink]:
+    """Explicit links come last, so that they can re-weight an implied edge of the same type."""
+    found = [StatedLink(link.target, link.kind, MENTION, MENTION_STRENGTH) for link in in_body(body)]
+    in_fields = (link for _, _, link in wikilinks_in_fields(fields))
+    found += [StatedLink(link.target, link.kind, MENTION, MENTION_STRENGTH) for link in in_fields]
+    for place, target in paths_in_fields(fields):
+        edge = schema.of(str(place[0])).edge
+        if edge:
+            found.append(StatedLink(target, "field", *edge))
+    for link in meta.mappings(fields.get(schema.LINKS)):
+        target = meta.text(link.get("to"))
+        if target:
+            kind = "weight" if link.get(schema.IMPLIED) else "typed"
+            found.append(StatedLink(target, kind, link_type(link), _strength(link.get("strength"))))
+    return list(dict.fromkeys(found))
+
+
+def link_type(link: dict[str, Any]) -> str:
+    return meta.text(link.get("type")) or DEFAULT_TYPE
+
+
+def _strength(value: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) <= 1:
+            return float(value)
+    return DEFAULT_STRENGTH

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 
 DEFAULT_SIZE = 7
 

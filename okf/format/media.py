@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from okf.format import meta, schema
-from okf.format.encoding import decode, unix_lines
 from okf.format.meta import Fields
+from okf.format.text import decode, unix_lines
 
 MAX_TEXT = 1_000_000  # characters of one attachment that are searched
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from okf.errors import InvalidInput
-from okf.format import additions, checkpoints, comments, content, lines, links, markers, meta, schema, trust, values
+from okf.format import additions, comments, content, lines, links, markers, meta, ownership, schema, trust, values
 from okf.format.document import Document
-from okf.format.editor import same, splice
-from okf.format.encoding import unix_lines
 from okf.format.lines import Undone
 from okf.format.markers import Piece, Region, Style
+from okf.format.text import unix_lines
 from okf.format.values import ABSENT, OURS, THEIRS, VERSIONS
+from okf.format.yaml12 import same, splice
 
 _LATER_WINS = tuple(name for name, field in schema.FIELDS.items() if field.later_wins)
 _LIFECYCLE = ("status", "superseded_by", schema.REASON)
@@ -126,7 +126,7 @@ def _by_parts(path: str, versions: _Versions, undone: Undone) -> list[Piece]:
     settled = _LATER_WINS + _NAMING if joins_checkpoints else _LATER_WINS
     from_later = {name for name in settled if values.all_differ([one.get(name, ABSENT) for one in fields])}
     if joins_checkpoints:
-        body: list[Piece] = [lines.split(f"\n{checkpoints.join(versions.base, later, earlier)}\n")]
+        body: list[Piece] = [lines.split(f"\n{ownership.join_checkpoints(versions.base, later, earlier)}\n")]
         from_later.update(_LATER_WINS)  # An author and a branch belong together.
     else:
         body = _body(versions, undone)

@@ -1,7 +1,14 @@
-"""Which memories are one person's, and not the team's: work state, preferences and remarks about people."""
+"""Which memories are one person's, and the checkpoints that one file can hold."""
+
+import re
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from okf.format import meta, schema
+from okf.format.document import Document
 from okf.format.meta import Fields
+
+# Which memories are one person's, and not the team's: work state, preferences and remarks about people.
 
 LOOP = "Open Loop"
 FOCUS = "Next Focus"
@@ -22,7 +29,7 @@ def is_personal(path: str, fields: Fields) -> bool:
 
 def is_private(path: str, fields: Fields) -> bool:
     """Tell whether a memory is for its person alone, so that git must not have it."""
-    return bool(person(fields)) and (is_about_a_person(path, fields) or _is_checkpoint_of_account(path))
+    return bool(person_of(fields)) and (is_about_a_person(path, fields) or _is_checkpoint_of_account(path))
 
 
 def is_about_a_person(path: str, fields: Fields) -> bool:
@@ -52,20 +59,118 @@ def is_kept_local(gitignore: str) -> bool:
     return set(IGNORE_RULES.splitlines()) <= set(gitignore.splitlines())
 
 
-def person(fields: Fields) -> str:
+def person_of(fields: Fields) -> str:
     """Empty for what is the team's, as all that release 0.1.0 wrote is."""
     return meta.text(fields.get(schema.PERSON))
 
 
-def owner(path: str, fields: Fields) -> str:
-    """Like `person`, but a memory that has since become a decision, say, is the team's."""
-    name = person(fields)
+def owner_of(path: str, fields: Fields) -> str:
+    """Like `person_of`, but a memory that has since become a decision, say, is the team's."""
+    name = person_of(fields)
     return name if name and is_personal(path, fields) else ""
 
 
-def branch(fields: Fields) -> str:
+def branch_of(fields: Fields) -> str:
     return meta.text(fields.get(schema.BRANCH))
 
 
 def is_same_person(one: str, other: str) -> bool:
     return one.casefold() == other.casefold()
+
+
+# The checkpoints that one file holds. Two never conflict: a merge keeps both.
+
+_SECTION = re.compile(r"^(?=## Checkpoint of \S+, by )", re.MULTILINE)
+_HEADING = re.compile(r"## Checkpoint of (\S+), by (.+?)(?: on (\S+|\(detached[^)]*\)))?(?:, for (.+))?")
+
+
+class CheckpointEntry(NamedTuple):
+    """Where one person's work stopped on one branch."""
+
+    text: str
+    author: str
+    time: datetime | None
+    branch: str
+    person: str
+    summary: str = ""
+    commit: str = ""
+
+    @staticmethod
+    def of(fields: Fields, text: str) -> "CheckpointEntry":
+        return CheckpointEntry(
+            text=text.strip(),
+            author=meta.author(fields),
+            time=meta.updated(fields),
+            branch=branch_of(fields),
+            person=person_of(fields),
+            summary=meta.text(fields.get("description")),
+            commit=meta.text(fields.get(schema.COMMIT)),
+        )
+
+    def fields(self) -> dict[str, Any]:
+        """Return the frontmatter that it would have as a file of its own."""
+        generated = {"by": self.author, "at": meta.format_time(self.time)} if self.time else {"by": self.author}
+        return {"type": "Checkpoint", "generated": generated, schema.BRANCH: self.branch, schema.PERSON: self.person}
+
+
+def checkpoint_entries(fields: Fields, body: str) -> list[CheckpointEntry]:
+    """The file's own checkpoint, or those that merges have joined in it."""
+    latest = CheckpointEntry.of(fields, body)
+    own, *joined = _SECTION.split(body)
+    found = [latest._replace(text=own.strip())] if own.strip() or not joined else []
+    for section in joined:
+        heading, _, text = section.partition("\n")
+        parts = _HEADING.fullmatch(heading.strip())
+        time, author, branch, person = parts.groups("") if parts else ("", "", "", "")
+        entry = CheckpointEntry(text.strip(), author, meta.parse_time(time), branch, person)
+        is_latest = (entry.time, entry.branch, entry.person) == (latest.time, latest.branch, latest.person)
+        found.append(latest._replace(text=entry.text) if is_latest else entry)
+    return found
+
+
+def unseen_checkpoints(fields: Fields) -> list[CheckpointEntry]:
+    """Those that it replaced before anyone had read them."""
+    return [
+        CheckpointEntry(
+            text=meta.text(other.get("text")),
+            author=meta.text(other.get("by")),
+            time=meta.parse_time(other.get("at")),
+            branch=meta.text(other.get("branch")),
+            person=meta.text(other.get("person")),
+        )
+        for other in meta.mappings(fields.get(schema.UNSEEN))
+    ]
+
+
+def join_checkpoints(base: Document | None, later: Document, earlier: Document) -> str:
+    """Each under a heading, newest first. What an earlier merge joined is taken apart again, not nested."""
+    newer = _sections(later)
+    older = _sections(earlier)
+    in_base = set(_sections(base)) if base else set()
+    replaced = in_base - (set(newer) & set(older))
+    kept = [section for section in dict.fromkeys(newer + older) if section not in replaced]
+    return "\n\n".join(sorted(kept, key=_time_order, reverse=True))
+
+
+def _sections(document: Document) -> list[str]:
+    own, *joined = (part.strip("\n") for part in _SECTION.split(document.body))
+    if not own.strip():
+        return joined
+    return [f"{_heading(document)}\n\n{own}", *joined]
+
+
+def _heading(document: Document) -> str:
+    updated = meta.updated(document.fields)
+    time = meta.format_time(updated) if updated else "undated"
+    author = meta.author(document.fields) or "unknown"
+    branch = branch_of(document.fields)
+    person = " ".join(person_of(document.fields).split())
+    heading = f"## Checkpoint of {time}, by {author}"
+    if branch:
+        heading += f" on {branch}"
+    return f"{heading}, for {person}" if person else heading
+
+
+def _time_order(section: str) -> str:
+    """Times in this form sort as text. An undated section counts as the oldest."""
+    return section.partition(",")[0].replace("undated", "")

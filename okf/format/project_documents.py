@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from okf.format import blocks, encoding, meta
+from okf.format import markdown, meta
 from okf.format.document import Document
 from okf.format.meta import Fields
+from okf.format.text import unix_lines
 
 SUFFIXES = (".md", ".mdx", ".mdc", ".markdown", ".rst", ".adoc", ".txt")
 EXPORT_MARK = "<!-- Written by `okf export --rules`. Change the memories in .memory/, and run it again. -->"
@@ -74,7 +75,7 @@ class _Heading(NamedTuple):
 def read(path: str, data: bytes) -> tuple[Outline, list[Section]]:
     """What okf itself wrote there is left out, since the memories have it."""
     document = Document.parse(data)
-    text = encoding.unix_lines(document.rest)
+    text = unix_lines(document.rest)
     if EXPORT_MARK in text or "\0" in text:
         text = ""
     text = _OWN_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
@@ -104,7 +105,7 @@ def _headings(path: str, text: str) -> Iterator[_Heading]:
     elif path.lower().endswith(".adoc"):
         yield from (_Heading(*match.span(), len(match[1]), match[2][:200]) for match in _ASCIIDOC.finditer(text))
     else:
-        for start, end, title in blocks.paragraphs(text):
+        for start, end, title in markdown.paragraphs(text):
             if title:
                 written = text[start:end].strip()
                 level = len(written) - len(written.lstrip("#")) or (1 if written.endswith("=") else 2)

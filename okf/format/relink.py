@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from okf.format import edges, links, meta, schema, trust
+from okf.format import links, meta, schema, trust
 from okf.format.document import Document
-from okf.format.editor import Splice, splice
+from okf.format.yaml12 import Splice, splice
 
 _MAX_LABEL = 500  # characters
 
@@ -48,7 +48,7 @@ class Relinker:
 
     def fields(self, original: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
         fields = copy.deepcopy(dict(original))
-        for place, target in links.in_fields(original):
+        for place, target in links.paths_in_fields(original):
             holder: Any = fields
             for step in place[:-1]:
                 holder = meta.listed(holder)[step] if isinstance(step, int) else holder[step]
@@ -123,6 +123,6 @@ def distinct_links(entries: Any, source: str) -> list[Any]:
             continue
         path = links.locate(source, meta.text(entry.get("to")))
         if path != source:
-            identity = (path, edges.link_type(entry), bool(entry.get(schema.IMPLIED)))
+            identity = (path, links.link_type(entry), bool(entry.get(schema.IMPLIED)))
             found.setdefault(identity, entry)
     return list(found.values())

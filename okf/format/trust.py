@@ -1,4 +1,4 @@
-"""Trust tiers, and whether a review still covers the content."""
+"""Reviews and disputes, and whether each still covers a memory's content."""
 
 import hashlib
 import json
@@ -6,8 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from okf.format import links, meta, schema
-from okf.format.editor import splice
 from okf.format.meta import Fields
+from okf.format.yaml12 import splice
+
+# Trust tiers, and whether a review still covers the content.
 
 
 def content_hash(path: str, fields: Fields, body: str) -> str:
@@ -135,3 +137,29 @@ def credit(path: str, fields: Fields, body: str) -> float:
     """What reviews earn in ranking: 1 for a person's, half for a machine's, nothing if outdated or relayed."""
     direct = [event for event in current(path, fields, body) if not event.get(schema.RELAYED_BY)]
     return max((1.0 if is_human(event) else 0.5 for event in direct), default=0.0)
+
+
+# Reports that a memory is wrong or stale, kept in its file so that every reader gets them.
+
+DISPUTE_OUTCOMES = ("wrong", "stale")
+
+
+def new_dispute(
+    path: str, fields: Fields, body: str, *, by: str, at: datetime, outcome: str, note: str
+) -> dict[str, str]:
+    content = content_hash(path, fields, body)
+    return {"by": by, "at": meta.format_time(at), "outcome": outcome, "note": note, schema.HASH: content}
+
+
+def open_disputes(path: str, fields: Fields, body: str) -> list[dict[str, str]]:
+    """Those about the text as it now is. So a correction in an editor settles one too."""
+    entries = [one for one in meta.mappings(fields.get(schema.DISPUTES)) if meta.text(one.get("note"))]
+    content = content_hash(path, fields, body) if entries else None
+    return [one for one in entries if one.get(schema.HASH) in (None, content)]
+
+
+def describe_dispute(dispute: dict[str, str]) -> str:
+    outcome = meta.text(dispute.get("outcome")) or "wrong"
+    author = meta.text(dispute.get("by")) or "someone"
+    relayed = " (relayed)" if dispute.get(schema.RELAYED_BY) else ""
+    return f"{outcome}, says {author}{relayed}: {meta.text(dispute.get('note'))}"

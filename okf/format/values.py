@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from okf.format import meta, schema
-from okf.format.editor import canonical, same
+from okf.format.yaml12 import canonical, same
 
 VERSIONS = range(3)
 BASE, OURS, THEIRS = VERSIONS

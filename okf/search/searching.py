@@ -11,7 +11,7 @@ import numpy as np
 from okf.errors import OkfError
 from okf.format import meta
 from okf.format.note import Note
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 from okf.search.engine import Engine, Vectors, View
 from okf.search.index import filters
 from okf.search.index.analysis import analyse, is_stop_word

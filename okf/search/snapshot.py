@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from okf.format import content, cues, meta, ownership, wording
-from okf.format.cues import Cues
+from okf.format import anchors, content, meta, ownership
+from okf.format.anchors import Cues
 from okf.format.note import Note
 from okf.search.engine import Engine, View
 from okf.search.index import filters, graph
@@ -82,7 +82,7 @@ class Snapshot:
 
     def with_text(self, namespace: str, text: str) -> list[Ref]:
         """Find the memories that repeat a text, whatever the case of its letters. Exact ones come first."""
-        rows = self._index.having([facet("@text", wording.of(text))]) & self._mask(EVERYTHING)
+        rows = self._index.having([facet("@text", content.wording(text))]) & self._mask(EVERYTHING)
         notes = (self._index.stored(row).note for row in np.flatnonzero(rows).tolist())
         found = sorted((content.statement(note.body) != content.statement(text), Ref.of(note.path)) for note in notes)
         return [ref for _, ref in found if ref.namespace == namespace]
@@ -92,7 +92,7 @@ class Snapshot:
             facets = [facet("@about", "."), facet("@checks", True), facet("@when", True)]
             rows = np.flatnonzero(self._index.having(facets) & self._index.live).tolist()
             notes = (self._index.stored(row).note for row in rows)
-            return list(filter(None, (cues.of(note.path, note.fields) for note in notes)))
+            return list(filter(None, (anchors.cues_of(note.path, note.fields) for note in notes)))
 
         return self._index.derived("cues", collect)
 
@@ -158,7 +158,7 @@ class Snapshot:
 
         def compare() -> list[tuple[float, int]]:
             among = Selection({"namespace": Ref.of(path).namespace}).without(Traits(types=meta.RECORD_TYPES))
-            owner = ownership.owner(path, self._index.stored(row).note.fields)
+            owner = ownership.owner_of(path, self._index.stored(row).note.fields)
             among = among.having(Traits(owners=("", owner)))  # Two people may each say the same, or the opposite.
             return Similarity(self._view).closest(row, self._mask(among))[:_SIMILAR_SHOWN]
 

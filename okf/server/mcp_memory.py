@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from okf.errors import InvalidInput, NotFound, OkfError
-from okf.format import lenient, meta
+from okf.format import meta, models
 from okf.server import core_tools, replies
 from okf.server.toolkit import Objects, Reply, Text, Tool, doc, one_line
 from okf.store.foreign_names import is_valid, portable_namespace, portable_ref
@@ -65,9 +65,9 @@ def _store(vault: Vault, given: Arguments) -> Reply:
     key = arguments["key"]
     namespace = arguments["namespace"]
     notices = []
-    if given["status"] and not lenient.status_meant(given["status"]):
+    if given["status"] and not models.status_meant(given["status"]):
         arguments["status"] = "stable"
-        notices.append(lenient.status_notice(given["status"], "stable"))
+        notices.append(models.status_notice(given["status"], "stable"))
     if key and given["content"] == "" and not (given["if_revision"] or given["attachments"] or given["create_only"]):
         with suppress(NotFound):  # Here, empty content is meant to clear the text.
             arguments["if_revision"] = vault.get(key, namespace=namespace).revision

@@ -4,13 +4,12 @@ import base64
 import json
 from typing import Any
 
+from okf.describe import describe
 from okf.errors import InvalidInput
 from okf.format import escape, schema
-from okf.format.marks import explanations, marks
 from okf.format.meta import DEFAULT_TYPE
 from okf.format.text import single_spaced
-from okf.render.text import describe
-from okf.render.values import date_and_reads, explained, has_own_title, label, search_lead, to_json
+from okf.render import date_and_reads, explained, has_own_title, label, label_details, labels, search_lead, to_json
 from okf.reports import Handoff
 from okf.server.toolkit import Image, Reply
 from okf.types import AttachmentContent, Hit, Hits, Memory, Results, Stored, Summary
@@ -35,7 +34,7 @@ def heading(memory: Summary, title_length: int = 200) -> str:
     text = label(memory)
     if has_own_title(memory):
         text += f" | {escape.name(clip(memory.title, title_length))}"
-    notes = marks(memory)
+    notes = labels(memory)
     if notes:
         text += f" [{', '.join(notes)}]"
     return text
@@ -58,7 +57,7 @@ def hit_text(hit: Hit, room: int) -> str:
     section = f"{clip(hit.heading, 30)}: " if hit.heading and hit.heading != hit.title else ""
     snippet_room = max(room - len(first) - 4, 20)
     text = f"{first}\n  {clip(escape.line(section + hit.snippet), snippet_room)}"
-    text = "\n  ".join([text, *explanations(hit)])
+    text = "\n  ".join([text, *label_details(hit)])
     return f"{text}\n  {explained(hit)}" if hit.explanation else text
 
 
@@ -141,7 +140,7 @@ def _quoted(found: Memory) -> str:
 
 
 def _header(found: Memory) -> str:
-    lines = [heading(found), *explanations(found), f"revision: {found.revision}"]
+    lines = [heading(found), *label_details(found), f"revision: {found.revision}"]
     if found.tags:
         lines.append(f"tags: {', '.join(map(escape.name, found.tags))}")
     for name, value in found.frontmatter.items():

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from okf.errors import InvalidInput
 from okf.format import escape
-from okf.render.values import to_json
+from okf.render import to_json
 from okf.server import replies
 from okf.server.toolkit import Objects, Reply, Text, doc, objects_or, tool
 from okf.vault import Vault

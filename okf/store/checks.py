@@ -5,8 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from okf.format import anchors, encoding, meta, schema
+from okf.format import anchors, meta, schema
 from okf.format.meta import Fields
+from okf.format.text import unix_lines
 from okf.store import code, renames
 
 _SHOWN = 60  # characters of a check's text
@@ -42,7 +43,7 @@ def from_entry(entry: Mapping[str, Any]) -> Iterator[Check]:
     path = meta.text(entry.get("path"))
     for name in ("contains", "lacks"):
         if path and isinstance(entry.get(name), str) and entry[name]:
-            yield Check(path, encoding.unix_lines(entry[name]), is_wanted=name == "contains")
+            yield Check(path, unix_lines(entry[name]), is_wanted=name == "contains")
 
 
 def failures(project: Path, fields: Fields) -> list[Failure]:

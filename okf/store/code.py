@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from okf import call
 from okf.errors import InvalidInput
-from okf.format import anchors, encoding
-from okf.format.text import nfc
+from okf.format import anchors
+from okf.format.text import decode, nfc, unix_lines
 from okf.store import checkout, files, git, places
 from okf.store.scan import signature
 
@@ -99,7 +99,7 @@ _small_text = lru_cache(maxsize=16)(_text)
 
 
 def text_of(data: bytes) -> str | None:
-    decoded = encoding.unix_lines(encoding.decode(data).text)
+    decoded = unix_lines(decode(data).text)
     return None if "\0" in decoded else decoded
 
 

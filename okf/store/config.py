@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from okf.errors import InvalidInput, suggest
 from okf.format import meta
-from okf.format.encoding import decode, unix_lines
+from okf.format.text import decode, unix_lines
 from okf.store import places
 from okf.store.keys import PERSONAL, PROJECT
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from okf.errors import OkfError
-from okf.format import cues, encoding
-from okf.format.cues import Cues
+from okf.format import anchors
+from okf.format.anchors import Cues
 from okf.format.document import Document
+from okf.format.text import decode
 from okf.store import files
 from okf.store.keys import is_memory
 from okf.store.scan import scan
@@ -39,7 +40,7 @@ def load(store: Store) -> list[Cues]:
 def _read(store: Store, path: str) -> Cues | None:
     with suppress(OkfError):
         data = store.read_exact(path) or b""
-        text = encoding.decode(data).text
-        if any(name in text for name in cues.FIELDS):
-            return cues.of(path, Document.parse(data).fields)
+        text = decode(data).text
+        if any(name in text for name in anchors.CUE_FIELDS):
+            return anchors.cues_of(path, Document.parse(data).fields)
     return None

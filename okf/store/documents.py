@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from okf import call
 from okf.errors import InvalidInput, StorageError, printable
-from okf.format import anchors, encoding, project_documents, secrets
+from okf.format import anchors, project_documents, secrets
 from okf.format.project_documents import SUFFIXES, Outline, Section
-from okf.format.text import nfc
+from okf.format.text import decode, nfc
 from okf.store import code, files, git
 from okf.store.keys import ADOPTED, DOCUMENTS
 from okf.store.scan import Scan, signature
@@ -45,7 +45,7 @@ class _Listing(NamedTuple):
 def globs(store: Store) -> list[str]:
     """The lines of the list. One that starts with `!` takes files out again."""
     data = files.read_inside(store.folder, ADOPTED)
-    text, _, problem = encoding.decode(data or b"")
+    text, _, problem = decode(data or b"")
     if problem:
         raise StorageError(f"{ADOPTED}:{problem.line}: {problem.message}.")
     found = [glob for glob in map(as_glob, text.splitlines()) if glob and not glob.startswith("#")]
@@ -182,7 +182,7 @@ class Documents(Store):
             raise OSError("its name is not UTF-8, or has a control character")
         if known and known.signature == signature(info) and time.time() - info.st_ctime > _SETTLED_SECONDS:
             return known
-        problem = encoding.decode(self.data(path)).problem
+        problem = decode(self.data(path)).problem
         if problem:
             raise OSError(problem.message)
         return Adopted(signature(info), self._parsed(path)[0])

@@ -11,7 +11,7 @@ from pathlib import Path
 from okf.errors import StorageError
 from okf.format import media, ownership, schema
 from okf.format.document import Document
-from okf.format.encoding import decode
+from okf.format.text import decode
 from okf.store import files
 from okf.store.keys import is_memory
 

@@ -11,7 +11,7 @@ import click
 
 import okf
 from okf.cli import main
-from okf.render.text import describe
+from okf.describe import describe
 from okf.server.app import Server
 
 PINNED = Path(__file__).with_name("interfaces.txt")

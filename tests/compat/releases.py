@@ -8,7 +8,7 @@ from pathlib import Path
 
 import okf
 from okf.format.note import revision_of
-from okf.render.values import to_json
+from okf.render import to_json
 from okf.store import places
 from okf.store.journal import Journal, Step
 from okf.store.pauses import Pauses

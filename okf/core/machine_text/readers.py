@@ -8,8 +8,8 @@ from okf import call
 from okf.core.machine_text import endpoints, ocr
 from okf.errors import InvalidInput
 from okf.format import media, secrets
-from okf.format.encoding import unix_lines
 from okf.format.note import revision_of
+from okf.format.text import unix_lines
 from okf.store import config
 from okf.store.endpoint import Fault
 

@@ -19,7 +19,8 @@ from okf.errors import OkfError
 from okf.features.clients.edits import Edits
 from okf.features.clients.hook_settings import Hook, JsonHooks
 from okf.features.clients.table import CLIENTS, Client
-from okf.format import encoding, meta
+from okf.format import meta
+from okf.format.text import decode, is_utf8
 from okf.store import files
 from okf.version import __version__
 
@@ -88,7 +89,7 @@ def obstacles(project: Path, client: Client) -> list[str]:
     for name in dict.fromkeys([config, client.hooks.file]):
         with suppress(OSError):
             data, _ = files.read(os.path.realpath(project / name))
-            if not encoding.is_utf8(encoding.decode(data).bom):
+            if not is_utf8(decode(data).bom):
                 steps.append(f"Clients cannot read {name}. Save it as UTF-8.")
     if client.config.okf_entry(Edits(project).text(config)).get("enabled") is False:
         steps.append(f"okf's server is turned off in {config}. Remove its `enabled` setting.")

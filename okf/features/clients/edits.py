@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from okf.errors import InvalidInput
 from okf.format.document import Document
-from okf.format.encoding import unix_lines
+from okf.format.text import unix_lines
 from okf.reports import Edit
 from okf.store import files
 

@@ -95,7 +95,7 @@ def _private_memories(store: Store) -> set[str]:
 
 def _is_teams_preference(store: Store, path: str) -> bool:
     is_preference = path.split("/")[1] == ownership.FOLDERS[ownership.PREFERENCE]
-    return is_preference and not ownership.person(Document.parse(store.read_exact(path) or b"").fields)
+    return is_preference and not ownership.person_of(Document.parse(store.read_exact(path) or b"").fields)
 
 
 def keeps_work_state_local(edits: Edits) -> bool:

@@ -15,7 +15,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from okf.format import encoding, jsonc, meta
+from okf.format import jsonc, meta
+from okf.format.text import decode
 from okf.store import checkout, files
 
 
@@ -131,5 +132,5 @@ def _around(project: Path) -> list[Path]:
 def _load(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     with suppress(OSError, ValueError, RecursionError):
         data, _ = files.read(os.path.realpath(path))
-        return meta.mapping(parse(encoding.decode(data).text))
+        return meta.mapping(parse(decode(data).text))
     return {}

@@ -1,11 +1,11 @@
 """What arrives unasked in one conversation: each memory once, and past its budget only the essential ones."""
 
+from okf import render
 from okf.core import results
 from okf.core.context import Context
 from okf.features.recall import choosing, rules
 from okf.features.recall.activity import Occasion
 from okf.features.recall.choosing import Choice
-from okf.format import recalled
 from okf.store.conversations import Progress
 from okf.types import Hit
 
@@ -33,7 +33,7 @@ def admit(context: Context, progress: Progress, choices: list[Choice], budget: i
     names = (name for choice, _ in shown for name in (choice.name, choice.note.path))
     progress.delivered = list(dict.fromkeys([*progress.delivered, *names]))
     hits = [hit for _, hit in shown]
-    progress.spent += len(recalled.text(hits))
+    progress.spent += len(render.recalled_text(hits))
     return hits
 
 
@@ -43,4 +43,4 @@ def _fitted(context: Context, choices: list[Choice], left: int) -> list[tuple[Ch
         return choosing.fitted(context, choices, choosing.BUDGET)
     shown = choosing.fitted(context, list(filter(choosing.is_essential, choices)), choosing.BUDGET)
     others = [choice for choice in choices if not choosing.is_essential(choice)]
-    return shown + choosing.fitted(context, others, left - sum(len(recalled.entry(hit)) + 1 for _, hit in shown))
+    return shown + choosing.fitted(context, others, left - sum(len(render.recalled_entry(hit)) + 1 for _, hit in shown))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from okf import call
+from okf import call, render
 from okf.core import checkpoint, scopes
 from okf.core.context import Context
 from okf.core.registry import Failures
@@ -19,7 +19,7 @@ from okf.features.continuity.entries import Entries, age, cut, path_of, whole_te
 from okf.features.continuity.survey import Group, Survey
 from okf.features.continuity.work_sections import WorkSections
 from okf.features.recall import choosing, rules, topics
-from okf.format import escape, meta, ownership, recalled
+from okf.format import escape, meta, ownership
 from okf.reports import Briefing, Capture
 from okf.store import documents
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace
@@ -117,7 +117,7 @@ def compose(
             Section(INCOMPLETE, [snapshot.incomplete] if snapshot.incomplete else [], share=0.1),
             Section("Where the memories are", [place] if place else [], share=0.1),
             Section("The exported rules are out of date", _stale_export(context, snapshot), share=0.08),
-            Section("For this task", list(map(recalled.entry, recalled_hits)), share=0.35),
+            Section("For this task", list(map(render.recalled_entry, recalled_hits)), share=0.35),
             entries.rules("Important", survey.important(), share=0.7, length=budget),
             entries.displaced(_DISPLACED, survey.displaced_rules(), share=0.15),
             state.checkpoint(),

@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from okf import call
+from okf import call, render
 from okf.core.context import Context
 from okf.features.continuity import arrivals, background, briefing, captures, corrections, transcripts
 from okf.features.recall import choosing, rules
 from okf.features.recall.activity import Occasion
-from okf.format import recalled
 from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import revision_of
 from okf.store import config, conversations
@@ -78,7 +77,7 @@ class Conversation:
             hits = arrivals.admit(self._context, progress, choices, budget, exported=exported)
             arrived = [choice.note.path for choice in choices if choice.name in progress.delivered]
             corrections.note_seen(self._context, progress, arrived)
-            text = "\n\n".join(filter(None, [*texts, recalled.text(hits)]))
+            text = "\n\n".join(filter(None, [*texts, render.recalled_text(hits)]))
             if text:
                 send(text)
         for hit in hits:

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import takewhile
 
+from okf import render
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
 from okf.features.recall import choosing
 from okf.features.recall.activity import OwnCall
 from okf.features.recall.choosing import Choice
-from okf.format import disputes, escape, links, meta, ownership, recalled, schema
+from okf.format import escape, links, meta, ownership, schema, trust
 from okf.format.note import Note, revision_of
 from okf.store import unmerged
 from okf.store.conversations import Progress
@@ -55,7 +56,7 @@ def note_own_call(context: Context, progress: Progress, own_call: OwnCall) -> No
                 progress.seen = progress.seen | {path: _GONE}
             continue
         text = " ".join(note.body.split())
-        notes = [meta.text(one["note"]) for one in disputes.standing(note.path, note.fields, note.body)]
+        notes = [meta.text(one["note"]) for one in trust.open_disputes(note.path, note.fields, note.body)]
         knows_it_all = note.revision in words or all(piece in words for piece in notes or [text])
         has_retired_it = path in asked and meta.status(note.fields) == "deprecated"
         sees_it_first = path not in progress.seen and (path in asked or any(piece in text for piece in pieces))
@@ -123,7 +124,7 @@ def _in_full(context: Context, progress: Progress, name: str, passage: str = "")
     progress.delivered = list(dict.fromkeys([*progress.delivered, name]))
     hits = [hit for _, hit in choosing.fitted(holder, [Choice(note, name, passage)], choosing.BUDGET // 2)]
     is_cut = any(hit.snippet != choosing.whole_text(note) for hit in hits)
-    return [*map(recalled.entry, hits), *(["That is a part of it. Read it whole by its key."] if is_cut else [])]
+    return [*map(render.recalled_entry, hits), *(["That is a part of it. Read it whole by its key."] if is_cut else [])]
 
 
 def _changed_part(context: Context, note: Note, seen_revision: str) -> str:
@@ -150,7 +151,7 @@ def _has_changed(context: Context, name: str, stamp: str) -> bool:
 
 def _stamp(note: Note) -> str:
     """Return a memory's revision, and a hash of what it says. A new tag or review changes only the first."""
-    standing = [disputes.describe(one) for one in disputes.standing(note.path, note.fields, note.body)]
+    standing = [trust.describe_dispute(one) for one in trust.open_disputes(note.path, note.fields, note.body)]
     is_retired = meta.status(note.fields) == "deprecated"
     text = meta.text(note.fields.get("title")), note.body
     said = ascii([text, is_retired, meta.text(note.fields.get("superseded_by")), standing])

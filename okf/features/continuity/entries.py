@@ -8,8 +8,8 @@ from okf.features.continuity.budget import CUT, Section
 from okf.features.continuity.survey import Group
 from okf.features.recall import rules
 from okf.format import escape, media, meta
-from okf.format.marks import explanations, marks
 from okf.format.note import Note
+from okf.render import label_details, labels
 from okf.search.values import Rival
 from okf.store.keys import Ref
 from okf.types import Memory, Summary
@@ -59,7 +59,7 @@ class Entries:
     def _entry(self, memory: Memory, length: int) -> str:
         path = path_of(memory)
         label = ", ".join([self.name(path), standing(memory), *self._conflicts(memory)])
-        entry = escape.quotation("\n".join([text_of(memory, length), *explanations(memory)]), f"[{label}]")
+        entry = escape.quotation("\n".join([text_of(memory, length), *label_details(memory)]), f"[{label}]")
         return f"{entry}\n{self.remarks[path]}" if path in self.remarks else entry
 
     def _conflicts(self, memory: Memory) -> list[str]:
@@ -105,7 +105,7 @@ def cut(text: str, length: int) -> str:
 
 
 def standing(memory: Memory) -> str:
-    return ", ".join(dict.fromkeys([memory.trust, *marks(memory)]))
+    return ", ".join(dict.fromkeys([memory.trust, *labels(memory)]))
 
 
 def age(moment: datetime | None, now: datetime) -> str:

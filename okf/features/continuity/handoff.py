@@ -187,7 +187,7 @@ def _outlook(context: Context, namespace: str | None, names: set[str]) -> _Outlo
 def _close(change: Change, name: str, namespace: str, same_text: list[Ref]) -> Ref:
     def is_others(ref: Ref) -> bool:
         document = change.peek(ref)
-        return document is not None and not owning.is_mine(change.store, ownership.person(document.fields))
+        return document is not None and not owning.is_mine(change.store, ownership.person_of(document.fields))
 
     same_text = [ref for ref in same_text if not is_others(ref)] or same_text  # Two people may have one text.
     candidates = list(same_text)
@@ -203,7 +203,7 @@ def _close(change: Change, name: str, namespace: str, same_text: list[Ref]) -> R
             draft.set_fields({"status": "deprecated", schema.REASON: "Closed."})
         if is_others(ref):
             change.notices.append(
-                f"The loop {ref} was {ownership.person(document.fields)}'s. Restore it if that was not meant."
+                f"The loop {ref} was {ownership.person_of(document.fields)}'s. Restore it if that was not meant."
             )
         return ref
     for found in work.foreign_notes(change.context, namespace):

@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from okf import render
 from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.features.continuity import arrivals, briefing, messages, transcripts
 from okf.features.recall import activity
 from okf.features.recall.activity import Occasion
-from okf.format import meta, recalled, secrets
+from okf.format import meta, secrets
 from okf.reports import Arrival
 from okf.store import config, files
 from okf.store.conversations import Progress
@@ -42,7 +43,7 @@ def replay(context: Context, transcript: Path) -> Results[Arrival]:
         else:
             hits = arrivals.admit(context, progress, arrivals.choose(context, progress, occasion, budget), budget)
             refs = [Ref(hit.namespace, hit.key) for hit in hits]
-            text = recalled.text(hits)
+            text = render.recalled_text(hits)
         keys = [ref.name_from("default") for ref in refs]
         found.append(Arrival(number, " ".join(secrets.redact(event[:2_000]).split())[:_SHOWN], keys, text, len(text)))
     return Results(found)

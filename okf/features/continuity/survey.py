@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from okf.core import owning, results
-from okf.format import cues, meta, ownership
+from okf.format import anchors, meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
 from okf.reports import Gap
@@ -92,7 +92,7 @@ class Survey:
             for note in unmerged.displaced(self._store)
             if meta.importance(note.fields) >= meta.RULE_IMPORTANCE or meta.concept_type(note.fields) in meta.RULE_TYPES
         ]
-        return sorted((note for note in rules if cues.may_arrive(note.fields)), key=lambda note: len(note.body))
+        return sorted((note for note in rules if anchors.may_arrive(note.fields)), key=lambda note: len(note.body))
 
     def knowledge(self, *, besides: Collection[str], most: int) -> tuple[list[str], list[Note]]:
         """The paths of all, and the most important and newest in full."""

@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 
 from okf.features.continuity import messages
 from okf.features.continuity.messages import MAX_TEXT, Message
-from okf.format import encoding, meta
+from okf.format import meta
+from okf.format.text import decode, is_utf8, unix_lines
 
 HOOK_SECONDS = 1.2  # for reading; Codex gives the whole of its last hook three
 _BLOCK = 2**20
@@ -36,9 +37,9 @@ def recent(path: Path, start: int, seconds: float = math.inf) -> tuple[list[Mess
     with open(descriptor, "rb") as file:
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             raise OSError("it is not a regular file")
-        head = encoding.decode(file.read(_HEAD))
+        head = decode(file.read(_HEAD))
         first_character = head.text.lstrip()[:1]
-        has_byte_lines = encoding.is_utf8(head.bom)  # In UTF-16, a line end is not one byte.
+        has_byte_lines = is_utf8(head.bom)  # In UTF-16, a line end is not one byte.
         size = file.seek(0, os.SEEK_END)
         if not has_byte_lines or _DOCUMENT.match(head.text) or (size <= _WHOLE and first_character in ("[", "{")):
             if size > _MAX_JSON:
@@ -76,7 +77,7 @@ def records(path: Path) -> Iterator[Any]:
 def _text_from(file: BinaryIO, offset: int) -> str:
     """A bad byte is no reason to lose a capture. The offset itself may cut a character in two."""
     file.seek(offset)
-    return encoding.unix_lines(encoding.decode(file.read()).text)
+    return unix_lines(decode(file.read()).text)
 
 
 def _json_document(text: str) -> list[Any] | None:

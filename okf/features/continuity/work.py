@@ -12,10 +12,10 @@ from okf.features import branches
 from okf.features.branches import Foreign
 from okf.features.continuity.survey import PREFERENCES
 from okf.format import anchors, meta, ownership, schema
-from okf.format.checkpoints import Entry
 from okf.format.document import Document
-from okf.format.encoding import decode
 from okf.format.note import Note
+from okf.format.ownership import CheckpointEntry
+from okf.format.text import decode
 from okf.search.values import EVERYTHING, Selection, Traits
 from okf.store import elsewhere, files, git, history
 from okf.store.keys import Ref, check_namespace
@@ -56,42 +56,46 @@ class Work:
         self._settled = Selection({"namespace": namespace}).without(Traits(statuses=("draft",)))
         self._own = self._settled.having(Traits(owners=("", owning.person(self._store))))
 
-    def is_here(self, entry: Entry) -> bool:
+    def is_here(self, entry: CheckpointEntry) -> bool:
         """What names no person is shown to everyone, on any branch."""
         store = self._store
         return not entry.person or (
             owning.is_mine(store, entry.person) and owning.is_this_task(store, entry.branch, entry.time)
         )
 
-    def earlier_checkpoint(self, known: list[Entry]) -> Entry | None:
+    def earlier_checkpoint(self, known: list[CheckpointEntry]) -> CheckpointEntry | None:
         """The caller's last one on this branch, for when a merge or a switch has put another in its place."""
         own = [entry for entry in self._own_checkpoints(known) if self.is_here(entry)]
         return own[0] if own else None
 
-    def checkpoints_elsewhere(self, known: list[Entry]) -> list[Entry]:
+    def checkpoints_elsewhere(self, known: list[CheckpointEntry]) -> list[CheckpointEntry]:
         """The caller's last one on each other branch whose work goes on."""
-        latest: dict[str, Entry] = {}
+        latest: dict[str, CheckpointEntry] = {}
         for entry in self._own_checkpoints(known):
             if not self.is_here(entry) and not self._has_faded(entry.time, FOCUS_LIFE):
                 latest.setdefault(entry.branch, entry)
         going_on = owning.unfinished_branches(self._store) - {self._store.tracked.branch()} if latest else set()
         return [entry for branch, entry in latest.items() if branch in going_on]
 
-    def _own_checkpoints(self, known: list[Entry]) -> list[Entry]:
+    def _own_checkpoints(self, known: list[CheckpointEntry]) -> list[CheckpointEntry]:
         """Newest first. Of two that are as new, the one that is more likely whole."""
         namespace = Ref.of(self._checkpoint).namespace
-        recorded = [Entry.of(note.fields, note.body) for note in self._records if note.path.startswith(f"{namespace}/")]
+        recorded = [
+            CheckpointEntry.of(note.fields, note.body)
+            for note in self._records
+            if note.path.startswith(f"{namespace}/")
+        ]
         entries = [*known, *self._kept_checkpoints, *recorded]
         own = [entry for entry in entries if entry.person and owning.is_mine(self._store, entry.person)]
         return sorted(own, key=lambda entry: -entry.time.timestamp() if entry.time else 0)
 
     @cached_property
-    def _kept_checkpoints(self) -> list[Entry]:
+    def _kept_checkpoints(self) -> list[CheckpointEntry]:
         """The last that okf wrote on each branch, in any worktree."""
         kept = self._store.history.kept(self._checkpoint)
         last = {version.branch: version for version in reversed(kept) if version.reason == history.WRITTEN}
         versions = (self._store.history.read(self._checkpoint, version.revision) for version in last.values())
-        return [Entry.of(one.fields, one.body) for one in map(Document.parse, filter(None, versions))]
+        return [CheckpointEntry.of(one.fields, one.body) for one in map(Document.parse, filter(None, versions))]
 
     @cached_property
     def _records(self) -> list[Note]:
@@ -106,7 +110,7 @@ class Work:
         # Each with the note that says when and where it was set.
         settings = [(source, note) for source, note in (*named, *((note, note) for note in by_itself)) if note]
         for source, note in sorted(settings, key=lambda setting: -_arrival(setting[0])):
-            entry = Entry.of(source.fields, "")
+            entry = CheckpointEntry.of(source.fields, "")
             if self.is_here(entry) and meta.status(note.fields) not in _UNSETTLED:
                 return None if entry.person and self._has_faded(entry.time, FOCUS_LIFE) else note
         return None
@@ -127,8 +131,8 @@ class Work:
         for note in (*notes, *self._new_here(going_on)):
             is_foreign = self._snapshot.note(note.path) is None
             source = mentions.get(note.path, note)
-            loop = Loop(note, ownership.branch(note.fields), meta.updated(source.fields), is_foreign)
-            if not ownership.person(note.fields):
+            loop = Loop(note, ownership.branch_of(note.fields), meta.updated(source.fields), is_foreign)
+            if not ownership.person_of(note.fields):
                 here.append(loop)
             elif self._has_faded(loop.time, LOOP_LIFE):
                 faded += not is_foreign

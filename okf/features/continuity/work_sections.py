@@ -7,8 +7,8 @@ from okf.features.continuity.budget import Section
 from okf.features.continuity.entries import Entries, age, cut, standing, text_of, whole_text
 from okf.features.continuity.survey import Group
 from okf.features.continuity.work import Loop, Work
-from okf.format import checkpoints, content, escape, ownership
-from okf.format.checkpoints import Entry
+from okf.format import content, escape, ownership
+from okf.format.ownership import CheckpointEntry
 from okf.store.store import Store
 from okf.types import Memory
 
@@ -28,13 +28,13 @@ class WorkSections:
         self._budget = budget
         self._now = store.clock()
         self._loops = work.loops()
-        self._in_file = checkpoints.entries(last.frontmatter, whole_text(last)) if last else []
-        unseen = checkpoints.unseen(last.frontmatter) if last else []
+        self._in_file = ownership.checkpoint_entries(last.frontmatter, whole_text(last)) if last else []
+        unseen = ownership.unseen_checkpoints(last.frontmatter) if last else []
         self._known = [*self._in_file, *unseen]
         self._current = self._current_checkpoints()
         self._unseen = [entry for entry in unseen if work.is_here(entry) and entry not in self._current]
 
-    def _current_checkpoints(self) -> list[Entry]:
+    def _current_checkpoints(self) -> list[CheckpointEntry]:
         """Those of the file that apply here, unless the caller has a later one that a merge or a switch replaced."""
         applying = list(filter(self._work.is_here, self._in_file))
         if not self._last or any(entry.person for entry in applying):
@@ -48,7 +48,7 @@ class WorkSections:
         last = self._last
         if last and self._current == self._in_file:
             text = f"{escape.line(last.description or '')}\n{text_of(last, self._budget)}"
-            origin = self._origin(Entry.of(last.frontmatter, ""))
+            origin = self._origin(CheckpointEntry.of(last.frontmatter, ""))
             return Section("Checkpoint", [escape.quotation(text, f"[{origin}, {standing(last)}]")], share=0.25)
         return Section("Checkpoint", [self._quoted(entry, self._budget) for entry in self._current], share=0.25)
 
@@ -63,7 +63,7 @@ class WorkSections:
 
     def loops(self) -> Section:
         notes = [loop.note for loop in self._loops.here]
-        most = _MOST_LOOPS if any(ownership.person(note.fields) for note in notes) else 3 * _MOST_LOOPS
+        most = _MOST_LOOPS if any(ownership.person_of(note.fields) for note in notes) else 3 * _MOST_LOOPS
         for note in notes[:most]:
             commit = self._work.commit_on(note)
             if commit:
@@ -102,11 +102,11 @@ class WorkSections:
         question = f", done by {commit.line.partition(' ')[0]}?" if commit else ""
         return _line(content.statement(loop.note.body), f"{self._entries.name(loop.note.path)}, {label}{question}")
 
-    def _quoted(self, entry: Entry, length: int) -> str:
+    def _quoted(self, entry: CheckpointEntry, length: int) -> str:
         text = f"{escape.line(entry.summary)}\n{cut(entry.text, length)}"
         return escape.quotation(text, f"[{self._origin(entry)}, unverified]")
 
-    def _origin(self, entry: Entry) -> str:
+    def _origin(self, entry: CheckpointEntry) -> str:
         origin = f"{age(entry.time, self._now)}, by {escape.mark_value(entry.author or 'unknown')}"
         return f"{origin} on {escape.mark_value(entry.branch)}" if entry.branch else origin
 

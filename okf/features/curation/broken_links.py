@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from okf.format import blocks, links, meta
+from okf.format import links, markdown, meta
 from okf.format.note import Note
 from okf.format.text import fold_name
 from okf.search.snapshot import Snapshot
@@ -75,10 +75,10 @@ class BrokenLinks:
         if path not in self._anchors:
             note = self._snapshot.note(path)
             body = note.body if note else ""
-            titles = [paragraph.title for paragraph in blocks.paragraphs(body) if paragraph.title]
+            titles = [paragraph.title for paragraph in markdown.paragraphs(body) if paragraph.title]
             stated = ["".join(groups) for groups in _STATED_ID.findall(body)]
             bare = [_MARKUP.sub("", title[:500]) for title in titles]
-            is_known = blocks.without_comments(body).strip() and not _INCLUDES.search(body)
+            is_known = markdown.without_comments(body).strip() and not _INCLUDES.search(body)
             self._anchors[path] = set(map(_plain, [*titles, *bare, *stated, "top"])) if is_known else None
         return self._anchors[path]
 

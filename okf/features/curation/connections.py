@@ -35,7 +35,7 @@ class Connections:
         rows = {note.path: row for row, note in enumerate(comparison.notes)}
         types = {note.path: meta.concept_type(note.fields) for note in comparison.notes}
         self._rows = {path: rows[path] for path in sorted(rows) if types[path] not in _NO_KNOWLEDGE}
-        self._owners = {note.path: ownership.owner(note.path, note.fields) for note in comparison.notes}
+        self._owners = {note.path: ownership.owner_of(note.path, note.fields) for note in comparison.notes}
         self._linked = {frozenset((edge.source, edge.target)) for edge in edges}
         self._distilled: set[str] = set()  # conventions, and the memories that they came from
         for edge in edges:

@@ -11,7 +11,7 @@ from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput
 from okf.features.drift import hunks
 from okf.features.drift.history import History
-from okf.format import anchors, disputes, meta, schema, secrets
+from okf.format import anchors, meta, schema, secrets, trust
 from okf.format.anchors import Anchor
 from okf.format.meta import Fields
 from okf.format.note import Note
@@ -86,7 +86,7 @@ def feedback(context: Context, ref: Ref, outcome: str, note: str | None) -> Memo
     if note:
         note = str(note)[:1_000].encode(errors="replace").decode()  # A lone surrogate cannot be stored.
     warnings = []
-    if note and note.strip() and outcome in disputes.OUTCOMES:
+    if note and note.strip() and outcome in trust.DISPUTE_OUTCOMES:
         if context.vault.read_only:
             warnings.append(f"The vault {store.name!r} is read-only, so the note stays on this machine.")
         else:
@@ -100,9 +100,9 @@ def feedback(context: Context, ref: Ref, outcome: str, note: str | None) -> Memo
 def _dispute(change: Change, *, ref: Ref, outcome: str, note: str) -> None:
     document = change.require(ref)
     memory = ref.path, document.fields, document.body
-    standing = disputes.standing(*memory)
-    new = disputes.entry(*memory, by=_signer(change), at=change.now, outcome=outcome, note=note)
-    if disputes.describe(new) not in map(disputes.describe, standing):
+    standing = trust.open_disputes(*memory)
+    new = trust.new_dispute(*memory, by=_signer(change), at=change.now, outcome=outcome, note=note)
+    if trust.describe_dispute(new) not in map(trust.describe_dispute, standing):
         with change.draft(ref) as draft:
             draft.keep(schema.DISPUTES, [*standing, new])
 

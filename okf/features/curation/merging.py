@@ -11,11 +11,11 @@ from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.features.curation.moving import relinking, repair
-from okf.format import edges, links, media, meta, ownership, schema
+from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document
-from okf.format.editor import canonical
 from okf.format.meta import several
 from okf.format.relink import Relinker, distinct_links
+from okf.format.yaml12 import canonical
 from okf.store.keys import Ref
 from okf.types import Content, Stored
 
@@ -79,7 +79,7 @@ def _write_target(
             draft.set_fields(
                 {"type": meta.concept_type(first), "title": meta.text(first.get("title")), "status": status}
             )
-            if all(ownership.owner(ref.path, document.fields) for ref, document in documents.items()):
+            if all(ownership.owner_of(ref.path, document.fields) for ref, document in documents.items()):
                 draft.set_fields(owning.stamp(change.store))  # What was one person's stays so.
         elif meta.status(draft.fields) == "draft" and statuses - {"draft", "deprecated"}:
             draft.set_fields({"status": "stable"})  # A draft is not recalled, and the source no longer will be.
@@ -178,7 +178,7 @@ def _dropped_links(
     if isinstance(text, str):
         dropped -= mentioned(target.path, text)
     paths = sorted(path for path in dropped if path and path.endswith(".md") and path not in relinker.moved)
-    return [{"to": links.relative(target.path, path), "type": edges.MENTION, "strength": 0.5} for path in paths]
+    return [{"to": links.relative(target.path, path), "type": links.MENTION, "strength": 0.5} for path in paths]
 
 
 def _uploads(change: Change, source: Ref, document: Document, target: Ref) -> dict[str, Upload]:

@@ -20,7 +20,7 @@ from okf.features.continuity import background, captures
 from okf.features.curation.deleting import warn_of_superseded
 from okf.features.curation.traces import Traces, attachment_revisions
 from okf.features.recall import rules
-from okf.format import edges, links, media, meta, ownership, schema
+from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.store import conversations, elsewhere, files, git, history
@@ -294,7 +294,7 @@ def _files(store: Store, ref: Ref, traces: Traces) -> list[str]:
                 name = printable(path if folder == store.folder else os.fspath(folder / path))
                 document = Document.parse(files.read_inside(folder, path) or b"")
                 quoting[name] = traces.found_in(document)
-                targets = (link.target for link in edges.stated_links(document.fields, document.body))
+                targets = (link.target for link in links.stated_links(document.fields, document.body))
                 if path == ref.path or any(ref.path in links.candidates(path, target) for target in targets):
                     naming.append(name)
     return sorted({*naming, *traces.holders(quoting)})

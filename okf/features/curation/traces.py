@@ -4,8 +4,8 @@ from collections import Counter
 
 from okf.format import links, media, meta, schema, secrets
 from okf.format.document import Document
-from okf.format.editor import splice
 from okf.format.note import revision_of
+from okf.format.yaml12 import splice
 
 _TEMPLATE_USES = 5
 _TELLING_LENGTH = 12  # characters; a shorter line may stand in any text

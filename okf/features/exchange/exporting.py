@@ -11,7 +11,7 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, NotFound
 from okf.features.exchange import jsonl, listings
-from okf.format import checks, edges, links, media, ownership
+from okf.format import links, media, ownership, validation
 from okf.format.document import Document, differs
 from okf.format.meta import Fields
 from okf.reports import Exported
@@ -114,7 +114,7 @@ def _conforming(store: Store, namespace: str, originals: dict[str, bytes]) -> tu
             contents[path] = typed.text.encode()
             notes[path] = typed.fields
             warnings += _links_that_leave(path, typed)
-        elif not checks.is_listing(path, document):
+        elif not validation.is_listing(path, document):
             warnings.append(f"{path} was left out, as it does not conform: its name is reserved")
         elif document.conflict and path.endswith("/index.md"):
             warnings.append(f"{path} was made anew, as it has a conflict")
@@ -135,7 +135,7 @@ def _conforming(store: Store, namespace: str, originals: dict[str, bytes]) -> tu
 
 def _links_that_leave(path: str, document: Document) -> list[str]:
     namespace = path.partition("/")[0]
-    stated = (link for link in edges.stated_links(document.fields, document.body) if link.kind != "wiki")
+    stated = (link for link in links.stated_links(document.fields, document.body) if link.kind != "wiki")
     targets = dict.fromkeys(filter(None, (links.resolve(path, link.target) for link in stated)))
     outside = [target for target in targets if not target.startswith(f"{namespace}/")]
     return [f"{path} links to {', '.join(outside[:3])} in another namespace, which the bundle lacks"] if outside else []

@@ -10,7 +10,7 @@ from okf.errors import InvalidInput, printable
 from okf.features.exchange import importers
 from okf.features.exchange.importers.base import FolderImporter, Step, is_reserved
 from okf.features.exchange.sources import NOTE_SUFFIXES, Tree
-from okf.format import links, wikilinks
+from okf.format import links
 from okf.format.document import Document
 from okf.format.relink import Relinker
 from okf.format.text import fold_name, nfc
@@ -111,8 +111,8 @@ def _locate(places: Mapping[str, str], names: Mapping[str, str], source: str, ta
 
     if kind != "wiki":
         return next(filter(exact, links.candidates(source, target)), None)
-    for name in (wikilinks.file_name(target), target.strip()):  # a note, else a file such as an image
-        found = wikilinks.resolve(source, name, exact=exact, loose=loose, folder_first=True)
+    for name in (links.wikilink_file_name(target), target.strip()):  # a note, else a file such as an image
+        found = links.resolve_wikilink(source, name, exact=exact, loose=loose, folder_first=True)
         if found:
             return found
     return None

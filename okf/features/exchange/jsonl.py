@@ -13,8 +13,8 @@ from okf.features.exchange.importers.base import Skipped
 from okf.features.exchange.importers.okf_jsonl import FORMAT
 from okf.features.exchange.sources import Tree
 from okf.format import meta
-from okf.format.encoding import decode
 from okf.format.note import Note
+from okf.format.text import decode
 from okf.store.keys import Ref, is_memory
 
 _VALUE_START = re.compile(r"\S")

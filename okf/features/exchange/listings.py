@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from okf.format import blocks, checks, escape, links, meta
+from okf.format import escape, links, markdown, meta, validation
 from okf.format.document import Document
 from okf.format.meta import Fields
 from okf.store import git
@@ -104,9 +104,9 @@ class Indexes:
     def _sections(self, index: str, body: str, remaining: Collection[str]) -> Iterator[tuple[str, list[_Item]]]:
         """Each of okf's headings with what follows it. From any other heading on, the heading is empty."""
         lines = body.split("\n")
-        found = list(blocks.scan(body))
-        starts = {block.lines.start for block in found if block.kind == blocks.HEADING and not block.is_nested}
-        code = {number for block in found if block.kind != blocks.HEADING for number in block.lines}
+        found = list(markdown.scan(body))
+        starts = {block.lines.start for block in found if block.kind == markdown.HEADING and not block.is_nested}
+        code = {number for block in found if block.kind != markdown.HEADING for number in block.lines}
         written = set(lines)
         heading = ""
         items: list[_Item] = []
@@ -180,7 +180,7 @@ def why_left_alone(index: Document) -> str | None:
     if index.damage or index.conflict:
         return "it is damaged or has a conflict. Mend it, or delete it"
     has_heading = not set(index.body.split("\n")).isdisjoint(_HEADINGS)
-    if checks.has_prose(index) and "](" not in index.body and not has_heading:
+    if validation.has_prose(index) and "](" not in index.body and not has_heading:
         return "it looks like a note. Rename it"
     return None
 

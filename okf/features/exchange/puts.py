@@ -9,7 +9,7 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.put import Put, blaming, checked
 from okf.features.exchange.importers import mending
-from okf.format import lenient, meta
+from okf.format import meta, models
 from okf.reports import Imported
 
 FORMAT = "records"
@@ -57,7 +57,7 @@ def _dated(record: dict[str, Any]) -> dict[str, Any]:
     fields = meta.mapping(record.get("fields"))
     dated = mending.own_date(fields)
     if dated and record.get("generated_by"):
-        dated["generated"]["by"] = lenient.actor(record["generated_by"]).value
+        dated["generated"]["by"] = models.mend_actor(record["generated_by"]).value
     return record | {"fields": fields | dated} if dated else record
 
 

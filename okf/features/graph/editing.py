@@ -5,7 +5,7 @@ from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.errors import NotFound
 from okf.features.graph import entities
-from okf.format import edges, meta, schema
+from okf.format import links, meta, schema
 from okf.format.text import fold_name
 from okf.store.keys import Ref
 from okf.types import Stored
@@ -54,7 +54,7 @@ def unlink(context: Context, source: Ref, target: Ref, type: str | None) -> Stor
     def is_unwanted(entry: object) -> bool:
         if not isinstance(entry, dict):
             return False
-        return linking.points_at(source, entry, target) and type in (None, edges.link_type(entry))
+        return linking.points_at(source, entry, target) and type in (None, links.link_type(entry))
 
     def plan(change: Change) -> None:
         entries = meta.listed(change.require(source).fields.get(schema.LINKS))

@@ -10,14 +10,14 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from okf import call
+from okf import call, render
 from okf.core import owning, results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features.recall import activity, documents, following
 from okf.features.recall.activity import Occasion
-from okf.format import anchors, content, cues, media, meta, recalled
-from okf.format.cues import Cues
+from okf.format import anchors, content, media, meta
+from okf.format.anchors import Cues
 from okf.format.note import Note
 from okf.format.symbols.base import Unreadable
 from okf.store import checks, code, cue_table, outlines, renames
@@ -139,7 +139,7 @@ def _first_new(context: Context, choices: Iterable[Choice], known: Collection[st
     for choice in choices if most else ():
         if (
             choice.name not in known
-            and cues.may_arrive(choice.note.fields)
+            and anchors.may_arrive(choice.note.fields)
             and not meta.is_bare_entity(choice.note.fields, choice.note.body)
             and owning.applies(context.store, choice.note)
         ):
@@ -227,7 +227,7 @@ def _nearness(context: Context, part: anchors.Anchor, occasion: Occasion) -> int
 
 
 def _triggered(table: list[Cues], text: str) -> list[str]:
-    folded = cues.folded(text)
+    folded = anchors.fold_trigger(text)
 
     def occurs(trigger: str) -> bool:
         if len(trigger) >= _SHORTEST_INFIX or trigger not in folded:
@@ -247,8 +247,8 @@ def fitted(context: Context, choices: list[Choice], budget: int) -> list[tuple[C
     """Each whole if there is room. The text of them all, with its labels, is within the budget."""
     records = context.store.usage.records([choice.note.path for choice in choices]) if choices else {}
     hits = [_hit(context, choice, records.get(choice.note.path)) for choice in choices]
-    sizes = [len(recalled.entry(hit)) + 1 for hit in hits]
-    room = budget - len(recalled.OPENING)
+    sizes = [len(render.recalled_entry(hit)) + 1 for hit in hits]
+    room = budget - len(render.RECALL_OPENING)
     shown = []
     for number, (choice, whole) in enumerate(zip(choices, hits, strict=True)):
         fair_share = room // (len(hits) - number)
@@ -256,7 +256,7 @@ def fitted(context: Context, choices: list[Choice], budget: int) -> list[tuple[C
         hit = _shortened(whole, choice.passage, allowance - 1) or _shortened(whole, choice.passage, room - 1)
         if hit:
             shown.append((choice, hit))
-            room -= len(recalled.entry(hit)) + 1
+            room -= len(render.recalled_entry(hit)) + 1
     return shown
 
 
@@ -281,14 +281,14 @@ def whole_text(note: Note) -> str:
 
 
 def _shortened(hit: Hit, passage: str, room: int) -> Hit | None:
-    if len(hit.snippet) <= room and len(recalled.entry(hit)) <= room:
+    if len(hit.snippet) <= room and len(render.recalled_entry(hit)) <= room:
         return hit
     text = hit.snippet[:room]
     if passage and passage.strip("… ")[:30] not in " ".join(text[: room // 2].split()):
         text = f"{hit.title}\n{passage}".ljust(_SHORTEST)  # A short passage is still worth showing.
     while len(text) >= _SHORTEST:
         cut = replace(hit, snippet=text.rstrip() + _CUT)
-        excess = len(recalled.entry(cut)) - room
+        excess = len(render.recalled_entry(cut)) - room
         if excess <= 0:
             return cut
         text = text[:-excess]

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from okf.format import anchors
-from okf.format.anchors import Anchor
-from okf.format.cues import Cues
+from okf.format.anchors import Anchor, Cues
 from okf.format.note import Note
 from okf.format.symbols.base import Unreadable
 from okf.store import anchors as states

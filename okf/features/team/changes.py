@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from okf.core.context import Context
 from okf.errors import StorageError
-from okf.format import anchors, disputes, escape, links, meta, schema, secrets
+from okf.format import anchors, escape, links, meta, schema, secrets, trust
 from okf.format.document import Document, differs
 from okf.reports import MemoryChange
 from okf.store import git
@@ -114,9 +114,9 @@ def _new_reviewer(was: Document, now: Document) -> str | None:
 
 
 def _new_dispute(path: str, was: Document, now: Document) -> str | None:
-    old = disputes.standing(path, was.fields, was.body)
-    new = [entry for entry in disputes.standing(path, now.fields, now.body) if entry not in old]
-    return f"reported {disputes.describe(new[-1])}" if new else None
+    old = trust.open_disputes(path, was.fields, was.body)
+    new = [entry for entry in trust.open_disputes(path, now.fields, now.body) if entry not in old]
+    return f"reported {trust.describe_dispute(new[-1])}" if new else None
 
 
 def as_markdown(found: list[MemoryChange]) -> str:

@@ -8,8 +8,8 @@ from okf.features.team import driver, lineage
 from okf.features.team.moves import Moves
 from okf.format import lines, markers
 from okf.format.document import Document, differs
-from okf.format.encoding import unix_lines
 from okf.format.merge import is_text
+from okf.format.text import unix_lines
 from okf.reports import Resolution
 from okf.store import git
 from okf.store.keys import is_inside

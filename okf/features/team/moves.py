@@ -79,7 +79,7 @@ class Moves:
     def _link_repairs(self, path: str, document: Document) -> Iterator[tuple[tuple[str, str], str]]:
         """Each link that leads astray, with its kind, and the path that its author meant."""
         written = {(link.target, "wiki" if link.wiki else "link") for link in links.in_body(document.rest)}
-        in_fields = links.in_fields(document.fields)
+        in_fields = links.paths_in_fields(document.fields)
         written |= {(target, "field") for place, target in in_fields if place[0] != schema.ATTACHMENTS}
         for target, kind in written:
             meant = self._meant_by_wikilink(path, target) if kind == "wiki" else self._meant(path, target, kind)

@@ -13,10 +13,10 @@ from okf.errors import NotFound, suggest
 from okf.features.curation import review
 from okf.features.view import markup
 from okf.features.view.markup import Target
-from okf.format import content, links, media, meta, schema, wikilinks
-from okf.format.marks import marks
+from okf.format import content, links, media, meta, schema
 from okf.format.note import Note
 from okf.format.text import fold_name, nfc
+from okf.render import labels
 from okf.reports import Item
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection
@@ -71,7 +71,7 @@ class Describer:
         return {name: getattr(memory, name) for name in plain} | {
             "id": id_of(note.path),
             "changed": memory.changed_since_review,
-            "marks": [mark for mark in marks(memory) if mark != memory.trust],
+            "marks": [mark for mark in labels(memory) if mark != memory.trust],
             "opening": " ".join(note.body[:_OPENING].split()),
             "replacement": replacement.name if replacement and memory.status == "deprecated" else None,
         }
@@ -123,7 +123,7 @@ class Describer:
             return next((other for other in named(path) if nfc(other) == nfc(path)), None)
 
         if kind == "wiki":
-            return wikilinks.resolve(note.path, target.strip(), exact=exact, loose=named, folder_first=True)
+            return links.resolve_wikilink(note.path, target.strip(), exact=exact, loose=named, folder_first=True)
         return next(filter(None, map(exact, links.candidates(note.path, target))), None)
 
     @cached_property

@@ -87,10 +87,10 @@ def _typed(context: Context, ref: Ref, text: object) -> Content | None:
 
 def undo(context: Context, done: Undo) -> None:
     def plan(change: Change) -> None:
-        for path, data in done.before.items():
+        for path, earlier in done.before.items():
             if change.files.read(path) != done.after[path]:
                 name = Ref.of(path) if is_memory(path) else path
                 raise Conflict(f"{name} has changed since, so nothing was undone. `okf history` has its versions.")
-            change.files.write(path, data)
+            change.files.write(path, earlier)
 
     apply(context, plan)

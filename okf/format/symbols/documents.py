@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from okf.format import jsonc, outline
+from okf.format import jsonc, markdown
 from okf.format.symbols.base import PREVIEW, Outline, Symbol, Unreadable, digest
 
 _MOST_VALUES = 500_000  # YAML's aliases can make a small file stand for a huge one.
@@ -21,10 +21,10 @@ _RULE = re.compile(r"(?<![^|: ])-+(?=[|:]| +\|)")  # under a table's header
 def sections(text: str) -> Outline:
     """A section runs to the next heading of its level or above. A title that repeats is named with its parent's."""
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
-    headings = outline.headings(lines)
+    headings = markdown.outline_headings(lines)
     repeats = Counter(heading.title for heading in headings)
     spans: dict[str, list[list[int]]] = {}
-    open_sections: list[tuple[outline.Heading, list[int]]] = []
+    open_sections: list[tuple[markdown.Heading, list[int]]] = []
     for heading in headings:
         while open_sections and open_sections[-1][0].level >= heading.level:
             open_sections.pop()[1][1] = heading.line

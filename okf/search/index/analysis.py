@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
-from okf.format.patterns import lazy_pattern
-from okf.format.text import fold_word
+from okf.format.text import fold_word, lazy_pattern
 from okf.search.index import affixes, languages
 from okf.search.index.english import IRREGULAR, MONTHS, STOP_WORDS
 from okf.search.index.memo import Memo

@@ -10,7 +10,7 @@ from itertools import filterfalse
 from okf import call
 from okf.errors import printable
 from okf.format.note import revision_of
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 from okf.search.index import sources
 from okf.search.index.cache import SegmentCache
 from okf.search.index.entries import facet

@@ -13,10 +13,10 @@ from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import Any
 
-from okf.format import anchors, content, edges, meta, ownership, schema, trust, wikilinks, wording
+from okf.format import anchors, content, meta, ownership, schema, trust
+from okf.format.links import StatedLink, last_name, stated_links
 from okf.format.note import Note
-from okf.format.patterns import lazy_pattern
-from okf.format.text import nfc
+from okf.format.text import lazy_pattern, nfc
 from okf.search.index import languages, passages
 from okf.search.index.analysis import chunks_in, is_form
 from okf.search.index.english import STOP_WORDS
@@ -115,7 +115,7 @@ class Entry:
     positions: "array[int]" = field(default_factory=lambda: array("I"))
     words: set[str] = field(default_factory=set)
     passages: list[Passage] = field(default_factory=list)
-    links: list[edges.StatedLink] = field(default_factory=list)
+    links: list[StatedLink] = field(default_factory=list)
     passage_starts: list[int] = field(default_factory=list)
     length: int = 0
     details_start: int = 0
@@ -134,7 +134,7 @@ class Entry:
         self.named_terms = len(self.terms)
         for value in details(self.note):
             self._add(value, gap=1)
-        self.links = edges.stated_links(self.note.fields, self.note.body)
+        self.links = stated_links(self.note.fields, self.note.body)
         for passage in self.passages:
             self.passage_starts.append(self.length)
             self._add(self.text[passage.start : passage.end], gap=0)
@@ -188,8 +188,8 @@ class Entry:
         yield from (facet("@folder", folder) for folder in self.note.path.split("/")[1:-1])
         yield facet("@status", meta.status(fields))
         yield facet("@trust", trust.assess(self.note.path, fields, self.note.body)[0])
-        yield from (facet("@text", text) for text in wording.of_memory(self.note.body))
-        yield facet("@owner", ownership.owner(self.note.path, fields))
+        yield from (facet("@text", text) for text in content.wordings_of_memory(self.note.body))
+        yield facet("@owner", ownership.owner_of(self.note.path, fields))
         if ownership.is_private(self.note.path, fields):
             yield facet("@private", True)
         for anchor in anchors.of(fields):
@@ -202,7 +202,7 @@ class Entry:
             yield facet("@when", True)
         if fields.get(schema.DISPUTES):
             yield facet("@disputed", True)
-        yield from (facet("@wikilink", wikilinks.last_name(link.target)) for link in self.links if link.kind == "wiki")
+        yield from (facet("@wikilink", last_name(link.target)) for link in self.links if link.kind == "wiki")
         if self.links:
             yield facet("@links", True)
         if fields.get("superseded_by") and meta.status(fields) == "deprecated":

@@ -23,10 +23,10 @@ class Facets:
             self._masks = {}
             self._room = len(self._table) * 5 // 4 + 100
         first = len(self._table) - len(rows)
-        for facet, row in zip(rows["facet"].tolist(), rows["facet_note"].tolist(), strict=True):
-            mask = self._masks.get(facet)
+        for key, row in zip(rows["facet"].tolist(), rows["facet_note"].tolist(), strict=True):
+            mask = self._masks.get(key)
             if mask is None:
-                self._masks.pop(facet, None)
+                self._masks.pop(key, None)
             else:
                 mask[first + row] = True
 

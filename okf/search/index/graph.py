@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from okf import call
-from okf.format import links, meta, ownership, wikilinks
-from okf.format.edges import StatedLink
+from okf.format import links, meta, ownership
+from okf.format.links import StatedLink
 from okf.format.text import fold_name, nfc
 from okf.search.index import filters
 from okf.search.index.entries import facet
@@ -35,13 +35,13 @@ def locate(index: Index, source: str, target: str, kind: str, changed: Changed =
         return found or _by_title(index, target, changed)
 
     if kind == "wiki":
-        return wikilinks.resolve(source, wikilinks.file_name(target), exact=exact, loose=loose)
+        return links.resolve_wikilink(source, links.wikilink_file_name(target), exact=exact, loose=loose)
     paths = [links.locate(source, target)] if kind == "link" else links.candidates(source, target)
     return next(filter(None, map(exact, paths)), None)
 
 
 def _by_title(index: Index, name: str, changed: Changed) -> list[str]:
-    is_named = index.having(facet(key, name) for key in wikilinks.NAMING_FIELDS)
+    is_named = index.having(facet(key, name) for key in links.NAMING_FIELDS)
     (rows,) = (is_named & index.live).nonzero()
     paths = [path for path in (nfc(index.table.paths[row]) for row in rows) if path not in changed]
     return paths + [path for path, titles in changed.items() if titles and fold_name(name.strip()) in titles]
@@ -51,14 +51,14 @@ def redirected(index: Index, changed: Changed) -> Iterator[tuple[str, str, str, 
     """Find the wikilinks that a change leads to another memory: each one's source, text, old and new target."""
     by_name: dict[str, dict[str, frozenset[str] | None]] = defaultdict(dict)
     for path, titles in changed.items():
-        old_titles = () if index.row(path) is None else wikilinks.titles(index.note(path).fields)
+        old_titles = () if index.row(path) is None else links.note_titles(index.note(path).fields)
         for name in (path, *old_titles, *(titles or ())):
-            by_name[fold_name(wikilinks.last_name(name))][path] = titles
+            by_name[fold_name(links.last_name(name))][path] = titles
     is_linking = index.having(facet("@wikilink", name) for name in by_name) & index.live
     for row in is_linking.nonzero()[0].tolist():
         source = index.table.paths[row]
         for target in dict.fromkeys(link.target for link in index.links(row) if link.kind == "wiki"):
-            namesakes = by_name.get(fold_name(wikilinks.last_name(target)))
+            namesakes = by_name.get(fold_name(links.last_name(target)))
             old = locate(index, source, target, "wiki") if namesakes else None
             new = locate(index, source, target, "wiki", namesakes) if namesakes else None
             if old and new and old != new:

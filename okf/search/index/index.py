@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from okf.format.edges import StatedLink
+from okf.format.links import StatedLink
 from okf.format.note import Note
 from okf.search.index.committed import Committed
 from okf.search.index.entries import Entry

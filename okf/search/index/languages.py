@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import Stemmer
 
-from okf.format.patterns import lazy_pattern
-from okf.format.text import fold_word
+from okf.format.text import fold_word, lazy_pattern
 from okf.search.index.english import STOP_WORDS
 
 _LONGEST_STOP_WORD = 4  # letters, in the ISO lists, whose longer entries include words such as "work" and "system"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from okf.format import blocks
+from okf.format import markdown
 
 SIZE = 500  # characters
 _MAX_HEADING = 120
@@ -23,7 +23,7 @@ def split(body: str) -> list[Passage]:
     passages: list[Passage] = []
     heading = ""
     follows_heading = False
-    for start, end, title in blocks.paragraphs(body):
+    for start, end, title in markdown.paragraphs(body):
         if title is not None:
             heading = title[:_MAX_HEADING]
         fits_in_last = passages and title is None and end - passages[-1].start <= SIZE

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from okf.format.edges import StatedLink
+from okf.format.links import StatedLink
 from okf.format.note import Note
 from okf.search.index.passages import Passage
 from okf.search.index.segment_files import SegmentFiles

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from okf import call
-from okf.format import blocks, content, meta
+from okf.format import content, markdown, meta
 from okf.format.note import Note
 from okf.search.index.analysis import analyse
 from okf.search.index.entries import searchable_body
@@ -53,7 +53,9 @@ class Comparison:
         self._vectors = vectors
         self._embeddings = embeddings
         self.duplicate, self.related = BY_WORDS if vectors is None else WITH_VECTORS
-        self._texts = [blocks.without_comments(searchable_body(note)[: similarity.COMPARED]).strip() for note in notes]
+        self._texts = [
+            markdown.without_comments(searchable_body(note)[: similarity.COMPARED]).strip() for note in notes
+        ]
         self._terms = []
         uses = Counter(line for text in set(self._texts) for line in set(map(str.strip, text.split("\n"))))
         self._has_template = []

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 from okf.search.rank.corpus import Corpus
 from okf.search.rank.query import ERROR_LINE, MAX_LENGTH, Query
 

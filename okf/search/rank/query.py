@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from okf.errors import InvalidInput
-from okf.format.patterns import lazy_pattern
-from okf.format.text import fold_word
+from okf.format.text import fold_word, lazy_pattern
 from okf.search.index import languages
 from okf.search.index.analysis import (
     COLOUR,

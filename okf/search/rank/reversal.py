@@ -7,7 +7,7 @@ import numpy as np
 
 from okf.format import content, links, meta, ownership, schema
 from okf.format.note import Note
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 from okf.search.engine import View
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index

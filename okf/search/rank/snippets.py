@@ -6,9 +6,8 @@ from functools import cache, lru_cache
 from itertools import accumulate
 from operator import itemgetter
 
-from okf.format import blocks
-from okf.format.patterns import lazy_pattern
-from okf.format.text import single_spaced
+from okf.format import markdown
+from okf.format.text import lazy_pattern, single_spaced
 from okf.search.index.analysis import chunks_in, stem
 from okf.search.index.english import IRREGULAR
 from okf.search.index.entries import details, searchable_body
@@ -30,7 +29,7 @@ def snippet(stored: StoredFields, passage: int, finder: "Finder") -> tuple[str, 
     """Text around the match in that passage, and its heading. Frontmatter stands in if only that matched."""
     start, end, heading = stored.passages[passage]
     raw = searchable_body(stored.note)[start:end]
-    text = single_spaced(blocks.without_markup(raw).strip() or raw)
+    text = single_spaced(markdown.without_markup(raw).strip() or raw)
     if "](" in text:  # Targets cost more than they tell, unless the match is in one.
         bare = _LINK.sub(r"\1", text)
         if finder.matches(bare) or not finder.matches(text):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from okf.format import meta, ownership
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.index.table import Array

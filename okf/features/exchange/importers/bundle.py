@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import FolderImporter, Step, is_reserved, note_fields
-from okf.format import checks, meta
+from okf.format import meta, validation
 from okf.format.document import Document
 
 _ABOUT_THE_BUNDLE = ("readme.md", "agents.md", "contributing.md", "skill.md", "license.md", "changelog.md")
@@ -23,16 +23,16 @@ class Importer(FolderImporter):
 
     @cached_property
     def _is_lenient(self) -> bool:
-        return checks.is_lenient(self.documents.get("index.md"))
+        return validation.is_lenient(self.documents.get("index.md"))
 
     def reason_to_skip(self, path: str) -> str | None:
         document = self.documents.get(path)
-        if self._is_lenient and document and not is_reserved(path) and checks.is_no_concept(document):
+        if self._is_lenient and document and not is_reserved(path) and validation.is_no_concept(document):
             return "it has no type, so OKF 0.3 takes it for no concept"
         return None
 
     def is_listing(self, path: str, document: Document) -> bool:
-        return path.endswith(("index.md", "log.md")) and checks.is_listing(path, document)
+        return path.endswith(("index.md", "log.md")) and validation.is_listing(path, document)
 
     def steps(self, path: str) -> list[Step]:
         """In a bundle that says that it is OKF, a tag with a comma is one tag."""
@@ -50,4 +50,4 @@ def _version(documents: Mapping[str, Document]) -> str:
 
 
 def _is_about_bundle(path: str, document: Document) -> bool:
-    return posixpath.basename(path).lower() in _ABOUT_THE_BUNDLE and checks.is_no_concept(document)
+    return posixpath.basename(path).lower() in _ABOUT_THE_BUNDLE and validation.is_no_concept(document)

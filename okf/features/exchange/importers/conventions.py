@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from okf import call
 from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import Step
-from okf.format import blocks, edges, links, meta, project_documents, schema
+from okf.format import links, markdown, meta, project_documents, schema
 from okf.format.document import Document
-from okf.format.encoding import unix_lines
+from okf.format.text import unix_lines
 
 # Not a heading, an issue's number, a colour or a link's fragment.
 _INLINE_TAG = re.compile(r"(?<!\S)#(?!(?=\w*\d)[0-9a-fA-F]{3,8}\b|[fF]{3,8}\b)(?=[\w/-]*[^\W\d])(\w[\w/-]*)")
@@ -85,7 +85,7 @@ def _logseq(path: str, document: Document) -> dict[str, Any]:
 
 def _title(document: Document) -> dict[str, Any]:
     text = document.body.lstrip("\n")[:2_000]
-    first = next(blocks.paragraphs(text), None)
+    first = next(markdown.paragraphs(text), None)
     if document.fields.get("title") or not first or not first.title or text.startswith("##"):
         return {}
     return {"title": first.title}
@@ -126,5 +126,5 @@ def _relations(linked_path: Callable[[str], str | None], document: Document) -> 
         return {}
     relations = dict.fromkeys(_RELATION.findall(links.without_code(document.body)))
     targets = ((kind, linked_path(name)) for kind, name in relations)
-    typed = [{"to": to, "type": kind, "strength": edges.DEFAULT_STRENGTH} for kind, to in targets if to]
+    typed = [{"to": to, "type": kind, "strength": links.DEFAULT_STRENGTH} for kind, to in targets if to]
     return {schema.LINKS: typed} if typed else {}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from okf.errors import InvalidInput
 from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import FolderImporter, Step, is_reserved, note_fields
-from okf.format import content, lenient, meta, schema
+from okf.format import content, meta, models, schema
 from okf.format.document import Document
 from okf.store.foreign_names import portable_ref
 
@@ -49,6 +49,6 @@ class Importer(FolderImporter):
 
 
 def _mend(document: Document) -> Document:
-    mended = lenient.fields(document.fields).value
+    mended = models.mend_fields(document.fields).value
     changes = {name: value for name, value in mended.items() if value != document.fields[name]}
     return document if document.damage else document.with_fields(changes)

@@ -13,7 +13,7 @@ from okf.core.remember import slug
 from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import LineImporter
 from okf.features.exchange.sources import Tree
-from okf.format import edges, links, meta, schema
+from okf.format import links, meta, schema
 from okf.format.document import Document
 from okf.store.keys import Ref, check_namespace
 
@@ -57,8 +57,8 @@ class Importer(LineImporter):
                 continue
             link = {
                 "to": links.relative(paths[source], paths[target]),
-                "type": meta.text(relation.get("relationType")) or edges.DEFAULT_TYPE,
-                "strength": edges.DEFAULT_STRENGTH,
+                "type": meta.text(relation.get("relationType")) or links.DEFAULT_TYPE,
+                "strength": links.DEFAULT_STRENGTH,
             }
             outgoing = fields[source].setdefault(schema.LINKS, [])
             if link not in outgoing:

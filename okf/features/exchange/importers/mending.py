@@ -5,7 +5,7 @@ from typing import Any
 
 from okf import call
 from okf.features.exchange.importers.base import Step
-from okf.format import checks, dates, meta
+from okf.format import dates, meta, validation
 from okf.format.document import Document
 from okf.format.meta import Fields
 
@@ -41,7 +41,7 @@ def reshape(document: Document) -> Document:
 
 
 def set_aside(document: Document, *, is_lenient: bool = False) -> Document:
-    names = [] if document.damage else checks.invalid_fields(document.fields, is_lenient=is_lenient)
+    names = [] if document.damage else validation.invalid_fields(document.fields, is_lenient=is_lenient)
     changes: dict[str, Any] = {}
     for name in names:
         changes |= {name: None, _ORIGINAL + name: document.fields[name]}

@@ -8,9 +8,9 @@ from datetime import datetime
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from okf.format import blocks, content, dates, encoding, links, media, meta, models, ownership, schema, secrets
+from okf.format import content, dates, links, markdown, media, meta, models, ownership, schema, secrets
 from okf.format.document import Document
-from okf.format.problem import Problem
+from okf.format.text import Problem, is_utf8
 
 _TIMES = ("generated.at", "verified.at", "stale_after", "sources.last_modified", "usage_window.from", "usage_window.to")
 _WITHOUT_OFFSET = re.compile(r"\d{4}-\d\d-\d\d[Tt ][\d:.]+")
@@ -25,7 +25,7 @@ def check(
         problems += check_secrets(document.text)
     if document.damage:
         return problems
-    if not encoding.is_utf8(document.bom):
+    if not is_utf8(document.bom):
         problems.append(Problem(1, "OKF files are UTF-8; other tools may not read this one", error=False))
     name = posixpath.basename(path)
     if name == "index.md":
@@ -149,7 +149,7 @@ def _broken_links(path: str, document: Document, exists: Callable[[str], bool]) 
 def _broken_path_fields(path: str, document: Document, exists: Callable[[str], bool]) -> Iterator[Problem]:
     typed = meta.mappings(document.fields.get(schema.LINKS))
     records = [link.get("to") for link in typed if link.get("type") == ownership.RECORDED_IN]
-    for place, value in links.in_fields(document.fields):
+    for place, value in links.paths_in_fields(document.fields):
         # A source or a resource may as well be a file of the project, which is not ours to check.
         if place[0] in ("sources", "resource") and not value.endswith(".md"):
             continue
@@ -172,7 +172,7 @@ def _index(path: str, document: Document) -> Iterator[Problem]:
 
 
 def _log(document: Document) -> Iterator[Problem]:
-    headings = [block for block in blocks.scan(document.rest) if block.markup == "##" and not block.is_nested]
+    headings = [block for block in markdown.scan(document.rest) if block.markup == "##" and not block.is_nested]
     if not headings and re.search(r"^[^#\s]", document.body, re.MULTILINE):
         yield Problem(1, "log.md is reserved for entries under `## YYYY-MM-DD`; if this is a note, rename it")
     first_line = document.line_at(0)

@@ -8,12 +8,11 @@ from datetime import datetime
 from typing import Any
 
 from okf.errors import InvalidInput
-from okf.format import content, disputes, meta, schema, trust
-from okf.format.document import Document
-from okf.format.editor import canonical, same
-from okf.format.encoding import unix_lines
-from okf.format.handler import MAX_FRONTMATTER
+from okf.format import content, meta, schema, trust
+from okf.format.document import MAX_FRONTMATTER, Document
 from okf.format.models import lacks_runtime, normalise
+from okf.format.text import unix_lines
+from okf.format.yaml12 import canonical, same
 from okf.types import Content
 
 
@@ -140,7 +139,7 @@ class Draft:
             self.stamp()
         self._mark_relayed_names()
         if self._verifier or changed:
-            standing = [] if self._verifier else disputes.standing(self.path, self.fields, body)
+            standing = [] if self._verifier else trust.open_disputes(self.path, self.fields, body)
             self.keep(schema.DISPUTES, [one for one in standing if one.get(schema.HASH) or not self.before])
         self._update_reviews(content_changed=changed)
         if self.before and self.before.body.strip() and not body.strip():

@@ -1,19 +1,21 @@
-"""The one place that knows what a heading or a code fence is.
-
-`scan` reads as CommonMark does, through markdown-it. It decides whatever changes a file or reports a fault.
-`paragraphs` and `without_markup` go line by line. Search runs them on every note, where markdown-it is too slow.
-"""
+"""Find the blocks of Markdown: code, paragraphs and headings."""
 
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from okf.format.patterns import lazy_pattern
+from okf.format.text import lazy_pattern
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
+
+
+# The one place that knows what a heading or a code fence is.
+#
+# `scan` reads as CommonMark does, through markdown-it. It decides whatever changes a file or reports a fault.
+# `paragraphs` and `without_markup` go line by line. Search runs them on every note, where markdown-it is too slow.
 
 HEADING = "heading_open"
 FENCE = "fence"
@@ -155,3 +157,59 @@ def without_markup(excerpt: str) -> str:
 def without_comments(text: str) -> str:
     """Those of HTML and of MDX. One that never ends runs to the end, as in a browser."""
     return _COMMENT.sub("", text)
+
+
+# Where each line of a Markdown text stands: under which headings, and whether in a code block.
+
+Place = tuple[str, ...]  # the headings above a line, from the outermost, and then the fence of its code block
+
+
+class Outline(NamedTuple):
+    places: list[Place]  # of each line
+    levels: dict[str, int]  # of each heading, by its first line
+
+
+class Heading(NamedTuple):
+    line: int  # from 0
+    level: int
+    title: str
+
+
+def outline_headings(lines: list[str]) -> list[Heading]:
+    found = (block for block in _blocks(lines) if block.kind == HEADING and not block.is_nested)
+    return [Heading(block.lines.start, block.level, block.title) for block in found]
+
+
+def _blocks(lines: list[str]) -> Iterator[Block]:
+    skipped = _frontmatter_length(lines)
+    return scan("\n" * skipped + "".join(lines[skipped:]))
+
+
+def read_outline(lines: list[str]) -> Outline:
+    places: list[Place] = []
+    levels: dict[str, int] = {}
+    above: dict[int, str] = {}  # the open headings, by level
+    place: Place = ()
+    for block in _blocks(lines):
+        is_heading = block.kind == HEADING and not block.is_nested
+        if not is_heading and block.kind != FENCE:
+            continue
+        start = block.lines.start
+        places += [place] * (start - len(places))
+        if is_heading:
+            levels[lines[start]] = block.level
+            above = {level: heading for level, heading in above.items() if level < block.level}
+            places += [tuple(above.values())] * len(block.lines)
+            above[block.level] = "".join(lines[start : block.lines.stop])
+            place = tuple(above.values())
+        else:
+            places += [(*place, lines[start])] * len(block.lines)
+    places += [place] * (len(lines) - len(places))
+    return Outline(places, levels)
+
+
+def _frontmatter_length(lines: list[str]) -> int:
+    """Markdown would take its comments for headings, and its closing line for an underline."""
+    if lines[:1] == ["---\n"] and "---\n" in lines[1:]:
+        return lines.index("---\n", 1) + 1
+    return 0

@@ -1,1 +1,0 @@
-"""Results as JSON and as plain text, for the command and the server alike."""
