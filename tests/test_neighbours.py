@@ -11,7 +11,8 @@ import filelock
 import pytest
 
 import okf
-from okf.store import files, swap
+from okf.store import commit as store_commit
+from okf.store import files
 from tests.stress import neighbours
 from tests.support import commit, git, keys, linux_only, note, posix_only, tree
 
@@ -42,7 +43,9 @@ def just_before(monkeypatch, module, name, action):
 
 def test_an_edit_is_redone_on_top_of_a_save_that_came_while_it_waited_for_the_disk(vault, monkeypatch):
     path = vault.put("a", "one").path
-    just_before(monkeypatch, swap, "read_saved", lambda: path.write_bytes(path.read_bytes().replace(b"one", b"ONE")))
+    just_before(
+        monkeypatch, store_commit, "read_saved", lambda: path.write_bytes(path.read_bytes().replace(b"one", b"ONE"))
+    )
     stored = vault.edit("a", append="two")
     assert stored.content == "ONE\ntwo"
     assert stored.warnings == []
@@ -51,12 +54,12 @@ def test_an_edit_is_redone_on_top_of_a_save_that_came_while_it_waited_for_the_di
 @pytest.fixture(params=["exchange", "hard link"])
 def either_way(request, monkeypatch):
     if request.param == "hard link":
-        monkeypatch.setattr(swap, "_exchange", lambda one, other: False)
+        monkeypatch.setattr(store_commit, "_exchange", lambda one, other: False)
 
 
 def test_an_append_in_the_last_instant_is_carried_over(vault, monkeypatch, either_way):
     path = vault.put("a", "one").path
-    just_before(monkeypatch, swap, "install", lambda: neighbours.save_by_appending(path, "editor\n"))
+    just_before(monkeypatch, store_commit, "install", lambda: neighbours.save_by_appending(path, "editor\n"))
     assert "Both changes are in it" in vault.edit("a", append="okf").warnings[0]
     assert vault.get("a").content == "one\nokf\neditor"
 
@@ -64,7 +67,9 @@ def test_an_append_in_the_last_instant_is_carried_over(vault, monkeypatch, eithe
 @pytest.mark.parametrize("verb", ["edit", "create", "delete"])
 def test_a_save_in_the_last_instant_is_kept_and_reported(vault, write, monkeypatch, either_way, verb):
     vault.put("b" if verb == "create" else "a", "one")
-    just_before(monkeypatch, swap, "remove" if verb == "delete" else "install", lambda: write("a", note("editor")))
+    just_before(
+        monkeypatch, store_commit, "remove" if verb == "delete" else "install", lambda: write("a", note("editor"))
+    )
     stored = vault.delete("a") if verb == "delete" else vault.put("a", "okf")
     (kept,) = [version.revision for version in vault.history("a") if version.reason == "overwritten"]
     assert kept in stored.warnings[0]
@@ -84,13 +89,13 @@ def test_a_save_that_is_under_way_is_waited_for(vault):
 
 
 def test_a_file_that_never_rests_is_an_error_and_no_loss(vault, monkeypatch):
-    path, real = vault.put("a", "one").path, swap.read_saved
+    path, real = vault.put("a", "one").path, store_commit.read_saved
 
     def busy(target):
         neighbours.save_by_appending(path, "editor\n")
         return real(target)
 
-    monkeypatch.setattr(swap, "read_saved", busy)
+    monkeypatch.setattr(store_commit, "read_saved", busy)
     with pytest.raises(okf.Conflict, match="Another program keeps changing"):
         vault.edit("a", append="okf")
     assert set(vault.get("a").content.split()) == {"one", "editor"}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import okf
 from okf.describe import describe
 from okf.format import content
-from okf.store.foreign_names import portable_namespace, portable_ref
+from okf.store.keys import portable_namespace, portable_ref
 from tests.support import CHECKOUT, connect, keys, note, plant, tree
 
 pytestmark = pytest.mark.anyio

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import okf
-from okf.store import config, places, swap
+from okf.store import commit as store_commit
+from okf.store import config, places
 from okf.store.store import Store
 from tests.support import commit, git, keys, linux_only, note, plant, symlink, tree
 
@@ -248,7 +249,7 @@ def refuse_renames(monkeypatch, *, times):
                 raise PermissionError(errno.EACCES, "Access is denied")
         real_replace(source, target)
 
-    monkeypatch.setattr(swap, "_exchange", lambda one, other: False)
+    monkeypatch.setattr(store_commit, "_exchange", lambda one, other: False)
     monkeypatch.setattr(os, "replace", replace)
 
 
@@ -311,7 +312,7 @@ def interrupted(vault, clock, monkeypatch, error):
     """Change three files, and fail just before the second rename."""
     for key in "abc":
         vault.put(key, "old")
-    real = swap.install
+    real = store_commit.swap_in
 
     def install(source, target):
         if target.name == "b.md":
@@ -319,7 +320,7 @@ def interrupted(vault, clock, monkeypatch, error):
         return real(source, target)
 
     with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, okf.StorageError)):
-        patch.setattr(swap, "install", install)
+        patch.setattr(store_commit, "install", install)
         Store(vault.root, clock).change(three_files)
 
 

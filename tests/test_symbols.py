@@ -3,7 +3,7 @@
 
 import pytest
 
-from okf.format import symbols
+from okf.anchors import symbols
 
 pytest.importorskip("ast_grep_py", reason="the `symbols` extra is not installed")
 

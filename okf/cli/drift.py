@@ -94,8 +94,8 @@ def _repair(vault: Vault, drifts: list[Drift], choice: str) -> bool:
 
 def _replacements(vault: Vault, drifts: list[Drift]) -> Any:
     """An anchor that is gone, or a check that fails, cannot be kept."""
+    from okf.anchors import checks
     from okf.format import anchors
-    from okf.store import checks
 
     fields = vault.get(drifts[0].key, namespace=drifts[0].namespace).frontmatter
     changes: dict[str, Any] = {}

@@ -15,8 +15,8 @@ from okf.errors import InvalidInput, OkfError
 from okf.format import anchors, escape, yaml12
 from okf.format.meta import STATUSES, TRUST_TIERS
 from okf.store import git, places
+from okf.store.files import scan
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, is_memory
-from okf.store.scan import scan
 from okf.vault import Vault
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from okf.anchors import code
 from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.errors import InvalidInput, NotFound, suggest
 from okf.format import links, media, meta, schema
 from okf.format.document import MAX_FILE, Document
 from okf.format.note import revision_of
-from okf.store import code, files
+from okf.store import files
 from okf.store.keys import Ref, check_file_name
 from okf.store.store import Store
 from okf.types import Attachment, AttachmentContent, Results, Stored

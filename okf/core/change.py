@@ -120,9 +120,9 @@ class Change:
 
     def _warn_if_still_drifted(self, ref: Ref, document: Document) -> None:
         """A new text does not say that its author has looked at the code."""
-        from okf.store import anchors
+        from okf.anchors import states
 
-        drifted = anchors.drifted(self.store.project, document.fields)
+        drifted = states.drifted_anchors(self.store.project, document.fields)
         if drifted:
             self.notices.append(
                 f"{ref} {STILL_DRIFTED}, since {drifted[0].cause}. "

@@ -38,25 +38,28 @@ class Options:
         self.doubts = [*author.notices, *mended.notices, *_doubts(self.fields, several(given.get("add_tags")))]
 
     def _tie_to_code(self, project: Path) -> None:
-        from okf.core import anchoring
+        from okf.anchors import states
 
         if self.given.get("about") is not None:
             wanted = [path for path in several(self.given["about"]) if path != ""]
-            self._anchors = list(dict.fromkeys(anchoring.anchor(project, path) for path in wanted))
+            self._anchors = list(dict.fromkeys(states.new_anchor(project, path) for path in wanted))
             self.fields[schema.ABOUT] = [anchor.entry() for anchor in self._anchors]
         if self.given.get("checks") is not None:
             given = self.given["checks"]
             wanted = [given] if isinstance(given, Mapping) else several(given)
-            self.fields[schema.CHECKS] = [anchoring.check(project, check) for check in wanted]
+            self.fields[schema.CHECKS] = [states.new_check(project, check) for check in wanted]
 
     def comment_on_anchors(self, change: Change, ref: Ref) -> None:
         document = change.peek(ref) if self._anchors else None
         if document:
-            from okf.core import anchoring
+            from okf.anchors import states
 
             project = change.store.project
             before = Document.parse(change.files.seen[ref.path] or b"")
-            words = anchoring.offer(project, self._anchors, document.body), anchoring.cleared(project, before, document)
+            words = (
+                states.suggest_symbols(project, self._anchors, document.body),
+                states.cleared_drift_notice(project, before, document),
+            )
             change.notices += filter(None, words)
 
     def store(self, change: Change, ref: Ref, content: Content | None) -> None:

@@ -7,7 +7,7 @@ from okf import call
 from okf.format import meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
-from okf.store import checkout, git
+from okf.store import git
 from okf.store.store import Store
 from okf.store.tracked import Beginning
 
@@ -26,7 +26,7 @@ def stamp(store: Store) -> dict[str, str | None]:
 
 def stamp_with_commit(store: Store) -> dict[str, str | None]:
     """For what later commits are compared with."""
-    commit = call.remembered(("commit", store.project), lambda: git.head(store.project).commit)
+    commit = call.remembered(("commit", store.project), lambda: git.current_head(store.project).commit)
     return stamp(store) | {schema.COMMIT: commit}
 
 
@@ -80,7 +80,7 @@ def unfinished_branches(store: Store) -> set[str]:
     """Seen from the trunk, a branch that is merged and that no worktree has is finished."""
 
     def look_up() -> set[str]:
-        own = checkout.around(store.tracked.place)
+        own = git.checkout_around(store.tracked.place)
         checked_out = {sibling.branch() for sibling in own.siblings()} if own else set()
         return checked_out | store.tracked.tips(unmerged=store.tracked.is_on_default_branch()).keys()
 

@@ -45,15 +45,15 @@ def doubts(note: Note, store: Store) -> dict[str, Any]:
     """Gather what git, the code and its readers say against a memory. One with no anchor or check loads no parser."""
     found: dict[str, Any] = {"drifted": [], "unmerged": is_unmerged(note, store), "in_conflict": note.is_in_conflict}
     if schema.ABOUT in note.fields:
-        from okf.store import anchors
+        from okf.anchors.states import drifted_anchors
 
-        states = anchors.drifted(store.project, note.fields)
+        states = drifted_anchors(store.project, note.fields)
         found |= {
             "drifted": [str(state.anchor) for state in states],
             "drift_cause": states[0].cause if states else None,
         }
     if schema.CHECKS in note.fields:
-        from okf.store import checks
+        from okf.anchors import checks
 
         found["failed_checks"] = [failure.cause for failure in checks.failures(store.project, note.fields)]
     if schema.DISPUTES in note.fields:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from okf.errors import OkfError
 from okf.store import files
-from okf.store.pauses import Pauses
+from okf.store.conversations import Pauses
 from okf.store.store import Store
 
 _MOST_READERS = 4

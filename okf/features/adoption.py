@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from okf import call
+from okf.anchors import code
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput, NotFound
@@ -14,7 +15,7 @@ from okf.format import anchors
 from okf.format.project_documents import EXPORT_MARK, SUFFIXES
 from okf.format.text import decode, nfc
 from okf.reports import Adoption
-from okf.store import code, documents, files
+from okf.store import documents, files
 from okf.store.keys import ADOPTED
 from okf.store.store import Store
 from okf.types import Results

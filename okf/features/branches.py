@@ -15,7 +15,7 @@ from okf.format import content, escape, meta, ownership, schema
 from okf.format.note import Note
 from okf.search import service
 from okf.search.values import MAX_HITS, Answer, Match, Request, Selection
-from okf.store import checkout, elsewhere, history
+from okf.store import elsewhere, git, history
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.mirror import Mirror
 from okf.types import Hit, Hits
@@ -36,7 +36,7 @@ class Foreign(NamedTuple):
 def search(context: Context, others: list[Context], failures: Failures, request: Request) -> Hits:
     """`others` are further vaults of the scope."""
     searches = finding.searches_of([context, *others], request)
-    if not checkout.around(context.store.tracked.place):
+    if not git.checkout_around(context.store.tracked.place):
         call.warn("There are no other branches, since the project is not in a git repository.")
         return finding.search([context, *others], failures, request)
     mirror, mirror_search = context.search.mirror("branches", elsewhere.anywhere)
@@ -143,7 +143,7 @@ def point_elsewhere(context: Context, hits: Hits, request: Request) -> None:
         if place:
             hits.warnings.append(place)
             return
-    if not request.text.strip() or not checkout.has_other_checkouts(context.store.project):
+    if not request.text.strip() or not git.has_other_checkouts(context.store.project):
         return
     try:
         better = _better_answer(context, request)
@@ -175,7 +175,7 @@ def find(context: Context, selection: Selection) -> list[Foreign]:
     store = context.store
     checkpoints = store.history.kept(Ref(DEFAULT_NAMESPACE, meta.CHECKPOINT_KEY).path)
     had_others = not all(history.is_of_branch(kept, store.tracked.branch()) for kept in checkpoints)
-    if not had_others and not checkout.has_other_checkouts(store.project) and len(store.tracked.tips()) < 2:
+    if not had_others and not git.has_other_checkouts(store.project) and len(store.tracked.tips()) < 2:
         return []
     try:
         mirror, mirror_search = context.search.mirror("branches", elsewhere.anywhere)

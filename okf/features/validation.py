@@ -15,9 +15,9 @@ from okf.format.document import Document
 from okf.format.text import Problem, fold_name
 from okf.reports import Finding, Report
 from okf.store import files, git, places
+from okf.store.files import Scan, scan
 from okf.store.keys import STRAY, Ref, is_inside, is_memory, is_stray
 from okf.store.places import VAULT_FOLDER
-from okf.store.scan import Scan, scan
 from okf.store.store import Store, Transaction
 from okf.store.tracked import Tracked
 

@@ -9,7 +9,7 @@ from okf.errors import InvalidInput
 from okf.features.continuity.messages import own_words
 from okf.features.recall import activity
 from okf.format import escape, meta
-from okf.store import checkout, places
+from okf.store import git, places
 from okf.vault import Vault
 
 Payload = Mapping[str, Any]
@@ -56,7 +56,7 @@ def _project(payload: Payload) -> Path:
     if not folder or not started or not os.path.isdir(started):
         return places.client_project(folder)
     project = places.client_project(Path(started))
-    moved = checkout.same_project_in(folder, project)
+    moved = git.same_project_in(folder, project)
     if moved:
         return moved
     # The agent's shell may have gone into another repository. A client started from there inherits the variable.

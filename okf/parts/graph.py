@@ -6,8 +6,7 @@ from okf.core.context import Context
 from okf.core.router import Router
 from okf.errors import InvalidInput
 from okf.features.graph import editing, entities, questions
-from okf.store.foreign_names import portable_ref
-from okf.store.keys import Ref
+from okf.store.keys import Ref, portable_ref
 from okf.types import VIEWS, Entity, Neighbour, Page, Relation, Results, Stored
 
 

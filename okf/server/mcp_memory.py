@@ -13,8 +13,7 @@ from okf.errors import InvalidInput, NotFound, OkfError
 from okf.format import meta, models
 from okf.server import core_tools, replies
 from okf.server.toolkit import Objects, Reply, Text, Tool, doc, one_line
-from okf.store.foreign_names import is_valid, portable_namespace, portable_ref
-from okf.store.keys import DEFAULT_NAMESPACE, check_namespace
+from okf.store.keys import DEFAULT_NAMESPACE, check_namespace, is_valid, portable_namespace, portable_ref
 from okf.types import Hit, Hits, Memory
 from okf.vault import Vault
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from okf.errors import InvalidInput
 from okf.hooks.listener import listening
-from okf.store import checkout, places
+from okf.store import git, places
 from okf.vault import Vault
 
 _MAX_OPEN = 8
@@ -49,7 +49,7 @@ class Projects:
     def has_other_checkouts(self) -> bool:
         """Whether the client may have gone into another one."""
         try:
-            return not self.bound and checkout.has_other_checkouts(self.default)
+            return not self.bound and git.has_other_checkouts(self.default)
         except InvalidInput:
             return False
 
@@ -57,7 +57,7 @@ class Projects:
         """The project for a call that `named` one or not, from a client that is in `folder`; and any warning."""
         self.last_folder = folder
         if not named or (self.bound and named == "."):
-            moved = checkout.same_project_in(folder, self.default) if folder else None
+            moved = git.same_project_in(folder, self.default) if folder else None
             return moved or self.default, []
         given = places.resolve_project(named)
         if not os.path.isabs(os.path.expanduser(named)):

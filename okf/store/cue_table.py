@@ -10,8 +10,8 @@ from okf.format.anchors import Cues
 from okf.format.document import Document
 from okf.format.text import decode
 from okf.store import files
+from okf.store.files import scan
 from okf.store.keys import is_memory
-from okf.store.scan import scan
 from okf.store.store import Store
 
 FILE = "cues-1.json"

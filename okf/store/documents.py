@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from okf import call
+from okf.anchors import code
 from okf.errors import InvalidInput, StorageError, printable
 from okf.format import anchors, project_documents, secrets
 from okf.format.project_documents import SUFFIXES, Outline, Section
 from okf.format.text import decode, nfc
-from okf.store import code, files, git
+from okf.store import files, git
+from okf.store.files import Scan, signature
 from okf.store.keys import ADOPTED, DOCUMENTS
-from okf.store.scan import Scan, signature
 from okf.store.store import Store
 
 MAX_SIZE = 2 * 2**20  # of one document

@@ -12,10 +12,10 @@ from okf.format import meta
 from okf.format.document import Document
 from okf.format.note import revision_of
 from okf.format.text import nfc
-from okf.store import checkout, files, git, history, places
-from okf.store.checkout import Checkout
+from okf.store import files, git, history, places
+from okf.store.files import scan
+from okf.store.git import Checkout
 from okf.store.keys import is_inside, is_memory
-from okf.store.scan import scan
 from okf.store.store import Store
 from okf.store.tracked import Blob, Past, Tracked
 
@@ -37,7 +37,7 @@ class Sibling(NamedTuple):
 
 
 def siblings(store: Store) -> list[Sibling]:
-    own = checkout.around(store.tracked.place)
+    own = git.checkout_around(store.tracked.place)
     if own is None or not store.project.is_relative_to(own.top):  # or the vault is a submodule
         return []
     found = []
@@ -78,7 +78,7 @@ def read(store: Store, path: str, revision: str) -> bytes | None:
 
 
 def _worktree_files(store: Store) -> Iterator[Found]:
-    here = git.head(store.project).commit
+    here = git.current_head(store.project).commit
     for sibling in siblings(store):
         tracked = Tracked(sibling.project, sibling.folder)
         if not os.path.isdir(sibling.folder):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from okf.anchors import code
 from okf.format.project_documents import EXPORT_MARK
-from okf.store import code
-from okf.store.scan import signature
+from okf.store.files import signature
 
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 _RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from okf.store import checkout, files, git, places
+from okf.store import files, git, places
 
 _TOKEN = "okf-id"  # a file in git's folder
 _RECORD = "project.json"
@@ -31,7 +31,7 @@ class Identity:
 
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._checkout = checkout.around(project)
+        self._checkout = git.checkout_around(project)
         self._registered: list[str] = []
         self._home = project
         self.worktree = self._checkout.worktree if self._checkout else None
@@ -154,17 +154,17 @@ class Identity:
             shutil.rmtree(places.cache_folder(self._project), ignore_errors=True)
 
 
-def _checkout_of(home: Path) -> checkout.Checkout | None:
+def _checkout_of(home: Path) -> git.Checkout | None:
     """`home` may be in a bare repository, or in a submodule's folder under `.git/modules`."""
     for folder in (home, *home.parents):
         if os.path.exists(folder / ".git"):
-            return checkout.around(folder)
+            return git.checkout_around(folder)
         if os.path.isfile(folder / _TOKEN):
-            return checkout.Checkout(folder, folder, folder)
+            return git.Checkout(folder, folder, folder)
     return None
 
 
-def _marks(home: Path, repository: checkout.Checkout | None) -> list[str]:
+def _marks(home: Path, repository: git.Checkout | None) -> list[str]:
     facts = []
     if repository:
         with suppress(OSError):

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from okf.errors import StorageError
 from okf.format.note import revision_of
 from okf.format.text import fold_name
-from okf.store import checkout, elsewhere, files, identity
+from okf.store import elsewhere, files, git, identity
 from okf.store.elsewhere import Found, Sibling
+from okf.store.files import Scan, scan, signature
 from okf.store.marker import Marker
-from okf.store.scan import Scan, scan, signature
 from okf.store.store import Store
 
 FOLDER = "mirrors"  # in a checkout's cache folder
@@ -144,7 +144,7 @@ def _with_own_paths(found: list[Found]) -> dict[str, Found]:
 
 def _references(store: Store) -> list[tuple[str, int]]:
     """The signatures of the files in which git keeps its branches, and of okf's notes of purges."""
-    own = checkout.around(store.tracked.place)
+    own = git.checkout_around(store.tracked.place)
     if own is None:
         return []
     common = os.fspath(own.common_folder)

@@ -12,14 +12,12 @@ from okf import call
 from okf.errors import Conflict, InvalidInput, NotFound, StorageError, printable, suggest
 from okf.format import media
 from okf.store import files, places, private
-from okf.store.batch import Outdated
-from okf.store.disk import Disk
+from okf.store.commit import Disk, Outdated
+from okf.store.files import Scan, scan
 from okf.store.history import is_of_branch
 from okf.store.identity import Identity
-from okf.store.keys import ADOPTED, PROJECT, Ref, is_inside, is_memory
+from okf.store.keys import ADOPTED, PROJECT, Ref, Spellings, is_inside, is_memory
 from okf.store.lock import WAIT_SECONDS, Busy, WriteLock
-from okf.store.names import Spellings
-from okf.store.scan import Scan, scan
 from okf.store.tracked import Tracked
 from okf.store.usage import Usage
 

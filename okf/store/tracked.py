@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from okf.errors import StorageError
 from okf.format.text import nfc
-from okf.store import checkout, git
+from okf.store import git
 
 _CONVERSIONS = ("filter", "working-tree-encoding")
 _REGULAR_FILE = "100"  # how git's mode starts for one, as against a symlink or a submodule
@@ -65,11 +65,11 @@ class Tracked:
         return "".join(f"{part}/" for part in self._folder.relative_to(self.place).parts)
 
     def branch(self) -> str | None:
-        found = checkout.around(self.place)
+        found = git.checkout_around(self.place)
         return found.branch() if found else None
 
     def default_branches(self) -> tuple[str, ...]:
-        found = checkout.around(self.place)
+        found = git.checkout_around(self.place)
         return found.default_branches() if found else ()
 
     def is_on_default_branch(self) -> bool:
@@ -164,7 +164,7 @@ class Tracked:
     def tips(self, *, unmerged: bool = False) -> dict[str, str]:
         """The commit of each local branch, the newest first."""
         listing = ["for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=2) %(objectname)"]
-        if unmerged and git.head(self.place).commit:
+        if unmerged and git.current_head(self.place).commit:
             listing.append("--no-merged=HEAD")
         rows = (git.ask(self.place, *listing, "refs/heads") or "").split("\n")
         return {name: tip for name, _, tip in (row.rpartition(" ") for row in rows if row)}
@@ -215,7 +215,7 @@ class Tracked:
 
     def omitted(self, paths: Sequence[str]) -> list[str]:
         """Those of the paths that are committed, and that a sparse checkout leaves out."""
-        found = checkout.around(self.place) if paths else None
+        found = git.checkout_around(self.place) if paths else None
         if not (found and found.may_be_sparse()):
             return []
         under = paths[0] if len(paths) == 1 else ""  # Many paths might not fit on a command line.
@@ -224,7 +224,7 @@ class Tracked:
         return [path for path in paths if path in skipped]
 
     def is_on_some_branch(self, path: str) -> bool:
-        if not checkout.around(self.place):
+        if not git.checkout_around(self.place):
             return False
         tips = git.ask(self.place, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes") or ""
         names = "".join(f"{tip}:./{self.prefix}{path}\n" for tip in set(tips.split()))
@@ -236,7 +236,7 @@ class Tracked:
 
     def branches_with_memories(self) -> list[str]:
         """The one that was last committed to comes first."""
-        if not checkout.around(self.place):
+        if not git.checkout_around(self.place):
             return []
         listing = ("for-each-ref", "--sort=-committerdate", "--count=50", "--format=%(objectname) %(refname:short)")
         rows = [row.split() for row in (git.ask(self.place, *listing, "refs/heads", "refs/remotes") or "").splitlines()]

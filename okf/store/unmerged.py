@@ -18,10 +18,10 @@ from okf.errors import StorageError
 from okf.format import content, meta, schema, trust
 from okf.format.note import Note
 from okf.format.text import nfc
-from okf.store import checkout, files, git
-from okf.store.checkout import Checkout
+from okf.store import files, git
+from okf.store.files import signature
+from okf.store.git import Checkout
 from okf.store.keys import is_memory
-from okf.store.scan import signature
 from okf.store.store import Store
 from okf.store.tracked import Blob
 
@@ -96,7 +96,7 @@ def _foreign(store: Store, place: Path) -> _Foreign:
 
 def _cached(store: Store, place: Path) -> _Foreign:
     """Git is started only on another branch than the default one, and only if a branch has moved."""
-    repository = checkout.around(place)
+    repository = git.checkout_around(place)
     if repository is None:
         return _NOTHING
     names = repository.default_branches()

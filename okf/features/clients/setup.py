@@ -8,7 +8,7 @@ from okf.features.clients import checking, configuring, merge_driver, table
 from okf.features.clients.edits import Edits
 from okf.features.clients.table import CLIENTS, Client
 from okf.reports import Edit
-from okf.store import checkout, git
+from okf.store import git
 from okf.store.store import Store
 from okf.types import Results
 
@@ -67,7 +67,7 @@ def _add(
         warnings.append(
             "Once this is committed, a pull removes these files from other clones. `okf restore KEY` brings one back."
         )
-    if not merge_driver.keeps_work_state_local(edits) and checkout.around(store.tracked.place):
+    if not merge_driver.keeps_work_state_local(edits) and git.checkout_around(store.tracked.place):
         warnings.append("To keep checkpoints, handoffs and open loops out of pull requests, add --local-checkpoint.")
     return Results(done + untracked, warnings)
 

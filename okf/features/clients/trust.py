@@ -17,7 +17,7 @@ from typing import Any
 
 from okf.format import jsonc, meta
 from okf.format.text import decode
-from okf.store import checkout, files
+from okf.store import files, git
 
 
 def in_claude_code(project: Path) -> str | None:
@@ -119,7 +119,7 @@ def _home(variable: str, default: str) -> Path:
 
 
 def _main_checkout(project: Path) -> Path:
-    place = checkout.around(project)
+    place = git.checkout_around(project)
     return place.main / project.relative_to(place.top) if place else project
 
 

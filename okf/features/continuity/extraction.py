@@ -18,8 +18,8 @@ from okf.features.continuity.proposals import KINDS, MOST, Proposal
 from okf.format import meta, secrets
 from okf.reports import Capture, Extracted
 from okf.store import config, endpoint, files
+from okf.store.conversations import Pauses
 from okf.store.endpoint import Connection, Fault
-from okf.store.pauses import Pauses
 
 _INSTRUCTIONS = f"""\
 You read a conversation between a programmer and a coding agent, and pick out what will still matter in a month:

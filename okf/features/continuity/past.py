@@ -17,7 +17,7 @@ from okf.errors import InvalidInput, StorageError
 from okf.features.continuity import captures
 from okf.format import meta
 from okf.reports import PastConversation
-from okf.store import checkout, places
+from okf.store import git, places
 from okf.store.store import Store
 from okf.types import Results
 
@@ -69,7 +69,7 @@ def find(project: Path) -> list[PastConversation]:
 
 def claude_memory(project: Path) -> Path:
     """Claude Code keeps one such folder for a repository and all its worktrees."""
-    own = checkout.around(project)
+    own = git.checkout_around(project)
     folders = [_claude_projects() / _claude_name(top) / "memory" for top in (project, own.main if own else project)]
     return next((folder for folder in folders if folder.is_dir()), folders[0])
 

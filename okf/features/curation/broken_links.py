@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from okf.anchors import code
 from okf.format import links, markdown, meta
 from okf.format.note import Note
 from okf.format.text import fold_name
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Traits
-from okf.store import code
+from okf.store.files import scan
 from okf.store.keys import Ref
-from okf.store.scan import scan
 from okf.store.store import Store
 
 _MAY_NAME_HEADING = re.compile(r"\.md#|\[\[[^\[\]#\n]{1,300}+#")

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from okf.core import anchoring, linking, results
+from okf.anchors import checks, code, states
+from okf.core import linking, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput
@@ -15,8 +16,6 @@ from okf.format import anchors, meta, schema, secrets, trust
 from okf.format.anchors import Anchor
 from okf.format.meta import Fields
 from okf.format.note import Note
-from okf.store import anchors as states
-from okf.store import checks, code
 from okf.store.keys import Ref
 from okf.types import OUTCOMES, Content, Memory
 
@@ -63,7 +62,7 @@ def _rewritten_lines(project: Path, state: states.State) -> Anchor | None:
     earlier = History(project, [state.anchor.path, state.now.path]).earlier(state.anchor, state.now)
     file = code.find(project, state.now.path)
     span = hunks.moved_span(earlier, code.text(file) or "") if earlier and file else None
-    return anchoring.anchor(project, str(state.now._replace(lines=span))) if span else None
+    return states.new_anchor(project, str(state.now._replace(lines=span))) if span else None
 
 
 def forget(change: Change, ref: Ref, reason: str) -> None:

@@ -25,8 +25,8 @@ from okf.format.document import Document
 from okf.format.note import Note
 from okf.store import conversations, elsewhere, files, git, history
 from okf.store.exports import exported_files
+from okf.store.files import scan
 from okf.store.keys import Ref, is_memory
-from okf.store.scan import scan
 from okf.store.store import Store
 from okf.types import Purged
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from okf import call
+from okf.anchors import states
 from okf.core import results
 from okf.core.change import Change, revise
 from okf.core.context import Context
@@ -16,7 +17,6 @@ from okf.format import meta, schema
 from okf.format.note import Note
 from okf.reports import Item, Review
 from okf.search.values import Selection
-from okf.store import anchors
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.usage import BAD_OUTCOMES
@@ -150,7 +150,7 @@ def _identified(store: Store, section: str, item: Item, notes: dict[str, Note]) 
 
 def code_state(store: Store, note: Note) -> list[str]:
     """It differs whenever the drifted code of a memory does."""
-    return [str(state.now and state.now.hash) for state in anchors.drifted(store.project, note.fields)]
+    return [str(state.now and state.now.hash) for state in states.drifted_anchors(store.project, note.fields)]
 
 
 def _digest_of(note: Note) -> str:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from okf.anchors import checks, code
+from okf.anchors.checks import Failure
+from okf.anchors.states import State
 from okf.features.drift import history
 from okf.format import anchors
 from okf.format.anchors import Anchor
 from okf.format.document import Document
-from okf.store import checks, code, git, places
-from okf.store.anchors import State
-from okf.store.checks import Failure
+from okf.store import git, places
 from okf.store.keys import is_memory
 from okf.store.store import Store
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from okf.format import symbols
+from okf.anchors import code, outlines, states, symbols
+from okf.anchors.outline import Unreadable
 from okf.format.anchors import Anchor
-from okf.format.symbols.base import Unreadable
-from okf.store import anchors, code, git, outlines
+from okf.store import git
 
 _MOST_COMMITS = 5_000
 _MOST_VERSIONS = 200  # of one file
@@ -96,7 +96,7 @@ def locate(anchor: Anchor, data: bytes) -> tuple[list[list[int]], bool]:
         return [], anchor.hash in ("", code.fingerprint_of(data))
     text = code.text_of(data) or ""
     if anchor.kind == "lines":
-        span = anchors.find_lines(text, anchor)
+        span = states.find_lines(text, anchor)
         return ([list(span)], True) if span else ([], False)
     with suppress(Unreadable):
         known = outlines.of_text(anchor.path, text, only=anchor.symbol).symbols

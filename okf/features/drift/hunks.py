@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from okf.anchors import code, outlines, states
+from okf.anchors.states import State
 from okf.features.drift.history import Earlier
 from okf.format import diff, secrets
-from okf.store import anchors, code, outlines
-from okf.store.anchors import State
 
 _CONTEXT = 2  # lines
 _MOST_LINES = 30
@@ -87,4 +87,4 @@ def moved_span(earlier: Earlier, text: str) -> tuple[int, int] | None:
             shift_of_start -= max(start - hunk_start, 0)
             shift_of_end += growth + max(hunk_end - end, 0)
     size = end + shift_of_end - start - shift_of_start
-    return (first + shift_of_start, last + shift_of_end) if 0 < size <= anchors.MAX_LINES else None
+    return (first + shift_of_start, last + shift_of_end) if 0 < size <= states.MAX_LINES else None

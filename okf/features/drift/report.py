@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from okf import call
+from okf.anchors import checks, code, states
+from okf.anchors.checks import Failure
+from okf.anchors.states import State
 from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.features.drift import hunks
@@ -13,10 +16,7 @@ from okf.format import anchors, content, meta
 from okf.format.note import Note
 from okf.reports import Drift
 from okf.search.values import Selection, Traits
-from okf.store import anchors as states
-from okf.store import checks, code, git
-from okf.store.anchors import State
-from okf.store.checks import Failure
+from okf.store import git
 from okf.store.keys import Ref
 from okf.types import Results
 

@@ -16,8 +16,8 @@ from okf.format.document import Document, differs
 from okf.format.meta import Fields
 from okf.reports import Exported
 from okf.store import files, private
+from okf.store.files import Scan, scan
 from okf.store.keys import ADOPTED, check_namespace, is_memory
-from okf.store.scan import Scan, scan
 from okf.store.store import Store
 from okf.types import Results
 

@@ -11,8 +11,7 @@ from okf.format import meta, schema
 from okf.format.text import fold_name
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection, Traits
-from okf.store.foreign_names import portable_ref
-from okf.store.keys import Ref, check_namespace
+from okf.store.keys import Ref, check_namespace, portable_ref
 
 _SHORTEST_TYPO = 3  # characters
 _TWO_TYPOS = 8  # characters, from which a name may be two edits from its key

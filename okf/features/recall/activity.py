@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from okf.anchors import code
 from okf.errors import InvalidInput
 from okf.format import meta
-from okf.store import code
 
 _MOST_WORDS = 200  # that are tried as paths
 _OUTPUT_END = 50_000  # characters from each end of a command's output

@@ -11,6 +11,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from okf import call, render
+from okf.anchors import checks, code, outlines
+from okf.anchors.outline import Unreadable
 from okf.core import owning, results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError
@@ -19,8 +21,7 @@ from okf.features.recall.activity import Occasion
 from okf.format import anchors, content, media, meta
 from okf.format.anchors import Cues
 from okf.format.note import Note
-from okf.format.symbols.base import Unreadable
-from okf.store import checks, code, cue_table, outlines, renames
+from okf.store import cue_table
 from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Hit, Results
 
@@ -180,7 +181,7 @@ def _broken(context: Context, table: list[Cues], edited: tuple[str, ...]) -> Ite
 def _fails_in(context: Context, note: Note, file: str) -> bool:
     for failure in checks.failures(context.store.project, note.fields):
         has_unwanted_text = any(path == file for path, _ in failure.places)
-        checked = renames.followed(context.store.project, anchors.Anchor(failure.check.path)).path
+        checked = code.after_renames(context.store.project, anchors.Anchor(failure.check.path)).path
         if has_unwanted_text or (failure.check.is_wanted and anchors.covers(checked, file)):
             return True
     return False

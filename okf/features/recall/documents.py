@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from okf.anchors import code
 from okf.core import documents
 from okf.core.context import Context
 from okf.features.recall.activity import Occasion
 from okf.format import anchors, secrets
 from okf.search.values import Request
-from okf.store import code
 from okf.store.documents import Documents
 from okf.types import Hit
 

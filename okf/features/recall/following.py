@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from okf.anchors import checks, code, outlines, states
+from okf.anchors.outline import Unreadable
 from okf.format import anchors
 from okf.format.anchors import Anchor, Cues
 from okf.format.note import Note
-from okf.format.symbols.base import Unreadable
-from okf.store import anchors as states
-from okf.store import checkout, checks, code, files, outlines, renames
-from okf.store.scan import signature
+from okf.store import files, git
+from okf.store.files import signature
 from okf.store.store import Store
 
 FILE = "renames-1.json"  # in the cache folder
@@ -33,7 +33,7 @@ def _renamed(store: Store, table: list[Cues], read: Read) -> dict[str, str]:
     paths = {path for row in table for path in (*row.places, *row.checked)}
     # A renamed folder may still be there, with files that git ignores.
     doubtful = {path for path in paths if anchors.before_glob(path) and not os.path.isfile(f"{store.project}/{path}")}
-    repository = checkout.around(store.project)
+    repository = git.checkout_around(store.project)
     if not doubtful or not repository:
         return _follow(store, table, doubtful, read)
     index = repository.git_folder / "index"
@@ -56,7 +56,7 @@ def _follow(store: Store, table: list[Cues], paths: set[str], read: Read) -> dic
     for row in table:
         note = read(row.path) if paths.intersection((*row.places, *row.checked)) else None
         for anchor in (*anchors.of(note.fields), *map(Anchor, row.checked)) if note else ():
-            now = renames.followed(store.project, anchor) if anchor.path in paths else anchor
+            now = code.after_renames(store.project, anchor) if anchor.path in paths else anchor
             if now != anchor:
                 renamed[anchor.path] = now.path
     return renamed

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf import call
+from okf.anchors import code
 from okf.core import results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
@@ -23,7 +24,7 @@ from okf.format.note import Note
 from okf.format.project_documents import EXPORT_MARK
 from okf.reports import Edit
 from okf.search.values import KNOWLEDGE, Traits
-from okf.store import renames, unmerged
+from okf.store import unmerged
 from okf.store.exports import export_version, exported_files
 from okf.store.keys import PERSONAL, Ref
 from okf.types import Results
@@ -151,7 +152,7 @@ def _planned(context: Context, snapshot: "Snapshot", *, without: list[Note]) -> 
     instructions.set_rules(edits, "\n".join(lines).replace("\n\n\n", "\n\n") if important or index else "")
     by_globs: dict[tuple[str, ...], list[Note]] = {}
     for note in sound:
-        globs = tuple(sorted({_glob(renames.followed(edits.project, anchor)) for anchor in anchors.of(note.fields)}))
+        globs = tuple(sorted({_glob(code.after_renames(edits.project, anchor)) for anchor in anchors.of(note.fields)}))
         if globs and meta.importance(note.fields) < meta.RULE_IMPORTANCE:
             by_globs.setdefault(globs, []).append(note)
     for kind in _kinds_in_use(edits.project):

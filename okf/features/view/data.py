@@ -20,8 +20,8 @@ from okf.render import labels
 from okf.reports import Item
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection
+from okf.store.files import scan
 from okf.store.keys import Ref, check_namespace, is_memory
-from okf.store.scan import scan
 from okf.store.store import Store
 from okf.types import Summary
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from okf.format import media
 from okf.search.index.segments import Segment
 from okf.store import files
-from okf.store.scan import signature
+from okf.store.files import signature
 
 # Raise it whenever analysis, passages, the table or a segment's files change, so that older indexes are not read.
 VERSION = 18

@@ -17,8 +17,8 @@ from okf.search.index.entries import facet
 from okf.search.index.index import Index
 from okf.search.index.sources import RawFile, Source
 from okf.store import files
+from okf.store.files import Scan
 from okf.store.keys import STRAY, is_memory, is_stray, non_memories
-from okf.store.scan import Scan
 from okf.store.store import Store
 from okf.types import Changes, Progress
 

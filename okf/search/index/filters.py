@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from okf import call
+from okf.anchors import code
 from okf.errors import InvalidInput, suggest
 from okf.format import anchors, dates, meta, schema
 from okf.format.text import nfc
 from okf.search.index.entries import facet, namespace_facet
 from okf.search.index.index import Index
 from okf.search.index.table import Array
-from okf.store import code, renames, unmerged
+from okf.store import unmerged
 from okf.store.keys import PROJECT
 from okf.store.store import Store
 from okf.types import Filters
@@ -119,7 +120,7 @@ def _about(index: Index, paths: list[str], store: Store) -> Array:
     wanted = list(map(anchors.parse, paths))
     for row in index.select(facet("@about", ".")):
         for stored in anchors.of(index.stored(row).note.fields):
-            anchor = renames.followed(store.project, stored)
+            anchor = code.after_renames(store.project, stored)
             if anchor.kind == "area":
                 rows[row] |= any(anchors.covers(anchor.path, one.path) for one in wanted)
             if anchor != stored:

@@ -9,7 +9,7 @@ from okf.format import media
 from okf.format.note import Note, revision_of
 from okf.search.index.entries import Entry
 from okf.search.index.index import Index
-from okf.store.scan import attachments_signature, signature
+from okf.store.files import attachments_signature, signature
 from okf.store.store import Store
 
 LARGE_NOTE = 500_000  # characters; a watcher indexes such a note without holding up searches

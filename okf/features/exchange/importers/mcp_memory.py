@@ -8,7 +8,7 @@ from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import FolderImporter, Step, is_reserved, note_fields
 from okf.format import content, meta, models, schema
 from okf.format.document import Document
-from okf.store.foreign_names import portable_ref
+from okf.store.keys import portable_ref
 
 _JSON_BLOCK = re.compile(r"^```json\n(.*)\n```\s*\Z", re.DOTALL | re.MULTILINE)
 

@@ -5,10 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from okf.anchors import code
 from okf.format import anchors, meta, schema
 from okf.format.meta import Fields
 from okf.format.text import unix_lines
-from okf.store import code, renames
 
 _SHOWN = 60  # characters of a check's text
 
@@ -78,7 +78,7 @@ def has_unwanted(check: Check, places: list[tuple[str, int]]) -> str:
 
 def matching(project: Path, pattern: str) -> dict[str, code.File]:
     """Find the files of a check. A file or a folder is followed through renames."""
-    present = renames.followed(project, anchors.Anchor(pattern)).path
+    present = code.after_renames(project, anchors.Anchor(pattern)).path
     if code.find(project, present):
         found = {present: code.readable(project, present)}
     else:

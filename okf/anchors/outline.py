@@ -1,16 +1,44 @@
-"""The sections of a Markdown file, and the keys of a TOML, JSON or YAML file."""
+"""What a file's outline is made of, and the outlines of Markdown, TOML, JSON and YAML."""
 
+import hashlib
 import json
 import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from okf.format import jsonc, markdown
-from okf.format.symbols.base import PREVIEW, Outline, Symbol, Unreadable, digest
+
+# What every kind of outline consists of.
+
+PREVIEW = 80  # characters
+
+
+class Unreadable(Exception):
+    """The symbols of a file cannot be known."""
+
+
+class Symbol(NamedTuple):
+    syntax: str  # a hash of what it says, apart from layout and comments
+    spans: list[list[int]]  # the first and the last line, from 1, of each definition that has this name
+    preview: str = ""  # all of it, if it is one short line
+    is_heading: bool = False
+
+
+class Outline(NamedTuple):
+    symbols: dict[str, Symbol]  # by full name, such as `Client.send`
+    unparsed: str = ""  # the text that the parser could make nothing of
+
+
+def digest(text: str) -> str:
+    """A stored format: see docs/format.md before changing what goes into it."""
+    return "sha256:" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+# The sections of a Markdown file, and the keys of a TOML, JSON or YAML file.
 
 _MOST_VALUES = 500_000  # YAML's aliases can make a small file stand for a huge one.
 _NOT_TEXT = re.compile(r"(?s)<!--.{0,10000}?-->")
@@ -18,7 +46,7 @@ _BULLET = re.compile(r"(?m)^[ \t]*[*+](?= )")
 _RULE = re.compile(r"(?<![^|: ])-+(?=[|:]| +\|)")  # under a table's header
 
 
-def sections(text: str) -> Outline:
+def markdown_outline(text: str) -> Outline:
     """A section runs to the next heading of its level or above. A title that repeats is named with its parent's."""
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
     headings = markdown.outline_headings(lines)
@@ -47,7 +75,7 @@ def _words(markdown: str) -> list[str]:
     return _RULE.sub("-", text).replace("*", "_").replace("|", " | ").split()
 
 
-def keys(text: str, syntax: str) -> Outline:
+def data_outline(text: str, syntax: str) -> Outline:
     """Each key by its dotted path, in which a list's items are numbered from 0."""
     reader = _KeyReader(text)
     for document in _load(text, syntax):

@@ -4,8 +4,8 @@ import os
 import re
 from difflib import get_close_matches
 
-from okf.format.symbols.base import Outline, Symbol, Unreadable
-from okf.format.symbols.grammars import GRAMMARS
+from okf.anchors.outline import Outline, Symbol, Unreadable
+from okf.anchors.treesitter import GRAMMARS
 
 __all__ = ["Outline", "Symbol", "Unreadable", "family", "lookup", "near", "outline"]
 
@@ -29,15 +29,15 @@ def outline(path: str, text: str, only: str = "") -> Outline:
     name = _format(path)
     try:
         if name in GRAMMARS:
-            from okf.format.symbols import code
+            from okf.anchors import treesitter
 
-            return code.outline(text, name, only)
-        from okf.format.symbols import documents
+            return treesitter.outline(text, name, only)
+        from okf.anchors.outline import data_outline, markdown_outline
 
         if name == "markdown":
-            return documents.sections(text)
+            return markdown_outline(text)
         if name:
-            return documents.keys(text, name)
+            return data_outline(text, name)
     except RecursionError:
         raise Unreadable("it is nested too deeply") from None
     raise Unreadable("okf knows no symbols in such a file")

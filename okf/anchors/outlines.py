@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from okf.format import symbols
-from okf.format.symbols.base import Outline, Symbol, Unreadable, digest
-from okf.store import code, files, places
+from okf.anchors import code, symbols
+from okf.anchors.outline import Outline, Symbol, Unreadable, digest
+from okf.store import files, places
 
 VERSION = 2  # Raise it when `format/symbols` gives other results.
 MAX_SIZE = 2 * 2**20  # characters

@@ -1,20 +1,24 @@
-"""The project's own files, as anchors and checks read them. Nothing outside the project is ever opened."""
+"""The project's own files, as anchors and checks read them, and where each has been renamed to."""
 
 import hashlib
 import os
 import stat
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from okf import call
 from okf.errors import InvalidInput
 from okf.format import anchors
+from okf.format.anchors import Anchor
 from okf.format.text import decode, nfc, unix_lines
-from okf.store import checkout, files, git, places
-from okf.store.scan import signature
+from okf.store import files, git, places
+from okf.store.files import signature
+
+# The project's own files, as anchors and checks read them. Nothing outside the project is ever opened.
 
 _SETTLED_SECONDS = 2  # The coarsest file systems keep times to this.
 _NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})  # without git
@@ -61,7 +65,7 @@ def _find(project: Path, path: str) -> File | None:
     return File(f"{project}/{inside}", signature(info) if is_settled else time.time_ns(), info.st_size)
 
 
-def fingerprint(project: Path, path: str) -> str | None:
+def file_fingerprint(project: Path, path: str) -> str | None:
     """A hash that line ends do not change. None if the project has no such file, or it is not to be read."""
     file = readable(project, path)
     return _hash(file) if file else None
@@ -150,7 +154,7 @@ def is_ignored(project: Path, full_path: str) -> bool:
     The path has no link in it. A file in a repository of its own, such as a submodule, must pass in each repository.
     """
     path = Path(full_path)
-    while repository := checkout.around(path.parent):
+    while repository := git.checkout_around(path.parent):
         top = repository.top
         folder = project if project.is_relative_to(top) and path.is_relative_to(project) else top
         if not _is_listed(folder, repository, path.relative_to(folder).as_posix()):
@@ -161,7 +165,7 @@ def is_ignored(project: Path, full_path: str) -> bool:
     return False
 
 
-def _is_listed(folder: Path, repository: checkout.Checkout, name: str) -> bool:
+def _is_listed(folder: Path, repository: git.Checkout, name: str) -> bool:
     """Tell whether git has a file, or would add it. Where it lists nothing at all, it does not manage the folder."""
     index = None
     with suppress(OSError):
@@ -188,7 +192,93 @@ def _names(folder: Path, *options: str) -> frozenset[str]:
 
 def is_left_out(project: Path, path: str) -> bool:
     """Whether a sparse checkout omits a file or folder, which is then not gone."""
-    place = checkout.around(project)
+    place = git.checkout_around(project)
     if not place or not place.may_be_sparse():
         return False
     return any(row.startswith("S ") for row in git.names(project, "ls-files", "-tz", "--", path))
+
+
+# Where a file or a folder of the project has gone.
+
+_MOST_RENAMES = 10
+_MOST_CANDIDATES = 2_000
+_known: dict[tuple[Path, str], str] = {}  # Each is checked before it is used.
+
+
+def follow_rename(project: Path, path: str, fingerprint: str = "") -> str | None:
+    """The present path of a file that is no longer at `path`: by git's renames, or else by its content."""
+    known = _known.get((project, path))
+    if known and find(project, known):
+        return known
+    found = call.remembered(("renamed", project, path), lambda: _by_git(project, path))
+    found = found or _by_content(project, path, fingerprint)
+    if found:
+        _known[project, path] = found
+    return found
+
+
+def after_renames(project: Path, anchor: Anchor) -> Anchor:
+    """Return an anchor with the path that its file or folder has been renamed to, if it has been."""
+    if find(project, anchor.path):
+        return anchor
+    renamed = None
+    if anchor.kind != "area":
+        renamed = follow_rename(project, anchor.path, anchor.hash if anchor.kind == "file" else "")
+    folder = anchors.before_glob(anchor.path)
+    if not renamed and not has_files(project, anchor.path):
+        new_folder = _follow_folder(project, folder.rstrip("/") + "/") if folder else None
+        inside = anchor.path.removeprefix(folder)
+        renamed = new_folder + inside if new_folder and has_files(project, new_folder + inside) else None
+    return anchor._replace(path=renamed or anchor.path)
+
+
+def _follow_folder(project: Path, folder: str) -> str | None:
+    """Find where git has seen most of a folder's files go. Both paths end in a slash."""
+    return call.remembered(("renamed", project, folder), lambda: _by_git(project, folder))
+
+
+def _by_git(project: Path, path: str) -> str | None:
+    staged = call.remembered(("staged renames", project), lambda: _renames(project, "diff-index", "HEAD"))
+    for _ in range(_MOST_RENAMES):
+        renamed = _new_name(path, staged)
+        if not renamed:
+            commit = git.ask(project, "log", "-1", "--format=%H", "--no-renames", "--diff-filter=D", "--", path)
+            renamed = _new_name(path, _renamed_by(project, commit)) if commit else None
+        if not renamed or (os.path.isdir(project / renamed) if path.endswith("/") else find(project, renamed)):
+            return renamed
+        path = renamed
+    return None
+
+
+def _new_name(path: str, renames: dict[str, str]) -> str | None:
+    if not path.endswith("/"):
+        return renames.get(path)
+    moved = {old.removeprefix(path): new for old, new in renames.items() if old.startswith(path)}
+    folders = Counter(new.removesuffix(inside) for inside, new in moved.items() if new.endswith(f"/{inside}"))
+    return next((folder for folder, count in folders.most_common(1) if 2 * count > len(moved)), None)
+
+
+def _renamed_by(project: Path, commit: str) -> dict[str, str]:
+    return call.remembered(
+        ("renames", project, commit), lambda: _renames(project, "diff-tree", "-r", f"{commit}^", commit)
+    )
+
+
+def _renames(project: Path, command: str, *arguments: str) -> dict[str, str]:
+    rows = git.names(project, command, "-z", "-M", "--diff-filter=R", "--name-status", "--relative", *arguments)
+    return dict(zip(rows[1::3], rows[2::3], strict=True))
+
+
+def _by_content(project: Path, path: str, fingerprint: str) -> str | None:
+    """For a move that git has not been told of, and for a clone without its history."""
+    untracked = call.remembered(
+        ("untracked", project), lambda: git.names(project, "ls-files", "-z", "--others", "--exclude-standard")
+    )
+    name = PurePosixPath(path)
+    is_uncommitted = path in listing(project)  # Git still has it, so its successor is a file that git lacks.
+    candidates = untracked if is_uncommitted else listing(project)
+    alike = [other for other in candidates if other.endswith(name.suffix)][:_MOST_CANDIDATES]
+    same = [other for other in alike if fingerprint and file_fingerprint(project, other) == fingerprint]
+    if not same and is_uncommitted:
+        same = [other for other in alike if PurePosixPath(other).name == name.name]
+    return same[0] if len(same) == 1 else None

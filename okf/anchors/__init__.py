@@ -1,0 +1,1 @@
+"""Tie memories to the project's code: anchors, checks and symbols."""
