@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from okf.search.index.languages import LANGUAGES
+from okf.search.languages import LANGUAGES
 
 NOTE_LENGTH = 500  # characters
 TECHNICAL = Path(__file__).parent / "data" / "technical.json"

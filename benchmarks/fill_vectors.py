@@ -10,7 +10,7 @@ from argparse import ArgumentParser
 import numpy as np
 
 from okf import Vault
-from okf.search.semantic.provider import unit
+from okf.search.providers import unit
 
 
 def fill(*, real: bool) -> tuple[int, float]:

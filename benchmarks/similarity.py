@@ -7,7 +7,7 @@ from pathlib import Path
 
 import okf
 from okf.search.engine import View
-from okf.search.rank.similarity import Similarity
+from okf.search.similarity import Similarity
 
 PAIRS = json.loads((Path(__file__).parent / "data" / "pairs.json").read_text(encoding="utf-8"))
 WANTED = {"duplicate": {"duplicate", "contradiction"}, "related": {"duplicate", "contradiction", "related"}}

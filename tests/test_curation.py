@@ -47,7 +47,7 @@ def test_vectors_find_a_reworded_duplicate(vault, semantic):
 
 
 def test_a_broken_index_does_not_fail_a_write(vault, monkeypatch):
-    monkeypatch.setattr("okf.search.index.catalogue.Catalogue.reconcile", lambda self: 1 / 0)
+    monkeypatch.setattr("okf.search.sync.Catalogue.reconcile", lambda self: 1 / 0)
     assert vault.remember("x y").outcome == "created"
     assert vault.remember("x y").outcome == "reinforced"
     assert vault.put("a", "x y").similar == []

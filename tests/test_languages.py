@@ -4,7 +4,7 @@ import pytest
 import Stemmer
 
 import okf
-from okf.search.index import languages
+from okf.search import languages
 from tests.support import keys
 
 # A note, and queries that have its words in other forms.

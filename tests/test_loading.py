@@ -37,7 +37,7 @@ COMMAND = [*VAULT, "click*", "okf.cli", "okf.cli.commands", "okf.cli.output", "o
 COMMAND += ["okf.render", "okf.render"]
 SEARCH = [
     *("okf.core.finding", "okf.core.scopes", "okf.types", "okf.types", "okf.types"),
-    *("okf.search.engine", "okf.search.searching", "okf.search.snapshot", "okf.search.values"),
+    *("okf.search.engine", "okf.search.run", "okf.search.snapshot", "okf.search.values"),
     *("okf.search.index*", "okf.search.rank*", "okf.search.semantic*"),
     *("numpy*", "whoosh*", "Stemmer", "filelock*", "rapidfuzz*", "markdown_it*", "mdurl*"),
 ]

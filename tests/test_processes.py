@@ -13,8 +13,7 @@ import pytest
 
 import okf
 from okf import call
-from okf.search.index import catalogue, entries, segments, watcher
-from okf.search.rank import comparison
+from okf.search import entries, segments, similarity, sync, watcher
 from tests.support import OKF, connect, eventually, keys, linux_only, note, plant, tree
 
 
@@ -93,7 +92,7 @@ def stall(monkeypatch, owner, name, *, when):
 def test_searches_answer_during_a_review_and_a_cancelled_one_stops(vault, monkeypatch):
     for key in "abc":
         vault.put(key, "zebra")
-    reached, release = stall(monkeypatch, comparison, "terms_of", when=lambda text: True)
+    reached, release = stall(monkeypatch, similarity, "terms_of", when=lambda text: True)
     cancel = threading.Event()
     outcome = []
 
@@ -137,7 +136,7 @@ def broken_index(vault, monkeypatch):
     def fail(*arguments):
         raise OSError(errno.EIO, "Input/output error")
 
-    monkeypatch.setattr(catalogue.Catalogue, "reconcile", fail)
+    monkeypatch.setattr(sync.Catalogue, "reconcile", fail)
 
 
 def test_a_fault_of_the_index_costs_no_handoff_and_no_delete(vault, broken_index):

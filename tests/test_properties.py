@@ -18,8 +18,8 @@ from okf.format.document import Document
 from okf.format.merge import merge
 from okf.format.note import Note
 from okf.format.yaml12 import same
-from okf.search.index.entries import Entry
-from okf.search.rank import query
+from okf.search import query
+from okf.search.entries import Entry
 from tests.conftest import Clock
 from tests.support import note
 

@@ -9,7 +9,7 @@ from statistics import fmean
 import pytest
 
 import okf
-from okf.search.rank import signals
+from okf.search import boosts
 from okf.server import replies
 from tests.support import keys
 
@@ -76,7 +76,7 @@ def test_explain_gives_parts_that_sum_to_the_score(vault, cli):
 
 
 def test_the_signals_together_move_a_score_by_at_most_a_quarter():
-    assert round(signals.BOUND, 6) <= 0.25
+    assert round(boosts.BOUND, 6) <= 0.25
 
 
 WORDS = [a + b + "x" for a in "bcdfg" for b in "aiou"]  # No stemming, variants or spelling apply to these.

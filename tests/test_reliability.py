@@ -8,7 +8,7 @@ from filelock import FileLock
 
 import okf
 from okf.format.document import MAX_FILE
-from okf.search.index.cache import VERSION
+from okf.search.segments import VERSION
 from tests.support import CHECKOUT, Cli, commit, git, keys, linux_only, note, obey_permissions, tree
 
 

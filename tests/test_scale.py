@@ -19,14 +19,12 @@ from hypothesis import strategies as st
 
 import okf
 from okf.hooks import events
-from okf.search import engine
-from okf.search.index import bulk, catalogue, committer, languages, segment_files
-from okf.search.index.analysis import analyse
-from okf.search.index.cache import SegmentCache
-from okf.search.rank import proximity
-from okf.search.rank.snippets import Finder
-from okf.search.semantic import matrix, vectors
-from okf.search.semantic.provider import unit
+from okf.search import bulk, clauses, engine, languages, sync, vectors
+from okf.search import segments as search_segments
+from okf.search.analysis import analyse
+from okf.search.providers import unit
+from okf.search.segments import SegmentCache
+from okf.search.snippets import Finder
 from okf.server import replies
 from tests.support import OKF, connect, eventually, keys, linux_only, note, posix_only
 
@@ -37,7 +35,7 @@ WORKERS = min(os.cpu_count(), 4)
 @pytest.fixture
 def large(vault, write, monkeypatch):
     """The limits are lowered, so that a few hundred notes take the paths of 100,000."""
-    monkeypatch.setattr(catalogue, "_MANY", 300)
+    monkeypatch.setattr(sync, "_MANY", 300)
     monkeypatch.setattr(engine, "_QUICKLY_INDEXED", 300)
     monkeypatch.setattr(engine, "_HOOK_INDEXES", 300)
     draw = random.Random(0)
@@ -61,7 +59,7 @@ def test_workers_build_the_index_that_one_process_would(large, tmp_path, monkeyp
     queries = ["zebra", "w1x w2x", '"w3x w4x"', "w1*"]
     by_workers = [large.search(query, limit=50) for query in queries]
     assert len(segments(tmp_path)) == WORKERS
-    monkeypatch.setattr(catalogue, "_MANY", 10**6)
+    monkeypatch.setattr(sync, "_MANY", 10**6)
     monkeypatch.setenv("OKF_CACHE_DIR", str(tmp_path / "other"))
     alone = okf.Vault(large.root, clock=large._store.clock)
     assert [alone.search(query, limit=50) for query in queries] == by_workers
@@ -238,14 +236,14 @@ def test_a_callback_may_use_the_vault_when_many_files_come(large):
 
 
 def test_a_process_that_holds_the_lock_and_does_nothing_is_not_waited_for(large, monkeypatch):
-    monkeypatch.setattr(committer, "_PATIENCE", 0.5)
+    monkeypatch.setattr(sync, "_PATIENCE", 0.5)
     with commit_lock(large):
         assert large.search("zebra").total == MANY
 
 
 @linux_only
 def test_a_replaced_segment_is_closed_without_a_collection(vault, write, monkeypatch):
-    monkeypatch.setattr(segment_files, "_LARGE", 1)
+    monkeypatch.setattr(search_segments, "_LARGE", 1)
     counts = []
     gc.disable()
     try:
@@ -265,7 +263,7 @@ def test_a_segment_that_cannot_be_opened_now_is_not_deleted(large, monkeypatch, 
         raise OSError(errno.EMFILE, "Too many open files")
 
     large.search("zebra")
-    monkeypatch.setattr(segment_files.SegmentFiles, "__init__", exhausted)
+    monkeypatch.setattr(search_segments.SegmentFiles, "__init__", exhausted)
     assert SegmentCache(large._store.cache).load([]) == []
     assert len(segments(tmp_path)) == WORKERS
 
@@ -291,7 +289,7 @@ def test_a_hook_does_not_wait_for_a_large_vault_to_be_indexed(large, cli, tmp_pa
 @posix_only
 @pytest.mark.parametrize("damage", ["shorter", "of the same size and date"])
 def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(segment_files, "_LARGE", 1)
+    monkeypatch.setattr(search_segments, "_LARGE", 1)
     for number in range(40):
         write(f"n{number}", note(f"zebra w{number}x"))
     time.sleep(0.03)
@@ -347,11 +345,11 @@ def random_vectors(count, seed=0):
     return unit(np.random.default_rng(seed).standard_normal((count, 384), np.float32))
 
 
-@pytest.mark.parametrize("has_numkong", sorted({matrix._HAS_NUMKONG, False}))
+@pytest.mark.parametrize("has_numkong", sorted({vectors._HAS_NUMKONG, False}))
 def test_bytes_keep_a_cosine_to_three_places(monkeypatch, has_numkong):
-    monkeypatch.setattr(matrix, "_HAS_NUMKONG", has_numkong)
+    monkeypatch.setattr(vectors, "_HAS_NUMKONG", has_numkong)
     exact = random_vectors(200)
-    stored = matrix.Matrix()
+    stored = vectors.Matrix()
     for part in np.split(exact, [1, 100]):
         stored.append(part, expected=len(part))
     assert abs(stored.dot(exact[7]) - exact @ exact[7]).max() < 0.003
@@ -452,19 +450,19 @@ async def test_what_a_library_prints_does_not_reach_the_client(vault):
 @pytest.mark.parametrize("within", [0, 3, 8, 9, 16])
 @pytest.mark.parametrize(("rare", "common"), [(0, 50), (50, 70), (300, 400), (120, 2_000)])
 def test_near_positions_are_found_however_common_the_terms(rare, common, within, monkeypatch):
-    monkeypatch.setattr(proximity, "_MANY_POSITIONS", 100)
+    monkeypatch.setattr(clauses, "_MANY_POSITIONS", 100)
     draw = np.random.default_rng(0)
     these = np.sort(draw.choice(30 * common, rare, replace=False))
     those = np.sort(draw.choice(25 * common, common, replace=False))  # It ends sooner.
     others = set(those.tolist())
     expected = [at for at in these.tolist() if others.intersection(range(at - within, at + within + 1))]
-    assert proximity.near(these, those, within=within).tolist() == expected
-    assert proximity.near(those, these, within=within).tolist() == expected
+    assert clauses.are_near(these, those, within=within).tolist() == expected
+    assert clauses.are_near(those, these, within=within).tolist() == expected
 
 
 @pytest.mark.parametrize("large_from", [1, 2**20])
 def test_a_segment_gives_back_its_terms_and_notes(vault, write, monkeypatch, large_from):
-    monkeypatch.setattr(segment_files, "_LARGE", large_from)
+    monkeypatch.setattr(search_segments, "_LARGE", large_from)
     write("a", note("zebra 猫 giraffe zebra"))
     time.sleep(0.03)
     vault.search("zebra")

@@ -11,8 +11,8 @@ import anyio
 import pytest
 
 import okf
-from okf.search.semantic.calibration import PROBES
-from okf.search.semantic.model_files import ModelFiles
+from okf.search.embeddings import PROBES
+from okf.search.onnx import ModelFiles
 from tests.support import connect, eventually, keys, plant
 
 FACTS = {

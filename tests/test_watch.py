@@ -7,7 +7,7 @@ import pytest
 from watchdog.observers.api import BaseObserver
 
 import okf
-from okf.search.index import watcher
+from okf.search import watcher
 from tests.support import OKF, commit, eventually, git, keys, note
 
 

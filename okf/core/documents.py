@@ -15,8 +15,8 @@ from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Memory
 
 if TYPE_CHECKING:
+    from okf.search.documents import Documents
     from okf.search.values import Match, Request
-    from okf.store.documents import Documents
     from okf.types import Hit
 
 _WEIGHT = 0.8  # A memory was written for the agent, so it comes first where a document is as good.
@@ -93,7 +93,7 @@ def hits(documents: "Documents", matches: list["Match"], request: "Request") -> 
 
 def hit(documents: "Documents", match: "Match") -> "Hit | None":
     """None if the file has changed this instant."""
-    from okf.store.documents import document_of
+    from okf.search.documents import document_of
     from okf.types import Hit
 
     path, number = document_of(match.note.file)

@@ -16,7 +16,7 @@ from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Filters, Hit, Hits, Memory, Results, Scoped
 
 if TYPE_CHECKING:
-    from okf.store.documents import Documents
+    from okf.search.documents import Documents
 
 
 def search(contexts: list[Context], failures: Failures, request: Request) -> Hits:

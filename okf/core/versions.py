@@ -88,9 +88,9 @@ def _written_at(data: bytes) -> float:
 
 
 def _of_other_branch(store: Store, path: str, revision: str) -> bytes | None:
-    from okf.store import elsewhere
+    from okf.search import branches
 
-    return elsewhere.read(store, path, revision)
+    return branches.read_revision(store, path, revision)
 
 
 def _previous(store: Store, path: str, present: bytes | None) -> str:

@@ -15,7 +15,8 @@ from okf.format import anchors
 from okf.format.project_documents import EXPORT_MARK, SUFFIXES
 from okf.format.text import decode, nfc
 from okf.reports import Adoption
-from okf.store import documents, files
+from okf.search import documents
+from okf.store import files
 from okf.store.keys import ADOPTED
 from okf.store.store import Store
 from okf.types import Results

@@ -13,11 +13,11 @@ from okf.core.registry import Failures
 from okf.errors import OkfError
 from okf.format import content, escape, meta, ownership, schema
 from okf.format.note import Note
-from okf.search import service
+from okf.search import branches, service
+from okf.search.branches import Mirror
 from okf.search.values import MAX_HITS, Answer, Match, Request, Selection
-from okf.store import elsewhere, git, history
+from okf.store import git, history
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
-from okf.store.mirror import Mirror
 from okf.types import Hit, Hits
 
 _BETTER = 1.1  # times the best score here
@@ -39,7 +39,7 @@ def search(context: Context, others: list[Context], failures: Failures, request:
     if not git.checkout_around(context.store.tracked.place):
         call.warn("There are no other branches, since the project is not in a git repository.")
         return finding.search([context, *others], failures, request)
-    mirror, mirror_search = context.search.mirror("branches", elsewhere.anywhere)
+    mirror, mirror_search = context.search.mirror("branches", branches.on_any_branch)
     limit = request.limit
     while True:
         answers, failed = service.search([*searches, mirror_search], replace(request, limit=limit))
@@ -124,7 +124,7 @@ def _was_removed_by_okf(context: Context, found: Foreign) -> bool:
     """Whether okf has deleted it since, on any branch, or has replaced this very version here."""
     note = found.note
     store = context.store
-    written = elsewhere.written_at(note.fields)
+    written = branches.written_at(note.fields)
     was_restored = False
     for kept in store.history.kept(note.path):  # newest first
         is_this = kept.revision == note.revision
@@ -156,7 +156,7 @@ def point_elsewhere(context: Context, hits: Hits, request: Request) -> None:
 
 
 def _better_answer(context: Context, request: Request) -> Foreign | None:
-    mirror, mirror_search = context.search.mirror("worktrees", elsewhere.in_worktrees)
+    mirror, mirror_search = context.search.mirror("worktrees", branches.in_worktrees)
     if not mirror.originals:
         return None
     quick = replace(request, limit=_COMPARED, mode="keyword", explain=False, related=False, may_lag=True)
@@ -178,7 +178,7 @@ def find(context: Context, selection: Selection) -> list[Foreign]:
     if not had_others and not git.has_other_checkouts(store.project) and len(store.tracked.tips()) < 2:
         return []
     try:
-        mirror, mirror_search = context.search.mirror("branches", elsewhere.anywhere)
+        mirror, mirror_search = context.search.mirror("branches", branches.on_any_branch)
         with mirror_search.snapshot() as snapshot:
             found = [_original(mirror, note) for note in snapshot.find(selection)]
     except (OkfError, OSError) as error:

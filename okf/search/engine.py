@@ -1,27 +1,38 @@
-"""Hands out the index, and its vectors, current at the moment of use."""
+"""Hand out the index and its vectors, current at the moment of use."""
 
 import logging
 import math
+import shutil
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+import filelock
+import numpy as np
 
 from okf import call
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.search.index.catalogue import Catalogue
-from okf.search.index.committer import Committer
-from okf.search.index.index import Index
-from okf.search.index.table import Array
+from okf.search import branches, cue_table
+from okf.search.index import Index
+from okf.search.segments import ERASED
+from okf.search.sync import Catalogue, Committer
+from okf.search.table import Array
+from okf.store import files, places, unmerged
 from okf.store.store import Store
 from okf.types import Changes, Progress
 
 if TYPE_CHECKING:
-    from okf.search.index.watcher import Watcher
-    from okf.search.semantic.embeddings import Embeddings
+    from okf.search.embeddings import Embeddings
+    from okf.search.watcher import Watcher
+
+
+# Hands out the index, and its vectors, current at the moment of use.
 
 _log = logging.getLogger("okf")
 
@@ -67,16 +78,16 @@ class Engine:
     @cached_property
     def embeddings(self) -> "Embeddings | None":
         """None if semantic search is off."""
-        from okf.search.semantic import provider
+        from okf.search import providers
 
         try:
-            settings = provider.chosen()
+            settings = providers.chosen()
         except InvalidInput as error:
             self._config_fault = str(error)
             return None
         if not settings:
             return None
-        from okf.search.semantic.embeddings import Embeddings
+        from okf.search.embeddings import Embeddings
 
         return Embeddings(self.catalogue, settings)
 
@@ -145,7 +156,7 @@ class Engine:
 
     @contextmanager
     def watching(self, on_change: Callable[[Changes], None] | None) -> Iterator[None]:
-        from okf.search.index.watcher import Watcher
+        from okf.search.watcher import Watcher
 
         def tell(changes: Changes) -> None:
             for listener in filter(None, self._listeners.copy()):
@@ -312,3 +323,66 @@ class Engine:
                 self._embedded.notify_all()
                 if not embeddings.model or embeddings.problem or embeddings.covers(self.catalogue.index):
                     self._embedded.wait(0.2)
+
+
+# Take out of the cache all that it knows of deleted memories: their text, their terms and their vectors.
+
+_WAIT_SECONDS = 60
+
+
+def erase_cache(engine: Engine) -> None:
+    """The whole index goes, of every worktree, since a segment cannot be edited. The next search builds it again."""
+    cache = engine.store.identity.shared_cache
+    for checkout in (cache, *cache.glob("worktrees/*")):
+        for page in (checkout / "view.html", checkout / cue_table.FILE, *checkout.glob(".okf-*.tmp")):
+            files.delete(page)
+        branches.erase_mirrors(checkout)
+        shutil.rmtree(checkout / unmerged.FOLDER, ignore_errors=True)
+        for index in checkout.glob("index-*"):
+            _empty(index)
+    engine.forget()
+    vector_files = sorted(places.cache_folder(None).glob("vectors-*.sqlite"))
+    if vector_files:
+        in_use = _digests_in_use(engine)
+        for path in vector_files:
+            _keep_only(path, in_use)
+
+
+def _empty(index: Path) -> None:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(index / "commit.lock", timeout=_WAIT_SECONDS))
+        except filelock.Timeout:
+            raise StorageError(f"Another process is writing {index}. Stop it, and purge again.") from None
+        for folder in index.iterdir():
+            if folder.is_dir():
+                shutil.rmtree(folder)
+        files.write(index / ERASED, b"", durable=False)
+
+
+def _digests_in_use(engine: Engine) -> set[int]:
+    """All projects share the vectors, which are filed by a hash of the text. So keep what some index still has."""
+    with engine.current() as view:
+        table = view.index.table
+        is_live = view.index.live[table["passage_note"]]
+        digests = set(table["passage_digest"][is_live].tolist())
+    for path in places.cache_folder(None).parent.glob("*/**/segment-*/table.npz"):
+        with suppress(Exception), np.load(path) as columns:  # A damaged segment only costs its vectors.
+            digests.update(columns["passage_digest"].tolist())
+    return digests
+
+
+def _keep_only(path: Path, digests: set[int]) -> None:
+    try:
+        with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as connection:
+            unused = [row for row in connection.execute("SELECT digest FROM vectors") if row[0] not in digests]
+            connection.execute("BEGIN")
+            connection.executemany("DELETE FROM vectors WHERE digest = ?", unused)
+            with suppress(sqlite3.OperationalError):  # A file of release 0.1.0 lacks this table.
+                connection.executemany("DELETE FROM uses WHERE digest = ?", unused)
+            connection.execute("COMMIT")
+            connection.execute("VACUUM")  # Deleted rows would stay in free pages, and in the log.
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except sqlite3.Error:
+        for suffix in ("", "-wal", "-shm"):
+            files.delete(path.with_name(path.name + suffix))

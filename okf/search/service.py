@@ -14,13 +14,12 @@ from okf.types import Filters
 
 if TYPE_CHECKING:
     from okf.format.note import Note
+    from okf.search.branches import Found, Mirror
+    from okf.search.documents import Documents
     from okf.search.engine import Engine, Vectors
     from okf.search.snapshot import Snapshot
     from okf.search.values import Answer, Match, Request
     from okf.store.config import Embedding
-    from okf.store.documents import Documents
-    from okf.store.elsewhere import Found
-    from okf.store.mirror import Mirror
     from okf.types import Changes, Indexed, Progress, Similar
 
 _SIMILAR_SHOWN = 3
@@ -67,7 +66,7 @@ class Search:
 
     def mirror(self, name: str, gather: "Callable[[Store], list[Found]]") -> "tuple[Mirror, Search]":
         """Up-to-date copies of what `gather` finds outside this checkout, and their search."""
-        from okf.store.mirror import Mirror
+        from okf.search.branches import Mirror
 
         with self._lock:
             if name not in self._mirrors:
@@ -79,7 +78,7 @@ class Search:
 
     def documents(self) -> "tuple[Documents, Search]":
         """The project's adopted documents, and their search. It is watched while this one is."""
-        from okf.store.documents import Documents
+        from okf.search.documents import Documents
 
         with self._lock:
             if self._documents is None:
@@ -180,9 +179,9 @@ class Search:
 
     def erase(self) -> None:
         """Take out of the cache all that it knows of deleted memories."""
-        from okf.search import erasing
+        from okf.search import engine
 
-        erasing.erase(self.engine())
+        engine.erase_cache(self.engine())
 
     def embedding_state(self) -> tuple[bool, str | None]:
         """Whether the embedding model is loaded, and its last fault."""
@@ -207,45 +206,45 @@ class Search:
 
 def search(searches: Sequence[Search], request: "Request") -> tuple[list["Answer"], dict[str, Exception]]:
     """Rank several vaults on one scale. Of several, one that fails is returned by its name, and the rest answer."""
-    from okf.search import searching
+    from okf.search import run
 
-    return searching.search([one.engine() for one in searches], request)
+    return run.search([one.engine() for one in searches], request)
 
 
 def search_notes(store: Store, notes: list["Note"], request: "Request") -> "Answer":
     """Search a few notes that are in no vault, by keyword."""
-    from okf.search import searching
+    from okf.search import run
 
-    return searching.search_notes(store, notes, request)
+    return run.search_notes(store, notes, request)
 
 
 def telling_terms(text: str) -> list[str]:
     """In order, without stop words."""
-    from okf.search.rank import similarity
+    from okf.search import similarity
 
     return [term for piece in text.split() for term in sorted(similarity.terms_of(piece))]
 
 
 def filler_words() -> tuple[list[str], list[str]]:
     """English words that a query does without, and those that say little by themselves."""
-    from okf.search.index import english
+    from okf.search import languages
 
-    return sorted(english.STOP_WORDS), sorted(english.GENERAL_WORDS)
+    return sorted(languages.STOP_WORDS), sorted(languages.GENERAL_WORDS)
 
 
 def chosen_embedding() -> "Embedding | None":
     """The settings in force; None if semantic search is off, or was never installed or asked for."""
-    from okf.search.semantic import provider
+    from okf.search import providers
 
-    return provider.chosen()
+    return providers.chosen()
 
 
 def try_embedding(settings: "Embedding") -> str | None:
     """Why the provider does not work; None if it does."""
-    from okf.search.semantic import provider
+    from okf.search.embeddings import load_provider
 
     try:
-        provider.load(settings).embed(["okf"])
+        load_provider(settings).embed(["okf"])
     except OkfError as error:
         return str(error)
     return None

@@ -9,14 +9,12 @@ import numpy as np
 from okf.format import anchors, content, meta, ownership
 from okf.format.anchors import Cues
 from okf.format.note import Note
+from okf.search import boosts, filters, graph
 from okf.search.engine import Engine, View
-from okf.search.index import filters, graph
-from okf.search.index.entries import facet, searchable_body
-from okf.search.index.graph import LinkGraph
-from okf.search.index.table import Array
-from okf.search.rank import reversal
-from okf.search.rank.comparison import AT_ODDS, SAME, Comparison
-from okf.search.rank.similarity import BY_WORDS, WITH_VECTORS, Similarity
+from okf.search.entries import facet, searchable_body
+from okf.search.graph import LinkGraph
+from okf.search.similarity import AT_ODDS, BY_WORDS, SAME, WITH_VECTORS, Comparison, Similarity
+from okf.search.table import Array
 from okf.search.values import EVERYTHING, Edge, Health, Rival, Selection, Traits
 from okf.store.keys import Ref
 from okf.types import Neighbour, Similar
@@ -167,7 +165,7 @@ class Snapshot:
     def rivals(self, path: str) -> list[Rival]:
         """For a decision: the current decisions that it may reverse or repeat, or that may do so to it."""
         row = self._index.row(path)
-        found = [] if row is None else reversal.rivals(self._index, row)
+        found = [] if row is None else boosts.rivals(self._index, row)
         return [Rival(self._similar(one.row, one.similarity), one.is_later) for one in found]
 
     def compare_later(self, selection: Selection) -> Callable[[], Comparison]:

@@ -21,7 +21,7 @@ from okf.features.continuity.work_sections import WorkSections
 from okf.features.recall import choosing, rules, topics
 from okf.format import escape, meta, ownership
 from okf.reports import Briefing, Capture
-from okf.store import documents
+from okf.search import documents
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace
 from okf.store.store import Store
 from okf.types import Hit, Paths

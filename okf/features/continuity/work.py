@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 from okf import call
 from okf.core import owning, results
 from okf.core.context import Context
-from okf.features import branches
-from okf.features.branches import Foreign
+from okf.features.branches import Foreign, find
 from okf.features.continuity.survey import PREFERENCES
 from okf.format import anchors, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.format.ownership import CheckpointEntry
 from okf.format.text import decode
+from okf.search import branches
 from okf.search.values import EVERYTHING, Selection, Traits
-from okf.store import elsewhere, files, git, history
+from okf.store import files, git, history
 from okf.store.keys import Ref, check_namespace
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ class Work:
         closed = {one.note.path for one in foreign if meta.status(one.note.fields) == "deprecated"}
         # A loop ends with a branch that is thrown away. One that git ignores is gone even if its branch was merged.
         is_local = ownership.is_kept_local(decode(files.read_inside(self._store.folder, ".gitignore") or b"").text)
-        going_on = [one.note for one in foreign if is_local or not one.origin.startswith(elsewhere.GONE)]
+        going_on = [one.note for one in foreign if is_local or not one.origin.startswith(branches.GONE)]
         mentions = {path: record for record in reversed(self._records) for path in _tied(record, "open_loops")}
         here = []
         away = []
@@ -186,7 +186,7 @@ def foreign_notes(context: Context, namespace: str | None) -> list[Foreign]:
     """The caller's loops and preferences in other worktrees and branches, closed ones included."""
     kinds = PREFERENCES._replace(types=(*PREFERENCES.types, ownership.LOOP))
     own = EVERYTHING.filtered({"namespace": namespace}).having(Traits(owners=(owning.person(context.store),)))
-    return branches.find(context, own.having(kinds))
+    return find(context, own.having(kinds))
 
 
 def _tied(record: Note, kind: str) -> Iterator[str]:

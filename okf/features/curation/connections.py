@@ -8,7 +8,7 @@ from typing import NamedTuple
 from okf import call
 from okf.format import meta, ownership
 from okf.reports import Item
-from okf.search.rank.comparison import AT_ODDS, SAME, Comparison
+from okf.search.similarity import AT_ODDS, SAME, Comparison
 from okf.search.values import Edge
 from okf.store.keys import Ref
 

@@ -23,7 +23,8 @@ from okf.features.recall import rules
 from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
-from okf.store import conversations, elsewhere, files, git, history
+from okf.search import branches
+from okf.store import conversations, files, git, history
 from okf.store.exports import exported_files
 from okf.store.files import scan
 from okf.store.keys import Ref, is_memory
@@ -288,7 +289,7 @@ def _files(store: Store, ref: Ref, traces: Traces) -> list[str]:
     """Files of the vault, and of other worktrees, that hold the text or the key. A key may be made from the text."""
     naming = []
     quoting = {}
-    for folder in (store.folder, *(sibling.folder for sibling in elsewhere.siblings(store))):
+    for folder in (store.folder, *(sibling.folder for sibling in branches.sibling_projects(store))):
         for path in scan(folder).files:
             with suppress(StorageError):
                 name = printable(path if folder == store.folder else os.fspath(folder / path))

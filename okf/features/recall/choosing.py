@@ -21,7 +21,7 @@ from okf.features.recall.activity import Occasion
 from okf.format import anchors, content, media, meta
 from okf.format.anchors import Cues
 from okf.format.note import Note
-from okf.store import cue_table
+from okf.search import cue_table
 from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Hit, Results
 

@@ -11,8 +11,8 @@ from okf.core import documents
 from okf.core.context import Context
 from okf.features.recall.activity import Occasion
 from okf.format import anchors, secrets
+from okf.search.documents import Documents
 from okf.search.values import Request
-from okf.store.documents import Documents
 from okf.types import Hit
 
 _PASSAGE = 700  # characters

@@ -1,0 +1,340 @@
+"""Adjust scores by what is known of a memory: its standing, its successor and its rivals."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from okf.format import content, links, meta, ownership, schema
+from okf.format.note import Note
+from okf.format.text import lazy_pattern
+from okf.search import graph
+from okf.search.engine import View
+from okf.search.entries import facet, namespace_facet
+from okf.search.index import Index
+from okf.search.scoring import Ranking
+from okf.search.similarity import Similarity, overlap, terms_of
+from okf.search.table import Array, Table
+from okf.store.usage import BAD_OUTCOMES, Record
+
+# What moves a hit beyond its text: its standing and its track record.
+#
+# To add a signal, write its function and give it a line in `SIGNALS`. If it needs a fact that the index lacks, add a
+# column in `index/table.py` and raise `VERSION` in `index/cache.py`.
+
+HALF_LIFE_DAYS = 180
+_DAY = 86_400  # seconds
+
+
+class Candidates(NamedTuple):
+    """What a signal may look at."""
+
+    table: Table
+    rows: Array
+    usage: dict[int, Record]  # by place in `rows`, for the few that were repeated or judged on this machine
+    now: float
+
+    def column(self, name: str) -> Array:
+        return self.table[name][self.rows]
+
+
+class Signal(NamedTuple):
+    name: str  # as an explanation shows it
+    weight: float  # the most that it changes a score, as a share of it
+    measure: Callable[[Candidates], Array]  # for each hit, from -1 to 1
+    can_lower: bool = True
+
+
+def importance(hits: Candidates) -> Array:
+    """The default of 5 changes nothing."""
+    return (hits.column("importance").astype(np.float32) - 5) / 5
+
+
+def recency(hits: Candidates) -> Array:
+    age = np.maximum(hits.now - hits.column("updated"), 0)
+    days = np.floor(age / _DAY)  # Whole days, so that a score holds still from one search to the next.
+    freshness: Array = 0.5 ** (days / HALF_LIFE_DAYS)
+    return freshness
+
+
+def trust(hits: Candidates) -> Array:
+    return hits.column("trust")
+
+
+def staleness(hits: Candidates) -> Array:
+    return hits.column("stale_at") <= hits.now
+
+
+def reinforcement(hits: Candidates) -> Array:
+    """Each repeat adds half of what is left."""
+    values = np.zeros(len(hits.rows))
+    for place, record in hits.usage.items():
+        values[place] = 1 - 0.5 ** record.get("reinforced", 0)
+    return values
+
+
+def outcomes(hits: Candidates) -> Array:
+    """Good reports against bad ones. A single report goes only half the way."""
+    values = np.zeros(len(hits.rows))
+    for place, record in hits.usage.items():
+        good = record.get("useful", 0)
+        bad = sum(record.get(name, 0) for name in BAD_OUTCOMES) + record.get("irrelevant", 0) / 3
+        values[place] = (good - bad) / (good + bad + 1)
+    return values
+
+
+SIGNALS = (
+    Signal("importance", 0.06, importance),
+    Signal("recency", 0.03, recency, can_lower=False),
+    Signal("trust", 0.04, trust, can_lower=False),
+    Signal("staleness", -0.10, staleness),
+    Signal("reinforcement", 0.03, reinforcement, can_lower=False),
+    Signal("outcomes", 0.09, outcomes),
+)
+_WEIGHTS = np.array([[signal.weight] for signal in SIGNALS])
+# All signals together raise or lower a score by no more than this share. Search relies on it to prune.
+BOUND = max(
+    sum(signal.weight for signal in SIGNALS if signal.weight > 0),
+    sum(abs(signal.weight) for signal in SIGNALS if signal.can_lower),
+)
+
+
+def adjust(index: Index, ranked: Ranking, judged: Mapping[str, Record], now: datetime) -> None:
+    """Add each signal's part. All are shares of the score as it was before any of them."""
+    usage = {}
+    if judged:
+        paths = [index.table.paths[row] for row in ranked.rows.tolist()]
+        usage = {place: judged[path] for place, path in enumerate(paths) if path in judged}
+    hits = Candidates(table=index.table, rows=ranked.rows, usage=usage, now=now.timestamp())
+    base = ranked.scores
+    parts = np.array([signal.measure(hits) for signal in SIGNALS]) * _WEIGHTS * base
+    ranked.parts |= {signal.name: part for signal, part in zip(SIGNALS, parts, strict=True)}
+    ranked.scores = base + parts.sum(axis=0)
+
+
+# Scores that pass along links: to the memory that replaced a hit, and to a convention distilled from it.
+
+_MAX_CHAIN = 100  # replacements; a longer chain is taken for a circle
+_CONVENTION_LEVELS = 3  # A convention may come from conventions.
+_CONVENTION_MARGIN = 1.01
+
+
+def superseded_rows(index: Index) -> Array:
+    return index.derived("superseded", lambda: index.having([facet("@superseded", True)]))
+
+
+def replace_superseded(index: Index, ranked: Ranking, passing: Array) -> dict[int, int]:
+    """Give each superseded hit's score to the end of its chain, and drop it. Returns the old rows by the new."""
+    is_hidden = ~passing[ranked.rows]
+    scores: dict[int, float] = {}
+    replaced: dict[int, int] = {}
+    # The best comes last, and so wins where several have one successor.
+    for place in sorted(np.flatnonzero(is_hidden).tolist(), key=lambda place: ranked.scores[place]):
+        row = int(ranked.rows[place])
+        successor = _successor(index, row)
+        if successor is not None and passing[successor]:
+            scores[successor] = float(ranked.scores[place])
+            replaced[successor] = row
+    ranked.keep(~is_hidden)
+    ranked.raise_to("replacement", scores)
+    return replaced
+
+
+def lift_conventions(index: Index, ranked: Ranking, passing: Array) -> None:
+    """A convention ranks just above the best of the memories that it was distilled from."""
+    conventions = index.derived("conventions", lambda: _conventions_by_source(index))
+    if not conventions:
+        return
+    wanted: dict[int, float] = {}
+    level = dict(zip(ranked.rows.tolist(), ranked.scores.tolist(), strict=True))
+    for _ in range(_CONVENTION_LEVELS):
+        next_level = {}
+        for row, score in level.items():
+            lifted = score * _CONVENTION_MARGIN
+            for convention in conventions.get(row, ()):
+                if passing[convention] and lifted > wanted.get(convention, 0):
+                    wanted[convention] = lifted
+                    next_level[convention] = lifted
+        level = next_level
+    ranked.raise_to("convention", wanted)
+
+
+def _conventions_by_source(index: Index) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    for convention in index.select(facet("@type", "Convention")):
+        for link, path in graph.outgoing(index, convention):
+            row = index.row(path) if path and link.type == "derived_from" else None
+            if row is None:
+                continue
+            for source in {row, _successor(index, row)}:
+                if source is not None and source != convention:
+                    found.setdefault(source, []).append(convention)
+    return found
+
+
+def _successor(index: Index, row: int) -> int | None:
+    """The end of a chain of replacements, which may be the row itself. None if the chain is broken."""
+    for _ in range(_MAX_CHAIN):
+        if not superseded_rows(index)[row]:
+            return row
+        targets = (path for link, path in graph.outgoing(index, row) if link.type == "superseded_by")
+        target = next(targets, None)
+        following = index.row(target) if target else None
+        if following is None:
+            return None
+        row = following
+    return None
+
+
+# Work state in a ranking: records of handoffs give way, and a question about what is left finds the open loops.
+
+_RECORD_SHARE = 0.25  # of its score that a record keeps
+_WORK_MARGIN = 1.02
+_LONGEST_QUESTION = 120  # characters
+_ASKS_WHAT_IS_LEFT = lazy_pattern(
+    r"\b(?:left|remain(?:s|ing)?|still|need|have) to (?:do|be done|finish)\b|\bopen (?:loops|tasks|work|items)\b"
+    r"|\bwhat(?:['’]s| is| work is| else is)? (?:still )?(?:left|remains|remaining|next|open|pending|outstanding)\b"
+    r"(?: (?:on|for|in|of|with|here)\b|\W*$)|\b(?:unfinished|remaining|outstanding|pending) (?:work|tasks)\b"
+    r"|\bwhat(?:['’]s| is) unfinished\b|^\W*(?:next steps|to-?dos?|unfinished|loose ends)\W*$",
+    re.IGNORECASE,
+)
+
+
+def lower_records(index: Index, ranked: Ranking) -> None:
+    """A record repeats the words of what it records. One that is asked for by its key stays first."""
+    facets = [facet("@type", name) for name in meta.RECORD_TYPES]
+    if not any(map(index.has, facets)):
+        return
+    records = index.derived("records", lambda: index.having(facets))
+    is_record = records[ranked.rows]
+    if is_record.any():
+        by_text = ranked.scores - ranked.parts.get("exact", 0)
+        ranked.add("record", (_RECORD_SHARE - 1) * by_text * is_record)
+
+
+def lift_open_loops(index: Index, ranked: Ranking, passing: Array, text: str, person: Callable[[], str]) -> None:
+    """The caller's own come first, and among them those that have the question's other words."""
+    if len(text) > _LONGEST_QUESTION or not _ASKS_WHAT_IS_LEFT.search(text):
+        return
+    loops = np.flatnonzero(index.having([facet("@type", ownership.LOOP)]) & passing).tolist()
+    is_own = index.having([facet("@owner", person()), facet("@owner", "")])
+    best = float(ranked.scores.max(initial=0.1)) * _WORK_MARGIN
+    scores = dict(zip(ranked.rows.tolist(), ranked.scores.tolist(), strict=True))
+    ranked.raise_to("open loop", {row: best * (2 if is_own[row] else 1) + scores.get(row, 0) for row in loops})
+
+
+# Decisions that may be at odds: they are about the same thing, or one gives up what the other chose.
+
+_COMPARED = 1_000  # characters
+_LOOKED_AT = 3  # of the best hits
+_RIVAL_MARGIN = 1.01
+_ALIKE = 0.45  # the overlap from which two decisions may be about the same thing
+_GIVEN_UP = 0.6  # the share of a phrase that the other decision must have
+_CHOOSING = terms_of("use using keep adopt choose pick anymore longer")
+_PURPOSE = lazy_pattern(r"\bfor (.+)", re.IGNORECASE)
+# English words that give something up, and what follows them to the end of its phrase.
+_GIVING_UP = lazy_pattern(
+    r"(?:\b(?:instead of|rather than|no longer|no more|not|never|stop(?:ped)?|drop(?:ped)?|abandon(?:ed)?|remove[d]?"
+    r"|retire[d]?|revert(?:ed)?|replace[d]?|(?:switch(?:ed)?|move[d]?|migrate[d]?)(?: away)?(?: from| off)?)|n['’]t)"
+    r" (.+?)(?= (?:to|with|by|because|since|as|and|but|in favou?r)\b|[,;:(]|\.\s|\.?$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+class Rival(NamedTuple):
+    row: int
+    similarity: float
+    is_later: bool
+    is_reversal: bool  # The later one says that it gives up what the earlier one chose.
+
+
+def rivals(index: Index, row: int) -> list[Rival]:
+    if index.table["type"][row] != facet("@type", "Decision"):
+        return []
+    known: dict[int, list[Rival]] = index.derived("rivals", dict)
+    if row not in known:
+        known[row] = _find(index, row) if _decisions(index)[row] else []
+    return known[row]
+
+
+def lift_reversals(index: Index, ranked: Ranking, passing: Array) -> None:
+    """A decision ranks just above the one that it reverses, even if nobody marked that one as superseded."""
+    if not index.has(facet("@type", "Decision")) or not _decisions(index)[ranked.rows].any():
+        return
+    wanted: dict[int, float] = {}
+    for place in np.argsort(ranked.scores)[-_LOOKED_AT:].tolist():
+        for rival in rivals(index, int(ranked.rows[place])):
+            if rival.is_later and rival.is_reversal and passing[rival.row]:
+                wanted[rival.row] = float(ranked.scores[place]) * _RIVAL_MARGIN
+    ranked.raise_to("reversal", wanted)
+
+
+def _decisions(index: Index) -> Array:
+    def current() -> Array:
+        unsettled = index.having([facet("@status", "deprecated"), facet("@status", "draft")])
+        mask: Array = index.having([facet("@type", "Decision")]) & index.live & ~unsettled
+        return mask
+
+    return index.derived("decisions", current)
+
+
+def _find(index: Index, row: int) -> list[Rival]:
+    note = index.stored(row).note
+    among = _decisions(index) & index.having([namespace_facet(note.path.partition("/")[0])])
+    found = []
+    for _, other_row in Similarity(View(index, [])).closest(row, among):
+        other = index.stored(other_row).note
+        is_later = _arrival(index, other_row) > _arrival(index, row)
+        earlier, later = (note, other) if is_later else (other, note)
+        similarity = round(overlap(terms_of(_statement(note)), terms_of(_statement(other))), 3)
+        is_reversal = _reverses(_statement(later), _statement(earlier))
+        is_alike = (
+            similarity >= _ALIKE and not _records(note) & _records(other) and not _serve_different_ends(note, other)
+        )
+        if (is_reversal or is_alike) and not _are_linked(note, other):
+            found.append(Rival(other_row, similarity, is_later, is_reversal))
+    return sorted(found, key=lambda rival: (not rival.is_reversal, -rival.similarity))
+
+
+def _arrival(index: Index, row: int) -> tuple[float, float]:
+    return index.table["arrived"][row], index.table["modified"][row]
+
+
+def _statement(note: Note) -> str:
+    return content.statement(note.body[:_COMPARED])
+
+
+def _records(note: Note) -> set[str]:
+    """Decisions of one handoff were meant to stand together."""
+    typed = meta.mappings(note.fields.get(schema.LINKS))
+    return {meta.text(link.get("to")) for link in typed if link.get("type") == ownership.RECORDED_IN}
+
+
+def _serve_different_ends(one: Note, other: Note) -> bool:
+    """As "ruff for linting" and "ruff for formatting" do."""
+    first, second = (_PURPOSE.search(_statement(note)) for note in (one, other))
+    return first is not None and second is not None and not terms_of(first[1]) & terms_of(second[1])
+
+
+def _are_linked(one: Note, other: Note) -> bool:
+    """Whoever linked them has seen both, and kept both."""
+    for source, target in ((one, other), (other, one)):
+        for link in meta.mappings(source.fields.get(schema.LINKS)):
+            if target.path in links.candidates(source.path, meta.text(link.get("to"))):
+                return True
+    return False
+
+
+def _reverses(later: str, earlier: str) -> bool:
+    """Whether most of what one gives up is what the other chose, or the other way round."""
+    for one, other in ((later, earlier), (earlier, later)):
+        chosen = terms_of(_GIVING_UP.sub(" ", other))
+        for phrase in _GIVING_UP.findall(one):
+            given_up = terms_of(phrase) - _CHOOSING
+            is_shared = len(given_up & chosen) > _GIVEN_UP * len(given_up)
+            # To take up what was once given up is a reversal only if the two are about the same thing.
+            if is_shared and (one is later or overlap(terms_of(one), terms_of(other)) >= _ALIKE):
+                return True
+    return False

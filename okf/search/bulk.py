@@ -1,0 +1,126 @@
+"""Index many files on several cores. Each worker is a process that runs this module, and writes segments of its own."""
+
+import gc
+import json
+import math
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from okf import call
+from okf.search import sources
+from okf.search.segments import Overlay
+from okf.store.store import Store
+
+_MOST_WORKERS = 4
+_MOST_NOTES = 25_000  # of one share. Each segment costs a search a lookup for each term.
+_LONG_JOB = 12_000  # notes
+_FIRST_NOTES = 500  # of each worker's first share of a long job, so that a search soon has something
+_MOST_POSITIONS = 4_000_000  # of one segment, which bounds a worker's memory
+_REPORT_EVERY = 100  # notes
+
+
+class Step(NamedTuple):
+    notes: int  # that were read since the last step
+    has_saved: bool  # a segment
+
+
+def index(store: Store, cache: Path, files: list[str]) -> Iterator[Step]:
+    """Hold the commit lock. What a worker cannot index, for whatever reason, is simply in no segment afterwards."""
+    if getattr(sys, "frozen", False):  # `sys.executable` is then no interpreter.
+        return
+    count = min(os.cpu_count() or 1, _MOST_WORKERS)
+    shares = _shares(files, count)
+    steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()  # None for a worker that has ended
+    job: dict[str, object] = {"project": str(store.project), "cache": str(cache), "code": __file__}
+    workers = []
+    try:
+        for number in range(count):
+            with suppress(OSError):
+                workers.append(_start(job | {"shares": shares[number::count]}, steps))
+        running = len(workers)
+        while running:
+            call.stop_if_cancelled()
+            with suppress(queue.Empty):
+                step = steps.get(timeout=0.1)
+                if step is None:
+                    running -= 1
+                else:
+                    yield step
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+
+
+def _shares(files: list[str], workers: int) -> list[list[str]]:
+    """As many for each worker, and of equal size."""
+    start = _FIRST_NOTES * workers if len(files) > _LONG_JOB else 0
+    shares = [files[first : first + _FIRST_NOTES] for first in range(0, start, _FIRST_NOTES)]
+    rounds = math.ceil((len(files) - start) / workers / _MOST_NOTES)
+    size = math.ceil((len(files) - start) / workers / rounds)
+    return shares + [files[first : first + size] for first in range(start, len(files), size)]
+
+
+def _start(job: object, steps: "queue.SimpleQueue[Step | None]") -> "subprocess.Popen[bytes]":
+    # Not multiprocessing, which would run the calling program's main module again. -P keeps the project off the path.
+    command = [sys.executable, "-P", *(["-E"] if sys.flags.ignore_environment else []), "-m", __name__]
+    worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+    def converse() -> None:
+        assert worker.stdin and worker.stdout
+        with suppress(OSError, ValueError, TypeError), worker.stdin, worker.stdout:
+            worker.stdin.write(json.dumps(job).encode() + b"\n")
+            worker.stdin.flush()
+            for line in worker.stdout:
+                steps.put(Step(*json.loads(line)))
+        steps.put(None)
+
+    threading.Thread(target=converse, daemon=True).start()
+    return worker
+
+
+def _work() -> None:
+    """If its parent has died, its next report fails, and that ends it."""
+    gc.disable()  # It makes many objects, and next to no cycles.
+    job = json.loads(sys.stdin.buffer.readline())
+    if not os.path.samefile(job["code"], __file__):  # The parent found okf by a path of its own.
+        return
+    store = Store(Path(job["project"]), lambda: datetime.now(UTC))
+    for share in job["shares"]:
+        draft = Overlay()
+        for first in range(0, len(share), _REPORT_EVERY):
+            batch = share[first : first + _REPORT_EVERY]
+            draft.add([source.analysed() for source in _settled(store, batch)])
+            _report(Step(len(batch), has_saved=False))
+            if draft.table.positions >= _MOST_POSITIONS or first + _REPORT_EVERY >= len(share):
+                draft.save(Path(job["cache"]))
+                draft = Overlay()
+                gc.collect()
+                _report(Step(0, has_saved=True))
+
+
+def _settled(store: Store, files: list[str]) -> Iterator[sources.Source]:
+    """A file that has only just changed, or cannot be read, is left to the parent."""
+    for file in files:
+        try:
+            raw = sources.read(store, file)
+        except OSError:
+            continue
+        if raw.is_settled:
+            yield sources.parse(store, file, raw)
+
+
+def _report(step: Step) -> None:
+    print(json.dumps(step), flush=True)
+
+
+if __name__ == "__main__":
+    _work()

@@ -1,1 +1,0 @@
-"""From a query to scores and snippets, and how alike two memories are."""

@@ -1,0 +1,288 @@
+"""One search, from the query's text to its hits."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from okf.errors import OkfError
+from okf.format import meta
+from okf.format.note import Note
+from okf.format.text import lazy_pattern
+from okf.search import boosts, clauses, filters, query, scoring
+from okf.search.analysis import analyse, is_stop_word
+from okf.search.engine import Engine, Vectors, View
+from okf.search.entries import Entry, facet
+from okf.search.graph import LinkGraph
+from okf.search.index import Index
+from okf.search.query import Corpus, Query
+from okf.search.scoring import Ranking
+from okf.search.snippets import Finder, snippet
+from okf.search.table import Array
+from okf.search.values import Answer, Match, Request
+from okf.store import git
+from okf.store.store import Store
+from okf.types import Neighbour
+
+STRONG_LINK = 0.7
+_SECTIONS_OF_ONE = 2
+_EMBEDDED = 2_000  # characters of a query
+_HAS_WORD = lazy_pattern(r"\w(?![\w./-]{0,200}\*)")  # other than a prefix
+_FILLER_WEIGHT = 0.3  # the least that a word counts in the query's vector
+
+
+class _Scored(NamedTuple):
+    ranking: Ranking
+    total: int  # of hits, with those that were pruned from the ranking
+    replaced: dict[int, int]  # superseded rows, by the rows that took their scores
+    notices: list[str]
+
+
+def search(engines: Sequence[Engine], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
+    text = query.clean(request.text)
+    vectors: Vectors | None = "all" if request.mode else "soon"
+    if request.mode == "keyword" or not _HAS_WORD.search(text):
+        vectors = None
+    failures: dict[str, Exception] = {}
+    with ExitStack() as stack:
+        views: dict[Store, View] = {}
+        for engine in sorted(engines, key=lambda engine: engine.store.project):  # Locks are taken in one order.
+            try:
+                current = engine.current(
+                    vectors=vectors,
+                    to_embed=partial(_to_embed, text),
+                    may_lag=request.may_lag,
+                    may_be_partial=request.may_be_partial,
+                )
+                views[engine.store] = stack.enter_context(current)
+            except (OkfError, OSError) as error:
+                if len(engines) == 1:
+                    raise
+                failures[engine.store.name] = error
+        # Scores compare only if every vault is searched the same way.
+        if any(view.query_embedding is None and view.index.rows for view in views.values()):
+            for view in views.values():
+                view.query_embedding = None
+        corpus = Corpus([view.index for view in views.values()])
+        parsed = query.parse(text, corpus.codes)
+        answers: list[Answer] = []
+        floor = 0.0  # Once the first vault has filled the limit, lesser hits of the others need no snippet.
+        for store, view in views.items():
+            answer = _VaultSearch(store, view, corpus, request).answer(parsed, floor)
+            if not answers and len(answer.matches) == request.limit:
+                floor = answer.matches[-1].score
+            answers.append(answer)
+        return answers, failures
+
+
+def _to_embed(text: str, index: Index) -> str:
+    if "\n" not in text:
+        return text[:_EMBEDDED]
+    corpus = Corpus([index])
+    parsed = query.parse(text, corpus.codes)
+    return query.pasted_subject(corpus, parsed, _EMBEDDED) if parsed.is_pasted else text[:_EMBEDDED]
+
+
+def search_notes(store: Store, notes: list[Note], request: Request) -> Answer:
+    index = Index.empty()
+    index.add([Entry(note, signature=0, modified=0) for note in notes])
+    view = View(index, warnings=[])
+    corpus = Corpus([index])
+    return _VaultSearch(store, view, corpus, request).answer(query.parse(query.clean(request.text), corpus.codes))
+
+
+class _VaultSearch:
+    """One vault's part in a request."""
+
+    def __init__(self, store: Store, view: View, corpus: Corpus, request: Request) -> None:
+        self._store = store
+        self._view = view
+        self._index = view.index
+        self._corpus = corpus
+        self._request = request
+        self._mode = "keyword" if view.query_embedding is None else (request.mode or "hybrid")
+        self._passing = filters.mask(view.index, request.filters, store)
+        if request.is_unasked:
+            records = (facet("@type", name) for name in meta.RECORD_TYPES)
+            self._passing &= ~view.index.having([*records, facet("@status", "draft")])
+
+    def answer(self, parsed: Query, floor: float = 0) -> Answer:
+        index = self._index
+        request = self._request
+        is_listing = parsed.text in ("", "*")
+        if is_listing and request.is_unasked:
+            self._passing[:] = False
+        scored = self._unranked() if is_listing or not self._passing.any() else self._rank(parsed)
+        if floor:
+            scored.ranking.keep(scored.ranking.scores.round(4) >= floor - 1e-6)
+        matches = _matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
+        # What seems to be missing from a partial index may only be unread.
+        missing = [] if self._view.is_partial else filters.warnings(index, request.filters)
+        return Answer(
+            store=self._store,
+            matches=matches,
+            total=scored.total,
+            mode=self._mode,
+            related=_related(index, matches, request.limit) if request.related else [],
+            warnings=[*self._view.warnings, *missing, *scored.notices],
+            is_partial=self._view.is_partial,
+        )
+
+    def _unranked(self) -> _Scored:
+        """All that passes the filters, with a score of 0."""
+        rows = np.flatnonzero(self._passing)
+        passages = np.zeros(len(self._index.table["passage_note"]))
+        ranked = Ranking(rows=rows, scores=np.zeros(len(rows)), parts={}, passages=passages, terms={})
+        return _Scored(ranked, total=len(rows), replaced={}, notices=[])
+
+    def _rank(self, parsed: Query) -> _Scored:
+        index = self._index
+        by_words = self._mode != "semantic"
+        found = clauses.look_up(index, self._corpus, parsed)
+        # A superseded memory is scored too, to stand in for its replacement.
+        has_superseded = index.has(facet("@superseded", True))
+        eligible = self._passing | self._superseded_but_passing() if has_superseded else self._passing
+        similar = self._similarities(parsed)
+        ranked = scoring.rank(index, parsed, found, passing=eligible, similar=similar, by_words=by_words)
+        notices = found.notices if by_words and len(ranked.rows) else []
+        if by_words and not self._request.is_unasked:
+            notices += found.omissions
+        if len(self._request.text) > query.MAX_LENGTH:
+            notices.append(f"The query is over {query.MAX_LENGTH:,} characters, so it was cut down to its best terms.")
+        if self._request.is_unasked:
+            cosines = None
+            # An English model misreads other languages.
+            if similar and (not parsed.foreign or similar.multilingual > 0.5):
+                cosines = scoring.best_per_note(index, similar.cosines)
+            ranked.keep(scoring.clear_hits(index, self._request.text, parsed, found, ranked, cosines))
+            if self._store.is_in_sections and not scoring.asks_of_documents(self._request.text, found):
+                ranked.keep(np.zeros(len(ranked.rows), bool))
+        boosts.lower_records(index, ranked)
+        if self._store.is_in_sections:
+            _keep_best_sections(index, ranked)
+        pruned = self._prune(ranked)
+        replaced = boosts.replace_superseded(index, ranked, self._passing) if has_superseded else {}
+        if self._request.signals:
+            boosts.adjust(index, ranked, self._store.usage.judged(), self._store.clock())
+        boosts.lift_conventions(index, ranked, self._passing)
+        boosts.lift_reversals(index, ranked, self._passing)
+        if not self._request.is_unasked:
+            boosts.lift_open_loops(index, ranked, self._passing, parsed.text, lambda: git.user(self._store.project))
+        return _Scored(ranked, total=len(ranked.rows) + pruned, replaced=replaced, notices=notices)
+
+    def _superseded_but_passing(self) -> Array:
+        """The superseded rows that pass every filter but the one on status."""
+        any_status = self._request.filters | {"include_deprecated": True, "status": None}
+        rows: Array = boosts.superseded_rows(self._index) & filters.mask(self._index, any_status, self._store)
+        return rows
+
+    def _similarities(self, parsed: Query) -> scoring.Similarities | None:
+        view = self._view
+        if view.query_embedding is None or view.embeddings is None:
+            return None
+        cosines = view.embeddings.cosines(_query_vector(self._corpus, parsed, view.embedded, view.query_embedding))
+        return scoring.Similarities(cosines, view.embeddings.multilingual)
+
+    def _prune(self, ranked: Ranking) -> int:
+        """Drop the rows that no signal could lift into the answer. Returns how many of them were hits."""
+        hit_scores = ranked.scores.compress(self._passing.take(ranked.rows))
+        kept = self._request.limit * 2
+        if len(hit_scores) <= kept:
+            return 0
+        last_kept = np.partition(hit_scores, -kept)[-kept]
+        # Signals may lower that hit by the bound, and raise another by as much.
+        floor = last_kept * (1 - boosts.BOUND) / (1 + boosts.BOUND)
+        ranked.keep(ranked.scores >= floor)
+        return int(np.count_nonzero(hit_scores < floor))
+
+
+def _keep_best_sections(index: Index, ranked: Ranking) -> None:
+    """So that one long document cannot fill the answer."""
+    counts: Counter[str] = Counter()
+    kept = np.zeros(len(ranked.rows), bool)
+    for place in np.argsort(-ranked.scores, kind="stable").tolist():
+        document = index.table.paths[ranked.rows[place]].rpartition("/")[0]
+        counts[document] += 1
+        kept[place] = counts[document] <= _SECTIONS_OF_ONE
+    ranked.keep(kept)
+
+
+def _query_vector(corpus: Corpus, parsed: Query, text: str, parts: Array) -> Array:
+    """The sum of the embedding's parts, in which words that are common in this vault count for less."""
+    if len(parts) == 1:
+        return parts[0]  # type: ignore[no-any-return]
+
+    def weight(word: str) -> float:
+        terms = [term for term in analyse(word).terms if not is_stop_word(term)]
+        rarity = max((scoring.idf(corpus.frequency(*parsed.matching(term)), corpus.notes) for term in terms), default=0)
+        return max(rarity / scoring.idf(1, corpus.notes), _FILLER_WEIGHT)
+
+    # There is a part for each word that the model read, and a last one for the tokens that the model adds.
+    weights = [*map(weight, text.split()[: len(parts) - 1]), _FILLER_WEIGHT]
+    return np.array(weights, np.float32) @ parts
+
+
+def _best(index: Index, ranked: Ranking, limit: int) -> list[int]:
+    """Places in the ranking, best first. Ties go to the newer note, then by path."""
+    scores = ranked.scores
+    updated = index.table["updated"][ranked.rows]
+    # Sorting by path is slow, so numpy first narrows the places down: by score, and then by score and time.
+    places = np.arange(len(scores))
+    if len(places) > limit:
+        places = np.flatnonzero(scores >= np.partition(scores, -limit)[-limit])
+    if len(places) > limit:
+        order = np.lexsort((-updated[places], -scores[places]))
+        last = places[order[limit - 1]]
+        places = places[(scores[places] > scores[last]) | (updated[places] >= updated[last])]
+    paths = [index.table.paths[row] for row in ranked.rows[places].tolist()]
+    keys = zip((-scores[places]).tolist(), (-updated[places]).tolist(), paths, places.tolist(), strict=True)
+    return [place for *_, place in sorted(keys)[:limit]]
+
+
+def _matches(
+    index: Index, ranked: Ranking, request: Request, replaced: dict[int, int], codes: tuple[str, ...]
+) -> list[Match]:
+    places = _best(index, ranked, request.limit)
+    rows = ranked.rows[places]
+    first_passages = index.table["first_passage"][rows].tolist()
+    scores = ranked.scores[places].tolist()
+    finder = Finder(ranked.terms, codes)
+    matches = []
+    for place, row, first, score in zip(places, rows.tolist(), first_passages, scores, strict=True):
+        stored = index.stored(row)
+        count = len(stored.passages)
+        best_passage = int(ranked.passages[first : first + count].argmax()) if count > 1 else 0
+        text, heading = snippet(stored, best_passage, finder)
+        explanation = None
+        if request.explain:
+            explanation = {name: round(float(part[place]), 4) for name, part in ranked.parts.items()}
+        match = Match(
+            note=stored.note,
+            snippet=text,
+            heading=heading,
+            score=round(score, 4),
+            explanation=explanation,
+            replaces=index.table.paths[replaced[row]] if row in replaced else None,
+            offset=stored.passages[best_passage].start,
+        )
+        matches.append(match)
+    return matches
+
+
+def _related(index: Index, matches: list[Match], limit: int) -> list[Neighbour]:
+    """Current memories that are strongly linked to a hit, and are not hits themselves."""
+    paths = [match.note.path for match in matches]
+    seen = set(paths)
+    related = []
+    for path in paths:
+        graph = LinkGraph.of(index)  # Not built at all if there are no hits.
+        for other, edge in graph.around(path):
+            if other in seen or edge.strength < STRONG_LINK:
+                continue
+            seen.add(other)
+            if meta.status(index.note(other).fields) != "deprecated":
+                related.append(graph.neighbour(other, depth=1, edge=edge))
+    return related[:limit]

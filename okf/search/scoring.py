@@ -1,0 +1,357 @@
+"""Score the notes for a query, and tell which hits are clear."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from okf.format import meta
+from okf.format.text import nfc
+from okf.search import entries, similarity
+from okf.search.analysis import analyse, is_stop_word
+from okf.search.clauses import GENERAL, Lookup
+from okf.search.index import Index
+from okf.search.query import Corpus, Query
+from okf.search.table import Array
+
+# The one scoring path. docs/search.md gives the formula and the reasons for it.
+
+# BM25's saturation of counts, and how far it evens out the lengths of notes and of passages.
+K1 = 1.2
+NOTE_B = 0.6
+PASSAGE_B = 0.4
+IDF_POWER = 0.8
+COSINE_WEIGHT = 1.4
+# For a pasted text: the power of IDF, how far lengths are evened out, and what a single passage can count for.
+PASTED_IDF_POWER = 1.8
+PASTED_NORM_POWER = 0.9
+PASTED_PASSAGE = 0.7
+PASTED_SCALE = 2  # It brings these cosines to about the size of a share of BM25.
+PASTED_COSINE_WEIGHT = 0.16  # A long text has words enough, and a model reads little of it.
+EXACT_KEY = 3  # times the best score, for the note whose key is the query
+# With vectors, a query is answered if some note reaches this in cosine + keyword share / 2 ...
+ANSWERED = 0.3
+# ... and a note that shares no word with it is a hit from this cosine.
+SIMILAR = 0.2
+
+# The share of a text that is foreign: up to the first an English model still reads it, and from the second not at all.
+_HARMLESS = 0.1
+_UNREADABLE = 0.5
+_CLEAR_HIT = 0.3  # a share of the query
+_PASSAGE_NORM = 6.0  # that of a full passage. A shorter one, such as a heading, gains nothing by it.
+
+
+class Similarities(NamedTuple):
+    cosines: Array  # of the query and each passage
+    multilingual: float  # from 0 to 1: how well the model reads languages other than English
+
+
+@dataclass
+class Ranking:
+    """`scores` is the sum of `parts`, for each of `rows`."""
+
+    rows: Array
+    scores: Array
+    parts: dict[str, Array]
+    passages: Array  # the score of every passage in the table
+    terms: dict[str, float]  # what to look for in a snippet
+
+    def add(self, name: str, values: Array) -> None:
+        self.parts[name] = values
+        self.scores = self.scores + values
+
+    def keep(self, which: Array) -> None:
+        which = which.nonzero()[0]  # once, and not for each array
+        self.rows = self.rows[which]
+        self.scores = self.scores[which]
+        self.parts = {name: values[which] for name, values in self.parts.items()}
+
+    def raise_to(self, name: str, wanted: dict[int, float]) -> None:
+        """Give these rows at least these scores, whether they were hits or not."""
+        if not wanted:
+            return
+        new = np.setdiff1d(list(wanted), self.rows)
+        self.rows = np.concatenate([self.rows, new])
+        self.scores = np.pad(self.scores, (0, len(new)))
+        self.parts = {part: np.pad(values, (0, len(new))) for part, values in self.parts.items()}
+        floors = np.array([wanted.get(row, 0) for row in self.rows.tolist()])
+        self.add(name, (floors - self.scores).clip(0))
+
+
+def idf(frequency: int, notes: int, power: float = IDF_POWER) -> float:
+    """A term that no note has counts as one that a single note has."""
+    frequency = max(frequency, 1)
+    return float(math.log(1 + (max(notes, 1) - frequency + 0.5) / (frequency + 0.5)) ** power)
+
+
+def rank(
+    index: Index, query: Query, found: Lookup, *, passing: Array, similar: Similarities | None, by_words: bool
+) -> Ranking:
+    """Score the rows in `passing` by words, by meaning, or by both."""
+    for phrase in found.phrases:
+        has_phrase = np.zeros(len(index.table), bool)
+        has_phrase[phrase.notes] = True
+        passing = passing & has_phrase
+
+    passage_shares, terms = _text_cosines(index, found) if query.is_pasted else _bm25(index, found)
+    if by_words:
+        exact = _exact(index, query, terms) * passing
+    else:  # The terms still choose the snippet.
+        passage_shares = np.zeros_like(passage_shares)
+        exact = np.zeros(len(index.table), np.float32)
+    note_shares = best_per_note(index, passage_shares)
+    passage_scores = passage_shares * passage_shares
+    hits = np.zeros_like(passing) if found.unrelated else passing & (note_shares > 0)
+
+    if similar:
+        votes = (
+            _votes(index, query, similar, note_shares * passing) if by_words else np.ones(len(index.table), np.float32)
+        )
+        cosines = similar.cosines * _per_passage(index, votes)
+        note_cosines = best_per_note(index, cosines)
+        hits |= passing & (note_cosines >= SIMILAR)
+        convincing = note_cosines + note_shares / 2 >= ANSWERED if by_words else note_cosines >= SIMILAR
+        convincing |= votes < 0.5  # Where the model cannot read, its doubt means nothing either.
+        # Whoever asks for a phrase, or for a known word or two, wants the notes that have them.
+        is_literal = bool(found.phrases) or (by_words and not found.unrelated and len(query.terms) <= 2)
+        if not is_literal and not (hits & convincing).any():
+            hits[:] = False
+        passage_scores += (PASTED_COSINE_WEIGHT if query.is_pasted and by_words else COSINE_WEIGHT) * cosines.clip(0)
+
+    (rows,) = (hits | (exact > 0)).nonzero()
+    keyword = note_shares.take(rows) ** 2
+    ranking = Ranking(rows=rows, scores=keyword, parts={"keyword": keyword}, passages=passage_scores, terms=terms)
+    if similar:
+        ranking.add("semantic", best_per_note(index, passage_scores).take(rows) - keyword)
+    if len(rows):
+        ranking.add("exact", exact.take(rows) * max(float(ranking.scores.max()), 0.1))
+    return ranking
+
+
+def _votes(index: Index, query: Query, similar: Similarities, keyword_shares: Array) -> Array:
+    """For each note, from 0 to 1: how well the model can read both it and the query."""
+    foreign = index.table["foreign"]
+    if not query.foreign and not index.derived("has foreign", foreign.any):
+        return np.ones(len(foreign), np.float32)
+    # A word or two do not show their language, but the note that has them does.
+    of_best_hit = float(foreign[keyword_shares.argmax()]) if keyword_shares.max() >= _CLEAR_HIT else 0.0
+    foreign = np.maximum(foreign, np.float32(max(query.foreign, of_best_hit)))
+    unread = ((foreign - _HARMLESS) / (_UNREADABLE - _HARMLESS)).clip(0, 1)
+    votes: Array = 1 - unread * np.float32(1 - similar.multilingual)
+    return votes
+
+
+def best_per_note(index: Index, values: Array) -> Array:
+    """For each note, the highest of its passages' values."""
+    passage_notes = index.table["passage_note"]
+    if len(passage_notes) == len(index.table):
+        return values
+    # Most notes have one passage. So start from each note's first, and take the slow maximum only over the rest.
+    later = index.derived("later passages", lambda: np.flatnonzero(np.diff(passage_notes) == 0) + 1)
+    best: Array = values[index.table["first_passage"]]
+    np.maximum.at(best, passage_notes[later], values[later])
+    return best
+
+
+def _per_passage(index: Index, values: Array) -> Array:
+    """For each passage, its note's value. It may be `values` itself, so do not change it."""
+    passage_notes = index.table["passage_note"]
+    return values if len(passage_notes) == len(index.table) else values.take(passage_notes)
+
+
+def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
+    """For each passage, the mean of its BM25 and its note's, as a share of the whole query's weight.
+
+    Also returns each term's share of that weight.
+    """
+    corpus = found.corpus
+    means = corpus.mean_lengths()
+    note_norms, passage_norms = index.derived(("norms", means), lambda: _length_norms(index, *means))
+    rarities = [idf(clause.frequency, corpus.notes) for clause in found.clauses]
+    query_weight = sum(rarity for clause, rarity in zip(found.clauses, rarities, strict=True) if clause.asked)
+    terms: dict[str, float] = {}
+    scales = []
+    postings = []
+    for clause, rarity in zip(found.clauses, rarities, strict=True):
+        share = clause.weight * (rarity / query_weight)
+        for term in clause.terms:
+            terms.setdefault(term, share)
+        if clause.frequency:
+            scales.append(share * (K1 + 1) / 2)  # halved, for the mean of the two
+            postings.append(clause.postings)
+    note_scores = _saturated_sums([(one.notes, one.counts) for one in postings], scales, note_norms)
+    passage_scores = _saturated_sums([(one.passages, one.passage_counts) for one in postings], scales, passage_norms)
+    return passage_scores + _per_passage(index, note_scores), terms
+
+
+def _saturated_sums(clauses: list[tuple[Array, Array]], scales: list[float], norms: Array) -> Array:
+    """Each clause has its places and its counts there. They are joined, since a numpy call costs more than its work."""
+    sums = np.zeros(len(norms), np.float32)
+    if clauses:
+        places, counts = map(np.concatenate, zip(*clauses, strict=True))
+        weights = np.array(scales, np.float32).repeat([len(some) for some, _ in clauses])
+        weights *= counts
+        counts += norms.take(places)
+        weights /= counts
+        np.add.at(sums, places, weights)
+    return sums
+
+
+def _text_cosines(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
+    """As `_bm25`, for a pasted text: the cosine of its terms and a note's (SMART's lnc.ltc), or its best passage's.
+
+    BM25 asks only how much of the query a note has. For a long query that favours long notes, which have a bit of
+    everything. A cosine also asks how much of the note is about the query.
+    """
+    table = index.table
+    note_sums = np.zeros(len(table), np.float32)
+    passage_sums = np.zeros(len(table["passage_note"]), np.float32)
+    rarities = [idf(clause.frequency, found.corpus.notes, PASTED_IDF_POWER) for clause in found.clauses]
+    weights = [clause.weight * rarity for clause, rarity in zip(found.clauses, rarities, strict=True)]
+    length = math.hypot(*weights)
+    terms: dict[str, float] = {}
+    for clause, weight in zip(found.clauses, weights, strict=True):
+        postings = clause.postings
+        terms |= dict.fromkeys(clause.terms, weight / length)
+        note_sums[postings.notes] += np.float32(weight / length) * np.log1p(postings.counts)
+        passage_sums[postings.passages] += np.float32(weight / length) * np.log1p(postings.passage_counts)
+    notes = note_sums / np.maximum(table["norm"], 1) ** PASTED_NORM_POWER
+    passages = passage_sums / np.maximum(_PASSAGE_NORM, np.sqrt(table["passage_length"] / 2)) ** PASTED_NORM_POWER
+    # Each passage carries its note's score, and a little less unless it is the best, which the snippet then shows.
+    of_best = passages / _per_passage(index, np.maximum(best_per_note(index, passages), 1e-9))
+    whole = _per_passage(index, notes) * (0.9 + 0.1 * of_best)
+    return PASTED_SCALE * np.maximum(whole, PASTED_PASSAGE * passages), terms
+
+
+def _length_norms(index: Index, note_mean: float, passage_mean: float) -> tuple[Array, Array]:
+    """BM25's `k1 * (1 - b + b * length / mean)`, for each note and for each passage."""
+
+    def norm(lengths: Array, mean: float, b: float) -> Array:
+        return np.float32(K1 * (1 - b)) + np.float32(K1 * b / mean) * lengths
+
+    table = index.table
+    return norm(table["length"], note_mean, NOTE_B), norm(table["passage_length"], passage_mean, PASSAGE_B)
+
+
+def _exact(index: Index, query: Query, terms: dict[str, float]) -> Array:
+    """The share of the query that a note holds as whole identifiers; more if the query is its key."""
+    exact = np.zeros(len(index.table), np.float32)
+    for whole, parts in query.identifiers.items():
+        exact[index.postings(whole).notes] += sum(terms.get(term, 0) for term in parts & query.terms.keys())
+    key = nfc(query.text).removesuffix(".md")  # A query may come in any Unicode form.
+    for path in (key, *(f"{namespace}/{key}" for namespace in index.namespaces)):
+        row = index.row(path + ".md")
+        if row is not None:
+            exact[row] = EXACT_KEY
+    return exact
+
+
+# Which of the best hits are clear enough to be given unasked. docs/recall.md has the rules and the reasons.
+
+_BEST = 3
+_FIELD = 10  # The hits after the best, down to this rank, show what an unrelated memory scores.
+
+_COMPARED = 6_000  # characters of a text and of a memory, for their headlines
+
+# Evidence is counted in rare words: a word that only one memory has is 1, and a commoner word less.
+LONG = 8  # from here on, one line too is judged as a report and not as a question
+LEAST_EVIDENCE = 1.3
+# A report: its hit's lead over the field in keyword share, plus how well their headlines agree, from 0 to 1.
+SAME_SUBJECT = 0.86
+RUNNER_UP = 0.4  # the part of the best hit's sum that the others need
+# A question
+COVERED = 0.4  # of its evidence
+CLOSE = 0.45  # a cosine that needs no shared word
+STANDS_OUT = 2.0  # against the field, by score
+NEAR_BEST = 0.6
+FEWEST_FOR_DOCUMENTS = 4  # telling words, unless the text is a question
+# A short memory in any text
+QUOTED = 0.8  # of the memory's own words
+QUOTED_EVIDENCE = 2.4
+
+# Words that steer a conversation or name a daily chore. By themselves they say nothing of what the work is about.
+_ROUTINE = frozenset(
+    term
+    for word in """
+    yes yeah yep yup no nope ok okay sure right fine good great nice cool perfect awesome excellent thanks thank please
+    sorry hi hello hey bye morning hmm oops wow lgtm well done wait stop cancel go ahead continue proceed carry keep
+    next now again retry try redo undo revert never mind sound look seem think agree understand sense work worked
+    commit push pull merge rebase branch pr diff change run rerun test lint build fix check review show explain
+    summarize summarise summary tell say mean finish start open clean tidy save apply add remove delete update make
+    everything thing rest first second last one option step plan code file wrong correct better shorter later today
+    request comment doc docs error job write format name squash ship git status readme
+    """.split()  # noqa: SIM905
+    for term in analyse(word).terms
+)
+
+
+def clear_hits(index: Index, text: str, query: Query, found: Lookup, ranked: Ranking, cosines: Array | None) -> Array:
+    """A mask over the ranking, with at most three hits in it."""
+    passing = np.zeros(len(ranked.rows), bool)
+    asked = (clause for clause in found.clauses if clause.asked and clause.terms)
+    telling = [clause for clause in asked if clause.terms[0] not in GENERAL]
+    if all(clause.terms[0] in _ROUTINE for clause in telling) or not len(passing):
+        return passing
+    notes = found.corpus.notes
+    rarities = np.array([idf(clause.frequency, notes) for clause in telling]) / idf(1, notes)
+    total = rarities.sum()
+    leading = np.argpartition(-ranked.scores, min(_FIELD, len(passing)) - 1)[:_FIELD]
+    leading = leading[np.argsort(-ranked.scores[leading], kind="stable")]
+    scores = np.pad(ranked.scores[leading], (0, _FIELD - len(leading)))
+    shares = np.pad(np.sqrt(ranked.parts["keyword"][leading]), (0, _FIELD - len(leading)))
+    best = ranked.rows[leading[:_BEST]].tolist()
+    is_report = query.is_pasted or total >= LONG or "\n" in text.strip()
+    sums = _report_sums(index, found.corpus, text, best, shares) if is_report else []
+
+    for rank, row in enumerate(best):
+        has = np.array([row in clause.postings.notes for clause in telling])
+        shared = {term for clause, is_there in zip(telling, has, strict=True) if is_there for term in clause.terms}
+        evidence = rarities[has].sum() if shared - _ROUTINE else 0
+        note = index.stored(row).note
+        stands_out = scores[rank] >= max(STANDS_OUT * scores[_BEST:].mean(), NEAR_BEST * scores[0])
+        if is_report:
+            is_clear = evidence >= LEAST_EVIDENCE and max(sums) >= SAME_SUBJECT and sums[rank] >= RUNNER_UP * max(sums)
+        else:
+            # One shared word is enough only if the memory is filed under it.
+            names = _terms(" ".join(entries.names(note)))
+            is_enough = (has.sum() > 1 and evidence >= min(LEAST_EVIDENCE, 0.8 * total)) or bool(
+                shared & names - _ROUTINE
+            )
+            is_close = cosines is not None and cosines[row] >= CLOSE
+            is_clear = stands_out and (is_close or (is_enough and evidence >= COVERED * total))
+        if not is_clear and stands_out and evidence >= QUOTED_EVIDENCE:
+            own = similarity.terms(note) - GENERAL - _ROUTINE
+            is_clear = bool(own) and len(own & shared) >= QUOTED * len(own)
+        passing[leading[rank]] = is_clear
+    return passing
+
+
+def asks_of_documents(text: str, found: Lookup) -> bool:
+    """A manual has a passage on the words of any short instruction, so only a question or a longer text may ask."""
+    asked = {clause.terms[0] for clause in found.clauses if clause.asked and clause.terms}
+    return "?" in text or len(asked - GENERAL - _ROUTINE) >= FEWEST_FOR_DOCUMENTS
+
+
+def _report_sums(index: Index, corpus: Corpus, text: str, rows: list[int], shares: Array) -> list[float]:
+    """A repeat has the words of the earlier report's title, and the earlier has those of the repeat's first line."""
+
+    def covered(headline: set[str], words: set[str]) -> float:
+        weights = {term: idf(corpus.frequency(term), corpus.notes, 1) for term in headline}
+        return sum(weights[term] for term in headline & words) / sum(weights.values()) if headline else 0.0
+
+    text = text.strip()[:_COMPARED]
+    first_line = _terms(text.partition("\n")[0])
+    words = _terms(text)
+    sums = []
+    for row, share in zip(rows, shares, strict=False):
+        note = index.stored(row).note
+        body = note.body.strip()[:_COMPARED]
+        title = _terms(meta.text(note.fields.get("title")) or body.partition("\n")[0])
+        agreement = (covered(title, words) + covered(first_line, _terms(body) | title)) / 2
+        sums.append(float(share - shares[_BEST:].mean()) + agreement)
+    return sums
+
+
+def _terms(text: str) -> set[str]:
+    return {term for word in text.split() for term in analyse(word).terms if not is_stop_word(term)}

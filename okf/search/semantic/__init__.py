@@ -1,1 +1,0 @@
-"""Embedding providers, the vector cache, and the vectors of an index."""

@@ -1,0 +1,478 @@
+"""Keep the index equal to the files, and save it for other processes."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import filterfalse
+
+from okf import call
+from okf.errors import printable
+from okf.format.note import revision_of
+from okf.format.text import lazy_pattern
+from okf.search import sources
+from okf.search.entries import facet
+from okf.search.index import Index
+from okf.search.segments import Overlay, SegmentCache
+from okf.search.sources import RawFile, Source
+from okf.store import files
+from okf.store.files import Scan
+from okf.store.keys import STRAY, is_memory, is_stray, non_memories
+from okf.store.store import Store
+from okf.types import Changes, Progress
+
+# Keeps the index equal to the files. `reconcile` is the one routine that decides what changed.
+#
+# Everything here goes by a note's `file`, its spelling on disk.
+
+WHOLE_VAULT = ""  # as a hint
+COMMIT_AT = 32  # notes in the overlay
+BATCH = 250  # notes that are analysed between two looks at whether the call was cancelled
+_MANY = 1_500  # files; so many wait for the committer, which indexes them on several cores
+_MAX_HINTS = 2_000  # past it, a full scan is cheaper
+_SHOWN_PROBLEMS = 3
+_ATTACHMENT_OWNER = lazy_pattern(r".*(?=\.files(/|$))")
+
+
+class Catalogue:
+    """Hold `lock` to use `index`, or to call anything."""
+
+    def __init__(self, store: Store, progress: Progress | None) -> None:
+        self.store = store
+        self.cache = SegmentCache(store.cache)
+        self._erasure = self.cache.last_erasure()
+        self.lock = threading.RLock()
+        self.index = Index.empty()
+        self.progress = progress or (lambda stage, done, total: None)
+        self.after_batch: Callable[[], None] = lambda: None  # The committer's chance to keep the overlay small.
+        self.signatures: dict[str, int] = {}
+        self.skipped: dict[str, str] = {}
+        # Files read so soon after they changed that another change might have left the same signature.
+        self.unsettled: set[str] = set()
+        self.is_watched = False
+        self.backlog: dict[str, Source] = {}  # large notes that wait for the watcher
+        self.waiting: set[str] = set()  # files that are still unread, because many came at once
+
+    def reconcile(self, hints: Iterable[str] | None = None) -> Changes:
+        """Bring the index up to date with the files or folders named, or with everything."""
+        found, gone = self._scan(_places_to_scan(hints))
+        self.unsettled.difference_update(gone)
+        for file in gone:
+            del self.signatures[file]
+            self._remove(file)
+
+        known = self.signatures
+        changed = {file: stamp for file, stamp in found.items() if known.get(file) != stamp} if known else found
+        changed |= {file: found[file] for file in self._changed_with_same_signature(found)}
+        updated = changed.keys() & known.keys()
+        for file in updated:
+            self._remove(file)
+        known.update(changed)
+
+        if len(changed) >= COMMIT_AT or (changed and not self.index.segments):
+            self.reload()  # Another process may have indexed them.
+        pending = list(filterfalse(self.index.rows.__contains__, changed))
+        if len(pending) >= _MANY:
+            self.waiting.update(pending)
+            self.index_batch([file for file in pending if "/system/" in file][:BATCH])  # A briefing opens with them.
+        else:
+            self._index_files(pending)
+        unread = {file for file in pending if not self._has(file)}
+        updates = len(updated - unread)
+        return Changes(len(changed) - len(unread) - updates, updates, len(gone), self.faults())
+
+    def drop_damaged(self) -> None:
+        """If something has written into a segment that is in use, begin again without it."""
+        for segment in self.index.segments:
+            if segment.is_damaged():
+                self.cache.delete(segment.name)
+                self.forget()
+
+    def drop_erased(self) -> bool:
+        """Begin again if a purge has erased the index, whose files this process may hold open. True if it has."""
+        if self.cache.last_erasure() == self._erasure:
+            return False
+        self.forget()
+        return True
+
+    def differences(self, found: Scan) -> list[str]:
+        """Hints for every file at which a full scan disagrees with the index."""
+        known = self.signatures
+        differing = [file for file, signature in found.files.items() if known.get(file) != signature]
+        changed = [file for file in differing if is_memory(file) or is_stray(file)]
+        gone = filterfalse(found.files.__contains__, known)
+        return [*changed, *gone, *found.skipped, *self.skipped, *self.unsettled]
+
+    def reload(self) -> None:
+        """Take the segments that are on disk now, and keep in the overlay whatever they lack."""
+        old = self.index
+        loaded = self.cache.load(old.segments)
+        if {segment.name for segment in loaded} == {segment.name for segment in old.segments}:
+            return
+        settled = self.signatures.copy()
+        for file in self.unsettled:
+            settled.pop(file, None)
+        index = Index(loaded, settled)
+        missing = [row for file, row in old.rows.items() if file not in index.rows]
+        for first in range(0, len(missing), BATCH):
+            self._add(index, [sources.of_row(old, row) for row in missing[first : first + BATCH]])
+        old.retire()
+        self.index = index
+        self.backlog = {file: source for file, source in self.backlog.items() if file not in index.rows}
+        self.waiting = self.waiting.difference(index.rows)
+
+    def forget(self) -> None:
+        """Empty the memory. The next full reconcile reads the files again."""
+        self._erasure = self.cache.last_erasure()
+        self.index.retire()
+        self.index = Index.empty()
+        self.signatures = {}
+        self.unsettled = set()
+        self.backlog = {}
+        self.waiting = set()
+
+    def warnings(self) -> list[str]:
+        incomplete = self.incomplete()
+        return [incomplete, *self.faults()] if incomplete else self.faults()
+
+    def faults(self) -> list[str]:
+        found = [f"{printable(file) or '.memory'} was skipped: {why}" for file, why in sorted(self.skipped.items())]
+        found += self.index.derived("problems", self._problems)
+        more = len(found) - _SHOWN_PROBLEMS
+        if more > 1:
+            found = [*found[:_SHOWN_PROBLEMS], f"{more} more files have faults; `okf validate` lists them"]
+        if self.backlog:
+            names = ", ".join(map(printable, sorted(self.backlog)[:_SHOWN_PROBLEMS]))
+            found.append(f"Large notes are still being indexed, and are left out for now: {names}")
+        return found
+
+    def is_partial(self) -> bool:
+        """Whether any memory has yet to be indexed."""
+        return bool(self.waiting or self.backlog)
+
+    def incomplete(self) -> str | None:
+        if not self.waiting:
+            return None
+        remedy = "Ask again in a moment." if self.is_watched else "okf's server indexes them, as does `okf reindex`."
+        share = f"{len(self.waiting):,} of {len(self.signatures):,}"
+        return f"Still indexing: {share} memories are not indexed yet, and were left out. {remedy}"
+
+    def _problems(self) -> list[str]:
+        index = self.index
+        lines = [f"{path} exists in two Unicode forms; rename one" for path in index.ambiguous_paths()]
+        lines += [index.stored(row).note.problems[0] for row in index.select(facet("@problems", True))]
+        return sorted(lines)
+
+    def _has(self, file: str) -> bool:
+        return file in self.index.rows or file in self.backlog or file in self.waiting
+
+    def _add(self, index: Index, batch: list[Source]) -> None:
+        if self.is_watched:
+            self.backlog |= {source.note.file: source for source in batch if source.is_large}
+            batch = [source for source in batch if not source.is_large]
+        index.add([source.analysed() for source in batch])
+
+    def _remove(self, file: str) -> None:
+        self.index.remove(file)
+        self.backlog.pop(file, None)
+        self.waiting.discard(file)
+
+    def _scan(self, places: set[str]) -> tuple[dict[str, int], list[str]]:
+        """The signatures of the memories in these places, and the known ones that are gone. Updates `skipped`."""
+        found = Scan()
+        for place in places:
+            part = self.store.scan(place)
+            found.files |= part.files
+            found.skipped |= part.skipped
+        # A place that is no file, and was none, may be a folder or may have been one.
+        folders = (place for place in places if place not in found.files and place not in self.signatures)
+        prefixes = tuple("" if folder == WHOLE_VAULT else folder + "/" for folder in folders)
+
+        skipped_elsewhere = {
+            file: why for file, why in self.skipped.items() if file not in places and not file.startswith(prefixes)
+        }
+        others = non_memories(found.files)
+        self.skipped = skipped_elsewhere | found.skipped | {file: STRAY for file in others if is_stray(file)}
+
+        memories = found.files
+        for file in others:
+            del memories[file]
+        expected = [place for place in places if place in self.signatures]
+        if prefixes:
+            expected += [file for file in self.signatures if file.startswith(prefixes)]
+        gone = [file for file in dict.fromkeys(expected) if file not in memories]
+        return memories, gone
+
+    def _changed_with_same_signature(self, found: dict[str, int]) -> list[str]:
+        """Of the unsettled files, those whose content differs although their signature does not."""
+        suspects = [file for file in self.unsettled if file in found and found[file] == self.signatures.get(file)]
+        changed = []
+        for file in suspects:
+            raw = self._read(file)
+            if raw and revision_of(raw.data) != self._known_revision(file):
+                changed.append(file)
+        return changed
+
+    def _known_revision(self, file: str) -> str | None:
+        if file in self.index.rows:
+            return self.index.stored(self.index.rows[file]).note.revision
+        if file in self.backlog:
+            return self.backlog[file].note.revision
+        return None
+
+    def _index_files(self, pending: list[str]) -> None:
+        if not pending:
+            return
+        try:
+            for first in range(0, len(pending), BATCH):
+                self.progress("Indexing", first, len(pending))
+                self.index_batch(pending[first : first + BATCH])
+        finally:  # After an interruption, what was not read must not count as known.
+            for file in pending:
+                if not self._has(file):
+                    self.signatures.pop(file, None)
+        self.progress("Indexing", len(pending), len(pending))
+
+    def index_batch(self, batch: list[str]) -> None:
+        """Read and index these files now."""
+        call.stop_if_cancelled()
+        raw_files = {file: self._read(file) for file in batch}
+        read = [sources.parse(self.store, file, raw) for file, raw in raw_files.items() if raw]
+        self._add(self.index, read)
+        self.waiting.difference_update(batch)
+        for file in batch:
+            self.signatures.pop(file, None)
+        self.signatures |= {source.note.file: source.signature for source in read}
+        self.after_batch()
+
+    def _read(self, file: str) -> RawFile | None:
+        """None if it cannot be read. Updates `skipped` and `unsettled`."""
+        try:
+            raw = sources.read(self.store, file)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            self.skipped[file] = files.cause(error)
+            return None
+        if raw.is_settled:
+            self.unsettled.discard(file)
+        else:
+            self.unsettled.add(file)
+        return raw
+
+
+def _places_to_scan(hints: Iterable[str] | None) -> set[str]:
+    places = {WHOLE_VAULT} if hints is None else set(hints)
+    if WHOLE_VAULT in places or len(places) > _MAX_HINTS:
+        return {WHOLE_VAULT}
+    # An attachment is indexed with its memory.
+    owners = [_ATTACHMENT_OWNER.match(place) for place in places]
+    return places | {owner[0] + ".md" for owner in owners if owner}
+
+
+# Saves what a catalogue has indexed in memory as segments, which other processes share.
+
+COMMIT_AT_POSITIONS = 20_000
+SEGMENT_NOTES = 5_000
+_COPIED_NOTES = SEGMENT_NOTES // 10  # An overlay of so many is copied, to save analysing its notes again.
+_LARGE_POSITIONS = 50_000  # a note; a segment of such notes is too costly to merge into others
+_MOST_SEGMENTS = 16  # Past it, the smallest are merged.
+_PATIENCE = 20.0  # seconds for which another process may hold the lock and save nothing
+_RETRY_SECONDS = 2.0  # after the cache could not be written
+
+
+class _Progress:
+    """It never goes back, and reaches the total only at the end."""
+
+    def __init__(self, catalogue: Catalogue, total: int) -> None:
+        self.total = total
+        self._report = catalogue.progress
+        self._done = 0
+
+    def reach(self, done: int) -> None:
+        self._done = max(self._done, min(done, self.total - 1))
+        self._report("Indexing", self._done, self.total)
+
+    def finish(self) -> None:
+        self._report("Indexing", self.total, self.total)
+
+
+class Committer:
+    """It holds the catalogue's lock for one batch of notes at most. If the cache is unwritable, the overlay stays."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.fault: str | None = None
+        self._catalogue = catalogue
+        self._cache = catalogue.cache
+        self._retry_at = 0.0
+        catalogue.after_batch = self._commit_if_full
+
+    def is_due(self) -> bool:
+        index = self._catalogue.index
+        overlay = index.overlay.table
+        is_large = len(overlay) >= COMMIT_AT or overlay.positions >= COMMIT_AT_POSITIONS
+        has_settled_notes = len(overlay) > len(self._catalogue.unsettled)
+        return self._may_write() and has_settled_notes and (is_large or not index.segments)
+
+    def commit(self) -> None:
+        """Move the overlay into a segment, with any segments that are no larger or mostly dead."""
+        catalogue = self._catalogue
+        with self._commit_lock(wait=0) as is_held:
+            if not is_held:
+                return
+            with catalogue.lock:
+                catalogue.reload()
+                index = catalogue.index
+                rows, absorbed = self._plan_segment()
+                is_whole_overlay = not absorbed and len(rows) == len(index.overlay.table)
+                if is_whole_overlay and len(rows) >= _COPIED_NOTES:
+                    draft = index.overlay.copy()
+                    to_analyse = []
+                else:
+                    draft = Overlay()
+                    to_analyse = [sources.of_row(index, row) for row in rows]
+            for first in range(0, len(to_analyse), BATCH):
+                call.stop_if_cancelled()
+                draft.add([source.analysed() for source in to_analyse[first : first + BATCH]])
+            self._write(draft, absorbed=absorbed)
+
+    def index_large_note(self) -> bool:
+        """Give one note of the backlog a segment of its own. False if there was none to take."""
+        catalogue = self._catalogue
+        with catalogue.lock:
+            if not catalogue.backlog:
+                return False
+            catalogue.reload()  # Another process may have indexed it.
+            source = next(iter(catalogue.backlog.values()), None)
+        if source is None:
+            return False
+        file = source.note.file
+        entry = source.analysed()
+        if self._may_write() and file not in catalogue.unsettled:
+            draft = Overlay()
+            draft.add([entry])
+            with self._commit_lock(wait=5) as is_held:
+                if is_held and self._is_unchanged(source):
+                    self._write(draft, absorbed=[])
+        with catalogue.lock:
+            if catalogue.backlog.get(file) is source:  # The cache could not take it.
+                del catalogue.backlog[file]
+                catalogue.index.add([entry])
+        return True
+
+    def index_waiting(self) -> None:
+        """Index the many files that wait: in other processes as far as they can, and then here."""
+        catalogue = self._catalogue
+        with catalogue.lock:
+            pending = list(catalogue.waiting)
+        if not pending:
+            return
+        progress = _Progress(catalogue, len(pending))
+        if catalogue.store.holds_plain_files and self._may_write():
+            self._index_in_workers(progress)
+        for first in range(0, len(pending), BATCH):
+            with catalogue.lock:
+                batch = [file for file in pending[first : first + BATCH] if file in catalogue.waiting]
+                catalogue.index_batch(batch)
+            if batch:
+                progress.reach(len(pending) - len(catalogue.waiting))
+        progress.finish()
+        if self._may_write():
+            self.commit()  # It takes in the segments that these files have left mostly dead.
+
+    def _index_in_workers(self, progress: "_Progress") -> None:
+        """While another process has the lock, it is probably at the same work, so its segments are waited for."""
+        from okf.search import bulk
+
+        catalogue = self._catalogue
+        deadline = time.monotonic() + _PATIENCE
+        while catalogue.waiting and self._may_write() and time.monotonic() < deadline:
+            call.stop_if_cancelled()
+            with self._commit_lock(wait=0.3) as is_held:
+                with catalogue.lock:
+                    before = len(catalogue.waiting)
+                    catalogue.reload()
+                    pending = sorted(catalogue.waiting)
+                done = progress.total - len(pending)
+                progress.reach(done)
+                if len(pending) < before:
+                    deadline = time.monotonic() + _PATIENCE
+                if not is_held:
+                    continue
+                for step in bulk.index(catalogue.store, self._cache.folder, pending) if len(pending) > BATCH else ():
+                    done += step.notes
+                    progress.reach(done)
+                    if step.has_saved and catalogue.is_watched:
+                        with catalogue.lock:
+                            catalogue.reload()
+                with catalogue.lock:
+                    catalogue.reload()
+                return
+
+    def index_backlog(self) -> None:
+        """All that was put off."""
+        self.index_waiting()
+        while self.index_large_note():
+            pass
+
+    def retry(self) -> None:
+        """End the pause after a fault."""
+        self._retry_at = 0.0
+
+    def _commit_if_full(self) -> None:
+        if len(self._catalogue.index.overlay.table) >= SEGMENT_NOTES and self._may_write():
+            self.commit()
+
+    def _is_unchanged(self, source: Source) -> bool:
+        file = source.note.file
+        return self._catalogue.store.scan(file).files.get(file) == source.signature
+
+    def _may_write(self) -> bool:
+        return time.monotonic() >= self._retry_at
+
+    @contextmanager
+    def _commit_lock(self, *, wait: float) -> Iterator[bool]:
+        """True if this process may write now. A fault of the disk is noted, and not raised."""
+        started = time.monotonic()
+        with ExitStack() as stack:
+            try:
+                is_held = stack.enter_context(self._cache.committing(wait))
+            except OSError as error:
+                self._note_fault(error, started)
+                is_held = False
+            try:
+                yield is_held
+            except OSError as error:
+                self._note_fault(error, started)
+
+    def _note_fault(self, error: OSError, started: float) -> None:
+        self.fault = f"cannot write in {self._cache.folder} ({files.cause(error)})"
+        # A cache that stays unwritable must not take more than a small share of the time.
+        wasted = time.monotonic() - started
+        self._retry_at = time.monotonic() + max(_RETRY_SECONDS, 10 * wasted)
+
+    def _write(self, draft: Overlay, *, absorbed: list[str]) -> None:
+        draft.save(self._cache.folder)
+        for name in absorbed:
+            self._cache.delete(name)
+        self.fault = None
+        with self._catalogue.lock:
+            self._catalogue.reload()
+
+    def _plan_segment(self) -> tuple[list[int], list[str]]:
+        """The next segment's rows, and the names of the segments that it replaces."""
+        index = self._catalogue.index
+        unsettled = self._catalogue.unsettled
+        rows = [row for row in index.live_rows(index.overlay).tolist() if index.table.files[row] not in unsettled]
+        absorbed: list[str] = []
+        for segment in sorted(index.segments, key=lambda segment: len(index.live_rows(segment))):
+            live = index.live_rows(segment).tolist()
+            size = len(index.rows_of(segment))
+            is_mostly_dead = len(live) * 2 <= size
+            is_small = len(live) <= min(len(rows), SEGMENT_NOTES - len(rows))
+            has_large_notes = index.positions_in(segment) >= _LARGE_POSITIONS * size
+            is_crowded = len(index.segments) - len(absorbed) > _MOST_SEGMENTS and len(rows) + len(live) <= SEGMENT_NOTES
+            if is_mostly_dead or ((is_small or is_crowded) and not has_large_notes):
+                rows += live
+                absorbed.append(segment.name)
+        return rows, absorbed
