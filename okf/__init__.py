@@ -85,9 +85,9 @@ __all__ = [
 # Where the classes with methods are. Any other name is plain data, in `okf.types` or else in `okf.reports`.
 _MODULES = {
     "Vault": "okf.vault",
-    "Session": "okf.core.session",
-    "Attachments": "okf.parts.attachments",
-    "Checkpoint": "okf.parts.checkpoint",
+    "Session": "okf.core.context",
+    "Attachments": "okf.core.attachments",
+    "Checkpoint": "okf.core.checkpoint",
     "Captures": "okf.parts.captures",
     "SessionControls": "okf.parts.session",
     "Drafts": "okf.parts.drafts",
@@ -96,10 +96,10 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
-    from okf.core.session import Session
-    from okf.parts.attachments import Attachments
+    from okf.core.attachments import Attachments
+    from okf.core.checkpoint import Checkpoint
+    from okf.core.context import Session
     from okf.parts.captures import Captures
-    from okf.parts.checkpoint import Checkpoint
     from okf.parts.drafts import Drafts
     from okf.parts.exchange import Exchange
     from okf.parts.graph import Graph

@@ -18,10 +18,8 @@ import okf
 from okf import call
 from okf.core import documents, versions
 from okf.core.change import revise
-from okf.core.context import Caller, Context, OpenVault
-from okf.core.registry import Registry
-from okf.core.router import Router
-from okf.core.session import Session
+from okf.core.context import Caller, Context, OpenVault, Session
+from okf.core.routing import Registry, Router
 from okf.errors import InvalidInput
 from okf.format.meta import CHECKPOINT_KEY, several
 from okf.parts.options import documenting
@@ -33,11 +31,11 @@ from okf.types import Content, Details, Fields, Filters, Learnt, Memory, Names, 
 
 if TYPE_CHECKING:
     from okf.core.accounts import Account
+    from okf.core.attachments import Attachments
+    from okf.core.checkpoint import Checkpoint
     from okf.features.continuity.conversation import Conversation, Transcript
     from okf.features.view.board import Board
-    from okf.parts.attachments import Attachments
     from okf.parts.captures import Captures
-    from okf.parts.checkpoint import Checkpoint
     from okf.parts.drafts import Drafts
     from okf.parts.exchange import Exchange
     from okf.parts.graph import Graph
@@ -107,7 +105,7 @@ class Vault:
     @property
     def checkpoint(self) -> Checkpoint:
         """Where work stopped: `get` and `update`."""
-        from okf.parts.checkpoint import Checkpoint
+        from okf.core.checkpoint import Checkpoint
 
         return Checkpoint(self._router)
 
@@ -128,7 +126,7 @@ class Vault:
     @property
     def attachments(self) -> Attachments:
         """Files beside memories: `list` and `read`."""
-        from okf.parts.attachments import Attachments
+        from okf.core.attachments import Attachments
 
         return Attachments(self._router)
 
@@ -211,7 +209,7 @@ class Vault:
         Raises:
             InvalidInput: The query is too long, or a filter, the scope or the mode is not valid.
         """
-        from okf.core import finding
+        from okf.core import lookup
         from okf.features import branches
         from okf.search.values import Request
 
@@ -229,7 +227,7 @@ class Vault:
         contexts, failures = self._router.to_scope(with_branches or scope)
         if with_branches:
             return branches.search(contexts[0], contexts[1:], failures, request)
-        hits = finding.search(contexts, failures, request)
+        hits = lookup.search(contexts, failures, request)
         for context in contexts:
             if context.vault is context.home:
                 branches.point_elsewhere(context, hits, request)
@@ -252,14 +250,14 @@ class Vault:
         Raises:
             InvalidInput: A filter, the limit or the offset is not valid.
         """
-        from okf.core import finding
+        from okf.core import lookup
 
         if filters.get("include_deprecated") is None:
             filters["include_deprecated"] = True
         if scope:
             every = self.across(lambda vault: vault.list(**filters), scope=scope)
-            return finding.page_of(every, limit, offset)
-        return finding.memories(self._router.default(), filters, limit, offset)
+            return lookup.page_of(every, limit, offset)
+        return lookup.memories(self._router.default(), filters, limit, offset)
 
     def history(self, key: str, *, namespace: str | None = None) -> Results[okf.Version]:
         """List a memory's earlier versions on this machine, and its commits.
@@ -307,11 +305,11 @@ class Vault:
             Conflict: `if_revision` or `create_only` does not hold.
             NotFound: A memory that it is to link to, cite or supersede is missing.
         """
-        from okf.core import options, put
+        from okf.core import write
 
         record = {"key": key, "content": content, "if_revision": if_revision, "create_only": create_only, **details}
         documents.refuse_write(self._router.default().vault, key, details.get("namespace"))
-        return put.put(self._router.to_new(put.ref_of(record), options.tags_of(record)), record)
+        return write.put(self._router.to_new(write.ref_of(record), write.tags_of(record)), record)
 
     def put_many(self, records: Iterable[Record | Mapping[str, Any]]) -> Results[Stored]:
         """Store many memories in one change, all or nothing. It is several times as fast as a loop of `put`.
@@ -328,19 +326,19 @@ class Vault:
             Conflict: As for `put`.
             NotFound: As for `put`. Each of these errors names the record by its number and its key.
         """
-        from okf.core import options, put
+        from okf.core import write
 
-        given = put.listed(records)
+        given = write.copy_records(records)
         contexts = []
         for number, record in enumerate(given, 1):
-            with put.blaming(f"Record {number}", record):
-                contexts.append(self._router.to_new(put.ref_of(record), options.tags_of(record)))
+            with write.prefix_errors(f"Record {number}", record):
+                contexts.append(self._router.to_new(write.ref_of(record), write.tags_of(record)))
                 first, last = contexts[0].store.name, contexts[-1].store.name
                 if first != last:  # One change is in one vault.
                     raise InvalidInput(
                         f"It belongs in the vault {last!r}, and the first in {first!r}. Store them apart."
                     )
-        return put.put_many(contexts[0] if contexts else self._router.default(), given)
+        return write.put_many(contexts[0] if contexts else self._router.default(), given)
 
     @documenting(Fields, Details)
     def remember(self, content: Content | None = None, **details: Unpack[Details]) -> Stored:
@@ -356,10 +354,10 @@ class Vault:
             InvalidInput: A value is refused, or the text holds a secret.
             NotFound: A memory that it is to link to, cite or supersede is missing.
         """
-        from okf.core import options, remember
+        from okf.core import write
 
         keyless = Ref(check_namespace(details.get("namespace")), "")
-        return remember.remember(self._router.to_new(keyless, options.tags_of(details)), content, details)
+        return write.remember(self._router.to_new(keyless, write.tags_of(details)), content, details)
 
     @documenting(Fields)
     def edit(
@@ -405,7 +403,7 @@ class Vault:
             InvalidInput: Nothing is named, an old text does not occur once, or a value is refused.
             Conflict: It is at another revision.
         """
-        from okf.core.edit import edit
+        from okf.core.write import edit
 
         context, ref = self._router.to_named(key, namespace)
         options = {"fields": fields, "about": about, "checks": checks, "attachments": attachments, "add_tags": add_tags}
@@ -438,7 +436,7 @@ class Vault:
             InvalidInput: The file has a fault, whose line is named, or holds a secret.
             Conflict: It is at another revision.
         """
-        from okf.core.rewrite import rewrite
+        from okf.core.write import rewrite
 
         context, ref = self._router.to_named(key, namespace)
         return rewrite(context, ref, data, if_revision)
@@ -879,9 +877,9 @@ class Vault:
         Raises:
             InvalidInput: The user config has a fault.
         """
-        from okf.core import scopes
+        from okf.core import lookup
 
-        return Results(scopes.describe_vaults(self._router.registry))
+        return Results(lookup.describe_vaults(self._router.registry))
 
     def using(self, name: str) -> Vault:
         """Choose one vault. No route or default scope then leads away from it.
@@ -911,10 +909,10 @@ class Vault:
             NotFound: `ask` raised it for every vault.
             InvalidInput: The scope is unknown.
         """
-        from okf.core import scopes
+        from okf.core import lookup
 
         contexts, failures = self._router.to_scope(scope)
-        return scopes.ask_each(contexts, failures, lambda name: ask(self.using(name)))
+        return lookup.ask_each(contexts, failures, lambda name: ask(self.using(name)))
 
     def allowing_secrets(self) -> Vault:
         """Turn the secret guard off.

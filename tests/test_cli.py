@@ -178,7 +178,7 @@ def test_get_imports_nothing_heavy(cli, write):
     libraries = {"numpy", "whoosh", "pydantic", "mcp", "watchdog", "filelock", "markdown_it"}
     assert libraries.isdisjoint(imports)
     assert "okf.features.graph" not in imports
-    assert "okf.core.put" not in imports
+    assert "okf.core.write" not in imports
 
 
 def test_help_lists_the_import_formats_without_loading_an_importer(cli):

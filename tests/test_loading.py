@@ -22,8 +22,8 @@ VAULT = [
     *(f"okf.core{name}" for name in ("", ".change", ".context", ".registry", ".results", ".router", ".session")),
     *(
         "okf.core.documents",
-        "okf.core.owning",
-        "okf.core.redirects",
+        "okf.core.owners",
+        "okf.core.change",
         "okf.core.versions",
         "okf.format*",
         "yaml*",
@@ -36,7 +36,7 @@ VAULT = [
 COMMAND = [*VAULT, "click*", "okf.cli", "okf.cli.commands", "okf.cli.output", "okf.cli.params"]
 COMMAND += ["okf.render", "okf.render"]
 SEARCH = [
-    *("okf.core.finding", "okf.core.scopes", "okf.types", "okf.types", "okf.types"),
+    *("okf.core.lookup", "okf.core.lookup", "okf.types", "okf.types", "okf.types"),
     *("okf.search.engine", "okf.search.run", "okf.search.snapshot", "okf.search.values"),
     *("okf.search.index*", "okf.search.rank*", "okf.search.semantic*"),
     *("numpy*", "whoosh*", "Stemmer", "filelock*", "rapidfuzz*", "markdown_it*", "mdurl*"),

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import okf
-from okf.core.machine_text import ocr
+from okf.core import media_text
 from tests.support import connect, keys, tree
 from tests.test_attachments import PNG
 
@@ -39,7 +39,7 @@ class Models(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def no_ocr(monkeypatch):
-    monkeypatch.setattr(ocr, "is_installed", lambda: False)
+    monkeypatch.setattr(media_text, "is_installed", lambda: False)
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from okf import call
 from okf.anchors import code
 from okf.core.change import Change, write
 from okf.core.context import Context
+from okf.core.routing import Router
 from okf.errors import InvalidInput, NotFound, suggest
 from okf.format import links, media, meta, schema
 from okf.format.document import MAX_FILE, Document
@@ -17,6 +19,8 @@ from okf.store import files
 from okf.store.keys import Ref, check_file_name
 from okf.store.store import Store
 from okf.types import Attachment, AttachmentContent, Results, Stored
+
+# Files stored beside a memory, in `<key>.files/`.
 
 _WAYS = ("path", "data", "base64")
 _LONGEST_STEM = 40  # characters of a file's name that begin the name of its machine-made text
@@ -139,7 +143,7 @@ def _add_texts(change: Change, ref: Ref, entries: _Entries, name: str, data: byt
     media_type = _media_type(entries[name])
     if not media.is_for_models(media_type) or change.is_trial or change.context.vault.read_only:
         return
-    from okf.core.machine_text import readers
+    from okf.core import media_text
 
     folder = media.folder(ref.path)
     revision = revision_of(data)
@@ -149,10 +153,10 @@ def _add_texts(change: Change, ref: Ref, entries: _Entries, name: str, data: byt
             del entries[text_name]
         else:
             kinds.append(entry[schema.MACHINE_MADE])
-    for reader in readers.available(name, media_type, data):
+    for reader in media_text.available_readers(name, media_type, data):
         if reader.kind in kinds:
             continue
-        reading = readers.read(reader, data, may_wait=not change.files.is_locked)
+        reading = media_text.run_reader(reader, data, may_wait=not change.files.is_locked)
         if reading.fault:
             change.notices.append(
                 f"{name} is stored, but has no {media.MACHINE_KINDS[reader.kind]}: {reading.fault.rstrip('.')}. "
@@ -183,9 +187,9 @@ def _refuse_or_warn_of_secret(change: Change, path: str) -> None:
 
 
 def _why_no_text(name: str, media_type: str, data: bytes) -> list[str]:
-    from okf.core.machine_text import readers
+    from okf.core import media_text
 
-    if readers.available(name, media_type, data):
+    if media_text.available_readers(name, media_type, data):
         return [f"No text was made of {name}."]
     if media_type.startswith("image/"):
         return [f"To make text of {name}, install the `ocr` extra, or set `vision.url` in your config."]
@@ -306,3 +310,72 @@ def _described(entry: Mapping[str, Any]) -> tuple[str, str | None]:
 
 def _media_type(entry: Mapping[str, Any]) -> str:
     return meta.text(entry.get("media_type")) or "application/octet-stream"
+
+
+# `vault.attachments`
+
+
+@call.public
+class Attachments:
+    """Files stored beside memories. Get one as `vault.attachments`; `put` and `edit` add and remove the files."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+
+    def list(self, key: str, *, namespace: str | None = None) -> Results[Attachment]:
+        """List a memory's attachments.
+
+        Args:
+            key: The memory.
+            namespace: By default `default`.
+
+        Returns:
+            Each one's name, media type, caption and size, and which texts models made of it.
+
+        Raises:
+            NotFound: There is no such memory.
+        """
+        context, ref = self._router.to_named(key, namespace)
+        return of_memory(context.store, ref)
+
+    def read(
+        self, key: str, name: str, *, namespace: str | None = None, max_bytes: int = MAX_FILE
+    ) -> AttachmentContent:
+        """Read one attachment.
+
+        Args:
+            key: The memory.
+            name: The attachment's file name.
+            namespace: By default `default`.
+            max_bytes: Where to cut both the bytes and the text.
+
+        Returns:
+            Its bytes, and its text if it is a text file or a PDF, or if a model made text of it.
+
+        Raises:
+            NotFound: The memory, the attachment or its file is missing.
+            InvalidInput: `max_bytes` is less than 1.
+        """
+        context, ref = self._router.to_named(key, namespace)
+        return read(context.store, ref, name, max_bytes)
+
+    def extract(self, key: str, name: str | None = None, *, namespace: str | None = None) -> Stored:
+        """Make the text that a memory's images, audio and video lack, as attaching them does.
+
+        Use it after a failure, or once the `ocr` extra or a `[vision]` or `[transcription]` endpoint is there.
+
+        Args:
+            key: The memory.
+            name: One attachment's file name. By default all.
+            namespace: By default `default`.
+
+        Returns:
+            The memory, `updated` or `unchanged`. A model's failure is among its warnings.
+
+        Raises:
+            NotFound: There is no such memory or attachment.
+            Paused: Memory is paused.
+            StorageError: The vault is read-only.
+        """
+        context, ref = self._router.to_named(key, namespace)
+        return extract(context, ref, name)

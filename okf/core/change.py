@@ -1,14 +1,14 @@
-"""One all-or-nothing change to any number of memories, with the guards and the bookkeeping that every write shares."""
+"""One all-or-nothing change to any number of memories, with the guards that every write shares."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from okf import call
-from okf.core import owning, redirects, results
+from okf.core import owners, results
 from okf.core.context import Context
 from okf.errors import Conflict
-from okf.format import media, meta, ownership, schema
+from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
@@ -19,6 +19,65 @@ from okf.types import Stored
 
 if TYPE_CHECKING:
     from okf.format.draft import Draft
+
+
+# Tell of the wikilinks that a change leads to another memory.
+#
+# A wikilink names a note by its file's name or its title. So a new note, a move, a new title or a deletion can change
+# the target of a link in a note that the change never touched.
+
+_MOST_TOLD = 5
+
+
+def redirected_link_notices(context: Context, files: Transaction) -> list[str]:
+    """Describe each such link. Call it before the change is made. No fault of the index may stop a write."""
+    paths = [path for path in files.wanted if _changes_names(path, files)]
+    if not paths:
+        return []
+    try:
+        if not context.search.engine().is_ready():
+            return []
+        with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+            if not snapshot.has_links():
+                return []
+            redirected = snapshot.redirected_links({nfc(path): _titles(files.wanted[path]) for path in paths})
+    except Exception as error:
+        call.log(f"The wikilinks to it could not be checked: {error}")
+        return []
+    told = [
+        f"The link [[{text}]] in {Ref.of(source)} now leads to {Ref.of(new)}, and no longer to {Ref.of(old)}. "
+        "If that is wrong, write the whole key in the link."
+        for source, text, old, new in redirected
+        if _still_links(files, source, text) and not _is_move(files, old, new)
+    ]
+    more = [f"So do {len(told) - _MOST_TOLD} more links."] if len(told) > _MOST_TOLD else []
+    return told[:_MOST_TOLD] + more
+
+
+def _changes_names(path: str, files: Transaction) -> bool:
+    if not is_memory(path) or ownership.is_checkpoint(path):
+        return False
+    before = files.seen[path]
+    after = files.wanted[path]
+    return before is None or after is None or _titles(before) != _titles(after)
+
+
+def _titles(data: bytes | None) -> frozenset[str] | None:
+    return None if data is None else links.note_titles(Document.parse(data).fields)
+
+
+def _still_links(files: Transaction, source: str, text: str) -> bool:
+    """The change may have repaired the link, or deleted its note."""
+    if source not in files.wanted:
+        return True
+    return any(link.target == text for link in links.even_in_code(Document.parse(files.wanted[source] or b"").text))
+
+
+def _is_move(files: Transaction, old: str, new: str) -> bool:
+    return old in files.expendable and new in files.wanted and files.seen[new] is None
+
+
+# One all-or-nothing change to any number of memories, with the guards and the bookkeeping that every write shares.
 
 T = TypeVar("T")
 
@@ -79,7 +138,7 @@ class Change:
         draft = Draft(ref.path, before, caller.actor, self.now, author=by, agent=caller.agent, notices=self.notices)
         yield draft
         if before and self._has_become_about_a_person(ref, before, draft.fields):
-            draft.set_fields(owning.stamp(self.store))
+            draft.set_fields(owners.stamp(self.store))
         after = draft.finish()
         known = before.text if before else ""
         self.refuse_secrets(after.body, "the text", known)
@@ -212,7 +271,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
             context.require_read_write()
         if context.caller.account:
             context.caller.account.check_paths(transaction.wanted)
-        change.notices += redirects.notices(context, transaction)
+        change.notices += redirected_link_notices(context, transaction)
         return change, result
 
     context.require_unpaused()

@@ -1,19 +1,23 @@
-"""The checkpoint: where work stopped, one for each namespace."""
+"""The checkpoint, which says where work stopped. Each namespace has one."""
 
 from typing import Any
 
-from okf.core import owning, results
+from okf import call
+from okf.core import owners, results
 from okf.core.change import Change, write
-from okf.core.context import Context
-from okf.core.session import Sighting
+from okf.core.context import Context, SeenRevision
+from okf.core.routing import Router
 from okf.errors import InvalidInput
 from okf.format import content as contents
 from okf.format import meta, ownership, schema
 from okf.format.document import Document
+from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import Note, revision_of
 from okf.store import conversations, files
 from okf.store.keys import Ref
 from okf.types import Content, Memory, Stored
+
+# The checkpoint: where work stopped, one for each namespace.
 
 _MAX_UNSEEN = 5
 _UNSEEN_LENGTH = 4_000
@@ -25,7 +29,7 @@ def get(context: Context, ref: Ref) -> Memory | None:
     note = find(context, ref)
     if not note:
         return None
-    context.session.saw(context.store, context.own(ref).path, Sighting("read", note.revision))
+    context.session.saw(context.store, context.own(ref).path, SeenRevision("read", note.revision))
     return results.memory(note, context.store)
 
 
@@ -39,7 +43,7 @@ def find(context: Context, ref: Ref) -> Note | None:
         return None
     shared = Note.parse(*found)
     entries = [*ownership.checkpoint_entries(shared.fields, shared.body), *ownership.unseen_checkpoints(shared.fields)]
-    own = [entry for entry in entries if owning.is_mine(context.store, entry.person)]
+    own = [entry for entry in entries if owners.is_mine(context.store, entry.person)]
     if not own:
         return None
     entry = next((entry for entry in own if entry.person), own[0])
@@ -69,14 +73,14 @@ def update(change: Change, ref: Ref, content: Content, summary: str | None, if_r
         if summary is not None or draft.rewritten:
             draft.set_fields({"description": summary})
         if draft.rewritten or not _is_of_this_work(change, draft.fields):
-            draft.set_fields(owning.stamp_with_commit(change.store))
+            draft.set_fields(owners.stamp_with_commit(change.store))
     keep_unseen(change, ref, old, data, if_revision)
 
 
 def _is_of_this_work(change: Change, fields: meta.Fields) -> bool:
     store = change.store
-    is_mine = owning.is_mine(store, ownership.person_of(fields))
-    return is_mine and owning.is_this_task(store, ownership.branch_of(fields), meta.updated(fields))
+    is_mine = owners.is_mine(store, ownership.person_of(fields))
+    return is_mine and owners.is_this_task(store, ownership.branch_of(fields), meta.updated(fields))
 
 
 def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | None, if_revision: str | None) -> None:
@@ -86,7 +90,7 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
     if not new or (old and old.body == new.body):
         return
     if old and data:
-        seen = Sighting("read", if_revision) if if_revision else session.last_saw(change.store, ref.path)
+        seen = SeenRevision("read", if_revision) if if_revision else session.last_saw(change.store, ref.path)
         seen = seen or _seen_in_briefing(change.context, ref)
         carried = meta.mappings(old.fields.get(schema.UNSEEN))
         if not seen or seen.revision != revision_of(data):
@@ -97,10 +101,10 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
         with change.draft(ref) as draft:
             draft.keep(schema.UNSEEN, carried)
     written = revision_of(change.files.read(ref.path) or b"")
-    change.afterwards.append(lambda: session.saw(change.store, ref.path, Sighting("wrote", written)))
+    change.afterwards.append(lambda: session.saw(change.store, ref.path, SeenRevision("wrote", written)))
 
 
-def _seen_in_briefing(context: Context, ref: Ref) -> Sighting | None:
+def _seen_in_briefing(context: Context, ref: Ref) -> SeenRevision | None:
     """What a hook showed to an agent. No client says which hooks go with which connection, so time decides.
 
     The briefing must be no older than the connection, and the checkpoint's file no newer. Then it is what the agent's
@@ -113,7 +117,7 @@ def _seen_in_briefing(context: Context, ref: Ref) -> Sighting | None:
     on_disk = files.stat_inside(context.store.folder, ref.path)
     if not briefed or not on_disk or briefed.time < began - _START_SECONDS or on_disk.st_mtime > began:
         return None
-    return Sighting("read", briefed.revision)
+    return SeenRevision("read", briefed.revision)
 
 
 def _entry(old: Document) -> dict[str, Any]:
@@ -138,3 +142,54 @@ def _warn_of_unseen(change: Change, old: Document) -> None:
     is_shown = "person" not in entry or _is_of_this_work(change, old.fields)
     fate = "The next briefing shows both." if is_shown else "It is other work, and is kept for its own briefing."
     change.notices.append(f"This replaced a checkpoint that you had not seen, by {origin}: {newest[:200]!r}. {fate}")
+
+
+# `vault.checkpoint`
+
+
+@call.public
+class Checkpoint:
+    """Where work stopped: the memory `system/last_memory` of each namespace. Get one as `vault.checkpoint`."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+
+    def get(self, *, namespace: str | None = None) -> Memory | None:
+        """Read the checkpoint. From here on, the caller has seen it.
+
+        Args:
+            namespace: By default `default`.
+
+        Returns:
+            The checkpoint, or None if there is none yet.
+
+        Raises:
+            StorageError: Its file cannot be read.
+        """
+        return get(*self._router.to_named(CHECKPOINT_KEY, namespace))
+
+    def update(
+        self,
+        content: Content,
+        *,
+        summary: str | None = None,
+        namespace: str | None = None,
+        if_revision: str | None = None,
+    ) -> Stored:
+        """Replace the checkpoint. One that the caller has not seen is kept beside it, with a warning.
+
+        Args:
+            content: What is done, and what comes next.
+            summary: One line about it.
+            namespace: By default `default`.
+            if_revision: Refuse unless it is still at this revision.
+
+        Returns:
+            The new checkpoint.
+
+        Raises:
+            InvalidInput: The content is empty, or holds a secret.
+            Conflict: It is at another revision.
+        """
+        ref = Ref.parse(CHECKPOINT_KEY, namespace)
+        return save(self._router.to_new(ref), ref, content, summary=summary, if_revision=if_revision)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from okf.core import owning
+from okf.core import owners
 from okf.format import content, meta, schema, trust
 from okf.format.note import Note
 from okf.store import unmerged
@@ -36,7 +36,7 @@ def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str,
         "revision": note.revision,
         "importance": meta.importance(note.fields),
         "record": dict(record or {}),
-        "owner": owning.other_owner(store, note),
+        "owner": owners.other_owner(store, note),
         **against,
     }
 

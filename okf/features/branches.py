@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from okf import call
-from okf.core import finding, results
+from okf.core import lookup, results
 from okf.core.context import Context
-from okf.core.registry import Failures
+from okf.core.routing import Failures
 from okf.errors import OkfError
 from okf.format import content, escape, meta, ownership, schema
 from okf.format.note import Note
@@ -35,10 +35,10 @@ class Foreign(NamedTuple):
 
 def search(context: Context, others: list[Context], failures: Failures, request: Request) -> Hits:
     """`others` are further vaults of the scope."""
-    searches = finding.searches_of([context, *others], request)
+    searches = lookup.searches_of([context, *others], request)
     if not git.checkout_around(context.store.tracked.place):
         call.warn("There are no other branches, since the project is not in a git repository.")
-        return finding.search([context, *others], failures, request)
+        return lookup.search([context, *others], failures, request)
     mirror, mirror_search = context.search.mirror("branches", branches.on_any_branch)
     limit = request.limit
     while True:
@@ -48,7 +48,7 @@ def search(context: Context, others: list[Context], failures: Failures, request:
         if not foreign or len(new) >= request.limit or len(foreign.matches) < limit or limit == MAX_HITS:
             break
         limit = min(limit * 5, MAX_HITS)  # Too many of them were here already.
-    hits = finding.to_hits([answer for answer in answers if answer is not foreign], failures | failed, request)
+    hits = lookup.to_hits([answer for answer in answers if answer is not foreign], failures | failed, request)
     if foreign:
         _add(context, hits, foreign, new, request.limit)
     return hits

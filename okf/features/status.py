@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from okf.core import checkpoint, scopes
+from okf.core import checkpoint, lookup
 from okf.core.context import Context
-from okf.core.registry import Registry
+from okf.core.routing import Registry
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
 from okf.features.clients import checking, configuring, merge_driver
@@ -90,7 +90,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         ignored_by_git=ignored,
         clients=configured,
         merge_driver=driver.state,
-        vaults=scopes.describe_vaults(registry),
+        vaults=lookup.describe_vaults(registry),
         scopes={name: list(members) for name, members in registry.sharing.scopes.items()},
         default_scope=registry.sharing.default_scope,
         identity=_opening(survey.identity),

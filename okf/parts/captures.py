@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from okf import call
-from okf.core.router import Router
+from okf.core.routing import Router
 from okf.features.continuity import captures
 from okf.format.meta import several
 from okf.reports import Arrival, Capture, Extracted, PastConversation

@@ -1,9 +1,9 @@
 """`vault.drafts`"""
 
 from okf import call
-from okf.core import finding
+from okf.core import lookup
 from okf.core.change import revise
-from okf.core.router import Router
+from okf.core.routing import Router
 from okf.features.curation import judging
 from okf.types import Content, Memory, Results, Stored
 
@@ -28,7 +28,7 @@ class Drafts:
         Raises:
             InvalidInput: The limit is less than 1.
         """
-        return finding.memories(self._router.default(), {"status": "draft", "namespace": namespace}, limit)
+        return lookup.memories(self._router.default(), {"status": "draft", "namespace": namespace}, limit)
 
     def approve(
         self, key: str, content: Content | None = None, *, namespace: str | None = None, if_revision: str | None = None

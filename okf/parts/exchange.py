@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from okf import call
-from okf.core.router import Router
+from okf.core.routing import Router
 from okf.features.exchange import exporting, importing
 from okf.reports import Edit, Exported, Imported
 from okf.types import Results

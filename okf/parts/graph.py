@@ -3,7 +3,7 @@
 from okf import call
 from okf.core import documents
 from okf.core.context import Context
-from okf.core.router import Router
+from okf.core.routing import Router
 from okf.errors import InvalidInput
 from okf.features.graph import editing, entities, questions
 from okf.store.keys import Ref, portable_ref

@@ -1,7 +1,7 @@
 """`vault.session`"""
 
 from okf import call
-from okf.core.router import Router
+from okf.core.routing import Router
 from okf.reports import Heartbeat
 
 

@@ -17,7 +17,7 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 from mcp.server.stdio import stdio_server
 
-from okf.core.session import Session
+from okf.core.context import Session
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
 from okf.features.clients import instructions as project_instructions
 from okf.features.clients import table

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from starlette.requests import Request
 
-from okf.core.session import Session
+from okf.core.context import Session
 
 COOKIE = "okf-client"
 OFFERED_COOKIE = "okf.offered_cookie"  # in a request's scope: the one that its response will set

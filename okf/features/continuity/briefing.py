@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from okf import call, render
-from okf.core import checkpoint, scopes
+from okf.core import checkpoint, lookup
 from okf.core.context import Context
-from okf.core.registry import Failures
+from okf.core.routing import Failures
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
 from okf.features.continuity import work
@@ -67,7 +67,7 @@ def brief_each(
         for one in contexts
     }
     text = "\n".join(heading + briefing.text for heading, briefing in zip(headings, each.values(), strict=True))
-    warnings = scopes.pooled_warnings({name: briefing.warnings for name, briefing in each.items()}, failures)
+    warnings = lookup.pooled_warnings({name: briefing.warnings for name, briefing in each.items()}, failures)
     return replace(next(iter(each.values())), text=text, warnings=warnings)
 
 

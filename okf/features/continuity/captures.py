@@ -11,10 +11,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from okf.core import finding
+from okf.core import lookup
 from okf.core.change import apply
 from okf.core.context import Context
-from okf.core.remember import Fact
+from okf.core.write import Fact
 from okf.errors import InvalidInput, NotFound
 from okf.features.continuity import messages, transcripts
 from okf.features.continuity.messages import MAX_TEXT, Message
@@ -184,7 +184,7 @@ def search(store: Store, query: str, *, limit: int, explain: bool, options: Mapp
         notes.append(Note(f"captures/{capture.id}.md", fields, capture.text, revision="", problems=[]))
     dates = Filters(since=options.get("since"), until=options.get("until"))
     request = Request(text=query, limit=limit, filters=dates, mode="keyword", explain=explain)
-    return finding.to_hits([service.search_notes(store, notes, request)], {}, request)
+    return lookup.to_hits([service.search_notes(store, notes, request)], {}, request)
 
 
 def distill(

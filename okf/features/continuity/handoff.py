@@ -9,10 +9,10 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from okf import call
-from okf.core import checkpoint, linking, owning
+from okf.core import checkpoint, edges, owners
 from okf.core.change import Change, apply
 from okf.core.context import Context
-from okf.core.remember import Fact, Placed
+from okf.core.write import Fact, Placed
 from okf.errors import InvalidInput, NotFound, suggest
 from okf.features import branches
 from okf.features.continuity import work
@@ -76,7 +76,7 @@ def hand_off(
             # With accounts, others can read the record, and not the checkpoint.
             draft.set_content("Handed off." if context.caller.account else summary or text.strip()[:_RECORDED_LENGTH])
             draft.set_fields({schema.ORIENTATION: outlook.score, schema.GAPS: outlook.gaps})
-            draft.set_fields({**owning.stamp(change.store), schema.ORDER: order})
+            draft.set_fields({**owners.stamp(change.store), schema.ORDER: order})
             entries = [{"to": links.relative(record.path, target.path), "type": name} for name, target in ties]
             draft.set_fields({schema.LINKS: entries})
         for _, item in placed:
@@ -148,7 +148,7 @@ def _order(latest: datetime | None, now: datetime) -> str | None:
 
 
 def _tie_to_record(change: Change, ref: Ref, record: Ref, order: str | None) -> None:
-    linking.link(change, ref, [linking.Wanted(record, ownership.RECORDED_IN, 0.5)])
+    edges.link(change, ref, [edges.Wanted(record, ownership.RECORDED_IN, 0.5)])
     if order:
         with change.draft(ref) as draft:
             draft.set_fields({schema.ORDER: order})
@@ -187,7 +187,7 @@ def _outlook(context: Context, namespace: str | None, names: set[str]) -> _Outlo
 def _close(change: Change, name: str, namespace: str, same_text: list[Ref]) -> Ref:
     def is_others(ref: Ref) -> bool:
         document = change.peek(ref)
-        return document is not None and not owning.is_mine(change.store, ownership.person_of(document.fields))
+        return document is not None and not owners.is_mine(change.store, ownership.person_of(document.fields))
 
     same_text = [ref for ref in same_text if not is_others(ref)] or same_text  # Two people may have one text.
     candidates = list(same_text)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from okf import call
 from okf.core.change import apply
 from okf.core.context import Context
-from okf.core.remember import Fact
+from okf.core.write import Fact
 from okf.errors import InvalidInput
 from okf.features.continuity import captures, messages
 from okf.format import content, meta, secrets

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from okf.core import owning, results
+from okf.core import owners, results
 from okf.format import anchors, meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
@@ -60,7 +60,7 @@ class Survey:
         self._store = store
         self._namespace = namespace
         self._current = Selection({"namespace": namespace})
-        self._own = self._current.having(Traits(owners=("", owning.person(store))))  # the team's and the caller's
+        self._own = self._current.having(Traits(owners=("", owners.person(store))))  # the team's and the caller's
         self._settled = self._own.without(_DRAFTS)
         # Earlier foci are work that is over, and no knowledge.
         self._knowledge = KNOWLEDGE.filtered({"namespace": namespace}).without(Traits(types=(ownership.FOCUS,)))
@@ -75,7 +75,7 @@ class Survey:
         selection = lasting.filtered({"fields": {"importance": list(range(meta.RULE_IMPORTANCE, 11))}})
         notes = self._snapshot.newest(selection, limit=_MOST_IMPORTANT)
         notes.sort(key=lambda note: -meta.importance(note.fields))
-        applying = [note for note in notes if owning.applies(self._store, note)]
+        applying = [note for note in notes if owners.applies(self._store, note)]
         return Group(self.memories(applying), self._snapshot.count(selection) - len(notes) + len(applying))
 
     def unmerged(self) -> Group:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf import call
-from okf.core import owning, results
+from okf.core import owners, results
 from okf.core.context import Context
 from okf.features.branches import Foreign, find
 from okf.features.continuity.survey import PREFERENCES
@@ -54,13 +54,13 @@ class Work:
         self._now = self._store.clock()
         self._checkpoint = context.own(Ref(check_namespace(namespace), meta.CHECKPOINT_KEY)).path
         self._settled = Selection({"namespace": namespace}).without(Traits(statuses=("draft",)))
-        self._own = self._settled.having(Traits(owners=("", owning.person(self._store))))
+        self._own = self._settled.having(Traits(owners=("", owners.person(self._store))))
 
     def is_here(self, entry: CheckpointEntry) -> bool:
         """What names no person is shown to everyone, on any branch."""
         store = self._store
         return not entry.person or (
-            owning.is_mine(store, entry.person) and owning.is_this_task(store, entry.branch, entry.time)
+            owners.is_mine(store, entry.person) and owners.is_this_task(store, entry.branch, entry.time)
         )
 
     def earlier_checkpoint(self, known: list[CheckpointEntry]) -> CheckpointEntry | None:
@@ -74,7 +74,7 @@ class Work:
         for entry in self._own_checkpoints(known):
             if not self.is_here(entry) and not self._has_faded(entry.time, FOCUS_LIFE):
                 latest.setdefault(entry.branch, entry)
-        going_on = owning.unfinished_branches(self._store) - {self._store.tracked.branch()} if latest else set()
+        going_on = owners.unfinished_branches(self._store) - {self._store.tracked.branch()} if latest else set()
         return [entry for branch, entry in latest.items() if branch in going_on]
 
     def _own_checkpoints(self, known: list[CheckpointEntry]) -> list[CheckpointEntry]:
@@ -86,7 +86,7 @@ class Work:
             if note.path.startswith(f"{namespace}/")
         ]
         entries = [*known, *self._kept_checkpoints, *recorded]
-        own = [entry for entry in entries if entry.person and owning.is_mine(self._store, entry.person)]
+        own = [entry for entry in entries if entry.person and owners.is_mine(self._store, entry.person)]
         return sorted(own, key=lambda entry: -entry.time.timestamp() if entry.time else 0)
 
     @cached_property
@@ -136,7 +136,7 @@ class Work:
                 here.append(loop)
             elif self._has_faded(loop.time, LOOP_LIFE):
                 faded += not is_foreign
-            elif not is_foreign and owning.is_loop_of_here(self._store, note):
+            elif not is_foreign and owners.is_loop_of_here(self._store, note):
                 here.append(loop)
             elif note.path not in closed:
                 away.append(loop)
@@ -185,7 +185,7 @@ class Work:
 def foreign_notes(context: Context, namespace: str | None) -> list[Foreign]:
     """The caller's loops and preferences in other worktrees and branches, closed ones included."""
     kinds = PREFERENCES._replace(types=(*PREFERENCES.types, ownership.LOOP))
-    own = EVERYTHING.filtered({"namespace": namespace}).having(Traits(owners=(owning.person(context.store),)))
+    own = EVERYTHING.filtered({"namespace": namespace}).having(Traits(owners=(owners.person(context.store),)))
     return find(context, own.having(kinds))
 
 

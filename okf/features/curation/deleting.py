@@ -1,7 +1,7 @@
 """Delete a memory, and say what that leaves hidden."""
 
 from okf import call
-from okf.core import linking
+from okf.core import edges
 from okf.core.change import revise
 from okf.core.context import Context
 from okf.errors import OkfError
@@ -18,7 +18,7 @@ def delete(context: Context, ref: Ref, if_revision: str | None) -> Stored:
 def warn_of_superseded(context: Context, ref: Ref) -> None:
     """A superseded memory is found only through its replacement."""
     try:
-        hidden = linking.superseded_by(context, ref, may_lag=True)
+        hidden = edges.superseded_by(context, ref, may_lag=True)
     except OkfError as error:
         call.warn(f"Whether it had superseded other memories is not known. {error}")
         return

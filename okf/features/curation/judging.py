@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from okf.anchors import checks, code, states
-from okf.core import linking, results
+from okf.core import edges, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput
@@ -127,8 +127,8 @@ def reject(change: Change, ref: Ref, reason: str) -> None:
     _require_draft(change, ref)
     forget(change, ref, reason)
     change.files.surveyed = True
-    for old in linking.superseded_by(change.context, ref):
-        status = linking.undo_supersession(change, old)
+    for old in edges.superseded_by(change.context, ref):
+        status = edges.undo_supersession(change, old)
         standing = "current" if status == "stable" else status
         change.notices.append(f"{old}, which it had superseded, is {standing} again.")
 

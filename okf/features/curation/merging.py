@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from okf.core import attachments, linking, owning
+from okf.core import attachments, edges, owners
 from okf.core.attachments import Upload
 from okf.core.change import Change, write
 from okf.core.context import Context
@@ -58,7 +58,7 @@ def merge(
                 with change.draft(ref) as draft:
                     draft.keep(schema.LINKS, None)
         if not delete:
-            linking.supersede(change, sources, target)
+            edges.supersede(change, sources, target)
         change.clear_bad_outcomes(target)
 
     return write(context, target, plan)
@@ -80,7 +80,7 @@ def _write_target(
                 {"type": meta.concept_type(first), "title": meta.text(first.get("title")), "status": status}
             )
             if all(ownership.owner_of(ref.path, document.fields) for ref, document in documents.items()):
-                draft.set_fields(owning.stamp(change.store))  # What was one person's stays so.
+                draft.set_fields(owners.stamp(change.store))  # What was one person's stays so.
         elif meta.status(draft.fields) == "draft" and statuses - {"draft", "deprecated"}:
             draft.set_fields({"status": "stable"})  # A draft is not recalled, and the source no longer will be.
             change.notices.append(f"{target} is no longer a draft, since a current memory was merged into it.")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from okf import call
-from okf.core import linking, results
+from okf.core import edges, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError, printable
@@ -132,7 +132,7 @@ def _is_record_of(path: str, document: Document, purged: set[str]) -> bool:
 def _untie(change: Change, record: Ref, purged: Ref) -> None:
     with change.draft(record) as draft:
         ties = meta.mappings(draft.fields.get(schema.LINKS))
-        draft.keep(schema.LINKS, [tie for tie in ties if not linking.points_at(record, tie, purged)])
+        draft.keep(schema.LINKS, [tie for tie in ties if not edges.points_at(record, tie, purged)])
 
 
 def _export_again(context: Context) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 
 from okf.core.change import STILL_DRIFTED, Change, apply
 from okf.core.context import Context
-from okf.core.options import Options
-from okf.core.put import blaming
+from okf.core.write import Options, prefix_errors
 from okf.errors import InvalidInput
 from okf.features.curation import judging
 from okf.format import meta
@@ -21,7 +20,7 @@ _OPTIONS = ("about", "checks")
 def refs(repairs: Sequence[Mapping[str, Any]], namespace: str | None) -> list[Ref]:
     found = []
     for number, given in enumerate(meta.several(repairs), 1):
-        with blaming(f"Item {number}", given):
+        with prefix_errors(f"Item {number}", given):
             found.append(_ref_of(given, namespace))
     return found
 
@@ -38,12 +37,12 @@ def repair(
 ) -> Results[Stored]:
     steps = []
     for number, given in enumerate(meta.several(repairs), 1):
-        with blaming(f"Item {number}", given):
+        with prefix_errors(f"Item {number}", given):
             steps.append(_Step(context, given, namespace))
 
     def plan(change: Change) -> None:
         for number, step in enumerate(steps, 1):
-            with blaming(f"Item {number}", step.given):
+            with prefix_errors(f"Item {number}", step.given):
                 step.plan(change, stale_after)
 
     change, _ = apply(context, plan)

@@ -7,7 +7,7 @@ from typing import Any
 
 from okf.core.change import Change, apply
 from okf.core.context import Context
-from okf.core.put import Put, blaming, checked
+from okf.core.write import Put, check_records, prefix_errors
 from okf.features.exchange.importers import mending
 from okf.format import meta, models
 from okf.reports import Imported
@@ -28,7 +28,7 @@ def import_puts(
     # The file may be anyone's, so it can do only what an agent can: it attaches nothing from outside the project.
     context = replace(context, caller=replace(context.caller, agent=context.caller.agent or context.caller.actor))
     chosen = {"namespace": namespace} if namespace else {}
-    puts = checked(context, {line.capitalize(): _dated(record) | chosen for line, record in records.items()})
+    puts = check_records(context, {line.capitalize(): _dated(record) | chosen for line, record in records.items()})
 
     def plan(change: Change) -> dict[str, str]:
         change.is_trial = dry_run
@@ -71,11 +71,11 @@ def _store(change: Change, puts: Mapping[str, Put], *, overwrite: bool) -> Itera
         if exists and not overwrite and _would_change(change, line, put):
             yield put.ref.path, EXISTS
             continue
-        with blaming(line, {"key": put.ref.key}):
+        with prefix_errors(line, {"key": put.ref.key}):
             put.store(change)
         taken[line] = put
     for line, put in taken.items():
-        with blaming(line, {"key": put.ref.key}):
+        with prefix_errors(line, {"key": put.ref.key}):
             put.supersede(change)
     for put in taken.values():
         yield put.ref.path, change.outcome_of(put.ref)
@@ -83,6 +83,6 @@ def _store(change: Change, puts: Mapping[str, Put], *, overwrite: bool) -> Itera
 
 def _would_change(change: Change, line: str, put: Put) -> bool:
     trial = change.trial()
-    with blaming(line, {"key": put.ref.key}):
+    with prefix_errors(line, {"key": put.ref.key}):
         put.store(trial)
     return bool(trial.files.wanted)

@@ -1,6 +1,6 @@
 """Adding, weighing and removing typed links."""
 
-from okf.core import linking
+from okf.core import edges
 from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.errors import NotFound
@@ -28,8 +28,8 @@ def link(
             if one.new_entity and not change.peek(one.ref):
                 raise NotFound(f"{change.store.not_found(one.ref)} To relate it as an entity, give the link a type.")
         change.require(start.ref)
-        other = linking.other(change, start.ref, f"{end.ref.namespace}:{end.ref.key}")
-        linking.link(change, start.ref, [linking.Wanted(other, type, strength)])
+        other = edges.other(change, start.ref, f"{end.ref.namespace}:{end.ref.key}")
+        edges.link(change, start.ref, [edges.Wanted(other, type, strength)])
 
     return write(context, start.ref, plan)
 
@@ -44,8 +44,8 @@ def reweight(context: Context, source: Ref, target: Ref, strength: float) -> Sto
     def plan(change: Change) -> None:
         for edge in between:
             change.require(Ref.of(edge.source))
-            wanted = linking.Wanted(Ref.of(edge.target), edge.type, strength, implied=not edge.explicit)
-            linking.link(change, Ref.of(edge.source), [wanted])
+            wanted = edges.Wanted(Ref.of(edge.target), edge.type, strength, implied=not edge.explicit)
+            edges.link(change, Ref.of(edge.source), [wanted])
 
     return write(context, source, plan)
 
@@ -54,7 +54,7 @@ def unlink(context: Context, source: Ref, target: Ref, type: str | None) -> Stor
     def is_unwanted(entry: object) -> bool:
         if not isinstance(entry, dict):
             return False
-        return linking.points_at(source, entry, target) and type in (None, links.link_type(entry))
+        return edges.points_at(source, entry, target) and type in (None, links.link_type(entry))
 
     def plan(change: Change) -> None:
         entries = meta.listed(change.require(source).fields.get(schema.LINKS))

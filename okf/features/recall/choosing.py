@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from okf import call, render
 from okf.anchors import checks, code, outlines
 from okf.anchors.outline import Unreadable
-from okf.core import owning, results
+from okf.core import owners, results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features.recall import activity, documents, following
@@ -142,7 +142,7 @@ def _first_new(context: Context, choices: Iterable[Choice], known: Collection[st
             choice.name not in known
             and anchors.may_arrive(choice.note.fields)
             and not meta.is_bare_entity(choice.note.fields, choice.note.body)
-            and owning.applies(context.store, choice.note)
+            and owners.applies(context.store, choice.note)
         ):
             chosen.setdefault(choice.note.path, choice)
         if len(chosen) == most:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from okf.core.remember import slug
+from okf.core.write import slug
 from okf.features.exchange.importers import mending
 from okf.features.exchange.importers.base import LineImporter
 from okf.features.exchange.sources import Tree
