@@ -10,7 +10,7 @@ import click
 
 import okf
 from okf.cli import main
-from okf.features.clients.table import CLIENTS, PASSED_VARIABLES
+from okf.clients.registry import CLIENTS, PASSED_VARIABLES
 from okf.format import models
 from okf.server.app import Server
 from okf.server.prompts import PROMPTS

@@ -1030,8 +1030,8 @@ class Vault:
         Raises:
             InvalidInput: A client is unknown, none is found, or one of their files cannot be parsed.
         """
+        from okf.clients.setup import set_up
         from okf.features import first_steps
-        from okf.features.clients.setup import set_up
 
         self._router.default().require_read_write()
         edits = set_up(

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import okf
-from okf.features.clients.hook_settings import HOW_TO_INSTALL
-from okf.features.clients.table import CLIENTS
-from okf.features.continuity.messages import AFTER_SUMMARY
+from okf.clients.configs import HOW_TO_INSTALL
+from okf.clients.registry import CLIENTS
+from okf.clients.transcripts import AFTER_SUMMARY
 from tests.support import CHECKOUT, commit, connect, git, plant, posix_only, said
 
 RECORDED = json.loads((CHECKOUT / "tests/clients/recorded.json").read_bytes())

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from okf.features.continuity import messages, transcripts
+from okf.clients import transcripts
 from tests.support import said
 
 OUTPUT = {"type": "tool_result", "tool_use_id": "t", "content": 'a "text" line\n' * 10_000}
@@ -35,7 +35,7 @@ def test_only_a_hook_runs_out_of_time_and_its_capture_says_so(cli, vault, projec
     cli("hook", "session-end")
     (capture,) = vault.captures.list()
     assert capture.text.endswith("the time for reading the transcript ran out.]\n\nuser: Last.")
-    assert messages.without_injected(capture.text).strip() == "user: Last."
+    assert transcripts.without_injected(capture.text).strip() == "user: Last."
     assert vault.captures.save(tmp_path / "by-hand").text == "user: First.\n\nuser: Last."
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import okf
-from okf.features.continuity import transcripts
+from okf.clients import transcripts
 from okf.format import diff, jsonc, links, markers, secrets, validation
 from okf.format.document import Document
 from okf.format.merge import merge

@@ -7,8 +7,8 @@ import tomllib
 
 import pytest
 
-from okf.features.clients import trust
-from okf.features.clients.table import CLIENTS
+from okf.clients import registry
+from okf.clients.registry import CLIENTS
 from okf.format import jsonc
 from tests.support import CHECKOUT, connect, plant, posix_only, said, symlink, tree
 
@@ -336,7 +336,7 @@ def test_a_hook_is_hashed_as_codex_hashes_it(project):
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "okf hook x", "timeout": 30}]}]}
     plant(project, {".codex/hooks.json": json.dumps({"hooks": hooks})})
     by_codex = "sha256:1b9d562d72c9eeb4dc0d4841e8b210c385f2cc4e80261d784f94051e73a95e54"  # `hooks/list` of 0.177.3
-    assert list(trust.codex_hooks(project)) == [("session_start:0:0", by_codex)]
+    assert list(registry.codex_hooks(project)) == [("session_start:0:0", by_codex)]
 
 
 def test_codex_is_asked_to_trust_the_project_and_then_each_hook(cli, project, tmp_path):
@@ -344,7 +344,7 @@ def test_codex_is_asked_to_trust_the_project_and_then_each_hook(cli, project, tm
     config = f"[projects.'{project}']\ntrust_level = 'trusted'\n"
     plant(tmp_path / "home", {".codex/config.toml": config})
     assert "skips hooks" in cli("setup").stderr
-    for place, digest in trust.codex_hooks(project):
+    for place, digest in registry.codex_hooks(project):
         config += f"[hooks.state.'{project / '.codex/hooks.json'}:{place}']\ntrusted_hash = '{digest}'\n"
     plant(tmp_path / "home", {".codex/config.toml": config})
     assert "trust" not in cli("setup").stderr

@@ -4,13 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from okf.clients import diagnosis, merge_driver, setup
+from okf.clients.edits import Edits
 from okf.core import checkpoint, lookup
 from okf.core.context import Context
 from okf.core.routing import Registry
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
-from okf.features.clients import checking, configuring, merge_driver
-from okf.features.clients.edits import Edits
 from okf.features.continuity.survey import Survey
 from okf.features.recall import rules
 from okf.format import ownership
@@ -40,15 +40,15 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         survey = Survey(snapshot, store, None)
         has_stale_export = rules.outdated(context, snapshot) is not None
     has_checkpoint = checkpoint.find(context, Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY)) is not None
-    configured = configuring.configured(Edits(store.project))
+    configured = setup.configured_clients(Edits(store.project))
     ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not _is_local(store, path)]
     writable = not context.vault.read_only and places.is_writable(store.folder)
     driver = _merge_driver(context)
     index = _index(health, store.cache)
     embedding = _embedding(context, check=check)
-    tried = checking.Report()
+    tried = diagnosis.Report()
     if check and configured and not context.caller.agent:  # An agent's call shows that its own server works.
-        tried = checking.check(store.project, configured)
+        tried = diagnosis.check(store.project, configured)
 
     steps: list[str | None] = []
     if not writable and not context.vault.read_only:
@@ -128,7 +128,7 @@ def _is_noisy(record: dict[str, int]) -> bool:
 
 def _outdated(project: Path, names: list[str]) -> list[str]:
     try:
-        outdated = [name for name in names if not configuring.is_current(project, name)]
+        outdated = [name for name in names if not setup.is_current(project, name)]
     except OkfError as error:
         return [str(error)]
     return [f"The set-up is old or incomplete: okf setup {' '.join(outdated)}"] if outdated else []

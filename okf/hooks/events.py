@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from okf.clients import events
+from okf.clients.transcripts import own_words
 from okf.errors import InvalidInput
-from okf.features.continuity.messages import own_words
-from okf.features.recall import activity
 from okf.format import escape, meta
 from okf.store import git, places
 from okf.vault import Vault
@@ -84,12 +84,12 @@ def carry_on(vault: Vault, event: str, payload: Payload, send: Callable[[str], N
     folder = vault.root / meta.text(payload.get("cwd"))
     if event == "prompt":
         prompt = own_words(meta.text(payload.get("prompt")))  # Gemini CLI puts the briefing before the first.
-        occasion = activity.of_prompt(vault.root, folder, prompt)
+        occasion = events.of_prompt(vault.root, folder, prompt)
     else:
         name = meta.text(payload.get("tool_name"))
         result = payload.get("tool_response") or payload.get("tool_output") or payload.get("error")
         given = payload.get("tool_input")
-        occasion = activity.of_tool(vault.root, folder, name, given, result, has_failed=_has_failed(payload))
+        occasion = events.of_tool(vault.root, folder, name, given, result, has_failed=_has_failed(payload))
     # A subagent has a context of its own, and no briefing.
     id = _conversation_id(payload) + meta.text(payload.get("agent_id"))
     return vault._conversation(id, _transcript(payload), _client(payload)).carry_on(occasion, send)

@@ -17,11 +17,11 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 from mcp.server.stdio import stdio_server
 
+from okf.clients import registry
+from okf.clients.edits import Edits
+from okf.clients.instructions import reaches
 from okf.core.context import Session
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
-from okf.features.clients import instructions as project_instructions
-from okf.features.clients import table
-from okf.features.clients.edits import Edits
 from okf.format import meta
 from okf.server import (
     core_tools,
@@ -127,11 +127,11 @@ class Server(MCPServer[None]):
         if ctx.method not in ("initialize", "server/discover") or not isinstance(result, dict):
             return result
         introduction = meta.mapping((ctx.params or {}).get("clientInfo"))
-        client = table.introduced_as(meta.text(introduction.get("name")) or _client(ctx).name)
+        client = registry.introduced_as(meta.text(introduction.get("name")) or _client(ctx).name)
         with suppress(OkfError):
             # A client over HTTP may be on another machine, with other files.
             files = Edits(self._projects.default)
-            if client and not ctx.request and project_instructions.reaches(files, client, Path.cwd()):
+            if client and not ctx.request and reaches(files, client, Path.cwd()):
                 return result | {"instructions": self._instructions(with_advice=False)}
         return result
 
@@ -149,7 +149,7 @@ class Server(MCPServer[None]):
         actor = _actor(client)
         account = self._account(request)
         session = self.sessions.of_person(account.subject) if account else self.sessions.of(request.request, actor)
-        session.has_hooks = not request.request and table.introduced_as(client.name) is not None
+        session.has_hooks = not request.request and registry.introduced_as(client.name) is not None
         return _Caller(actor, session, account)
 
     def _account(self, request: _Request) -> "Account | None":
@@ -193,7 +193,7 @@ class Server(MCPServer[None]):
     def _wants_structured(self, request: _Request) -> bool:
         if self._structured is not None:
             return self._structured
-        client = table.introduced_as(_client(request).name)
+        client = registry.introduced_as(_client(request).name)
         return not (client and client.shows_structured)
 
     # Prompts

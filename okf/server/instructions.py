@@ -1,6 +1,6 @@
 """What the server tells a model about itself."""
 
-from okf.features.clients.instructions import ADVICE
+from okf.clients.instructions import ADVICE
 
 # Codex shows only the first line up front, and repeats all of it in every tool.
 _OPENING = "This project's long-term memory: search it before deciding, and store what will still matter."

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from okf.features.clients import trust
+from okf.clients import registry
 from tests.clients.model import Model, Step, strings
 from tests.support import plant
 
@@ -138,7 +138,7 @@ trust_level = "trusted"
     def trust_hooks(self):
         """As /hooks does. That Codex then runs them shows that okf reads its record of trust rightly."""
         with open(self.home / ".codex/config.toml", "a") as config:
-            for place, digest in trust.codex_hooks(self.project):
+            for place, digest in registry.codex_hooks(self.project):
                 config.write(f'[hooks.state."{self.project}/.codex/hooks.json:{place}"]\ntrusted_hash = "{digest}"\n')
 
     def add_plugin(self, marketplace):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from okf.features.clients.hook_settings import HOW_TO_INSTALL
+from okf.clients.configs import HOW_TO_INSTALL
 from tests.clients.drivers import DRIVERS, PROGRAMS, ClaudeCode, Codex, Gemini, Opencode
 from tests.clients.model import SUMMARY, Step, strings
 from tests.support import CHECKOUT, plant

@@ -1,16 +1,16 @@
 """What arrives unasked in one conversation: each memory once, and past its budget only the essential ones."""
 
 from okf import render
+from okf.clients.events import AgentEvent
 from okf.core import results
 from okf.core.context import Context
 from okf.features.recall import choosing, rules
-from okf.features.recall.activity import Occasion
 from okf.features.recall.choosing import Choice
 from okf.store.conversations import Progress
 from okf.types import Hit
 
 
-def choose(context: Context, progress: Progress, occasion: Occasion, budget: int) -> list[Choice]:
+def choose(context: Context, progress: Progress, occasion: AgentEvent, budget: int) -> list[Choice]:
     """A hook that has no server to ask searches by keyword, since it would have to load the model first."""
     if not budget:
         return []

@@ -11,13 +11,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from okf.clients import transcripts
+from okf.clients.transcripts import MAX_TEXT, Message
 from okf.core import lookup
 from okf.core.change import apply
 from okf.core.context import Context
 from okf.core.write import Fact
 from okf.errors import InvalidInput, NotFound
-from okf.features.continuity import messages, transcripts
-from okf.features.continuity.messages import MAX_TEXT, Message
 from okf.format import meta, secrets
 from okf.format.note import Note
 from okf.reports import Capture
@@ -42,7 +42,7 @@ def save(
     path = Path(os.path.abspath(os.path.expanduser(transcript)))
     with files.explained("read", path):
         # With no time limit, read again what a hook could not finish.
-        whole = [one for one in every(store) if seconds < math.inf or messages.OUT_OF_TIME.text not in one.text]
+        whole = [one for one in every(store) if seconds < math.inf or transcripts.OUT_OF_TIME.text not in one.text]
         said, size = transcripts.recent(path, _resume_at(path, whole), seconds)
         reached = str(path), size, _mark(path, size)
     # The captures are listed again: a hook that gave up on the server may have read the same text meanwhile.
@@ -67,8 +67,8 @@ def save_records(store: Store, source: str, records: list[Any]) -> Capture | Non
     earlier = every(store)
     # The place is a time in milliseconds and not a count, since an undo takes records away.
     start = next((capture.reached[1] for capture in earlier if capture.reached[0] == source), -1)
-    said = messages.last(reversed(records))
-    if any(_milliseconds(message) <= start for message in said if message.role != messages.GAP):
+    said = transcripts.last_messages(reversed(records))
+    if any(_milliseconds(message) <= start for message in said if message.role != transcripts.GAP):
         said = [message for message in said if _milliseconds(message) > start]
     end = max(map(_milliseconds, said), default=start)
     return _keep(store, said, (source, end, ""), earlier, extend=True)
@@ -106,12 +106,12 @@ def _new_text(store: Store, said: list[Message], earlier: list[Capture]) -> str:
     """Redacted, and without what was said in a pause. Empty if it has been captured before."""
     now = store.clock()
     pauses = Pauses(store.state).spans(now)
-    public = [message for message in said if message.role == messages.GAP or not _is_private(message, pauses, now)]
-    if len(public) < len(said) and all(message.role == messages.GAP for message in public):
+    public = [message for message in said if message.role == transcripts.GAP or not _is_private(message, pauses, now)]
+    if len(public) < len(said) and all(message.role == transcripts.GAP for message in public):
         return ""
     text = secrets.redact("\n\n".join(map(_written, public)))
     if len(text) > MAX_TEXT:
-        opening = f"{_written(messages.TOO_LONG)}\n\n"
+        opening = f"{_written(transcripts.TOO_LONG)}\n\n"
         text = opening + text[len(opening) - MAX_TEXT :]
     text = text.encode(errors="replace").decode()  # JSON may hold a lone surrogate.
     return "" if any(text == capture.text for capture in earlier) else text

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from okf import call, render
+from okf.clients import transcripts
+from okf.clients.events import AgentEvent
 from okf.core.context import Context
-from okf.features.continuity import arrivals, background, briefing, captures, corrections, transcripts
+from okf.features.continuity import arrivals, background, briefing, captures, corrections
 from okf.features.recall import choosing, rules
-from okf.features.recall.activity import Occasion
 from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import revision_of
 from okf.store import config, conversations
@@ -47,7 +48,7 @@ class Conversation:
             progress.is_due = True
             self._capture(extend=False)
 
-    def carry_on(self, occasion: Occasion, send: Callable[[str], None]) -> bool:
+    def carry_on(self, occasion: AgentEvent, send: Callable[[str], None]) -> bool:
         """At a prompt or after a tool: `send` what bears on it. False if there is nothing.
 
         That includes the briefing, for a client that does not start again after a compaction. If `send` fails, as it

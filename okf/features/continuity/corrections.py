@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import takewhile
 
 from okf import render
+from okf.clients.events import OwnCall
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
 from okf.features.recall import choosing
-from okf.features.recall.activity import OwnCall
 from okf.features.recall.choosing import Choice
 from okf.format import escape, links, meta, ownership, schema, trust
 from okf.format.note import Note, revision_of

@@ -11,9 +11,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from okf import call
+from okf.clients import transcripts
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, Paused
-from okf.features.continuity import captures, messages, proposals
+from okf.features.continuity import captures, proposals
 from okf.features.continuity.proposals import KINDS, MOST, Proposal
 from okf.format import meta, secrets
 from okf.reports import Capture, Extracted
@@ -131,7 +132,9 @@ def _require_no_pause(context: Context) -> None:
 
 def _propose(context: Context, connection: Connection, capture: Capture, size: int) -> list[Proposal]:
     """The first of each part, then the second of each, so that the limit does not favour the start."""
-    text = secrets.redact(messages.without_injected(capture.text))  # The guard may know more than when it was captured.
+    text = secrets.redact(
+        transcripts.without_injected(capture.text)
+    )  # The guard may know more than when it was captured.
     answers = []
     for part in _parts(text, size):
         _require_no_pause(context)

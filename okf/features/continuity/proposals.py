@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from okf import call
+from okf.clients import transcripts
 from okf.core.change import apply
 from okf.core.context import Context
 from okf.core.write import Fact
 from okf.errors import InvalidInput
-from okf.features.continuity import captures, messages
+from okf.features.continuity import captures
 from okf.format import content, meta, secrets
 from okf.format.note import Note
 from okf.format.text import nfc
@@ -51,7 +52,7 @@ class Proposal(NamedTuple):
         if self.quote:
             return self
         wanted = set(telling_terms(self.text))
-        sentences = re.split(r"(?<=[.!?])\s+|\n+", messages.without_injected(capture.text))
+        sentences = re.split(r"(?<=[.!?])\s+|\n+", transcripts.without_injected(capture.text))
         shared = {one: len(wanted.intersection(telling_terms(one))) for one in sentences if len(one) <= _LONGEST}
         best = max(shared, key=shared.__getitem__, default="")
         if not best or 2 * shared[best] < len(wanted):
@@ -64,7 +65,7 @@ def admit(
 ) -> list[Stored]:
     """Queue those that pass as drafts, count the known ones, and mark the capture as distilled."""
     home = check_namespace(namespace)
-    source = _comparable(messages.without_injected(capture.text))
+    source = _comparable(transcripts.without_injected(capture.text))
     details = {"namespace": home, "status": "draft", "sources": [captures.as_source(capture)], "generated_by": author}
     accepted: list[Proposal] = []
     facts = []

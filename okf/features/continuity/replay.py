@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from okf import render
+from okf.clients import events, transcripts
+from okf.clients.events import AgentEvent
 from okf.core.context import Context
 from okf.errors import InvalidInput
-from okf.features.continuity import arrivals, briefing, messages, transcripts
-from okf.features.recall import activity
-from okf.features.recall.activity import Occasion
+from okf.features.continuity import arrivals, briefing
 from okf.format import meta, secrets
 from okf.reports import Arrival
 from okf.store import config, files
@@ -21,7 +21,7 @@ from okf.types import Results
 
 _SHOWN = 80  # characters of a prompt or a command
 
-Step = tuple[str, Occasion | None]  # what happened; None for a start or a compaction
+Step = tuple[str, AgentEvent | None]  # what happened; None for a start or a compaction
 
 
 def replay(context: Context, transcript: Path) -> Results[Arrival]:
@@ -64,9 +64,9 @@ class _Reader:
                 continue
             if record.get("isCompactSummary") or record.get("type") == "compacted":
                 yield "compaction", None
-            for message in messages.last([record]):
+            for message in transcripts.last_messages([record]):
                 if message.role == "user" and self._is_new(message.id):
-                    yield f"prompt: {message.text}", activity.of_prompt(self._project, self._project, message.text)
+                    yield f"prompt: {message.text}", events.of_prompt(self._project, self._project, message.text)
             for part in [inner, *meta.mappings(inner.get("content"))]:
                 yield from self._tool_steps(part)
             for one in meta.mappings(record.get("toolCalls")):
@@ -96,6 +96,6 @@ class _Reader:
         if self._recorded_root and isinstance(given, dict):
             root = f"{self._recorded_root}/"
             given = {key: value.replace(root, "") if isinstance(value, str) else value for key, value in given.items()}
-        occasion = activity.of_tool(self._project, self._project, name, given, result, has_failed=has_failed)
+        occasion = events.of_tool(self._project, self._project, name, given, result, has_failed=has_failed)
         command = occasion.output.partition("\n")[0]
         return f"{name}: {command or ' '.join(occasion.files)}".removesuffix(": "), occasion

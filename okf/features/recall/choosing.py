@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from okf import call, render
 from okf.anchors import checks, code, outlines
 from okf.anchors.outline import Unreadable
+from okf.clients import events
+from okf.clients.events import AgentEvent
 from okf.core import owners, results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.features.recall import activity, documents, following
-from okf.features.recall.activity import Occasion
+from okf.features.recall import documents, following
 from okf.format import anchors, content, media, meta
 from okf.format.anchors import Cues
 from okf.format.note import Note
@@ -50,10 +51,10 @@ def recall(context: Context, text: object, files: object, budget: object) -> Res
     if not isinstance(text, str) or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InvalidInput("Give the text as a string, and `files` as a list of paths.")
     project = context.store.project
-    named = activity.of_prompt(project, project, text).files
+    named = events.of_prompt(project, project, text).files
     given = [os.fspath(path) for path in paths]
     parts = [anchors.Anchor(path) if code.find(project, path) else anchors.parse(path) for path in given]
-    occasion = Occasion(
+    occasion = AgentEvent(
         text=" ".join([text, *(part.symbol for part in parts if part.symbol)]),
         files=(*(code.relative(project, part.path) for part in parts), *named),
         lines=next((part.lines for part in parts if part.lines), None),
@@ -62,7 +63,7 @@ def recall(context: Context, text: object, files: object, budget: object) -> Res
 
 
 def choose(
-    context: Context, occasion: Occasion, *, known: Collection[str], mode: str | None, essential_only: bool = False
+    context: Context, occasion: AgentEvent, *, known: Collection[str], mode: str | None, essential_only: bool = False
 ) -> list[Choice]:
     """Choose checks that an edit broke, memories about the files, triggers, and last what the text finds."""
 
@@ -96,7 +97,7 @@ def is_essential(choice: Choice) -> bool:
     return len(whole_text(choice.note)) <= meta.SHORT_TEXT or is_warning or importance >= _IMPORTANT
 
 
-def _personal(context: Context, occasion: Occasion, mode: str | None) -> Iterator[Choice]:
+def _personal(context: Context, occasion: AgentEvent, mode: str | None) -> Iterator[Choice]:
     """By triggers and text alone: the project's files are not its files."""
     try:
         own = context.personal()
@@ -119,7 +120,7 @@ def name_of(hit: Hit, context: Context) -> str:
     return path if hit.vault == context.store.name else OF_PERSONAL + path
 
 
-def _of_documents(context: Context, occasion: Occasion, mode: str | None, *, is_answered: bool) -> Iterator[Choice]:
+def _of_documents(context: Context, occasion: AgentEvent, mode: str | None, *, is_answered: bool) -> Iterator[Choice]:
     """A rule arrives once as a whole, and any other document once for each heading."""
     try:
         hits = list(documents.rules(context, occasion)) if occasion.files else []
@@ -198,7 +199,7 @@ def mended(context: Context, names: Iterable[str], edited: tuple[str, ...]) -> s
     return found
 
 
-def _about(context: Context, table: list[Cues], occasion: Occasion) -> list[str]:
+def _about(context: Context, table: list[Cues], occasion: AgentEvent) -> list[str]:
     ranked = []
     for row in table if occasion.files else ():
         ranks = [
@@ -210,7 +211,7 @@ def _about(context: Context, table: list[Cues], occasion: Occasion) -> list[str]
     return [path for *_, path in sorted(ranked)]
 
 
-def _nearness(context: Context, part: anchors.Anchor, occasion: Occasion) -> int:
+def _nearness(context: Context, part: anchors.Anchor, occasion: AgentEvent) -> int:
     """1 for a symbol or a range that is in hand, -1 for one that is not, and 0 if nothing tells."""
     if part.path not in occasion.files:
         return -1

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from okf.anchors import code
+from okf.clients.events import AgentEvent
 from okf.core import documents
 from okf.core.context import Context
-from okf.features.recall.activity import Occasion
 from okf.format import anchors, secrets
 from okf.search.documents import Documents
 from okf.search.values import Request
@@ -22,7 +22,7 @@ _IMPORTING_FILES = {"claude-code": ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.lo
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 
 
-def rules(context: Context, occasion: Occasion) -> Iterator[Hit]:
+def rules(context: Context, occasion: AgentEvent) -> Iterator[Hit]:
     """Whole, the most specific first."""
     adopted, _ = context.search.documents()
     ranked = []
@@ -40,7 +40,7 @@ def rules(context: Context, occasion: Occasion) -> Iterator[Hit]:
             yield Hit(**summary, snippet=text, heading=None, score=1.0, explanation=None, replaces=None, line=line)
 
 
-def passage(context: Context, occasion: Occasion, mode: str | None) -> Hit | None:
+def passage(context: Context, occasion: AgentEvent, mode: str | None) -> Hit | None:
     """Only the best, since a document has a passage on nearly anything."""
     adopted, search = context.search.documents()
     matches = search.clear_matches(occasion.text, 1, mode) if adopted.adopted else []
@@ -54,7 +54,7 @@ def passage(context: Context, occasion: Occasion, mode: str | None) -> Hit | Non
     return None
 
 
-def _may_arrive(adopted: Documents, path: str, occasion: Occasion) -> bool:
+def _may_arrive(adopted: Documents, path: str, occasion: AgentEvent) -> bool:
     """Not what is undecided or retired, what the agent has in hand, or what its client loads anyway."""
     if adopted.status(path) != "stable" or path in occasion.files or posixpath.basename(path) in _ALWAYS_LOADED:
         return False

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from okf import call
 from okf.anchors import code
+from okf.clients import instructions
+from okf.clients.edits import Edits
+from okf.clients.registry import CLIENTS
 from okf.core import results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
-from okf.features.clients import instructions
-from okf.features.clients.edits import Edits
-from okf.features.clients.table import CLIENTS
 from okf.features.recall import topics
 from okf.features.recall.choosing import whole_text
 from okf.format import anchors, escape, meta

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from okf.clients import configs
+from okf.clients.edits import Edits, with_block, without_block
+from okf.clients.registry import Client
 from okf.errors import OkfError
-from okf.features.clients import settings
-from okf.features.clients.edits import Edits, with_block, without_block
-from okf.features.clients.table import Client
 from okf.format import meta
 
 SHARED_FILE = "AGENTS.md"
@@ -106,7 +106,7 @@ def reaches(edits: Edits, client: Client, folder: Path) -> bool:
 
 def _loaded_files(edits: Edits, client: Client) -> list[str]:
     if client.instructions_file == "GEMINI.md":
-        chosen = meta.texts(settings.value_at(edits.text(client.config.file), ["context", "fileName"]))
+        chosen = meta.texts(configs.value_at(edits.text(client.config.file), ["context", "fileName"]))
         return [name for name in chosen if name in ("GEMINI.md", SHARED_FILE)] if chosen else ["GEMINI.md"]
     return [name for name in client.preferred_files if edits.text(name)] or [SHARED_FILE]
 

@@ -15,10 +15,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from okf.clients.configs import Hook, JsonHooks
+from okf.clients.edits import Edits
+from okf.clients.registry import CLIENTS, Client
 from okf.errors import OkfError
-from okf.features.clients.edits import Edits
-from okf.features.clients.hook_settings import Hook, JsonHooks
-from okf.features.clients.table import CLIENTS, Client
 from okf.format import meta
 from okf.format.text import decode, is_utf8
 from okf.store import files

@@ -44,7 +44,7 @@ class OwnCall(NamedTuple):
     text: str  # both, as far as they are text
 
 
-class Occasion(NamedTuple):
+class AgentEvent(NamedTuple):
     text: str = ""  # to search for: a prompt, or the error of a failed command
     files: tuple[str, ...] = ()  # that were read, edited or named
     edited: tuple[str, ...] = ()
@@ -55,28 +55,28 @@ class Occasion(NamedTuple):
     own_call: OwnCall | None = None  # if the tool or the command was okf itself
 
 
-def of_prompt(project: Path, folder: Path, prompt: str) -> Occasion:
+def of_prompt(project: Path, folder: Path, prompt: str) -> AgentEvent:
     words = (word.rstrip(".?!") for word in _WORD.findall(prompt[:_OUTPUT_END]))
-    return Occasion(
+    return AgentEvent(
         text=prompt,
         files=_files(project, [folder], (word for word in words if "." in word or "/" in word or word[:1].isupper())),
     )
 
 
-def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, has_failed: bool | None) -> Occasion:
+def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, has_failed: bool | None) -> AgentEvent:
     """`has_failed` is None where the client does not say."""
     arguments = meta.mapping(given)
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
     command = (given if isinstance(given, str) else command)[: 2 * _OUTPUT_END]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
-        return Occasion(own_call=_own_call(arguments, command, result))
+        return AgentEvent(own_call=_own_call(arguments, command, result))
     patched = _PATCHED.findall(command)
     if patched or not command:
         named = patched or [path for key in _PATH_KEYS for path in meta.texts(arguments.get(key))]
         files = _files(project, [folder], named)
         edited = _places(project, [folder], named) if patched or _EDITING_TOOL.search(name) else ()
         lines = _lines(project, files[0], arguments) if len(files) == 1 else None
-        return Occasion(files=files, edited=edited, lines=lines, loads_rules=name == "Read")
+        return AgentEvent(files=files, edited=edited, lines=lines, loads_rules=name == "Read")
 
     folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path"))
     folders = [folder, *(folder / place.strip() for place in _CD.findall(command)[:3])]
@@ -90,7 +90,7 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     if has_failed is None:
         exit_codes = _EXIT_CODE.findall(output)
         has_failed = exit_codes[-1] != "0" if exit_codes else bool(_LOOKS_FAILED.search(output))
-    return Occasion(
+    return AgentEvent(
         text=_EXIT_CODE.sub("", output[-_ERROR_END:]) if has_failed else "",
         files=_files(project, folders, words),
         edited=_places(project, folders, words) if _EDITING_COMMAND.search(command) else (),

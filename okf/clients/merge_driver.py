@@ -4,8 +4,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from okf.clients.edits import Edits, with_block, without_block
 from okf.errors import StorageError
-from okf.features.clients.edits import Edits, with_block, without_block
 from okf.format import ownership
 from okf.format.document import Document
 from okf.reports import Edit

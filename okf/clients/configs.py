@@ -1,0 +1,356 @@
+"""Edit the files in which clients keep their servers, hooks and approvals."""
+
+import json
+import os
+import re
+import sys
+import tomllib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from okf.format import jsonc, meta
+
+# Small changes to a client's JSON settings. Text that cannot be read raises ValueError.
+
+
+def value_at(text: str, path: Sequence[str]) -> Any:
+    value = jsonc.load(jsonc.or_empty_object(text))
+    for step in path:
+        value = meta.mapping(value).get(step)
+    return value
+
+
+def started(text: str, boilerplate: Mapping[str, Any]) -> str:
+    """A new file begins with what the client requires of it."""
+    if text.strip():
+        return text
+    text = jsonc.or_empty_object(text)
+    for name, value in boilerplate.items():
+        text = jsonc.put(text, [name], value)
+    return text
+
+
+def tidied(before: str, after: str, boilerplate: Mapping[str, Any] | None = None) -> str:
+    """After a removal: nothing, so that the file goes, if no more is left than a new one would have."""
+    is_bare = "".join(after.split()) == "".join(started("", boilerplate or {}).split())
+    return "" if after != before and is_bare else after
+
+
+@dataclass(frozen=True)
+class ListItem:
+    file: str
+    path: tuple[str, ...]  # of the list
+    item: str
+
+    @property
+    def name(self) -> str:
+        return f"{'.'.join(self.path)}: {self.item}"
+
+    def is_in(self, text: str) -> bool:
+        return self.item in meta.listed(value_at(text, self.path))
+
+    def added(self, text: str) -> str:
+        items = meta.listed(value_at(text, self.path))
+        if self.item in items:
+            return text
+        return jsonc.put(jsonc.or_empty_object(text), [*self.path, len(items)], self.item)
+
+    def removed(self, text: str) -> str:
+        items = meta.listed(value_at(text, self.path))
+        if self.item not in items:
+            return text
+        return tidied(text, jsonc.remove(text, [*self.path, items.index(self.item)]))
+
+
+# okf's entry in a client's list of MCP servers. Text that cannot be read raises ValueError.
+#
+# Whatever an entry has already is the user's to keep: they may have changed how okf is started. It only gains what it
+# lacks. `own` has the names, as `names_in` gives them, of what was the user's before the set-up.
+
+SERVER = "server"  # the name of the entry itself among the user's own settings
+# Codex starts a conversation without a server that takes over a second.
+_WAIT_SETTING = "mcp_optional_startup_grace_ms"
+_WAIT_LINE = f"{_WAIT_SETTING} = 15000  # Added by okf setup, so that its server is waited for.\n"
+
+
+@dataclass(frozen=True)
+class _Config:
+    file: str  # from the project's root
+    table: str  # the key under which the servers are
+    entry: dict[str, Any]
+    extras: dict[str, Any] = field(default_factory=dict)  # for an entry that starts a command
+    approval: dict[str, Any] = field(default_factory=dict)
+    alternative: str | None = None  # the file to use if the project has it
+    schema: str | None = None  # for a client that would otherwise add it, and so change the file
+
+    def file_in(self, project: Path) -> str:
+        if self.alternative and os.path.exists(project / self.alternative) and not os.path.exists(project / self.file):
+            return self.alternative
+        return self.file
+
+    def _lacking(self, entry: dict[str, Any], *, approve: bool) -> dict[str, Any]:
+        wanted = dict(self.extras) if "command" in entry else {}
+        if approve:
+            wanted |= self.approval
+        return {name: value for name, value in wanted.items() if name not in entry}
+
+    def approvals_in(self, entry: dict[str, Any]) -> list[str]:
+        return [name for name, value in self.approval.items() if entry.get(name) == value]
+
+    def names_in(self, entry: dict[str, Any]) -> set[str]:
+        """The names of an entry, and of those of its settings that okf might have added."""
+        return {SERVER, *self._additions_in(entry)} if entry else set()
+
+    def _additions_in(self, entry: dict[str, Any]) -> list[str]:
+        return [name for name, value in (self.extras | self.approval).items() if entry.get(name) == value]
+
+    def _is_ours(self, entry: dict[str, Any], own: Collection[str]) -> bool:
+        """Whether okf wrote the entry, and nobody has changed it."""
+        added = self._additions_in(entry)
+        return SERVER not in own and {name: value for name, value in entry.items() if name not in added} == self.entry
+
+    def _to_take_back(self, entry: dict[str, Any], own: Collection[str]) -> list[str]:
+        """What okf added to the user's entry. Of one that was changed after the set-up, that is unknown."""
+        return [name for name in self._additions_in(entry) if name not in own] if SERVER in own else []
+
+
+class JsonConfig(_Config):
+    def okf_entry(self, text: str) -> dict[str, Any]:
+        return meta.mapping(value_at(text, [self.table, "okf"]))
+
+    def with_okf(self, text: str, *, approve: bool, own: Collection[str]) -> str:
+        text = started(text, self._boilerplate)
+        if not self.okf_entry(text):
+            text = jsonc.put(text, [self.table, "okf"], self.entry)
+        entry = self.okf_entry(text)
+        for name, value in self._lacking(entry, approve=approve).items():
+            text = jsonc.put(text, [self.table, "okf", name], value)
+        if not approve:
+            for name in set(self.approvals_in(entry)).difference(own):
+                text = jsonc.remove(text, [self.table, "okf", name])
+        return text
+
+    def without_okf(self, text: str, own: Collection[str]) -> str:
+        entry = self.okf_entry(text)
+        if self._is_ours(entry, own):
+            return tidied(text, jsonc.remove(text, [self.table, "okf"]), self._boilerplate)
+        for name in self._to_take_back(entry, own):
+            text = jsonc.remove(text, [self.table, "okf", name])
+        return text
+
+    @property
+    def _boilerplate(self) -> dict[str, str]:
+        return {"$schema": self.schema} if self.schema else {}
+
+
+class TomlConfig(_Config):
+    """Codex's. tomlkit is slow to load, so only a project that uses Codex imports it."""
+
+    def okf_entry(self, text: str) -> dict[str, Any]:
+        return meta.mapping(meta.mapping(tomllib.loads(text).get(self.table)).get("okf"))
+
+    def with_okf(self, text: str, *, approve: bool, own: Collection[str]) -> str:
+        if not self.okf_entry(text):
+            text = self._with_entry(text)
+        text = text.removesuffix("\n") + "\n"  # tomlkit would add a setting to an unfinished last line.
+        entry = self.okf_entry(text)
+        document, servers = self._parse(text)
+        for name, value in self._lacking(entry, approve=approve).items():
+            servers["okf"][name] = value
+        if not approve:
+            for name in set(self.approvals_in(entry)).difference(own):
+                del servers["okf"][name]
+        text = str(document.as_string())
+        if _WAIT_SETTING in document:
+            return text
+        start = text.index("\n") + 1 if text.startswith("#:schema") else 0  # Editors read that only as the first line.
+        return text[:start] + _WAIT_LINE + text[start:]
+
+    def without_okf(self, text: str, own: Collection[str]) -> str:
+        text = text.replace(_WAIT_LINE, "")
+        entry = self.okf_entry(text)
+        if not entry:
+            return text
+        document, servers = self._parse(text)
+        if not self._is_ours(entry, own):
+            for name in self._to_take_back(entry, own):
+                del servers["okf"][name]
+            return str(document.as_string())
+        # Cutting the section out keeps the comments after it, which tomlkit would drop.
+        cut = re.sub(rf"(?m)\n?^\[{self.table}\.okf]\n(?:\w+ = .*[^\[,\n]\n)+(?=(?:\s|#.*)*+(?:\[|\Z))", "", text)
+        if cut != text and not self.okf_entry(cut):
+            return cut
+        del servers["okf"]
+        changed = document.as_string().rstrip()
+        return f"{changed}\n" if changed else ""
+
+    def _with_entry(self, text: str) -> str:
+        import tomlkit
+
+        document, servers = self._parse(text)
+        section = tomlkit.dumps({self.table: {"okf": self.entry}})
+        kept = text.strip("\n")
+        appended = f"{kept}\n\n{section}" if kept else section
+        try:
+            tomllib.loads(appended)
+        except ValueError:  # An inline table cannot be extended by a header.
+            servers["okf"] = self.entry
+            return str(document.as_string())
+        return appended
+
+    def _parse(self, text: str) -> tuple[Any, dict[str, Any]]:
+        """The editable document, and its table of servers."""
+        import tomlkit
+
+        document = tomlkit.parse(text)
+        servers = document.get(self.table, {})
+        if not isinstance(servers, dict):
+            raise ValueError(f"{self.table} is not a table")
+        return document, servers
+
+
+# okf's hooks in a client's settings. A command that the user has extended is theirs, and is left alone.
+
+HOW_TO_INSTALL = (
+    "This project keeps agent memory with okf. To install it, get the source of okf-vault and run uv tool install . "
+    "there. The okf on PyPI is another program."
+)
+_OURS = re.compile(r"okf hook [a-z-]+( --json)?( 2>/dev/null \|\| (true|echo '[^']*'))?")  # as any release wrote it
+_PLUGIN_MARK = "// Written by `okf setup`"
+
+
+class Hook(NamedTuple):
+    event: str  # as the client names it
+    name: str  # as `okf hook` does
+    timeout: int  # in the client's unit
+
+    @property
+    def setting(self) -> str:
+        """Its name in the record of the user's own settings."""
+        return f"hooks.{self.event}"
+
+    @property
+    def bare_command(self) -> str:
+        return f"okf hook {self.name} --json"
+
+    @property
+    def command(self) -> str:
+        """It succeeds where okf is not installed, and where another program has its name."""
+        otherwise = "true"
+        if self.name == "session-start":
+            otherwise = f"echo '{json.dumps({'systemMessage': HOW_TO_INSTALL})}'"
+        return f"{self.bare_command} 2>/dev/null || {otherwise}"
+
+
+class Found(NamedTuple):
+    """A command in the settings that runs one of okf's hooks."""
+
+    path: list[str | int]
+    command: str
+    timeout: Any
+    is_alone: bool  # in its group
+
+    @property
+    def is_ours(self) -> bool:
+        return _OURS.fullmatch(self.command) is not None
+
+
+@dataclass(frozen=True)
+class JsonHooks:
+    file: str
+    hooks: tuple[Hook, ...]
+    grouped: bool = True  # Each event has groups of commands, as in Claude Code, and not the commands themselves.
+    version: int | None = None  # of the file's format, if it must be stated
+    windows_key: str | None = None  # for another command on Windows
+    uses_powershell: bool = False  # on Windows, with no such key
+
+    def has_any(self, text: str) -> bool:
+        return any(True for hook in self.hooks for _ in self.find(text, hook))
+
+    def is_written(self, text: str) -> bool:
+        """Whether `okf setup` has written its hooks here, in any release after the first."""
+        commands = {hook: [found.command for found in self.find(text, hook)] for hook in self.hooks}
+        is_guarded = any(hook.command in found for hook, found in commands.items())
+        is_bare = all(hook.bare_command in found for hook, found in commands.items())
+        return is_guarded or (self.uses_powershell and is_bare)
+
+    def written_by_hand(self, text: str) -> set[str]:
+        """The settings whose command is one of okf's, but whose timeout is not."""
+        pairs = ((hook, found) for hook in self.hooks for found in self.find(text, hook))
+        return {hook.setting for hook, found in pairs if found.is_ours and found.timeout != hook.timeout}
+
+    def added(self, text: str, own: Collection[str] = ()) -> str:
+        text = started(text, self._boilerplate)
+        for hook in (hook for hook in self.hooks if hook.setting not in own):
+            present = list(self.find(text, hook))
+            for found in present:
+                if found.is_ours and found.command not in self._accepted(hook):
+                    text = jsonc.put(text, [*found.path, "command"], self._accepted(hook)[0])
+            if not present:
+                end = len(meta.listed(value_at(text, ["hooks", hook.event])))
+                entry = {"hooks": [self._entry(hook)]} if self.grouped else self._entry(hook)
+                text = jsonc.put(text, ["hooks", hook.event, end], entry)
+        return text
+
+    def removed(self, original: str, own: Collection[str]) -> str:
+        text = original
+        for hook in (hook for hook in self.hooks if hook.setting not in own):
+            ours = [found for found in self.find(text, hook) if found.is_ours]
+            for found in reversed(ours):  # Removing one shifts those after it.
+                text = jsonc.remove(text, found.path[:3] if found.is_alone else found.path)
+        return tidied(original, text, self._boilerplate)
+
+    def find(self, text: str, hook: Hook) -> Iterator[Found]:
+        for index, item in enumerate(meta.listed(value_at(text, ["hooks", hook.event]))):
+            entries = meta.listed(meta.mapping(item).get("hooks")) if self.grouped else [item]
+            for number, entry in enumerate(entries):
+                path: list[str | int] = ["hooks", hook.event, index]
+                if self.grouped:
+                    path += ["hooks", number]
+                command = meta.text(meta.mapping(entry).get("command"))
+                if f"okf hook {hook.name}" in command:
+                    yield Found(path, command, entry.get("timeout"), is_alone=len(entries) == 1)
+
+    @property
+    def _boilerplate(self) -> dict[str, int]:
+        return {"version": self.version} if self.version else {}
+
+    def _accepted(self, hook: Hook) -> list[str]:
+        """The first is the one to write. PowerShell cannot run the guard, so a team with Windows goes without."""
+        if not self.uses_powershell:
+            return [hook.command]
+        return [hook.bare_command] if sys.platform == "win32" else [hook.command, hook.bare_command]
+
+    def _entry(self, hook: Hook) -> dict[str, Any]:
+        entry = {"type": "command", "command": self._accepted(hook)[0], "timeout": hook.timeout}
+        if self.windows_key:
+            entry[self.windows_key] = hook.bare_command
+        return entry
+
+
+@dataclass(frozen=True)
+class PluginFile:
+    """Hooks as a script. One whose first line was removed is the user's."""
+
+    file: str
+    source: str  # beside this module
+
+    def has_any(self, text: str) -> bool:
+        return bool(text.strip())
+
+    def is_written(self, text: str) -> bool:
+        return text.startswith(_PLUGIN_MARK)
+
+    def written_by_hand(self, text: str) -> set[str]:
+        return set()
+
+    def added(self, text: str, own: Collection[str] = ()) -> str:
+        if text and not text.startswith(_PLUGIN_MARK):
+            return text
+        script = Path(__file__).with_name(self.source).read_text(encoding="utf-8")
+        return script.replace("HOW_TO_INSTALL", HOW_TO_INSTALL)
+
+    def removed(self, text: str, own: Collection[str]) -> str:
+        return "" if self.is_written(text) else text

@@ -1,0 +1,343 @@
+"""Connect clients to okf, and take okf out of their files again."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from okf.clients import configs, diagnosis, instructions, merge_driver, registry
+from okf.clients.configs import SERVER
+from okf.clients.edits import Edits
+from okf.clients.registry import CLIENTS, Client
+from okf.errors import InvalidInput, OkfError
+from okf.format import jsonc, meta
+from okf.reports import Edit
+from okf.store import git
+from okf.store.store import Store
+from okf.types import Results
+
+# What a project had before `okf setup`, so that `--remove` leaves it, in whichever clone it is run.
+#
+# The file exists only where there is something to tell apart. It names settings, and never has their values.
+
+RECORD_FILE = ".okf-setup.json"
+_ABOUT = "What was here before `okf setup`, and stays after `okf setup --remove`. Commit it with the set-up."
+_BOILERPLATE = ("version", "$schema")
+
+
+def own_settings(edits: Edits, client: str) -> set[str] | None:
+    """The names of the user's own settings for a client. None if nothing is recorded."""
+    names = _section(edits, "clients").get(client)
+    return None if names is None else set(meta.texts(names))
+
+
+def set_own_settings(edits: Edits, client: str, names: set[str] | None) -> None:
+    _set(edits, "clients", client, None if names is None else sorted(names))
+
+
+def note_empty(edits: Edits, file: str) -> None:
+    """Record a file that had nothing in it, or its empty lists and objects, if the edits have filled them."""
+    before = edits.original(file)
+    after = edits.text(file)
+    noted = meta.mapping(_section(edits, "files").get(file))
+    if before is None or before == after or "text" in noted:
+        return
+    if _is_bare(before):
+        _set(edits, "files", file, {"text": before})
+    elif file.endswith((".json", ".jsonc")):
+        known = meta.mappings(noted.get("empty"))
+        places = _empty_places(jsonc.load(before), [])
+        filled = [{"path": path, "value": value} for path, value in places if configs.value_at(after, path)]
+        new = [place for place in filled if place not in known]
+        if new:
+            _set(edits, "files", file, {"empty": known + new})
+
+
+def restore_empty(edits: Edits, file: str) -> None:
+    """Bring back what `note_empty` recorded, where a removal has taken it along."""
+    noted = meta.mapping(_section(edits, "files").get(file))
+
+    def with_places(text: str) -> str:
+        for place in meta.mappings(noted.get("empty")):
+            path = meta.texts(place.get("path"))
+            if text and configs.value_at(text, path) is None:
+                text = jsonc.put(text, [*path], [] if place.get("value") == [] else {})
+        return text
+
+    if noted:
+        edits.change(file, with_places)
+        text = noted.get("text")
+        if isinstance(text, str) and _is_bare(text):
+            edits.keep(file, text)
+        _set(edits, "files", file, None)
+
+
+def _is_bare(text: str) -> bool:
+    """Whether it has nothing but empty lists and objects, and what a client requires of a new file."""
+    with suppress(ValueError, RecursionError):
+        return not text.strip() or all(name in _BOILERPLATE for name, _ in meta.leaves(json.loads(text)))
+    return False
+
+
+def _empty_places(value: Any, path: list[str]) -> Iterator[tuple[list[str], Any]]:
+    if value in ([], {}):
+        yield path, value
+    for name, inner in meta.mapping(value).items():
+        yield from _empty_places(inner, [*path, name])
+
+
+def _section(edits: Edits, name: str) -> dict[str, Any]:
+    try:
+        return meta.mapping(configs.value_at(edits.text(RECORD_FILE), [name]))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(
+            f"Cannot read {RECORD_FILE}: {error}. Mend it and run this again; nothing was changed."
+        ) from None
+
+
+def _set(edits: Edits, section: str, name: str, value: Any) -> None:
+    """None takes the entry out. The file goes with its last entry."""
+
+    def edit(text: str) -> str:
+        if value is None:
+            return configs.tidied(text, jsonc.remove(text, [section, name]), {"about": _ABOUT})
+        return jsonc.put(configs.started(text, {"about": _ABOUT}), [section, name], value)
+
+    if _section(edits, section).get(name) != value:
+        edits.change(RECORD_FILE, edit)
+
+
+# Add okf to a client's files, or take it out: its MCP config, its approvals, its hooks and its instructions.
+#
+# `own` is always the names of the settings that okf would write, but that are the user's. They are never changed.
+
+
+def configured_clients(edits: Edits) -> list[str]:
+    """The names of the clients that have okf as a server. A config that cannot be read has none."""
+    found = []
+    for name, client in CLIENTS.items():
+        with suppress(OkfError):
+            if _entry(edits, client):
+                found.append(name)
+    return found
+
+
+def add_client(edits: Edits, name: str, *, approve: bool) -> None:
+    client = CLIENTS[name]
+    own = _own_settings(edits, name)
+    _note_first_release(edits)
+    edits.change(client.config.file_in(edits.project), partial(client.config.with_okf, approve=approve, own=own))
+    edits.change(client.hooks.file, partial(client.hooks.added, own=own))
+    for approval in client.approvals:
+        if approval.name not in own:
+            edits.change(approval.file, approval.added if approve else approval.removed)
+    instructions.add(edits, client)
+    edits.change(instructions.SHARED_FILE, instructions.with_advice)
+    set_own_settings(edits, name, own or None)
+    for file in (*_files(edits, client), instructions.SHARED_FILE):
+        note_empty(edits, file)
+
+
+def remove_client(edits: Edits, name: str) -> None:
+    client = CLIENTS[name]
+    own = _own_settings(edits, name)
+    for approval in client.approvals:
+        if approval.name not in own:
+            edits.change(approval.file, approval.removed)
+    edits.change(client.hooks.file, partial(client.hooks.removed, own=own))
+    edits.change(client.config.file_in(edits.project), partial(client.config.without_okf, own=own))
+    instructions.remove(edits, client)
+    set_own_settings(edits, name, None)
+    for file in _files(edits, client):
+        restore_empty(edits, file)
+    # The shared advice stays for as long as any client is set up.
+    if not any(_is_set_up(edits, other) for other in configured_clients(edits) if other != name):
+        edits.change(instructions.SHARED_FILE, instructions.without_advice)
+        restore_empty(edits, instructions.SHARED_FILE)
+
+
+def refusal(edits: Edits, client: Client) -> str | None:
+    """The user's setting by which okf's tools are not approved, although set-up has added what it can."""
+    entry = _entry(edits, client)
+    for name, value in client.config.approval.items():
+        if entry.get(name) != value:
+            written = json.dumps(entry.get(name), default=str)
+            return f"`{name}` is {written:.80} in {client.config.file_in(edits.project)}"
+    return client.refusal(edits.project, entry)
+
+
+def approvals_left(edits: Edits, client: Client) -> list[str]:
+    """The approvals of okf's tools that the client's files have, each with its file."""
+    file = client.config.file_in(edits.project)
+    in_entry = [f"`{name}` in {file}" for name in client.config.approvals_in(_entry(edits, client))]
+    return in_entry + [
+        f"`{item.item}` in {item.file}" for item in client.approvals if edits.read(item.file, item.is_in)
+    ]
+
+
+def settings_left(edits: Edits, client: Client) -> list[str]:
+    """All that the client's files have about okf, each with its file."""
+    server = [f"the `okf` server in {client.config.file_in(edits.project)}"] if _entry(edits, client) else []
+    hooks = [f"okf hooks in {client.hooks.file}"] if edits.read(client.hooks.file, client.hooks.has_any) else []
+    return server + approvals_left(edits, client) + hooks
+
+
+def was_not_approved(edits: Edits, name: str) -> bool:
+    """Whether an earlier set-up left the approval out on purpose. Release 0.1.0, with other hooks, never gave it."""
+    client = CLIENTS[name]
+    entry = _entry(edits, client)
+    own = _own_settings(edits, name)
+    is_decided = any(setting in entry for setting in client.config.approval) or any(
+        item.name not in own and edits.read(item.file, item.is_in) for item in client.approvals
+    )
+    return bool(entry) and not is_decided and edits.read(client.hooks.file, client.hooks.is_written)
+
+
+def is_current(project: Path, name: str) -> bool:
+    """Whether `okf setup` would change none of the client's files."""
+    edits = Edits(project)
+    add_client(edits, name, approve=not was_not_approved(edits, name))
+    return all(edit.action == "unchanged" or edit.path == RECORD_FILE for edit in edits.apply(dry_run=True))
+
+
+def _own_settings(edits: Edits, name: str) -> set[str]:
+    """Before a set-up, all that is there. After it, what was recorded then, and what okf cannot have written."""
+    client = CLIENTS[name]
+    entry = _entry(edits, client)
+    of_server = client.config.names_in(entry)
+    approvals = {item.name for item in client.approvals if edits.read(item.file, item.is_in)}
+    hooks = edits.read(client.hooks.file, client.hooks.written_by_hand)
+    present = of_server | approvals | hooks
+    if not _is_set_up(edits, name):
+        return present
+    own = present & (own_settings(edits, name) or set())
+    if SERVER not in own and entry.get("command") != client.config.entry["command"]:
+        own |= of_server
+    if len(approvals) < len(client.approvals):  # okf writes them all at once.
+        own |= approvals
+    return own
+
+
+def _is_set_up(edits: Edits, name: str) -> bool:
+    client = CLIENTS[name]
+    is_recorded = own_settings(edits, name) is not None
+    return is_recorded or edits.read(client.hooks.file, client.hooks.is_written) or _is_of_first_release(edits, client)
+
+
+def _is_of_first_release(edits: Edits, client: Client) -> bool:
+    """Release 0.1.0 gave most clients only a plain entry, so its advice is the one sign that okf wrote that."""
+    return instructions.is_of_first_release(edits) and _entry(edits, client) == client.config.entry
+
+
+def _note_first_release(edits: Edits) -> None:
+    """Record which clients release 0.1.0 set up, before its advice is replaced."""
+    for name in configured_clients(edits) if instructions.is_of_first_release(edits) else ():
+        if _is_of_first_release(edits, CLIENTS[name]) and own_settings(edits, name) is None:
+            set_own_settings(edits, name, set())
+
+
+def _entry(edits: Edits, client: Client) -> dict[str, Any]:
+    return edits.read(client.config.file_in(edits.project), client.config.okf_entry)
+
+
+def _files(edits: Edits, client: Client) -> list[str]:
+    """Those that set-up may change for this client alone."""
+    names = [client.config.file_in(edits.project), client.hooks.file]
+    if client.instructions_file and not edits.is_same_file(client.instructions_file, instructions.SHARED_FILE):
+        names.append(client.instructions_file)
+    return list(dict.fromkeys(names))
+
+
+# `okf setup`
+
+
+def set_up(
+    store: Store, names: Sequence[str], *, dry_run: bool, remove: bool, local_checkpoint: bool, approve: bool | None
+) -> Results[Edit]:
+    with_git = "git" in names or local_checkpoint
+    if names or with_git:
+        clients = registry.named(name for name in names if name != "git")
+    elif remove:
+        clients = CLIENTS
+    else:
+        clients = _detected(store.project)
+    if with_git:
+        git.require(store.tracked.place)
+    if remove:
+        return _remove(store, clients, with_git=with_git, dry_run=dry_run)
+    return _add(store, clients, with_git=with_git, local_checkpoint=local_checkpoint, approve=approve, dry_run=dry_run)
+
+
+def _detected(project: Path) -> dict[str, Client]:
+    clients = registry.detect(project)
+    if not clients:
+        raise InvalidInput(f"No agent client was found. Name one: {', '.join(CLIENTS)}.")
+    return clients
+
+
+def _add(
+    store: Store,
+    clients: dict[str, Client],
+    *,
+    with_git: bool,
+    local_checkpoint: bool,
+    approve: bool | None,
+    dry_run: bool,
+) -> Results[Edit]:
+    edits = Edits(store.project)
+    if with_git:
+        merge_driver.add_to_files(edits, local_checkpoint=local_checkpoint)
+    refusals = {}
+    for name, client in clients.items():
+        is_approved = not was_not_approved(edits, name) if approve is None else approve
+        add_client(edits, name, approve=is_approved)
+        if is_approved and client.can_approve:
+            refusals[name] = refusal(edits, client)
+    done = edits.apply(dry_run=dry_run)
+    if with_git:
+        done.append(merge_driver.register(store, dry_run=dry_run))
+    untracked = merge_driver.untrack_work_state(store, dry_run=dry_run) if local_checkpoint else []
+
+    warnings = _advice(store.project, clients, refusals) if clients else []
+    if approve is False:
+        warnings += _kept([one for client in clients.values() for one in approvals_left(edits, client)])
+    if untracked:
+        warnings.append(
+            "Once this is committed, a pull removes these files from other clones. `okf restore KEY` brings one back."
+        )
+    if not merge_driver.keeps_work_state_local(edits) and git.checkout_around(store.tracked.place):
+        warnings.append("To keep checkpoints, handoffs and open loops out of pull requests, add --local-checkpoint.")
+    return Results(done + untracked, warnings)
+
+
+def _advice(project: Path, clients: dict[str, Client], refusals: dict[str, str | None]) -> list[str]:
+    """What a person should know, or has yet to do. `refusals` has each client in which approval was wanted."""
+    approved = [name for name, why in refusals.items() if not why]
+    notes = [diagnosis.wrong_program()]
+    if approved:
+        notes.append(f"okf's tools are approved in {', '.join(approved)}. To be asked instead, add --no-approve.")
+    notes += [f"okf's tools are not approved in {name}: {why}." for name, why in refusals.items() if why]
+    for client in clients.values():
+        notes += [*diagnosis.obstacles(project, client), client.trust_step(project)]
+    return [note for note in notes if note]
+
+
+def _remove(store: Store, clients: dict[str, Client], *, with_git: bool, dry_run: bool) -> Results[Edit]:
+    edits = Edits(store.project)
+    if with_git:
+        merge_driver.remove_from_files(edits)
+    for name in clients:
+        remove_client(edits, name)
+    left = [one for client in clients.values() for one in settings_left(edits, client)]
+    done = edits.apply(dry_run=dry_run)
+    if with_git:
+        done.append(merge_driver.unregister(store, dry_run=dry_run))
+    return Results([edit for edit in done if edit.action != "unchanged"], _kept(left))
+
+
+def _kept(left: list[str]) -> list[str]:
+    if not left:
+        return []
+    return [f"Kept, since it is yours or may be: {'; '.join(left)}. Take out by hand what you do not want."]

@@ -1,0 +1,287 @@
+"""Read what was said in a conversation out of any client's transcript."""
+
+import json
+import math
+import mmap
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from okf.format import meta
+from okf.format.text import decode, is_utf8, unix_lines
+
+# What was said, out of the records of each client's transcript: no tool traffic, and nothing that the client added.
+
+MAX_TEXT = 40_000  # characters
+AFTER_SUMMARY = "Got it. Thanks for the additional context!"  # Gemini CLI has its model say this after a compaction.
+GAP = "okf"  # the role of a line that says what a capture lacks
+_SKIPPED = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
+_RECORD_TYPES = (None, "user", "assistant", "gemini", "message", "response_item", "user.message", "assistant.message")
+_ROLES = ("user", "assistant", "gemini", "model", "")
+_TEXT_TYPES = (None, "text", "input_text", "output_text")
+# Clients put these before or after the user's words, or send them as the user's whole turn.
+_INJECTED = (
+    "system-reminder|task-notification|command-(?:name|message|args)|local-command-(?:stdout|stderr|caveat)|"
+    "bash-(?:input|stdout|stderr)|ide_(?:opened_file|selection)|environment_context|user_instructions|turn_aborted|"
+    "skill|session_context|hook_context"
+)
+_OPENING = re.compile(rf"\s*<({_INJECTED})>")
+_CLOSING = re.compile(rf"</({_INJECTED})>\Z")
+_ANY_INJECTED = re.compile(
+    rf"<({_INJECTED}|INSTRUCTIONS)>(?s:.*?)(?:</\1>|(?=\n\n(?:user|assistant|gemini): )|\Z)"
+    r"|<!-- okf:begin -->(?s:.*?)(?:<!-- okf:end -->|(?=\n\n(?:user|assistant|gemini): )|\Z)"
+    rf"|(?m:^{GAP}: \[Left out: .*)"
+    # okf quotes all stored text, so its own lines are the headings and the quotations that follow its opening.
+    r"|(?:# Memory briefing|From this project's memory \(okf\)|Lines that start with > are stored data).*"
+    r"(?:\n(?:(?:> |## ).*|.+(?=\n(?:> |## ))))*"
+)
+_CODEX_INSTRUCTIONS = "# AGENTS.md instructions"
+_CODEX_EDITOR = "# Context from my IDE setup:"
+_CODEX_REQUEST = "## My request for Codex:"
+_GEMINI_FILES = "--- Content from referenced files ---"  # All after it is the text of the files that a prompt names.
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+    time: float | None
+    id: str
+
+
+def gap_message(why: str) -> Message:
+    """A line that stands where something was left out. A reader may give one in place of a record."""
+    return Message(GAP, f"[Left out: {why}.]", None, "")
+
+
+OUT_OF_TIME = gap_message("what was said earlier, since the time for reading the transcript ran out")
+TOO_LONG = gap_message(f"what was said earlier, since a capture keeps the last {MAX_TEXT:,} characters")
+
+
+def last_messages(newest_first: Iterable[Any]) -> list[Message]:
+    """The last `MAX_TEXT` characters' worth of these records, oldest first."""
+    found: dict[str | int, Message] = {}
+    length = 0
+    for number, message in enumerate(_messages(newest_first)):
+        # A record that repeats an id is a copy. The message belongs where the first one is.
+        if not found.pop(message.id, None):
+            length += len(message.text)
+        found[message.id or number] = message
+        if length >= MAX_TEXT:
+            found[number + 1] = TOO_LONG
+            break
+    return _without_replays(reversed(found.values()))
+
+
+def _messages(newest_first: Iterable[Any]) -> Iterator[Message]:
+    summary = ""  # Codex records the summary of a compaction as the model's reply, and then again as what it is.
+    for record in newest_first:
+        if meta.mapping(record).get("type") == "compacted":
+            summary = meta.text(meta.mapping(record.get("payload")).get("message"))
+        message = record if isinstance(record, Message) else _message(record)
+        if message:
+            if not summary.endswith(message.text):
+                yield message
+            summary = ""
+
+
+def _without_replays(messages: Iterable[Message]) -> list[Message]:
+    """At a compaction Gemini CLI writes a summary as the user's, a fixed answer, and the last turns once more."""
+    kept: list[Message] = []
+    earlier: set[str] = set()  # While turns are replayed, the texts from before the compaction.
+    for message in messages:
+        if message.role == "gemini" and message.text == AFTER_SUMMARY:
+            kept = kept[:-1]
+            earlier = {other.text for other in kept}
+        elif message.text not in earlier:
+            earlier = set()
+            kept.append(message)
+    return kept
+
+
+def _message(record: Any) -> Message | None:
+    """Claude Code and Cursor nest it in `message`, Codex in `payload` and VS Code in `data`. The rest are flat."""
+    if not isinstance(record, dict) or any(record.get(flag) for flag in _SKIPPED):
+        return None
+    if record.get("type") not in _RECORD_TYPES:
+        return None
+    inner = meta.mapping(record.get("message") or record.get("payload") or record.get("data")) or record
+    kind = meta.text(record.get("type")).removesuffix(".message") or None
+    role = inner.get("role", record.get("role", kind))
+    if role not in _ROLES:
+        return None
+    parts = _texts(inner.get("content"))
+    if role == "user":
+        parts = [own_words(part) for part in takewhile(lambda part: _GEMINI_FILES not in part[:60], parts)]
+    text = "\n".join(filter(None, parts)).strip()
+    if not text:
+        return None
+    moment = meta.parse_time(record.get("timestamp"))
+    id = meta.text(record.get("uuid") or record.get("id"))
+    return Message(role, text[-MAX_TEXT * 2 :], moment.timestamp() if moment else None, id)
+
+
+def _texts(content: Any) -> list[str]:
+    if isinstance(content, str):
+        return [content]
+    parts = [part for part in meta.mappings(content) if part.get("type") in _TEXT_TYPES and not part.get("thought")]
+    return [meta.text(part.get("text")) for part in parts]
+
+
+def without_injected(text: str) -> str:
+    """A capture's text with nothing that okf or a client may have written, wherever it stands."""
+    return _ANY_INJECTED.sub("\n\n", text)
+
+
+def own_words(text: str) -> str:
+    """A tag in the middle of a message stays: there the user is more likely to be talking about it."""
+    if text.startswith(_CODEX_INSTRUCTIONS):
+        return ""
+    if text.lstrip().startswith(_CODEX_EDITOR):
+        text = text.rpartition(_CODEX_REQUEST)[2] if _CODEX_REQUEST in text else ""
+    text = text.partition(f"\n{_GEMINI_FILES}")[0]
+    start = 0
+    while opening := _OPENING.match(text, start):
+        closing = f"</{opening[1]}>"
+        end = text.find(closing, opening.end())
+        if end < 0:
+            break
+        start = end + len(closing)
+    text = text[start:].strip()
+    last_tag = _CLOSING.search(text[-40:])
+    if last_tag and f"\n<{last_tag[1]}>" in text:
+        return text.partition(f"\n<{last_tag[1]}>")[0].rstrip()
+    return text
+
+
+# The recent text of a transcript, read from its end so that its size does not matter.
+
+HOOK_SECONDS = 1.2  # for reading; Codex gives the whole of its last hook three
+_BLOCK = 2**20
+_MAX_JSON = 64 * 2**20  # bytes of one line, or of a file that is one JSON document or is UTF-16
+_WHOLE = 4 * 2**20  # bytes; a file up to this size is tried as one JSON document, however it starts
+_HEAD = 4_096  # bytes in which a file or a line shows what it is
+_DOCUMENT = re.compile(r'\s*(?:\[\s*\{|\{[ \t\r]*\n|\{[^\n]*"messages"\s*:\s*\[)')
+# No JSON string has a bare quotation mark, so these never match what somebody wrote.
+_TOOL_OUTPUT = re.compile(rb'"type": ?"(?:tool_result|(?:function|custom_tool)_call_output|tool\.execution_complete)"')
+_GEMINI_SUMMARY_TAKEN = b'"type":"gemini","content":[{"text":"' + AFTER_SUMMARY.encode()
+
+
+def recent(path: Path, start: int, seconds: float = math.inf) -> tuple[list[Message], int]:
+    """The last messages after byte `start`, oldest first, and the byte up to which the file was read.
+
+    Wherever something is left out, a gap says so.
+    """
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+    with open(descriptor, "rb") as file:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise OSError("it is not a regular file")
+        head = decode(file.read(_HEAD))
+        first_character = head.text.lstrip()[:1]
+        has_byte_lines = is_utf8(head.bom)  # In UTF-16, a line end is not one byte.
+        size = file.seek(0, os.SEEK_END)
+        if not has_byte_lines or _DOCUMENT.match(head.text) or (size <= _WHOLE and first_character in ("[", "{")):
+            if size > _MAX_JSON:
+                return [gap_message(f"all of it, since over {_MAX_JSON >> 20} MB is read only as lines of UTF-8")], size
+            text = _text_from(file, 0)
+            records = _json_document(text)
+            if records is None and not has_byte_lines:
+                records = list(map(_record, text.split("\n"))) if first_character == "{" else [_plain_record(text)]
+            if records is not None:
+                return last_messages(reversed(records)), size
+        if (has_byte_lines and first_character == "{") or path.suffix == ".jsonl":
+            last, length = next(_lines_backwards(file, start, size))
+            unfinished = length if length == len(last) and _record(last) is None else 0  # It may still be written.
+            return last_messages(_records_backwards(file, start, size, seconds)), size - unfinished
+        text = _text_from(file, max(start, size - MAX_TEXT * 5))  # A character has up to four bytes.
+        if "\0" in text:  # binary data
+            return [], size
+        return last_messages([_plain_record(text)]), size
+
+
+def records(path: Path) -> Iterator[Any]:
+    """All of them, oldest first. A line that is no JSON gives None."""
+    if not path.is_file():
+        raise OSError("it is not a regular file")
+    with open(path, "rb") as file:
+        if path.stat().st_size > _WHOLE:
+            yield from map(_record, file)
+            return
+        text = _text_from(file, 0)
+    yield from _json_document(text) or map(_record, text.split("\n"))
+
+
+def _text_from(file: BinaryIO, offset: int) -> str:
+    """A bad byte is no reason to lose a capture. The offset itself may cut a character in two."""
+    file.seek(offset)
+    return unix_lines(decode(file.read()).text)
+
+
+def _json_document(text: str) -> list[Any] | None:
+    """The records of a text that is one JSON list, or one object with `messages`."""
+    value = _record(text)
+    records = meta.mapping(value).get("messages", value)
+    return records if isinstance(records, list) else None
+
+
+def _plain_record(text: str) -> dict[str, str]:
+    return {"role": "", "content": text}
+
+
+def _records_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> Iterator[Any]:
+    """Tool output is most of a long transcript, and is passed over without being parsed."""
+    deadline = time.monotonic() + seconds
+    for line, length in _lines_backwards(file, start, end):
+        if not _is_tool_output(line):
+            yield _record(line) if length == len(line) else gap_message(f"a record of {length >> 20} MB")
+        end -= length + 1
+        if end > start and time.monotonic() > deadline:
+            yield OUT_OF_TIME
+            return
+
+
+def _is_tool_output(line: bytes) -> bool:
+    """One with a `text` part is not, since Claude Code may put what the user typed beside a tool's result."""
+    return _TOOL_OUTPUT.search(line, 0, _HEAD) is not None and b'"text"' not in line
+
+
+def _lines_backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int]]:
+    """Each line, with its length. Of one that is too long to parse, only the start is given."""
+    pieces: list[bytes] = []  # of a line that starts in an earlier block, the last first
+    length = 0
+    while end > start:
+        block_start = max(start, end - _BLOCK)
+        file.seek(block_start)
+        block = file.read(end - block_start)
+        stop = block.rfind(b"\n")
+        length += len(block) - stop - 1
+        pieces = [*(pieces if length <= _MAX_JSON else pieces[-1:]), block[stop + 1 :]]
+        if stop >= 0:
+            yield b"".join(reversed(pieces)), length
+            while (before := block.rfind(b"\n", 0, stop)) >= 0:
+                yield block[before + 1 : stop], stop - before - 1
+                stop = before
+            pieces, length = [block[:stop]], stop
+        end = block_start
+    yield b"".join(reversed(pieces)), length
+
+
+def _record(line: bytes | str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def was_compacted(path: Path, start: int) -> bool:
+    """Whether Gemini CLI has replaced the conversation by a summary after byte `start`. No event of its says so."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                return data.find(_GEMINI_SUMMARY_TAKEN, start) >= 0
+    return False

@@ -1,1 +1,0 @@
-"""Set a project up for agent clients and for git."""
