@@ -88,22 +88,22 @@ _MODULES = {
     "Session": "okf.core.context",
     "Attachments": "okf.core.attachments",
     "Checkpoint": "okf.core.checkpoint",
-    "Captures": "okf.parts.captures",
-    "SessionControls": "okf.parts.session",
+    "Captures": "okf.continuity.api",
+    "SessionControls": "okf.continuity.session",
     "Drafts": "okf.parts.drafts",
     "Graph": "okf.parts.graph",
     "Exchange": "okf.parts.exchange",
 }
 
 if TYPE_CHECKING:
+    from okf.continuity.api import Captures
+    from okf.continuity.session import SessionControls
     from okf.core.attachments import Attachments
     from okf.core.checkpoint import Checkpoint
     from okf.core.context import Session
-    from okf.parts.captures import Captures
     from okf.parts.drafts import Drafts
     from okf.parts.exchange import Exchange
     from okf.parts.graph import Graph
-    from okf.parts.session import SessionControls
     from okf.reports import *  # noqa: F403
     from okf.types import *  # noqa: F403
     from okf.vault import Vault

@@ -30,16 +30,16 @@ from okf.store.store import Store
 from okf.types import Content, Details, Fields, Filters, Learnt, Memory, Names, Paths, Record, Results, Stored, Uploads
 
 if TYPE_CHECKING:
+    from okf.continuity.api import Captures
+    from okf.continuity.conversation import Conversation, Transcript
+    from okf.continuity.session import SessionControls
     from okf.core.accounts import Account
     from okf.core.attachments import Attachments
     from okf.core.checkpoint import Checkpoint
-    from okf.features.continuity.conversation import Conversation, Transcript
     from okf.features.view.board import Board
-    from okf.parts.captures import Captures
     from okf.parts.drafts import Drafts
     from okf.parts.exchange import Exchange
     from okf.parts.graph import Graph
-    from okf.parts.session import SessionControls
 
 
 @call.public
@@ -133,14 +133,14 @@ class Vault:
     @property
     def captures(self) -> Captures:
         """Captured transcripts: `save`, `past`, `list`, `get`, `search`, `distill` and `extract`."""
-        from okf.parts.captures import Captures
+        from okf.continuity.api import Captures
 
         return Captures(self._router)
 
     @property
     def session(self) -> SessionControls:
         """The caller's session: `pause`, `resume` and `heartbeat`."""
-        from okf.parts.session import SessionControls
+        from okf.continuity.session import SessionControls
 
         return SessionControls(self._router)
 
@@ -759,7 +759,7 @@ class Vault:
         Raises:
             InvalidInput: The budget is too small.
         """
-        from okf.features.continuity.briefing import brief, brief_each
+        from okf.continuity.briefing import brief, brief_each
 
         if scope:
             return brief_each(*self._router.to_scope(scope), namespace, budget, task=task, files=files)
@@ -780,7 +780,7 @@ class Vault:
         Raises:
             InvalidInput: A file is outside the project, or the budget is too small.
         """
-        from okf.features.recall.choosing import recall
+        from okf.recall.selection import recall
 
         return recall(self._router.default(), "" if text is None else text, files, budget)
 
@@ -810,7 +810,7 @@ class Vault:
             NotFound: A loop to close is not open, or a memory to supersede is missing.
             Conflict: The checkpoint is at another revision.
         """
-        from okf.features.continuity.handoff import hand_off
+        from okf.continuity.handoff import hand_off
 
         context = self._router.to_new(Ref.parse(CHECKPOINT_KEY, namespace))
         return hand_off(context, content, learnt, namespace=namespace, summary=summary, if_revision=if_revision)
@@ -961,7 +961,7 @@ class Vault:
 
     def _conversation(self, id: str, transcript: Transcript, client: str | None = None) -> Conversation:
         """For okf's own hooks."""
-        from okf.features.continuity.conversation import Conversation
+        from okf.continuity.conversation import Conversation
 
         context = self._router.default()
         context.search.hurry()
@@ -1126,9 +1126,9 @@ class Vault:
 
 
 def _warn_of_stale_export(context: Context) -> None:
-    from okf.store.exports import has_export
+    from okf.recall.exported import has_export
 
     if has_export(context.store.project):
-        from okf.features.recall import rules
+        from okf.recall import rules
 
         rules.warn_if_stale(context)

@@ -3,9 +3,9 @@
 import shlex
 from contextlib import suppress
 
+from okf.continuity import captures
 from okf.errors import OkfError
 from okf.features import adoption
-from okf.features.continuity import past
 from okf.store.store import Store
 
 _SHOWN = 5
@@ -19,11 +19,11 @@ def offers(store: Store) -> list[str]:
         if globs:
             names = ", ".join(globs[:_SHOWN]) + (", …" if len(globs) > _SHOWN else "")
             lines.append(f"To search and recall the project's documents ({names}): okf adopt")
-        folder = past.claude_memory(store.project)
+        folder = captures.claude_memory(store.project)
         notes = [path for path in folder.glob("*.md") if path.name != "MEMORY.md"] or list(folder.glob("*.md"))
         if notes and not all(store.find(f"default/{path.name}") for path in notes):
             lines.append(f"To import Claude Code's own notes ({len(notes)}): okf import {shlex.quote(str(folder))}")
-        uncaptured = past.uncaptured(store)
+        uncaptured = captures.uncaptured(store)
         if uncaptured:
             lines.append(f"To learn from past conversations ({len(uncaptured)}): okf capture --past")
     return lines

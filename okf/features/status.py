@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from okf.clients import diagnosis, merge_driver, setup
 from okf.clients.edits import Edits
+from okf.continuity.sections import Survey
 from okf.core import checkpoint, lookup
 from okf.core.context import Context
 from okf.core.routing import Registry
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
-from okf.features.continuity.survey import Survey
-from okf.features.recall import rules
 from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
+from okf.recall import rules
 from okf.reports import Status
 from okf.search import service
 from okf.search.values import EVERYTHING, Health

@@ -98,7 +98,7 @@ class Exchange:
         Raises:
             InvalidInput: One of the files cannot be read, or has damaged markers.
         """
-        from okf.features.recall import rules
+        from okf.recall import rules
 
         if not check:
             self._context.require_read_write()

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from okf import call
+from okf.continuity import captures, extraction
 from okf.core import edges, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError, StorageError, printable
-from okf.features.continuity import background, captures
 from okf.features.curation.deleting import warn_of_superseded
 from okf.features.curation.traces import Traces, attachment_revisions
-from okf.features.recall import rules
 from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
+from okf.recall import rules
+from okf.recall.exported import exported_files
 from okf.search import branches
 from okf.store import conversations, files, git, history
-from okf.store.exports import exported_files
 from okf.store.files import scan
 from okf.store.keys import Ref, is_memory
 from okf.store.store import Store
@@ -276,7 +276,7 @@ def _erase(store: Store, to_erase: _ToErase) -> None:
     store.usage.erase(path for path in to_erase.paths if not store.find(path))
     shared = store.identity.shared
     for state in (shared, *shared.glob("worktrees/*")):
-        files.delete(state / background.LOG)
+        files.delete(state / extraction.LOG)
         files.delete(state / "changes")  # It lists keys, and a key may be made from the text.
         for journal in state.glob("journal.damaged-*"):
             if any(path.encode() in journal.read_bytes() for path in to_erase.paths):

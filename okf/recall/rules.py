@@ -1,9 +1,10 @@
-"""`okf export --rules`: memories in the files that clients load by themselves, for people who do not run okf."""
+"""Write memories into the rule files that clients load by themselves, for people who do not run okf."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,20 +18,63 @@ from okf.clients.registry import CLIENTS
 from okf.core import results
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
-from okf.features.recall import topics
-from okf.features.recall.choosing import whole_text
 from okf.format import anchors, escape, meta
 from okf.format.note import Note
 from okf.format.project_documents import EXPORT_MARK
+from okf.recall.exported import export_version, exported_files
+from okf.recall.selection import whole_text
 from okf.reports import Edit
 from okf.search.values import KNOWLEDGE, Traits
 from okf.store import unmerged
-from okf.store.exports import export_version, exported_files
-from okf.store.keys import PERSONAL, Ref
+from okf.store.keys import DEFAULT_NAMESPACE, PERSONAL, Ref
 from okf.types import Results
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot
+
+
+# An index of a vault that is too large to show, so that an agent knows what to ask for.
+
+MOST_NAMED = 300
+_LONGEST_NAME = 60
+
+
+def topic_lines(paths: Sequence[str], notes: Sequence[Note], room: int) -> list[str]:
+    """A line for each folder, the largest first, with its count and as many of `notes` by name as there is room for."""
+    counts = Counter(map(_topic, paths))
+    heads: dict[str, str] = {}
+    room -= len("… and 99,999 more folders") + 3
+    for topic, count in counts.most_common():
+        head = f"{topic[:_LONGEST_NAME]} ({count})"
+        if len(head) + 3 > room:  # with its line end, and the mark that starts a line
+            break
+        heads[topic] = head
+        room -= len(head) + 3
+
+    # Each folder gets its first name before any gets its second.
+    turns: Counter[str] = Counter()
+    queue = []
+    for note in notes:
+        turns[_topic(note.path)] += 1
+        queue.append((turns[_topic(note.path)], note))
+    names: dict[str, list[str]] = {topic: [] for topic in heads}
+    for _, note in sorted(queue, key=lambda item: item[0]):
+        name = " ".join(meta.title(note.fields, Ref.of(note.path).key).split())[:_LONGEST_NAME]
+        if _topic(note.path) in names and len(name) + 2 <= room:
+            names[_topic(note.path)].append(name)
+            room -= len(name) + 2
+
+    found = [f"{head}: {'; '.join(names[topic])}" if names[topic] else head for topic, head in heads.items()]
+    return [*found, f"… and {len(counts) - len(heads)} more folders"] if heads and len(counts) > len(heads) else found
+
+
+def _topic(path: str) -> str:
+    namespace, _, key = path.partition("/")
+    folder = f"{key.partition('/')[0]}/" if "/" in key else "top level"
+    return folder if namespace == DEFAULT_NAMESPACE else f"{namespace}:{folder}"
+
+
+# `okf export --rules`: memories in the files that clients load by themselves, for people who do not run okf.
 
 STALE = "The exported rules are out of date. Run `okf export --rules`."
 _INDEX_ROOM = 2_000  # characters
@@ -142,9 +186,9 @@ def _planned(context: Context, snapshot: "Snapshot", *, without: list[Note]) -> 
     )
     important = [note for note in sound if meta.importance(note.fields) >= meta.RULE_IMPORTANCE]
     others = sorted(set(snapshot.paths(KNOWLEDGE)) - set(snapshot.paths(rule)) - left_out)
-    named = [note for note in map(snapshot.note, others[: topics.MOST_NAMED]) if note]
+    named = [note for note in map(snapshot.note, others[:MOST_NAMED]) if note]
     lines = [EXPORT_MARK, _LABEL, "", *map(entry, important)]
-    index = topics.lines(others, named, _INDEX_ROOM)
+    index = topic_lines(others, named, _INDEX_ROOM)
     if index:
         lines += ["", "More is in `.memory/`, by folder:", "", *(f"- {_inert(line)}" for line in index)]
 

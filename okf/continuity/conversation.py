@@ -1,4 +1,4 @@
-"""A conversation as its hooks see it: briefed at its start and after each compaction, reminded, and captured."""
+"""A conversation as its hooks see it: briefed, reminded at each step, and captured."""
 
 import os
 from collections.abc import Callable
@@ -9,14 +9,62 @@ from typing import Any
 from okf import call, render
 from okf.clients import transcripts
 from okf.clients.events import AgentEvent
+from okf.continuity import briefing, captures, corrections, extraction
+from okf.core import results
 from okf.core.context import Context
-from okf.features.continuity import arrivals, background, briefing, captures, corrections
-from okf.features.recall import choosing, rules
 from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import revision_of
+from okf.recall import rules, selection
+from okf.recall.selection import Choice
 from okf.store import config, conversations
 from okf.store.conversations import Briefed, Progress
 from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, Ref
+from okf.types import Hit
+
+# What arrives unasked in one conversation: each memory once, and past its budget only the essential ones.
+
+
+def choose_arrivals(context: Context, progress: Progress, occasion: AgentEvent, budget: int) -> list[Choice]:
+    """A hook that has no server to ask searches by keyword, since it would have to load the model first."""
+    if not budget:
+        return []
+    mode = None if context.search.is_watched() else "keyword"
+    is_spent = budget - progress.spent < selection.MIN_BUDGET
+    return selection.choose(context, occasion, known=set(progress.delivered), mode=mode, essential_only=is_spent)
+
+
+def admit_arrivals(
+    context: Context, progress: Progress, choices: list[Choice], budget: int, *, exported: str = ""
+) -> list[Hit]:
+    """Note in `progress` what arrives. A memory in the `exported` rules is not sent, unless it is in doubt."""
+    new = []
+    for choice in choices:
+        if choice.name in progress.delivered:
+            continue
+        if rules.has(exported, choice.note) and not any(results.doubts(choice.note, context.store).values()):
+            progress.delivered = [*progress.delivered, choice.note.path]
+        else:
+            new.append(choice)
+    shown = _fitted(context, new, budget - progress.spent)
+    names = (name for choice, _ in shown for name in (choice.name, choice.note.path))
+    progress.delivered = list(dict.fromkeys([*progress.delivered, *names]))
+    hits = [hit for _, hit in shown]
+    progress.spent += len(render.recalled_text(hits))
+    return hits
+
+
+def _fitted(context: Context, choices: list[Choice], left: int) -> list[tuple[Choice, Hit]]:
+    """Fit the choices into one step. `left` is what remains of the budget, which binds all but the essential ones."""
+    if left >= selection.BUDGET:
+        return selection.fitted(context, choices, selection.BUDGET)
+    shown = selection.fitted(context, list(filter(selection.is_essential, choices)), selection.BUDGET)
+    others = [choice for choice in choices if not selection.is_essential(choice)]
+    return shown + selection.fitted(
+        context, others, left - sum(len(render.recalled_entry(hit)) + 1 for _, hit in shown)
+    )
+
+
+# A conversation as its hooks see it: briefed at its start and after each compaction, reminded, and captured.
 
 Transcript = Path | list[Any] | None  # a file, or the records themselves
 
@@ -59,8 +107,8 @@ class Conversation:
         budget = settings.budget if settings.enabled else 0
         before = self._record.read()
         has_lost_briefing = self._has_lost_briefing(before)
-        choices = arrivals.choose(self._context, Progress() if has_lost_briefing else before, occasion, budget)
-        mended = choosing.mended(self._context, before.delivered, occasion.edited)
+        choices = choose_arrivals(self._context, Progress() if has_lost_briefing else before, occasion, budget)
+        mended = selection.mended(self._context, before.delivered, occasion.edited)
         if not (
             choices or has_lost_briefing or mended or occasion.own_call or corrections.are_due(self._context, before)
         ):
@@ -75,7 +123,7 @@ class Conversation:
             if self._has_lost_briefing(progress):
                 self._capture(extend=False)
                 texts.append(self._brief(progress, "compact"))
-            hits = arrivals.admit(self._context, progress, choices, budget, exported=exported)
+            hits = admit_arrivals(self._context, progress, choices, budget, exported=exported)
             arrived = [choice.note.path for choice in choices if choice.name in progress.delivered]
             corrections.note_seen(self._context, progress, arrived)
             text = "\n\n".join(filter(None, [*texts, render.recalled_text(hits)]))
@@ -93,7 +141,7 @@ class Conversation:
     def end(self) -> None:
         with self._record.changing():
             self._capture(extend=False)
-        background.start_extraction(self._context)
+        extraction.start_extraction(self._context)
 
     def _has_briefing(self, progress: Progress, cause: str) -> bool:
         if not progress.briefed_at or progress.is_due or progress.checkpoint != self._checkpoint_revision():

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf import call
+from okf.continuity.sections import PREFERENCES
 from okf.core import owners, results
 from okf.core.context import Context
 from okf.features.branches import Foreign, find
-from okf.features.continuity.survey import PREFERENCES
 from okf.format import anchors, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note

@@ -10,10 +10,10 @@ from okf import render
 from okf.clients.events import OwnCall
 from okf.core.context import Context
 from okf.errors import InvalidInput, OkfError
-from okf.features.recall import choosing
-from okf.features.recall.choosing import Choice
 from okf.format import escape, links, meta, ownership, schema, trust
 from okf.format.note import Note, revision_of
+from okf.recall import selection
+from okf.recall.selection import Choice
 from okf.store import unmerged
 from okf.store.conversations import Progress
 from okf.store.keys import Ref, is_inside, is_memory
@@ -93,7 +93,7 @@ def take(context: Context, progress: Progress) -> str:
 def _told(context: Context, progress: Progress, name: str, *, seen_revision: str) -> list[str]:
     """Say what has become of a memory: its new text, or that it is retired and what replaces it."""
     note = _read(context, name)
-    key = escape.mark_value(Ref.of(name.removeprefix(choosing.OF_PERSONAL)).name_from("default"))
+    key = escape.mark_value(Ref.of(name.removeprefix(selection.OF_PERSONAL)).name_from("default"))
     if note is None or meta.status(note.fields) == "deprecated":
         progress.delivered = [other for other in progress.delivered if other != name]  # It is news if it comes back.
     if note is None:
@@ -101,7 +101,7 @@ def _told(context: Context, progress: Progress, name: str, *, seen_revision: str
     accepted = next((one for one in unmerged.displaced(context.store) if one.path == name), None)
     if accepted:
         text = f"Someone's unmerged branch changes or removes it. Until that is merged, it says:\n{accepted.body}"
-        return [escape.quotation(text[: choosing.BUDGET // 2], f"[{key}, as on the default branch]")]
+        return [escape.quotation(text[: selection.BUDGET // 2], f"[{key}, as on the default branch]")]
     if note is None:
         return [escape.quotation("It was deleted, or this branch does not have it.", f"[{key}, gone]")]
     if meta.status(note.fields) != "deprecated":
@@ -122,8 +122,8 @@ def _in_full(context: Context, progress: Progress, name: str, passage: str = "")
         return []
     note_seen(context, progress, [name])
     progress.delivered = list(dict.fromkeys([*progress.delivered, name]))
-    hits = [hit for _, hit in choosing.fitted(holder, [Choice(note, name, passage)], choosing.BUDGET // 2)]
-    is_cut = any(hit.snippet != choosing.whole_text(note) for hit in hits)
+    hits = [hit for _, hit in selection.fitted(holder, [Choice(note, name, passage)], selection.BUDGET // 2)]
+    is_cut = any(hit.snippet != selection.whole_text(note) for hit in hits)
     return [*map(render.recalled_entry, hits), *(["That is a part of it. Read it whole by its key."] if is_cut else [])]
 
 
@@ -170,9 +170,9 @@ def _read(context: Context, name: str) -> Note | None:
 def _find(context: Context, name: str) -> tuple[str, bytes] | None:
     with suppress(OkfError):
         holder = _holder(context, name)
-        return holder.store.find(name.removeprefix(choosing.OF_PERSONAL)) if holder else None
+        return holder.store.find(name.removeprefix(selection.OF_PERSONAL)) if holder else None
     return None
 
 
 def _holder(context: Context, name: str) -> Context | None:
-    return context.personal() if name.startswith(choosing.OF_PERSONAL) else context
+    return context.personal() if name.startswith(selection.OF_PERSONAL) else context

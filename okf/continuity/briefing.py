@@ -1,4 +1,4 @@
-"""What an agent should know at the start of a conversation."""
+"""Compose what an agent should know at the start of a conversation."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,27 +7,152 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from okf import call, render
-from okf.core import checkpoint, lookup
+from okf.continuity import work
+from okf.continuity.captures import of_checkout
+from okf.continuity.sections import (
+    NOTE_ROOM,
+    Entries,
+    Group,
+    Section,
+    Survey,
+    age,
+    cut,
+    fit,
+    path_of,
+    standing,
+    text_of,
+    whole_text,
+)
+from okf.continuity.work import Loop, Work
+from okf.core import checkpoint, lookup, results
 from okf.core.context import Context
 from okf.core.routing import Failures
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.features import branches
-from okf.features.continuity import work
-from okf.features.continuity.budget import NOTE_ROOM, Section, fit
-from okf.features.continuity.captures import of_checkout
-from okf.features.continuity.entries import Entries, age, cut, path_of, whole_text
-from okf.features.continuity.survey import Group, Survey
-from okf.features.continuity.work_sections import WorkSections
-from okf.features.recall import choosing, rules, topics
-from okf.format import escape, meta, ownership
+from okf.format import content, escape, meta, ownership
+from okf.format.ownership import CheckpointEntry
+from okf.recall import rules, selection
 from okf.reports import Briefing, Capture
 from okf.search import documents
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace
 from okf.store.store import Store
-from okf.types import Hit, Paths
+from okf.types import Hit, Memory, Paths
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot
+
+
+# The sections of a briefing that say where work stands.
+
+_MOST_LOOPS = 10
+_LOOP_LENGTH = 400
+_MOST_LINES = 4  # of checkpoints on other branches, and as many of their loops
+_LINE_LENGTH = 100
+_MOST_COMMITS = 10
+
+
+class WorkSections:
+    def __init__(self, work: Work, entries: Entries, store: Store, last: Memory | None, budget: int) -> None:
+        self._work = work
+        self._entries = entries
+        self._store = store
+        self._last = last
+        self._budget = budget
+        self._now = store.clock()
+        self._loops = work.loops()
+        self._in_file = ownership.checkpoint_entries(last.frontmatter, whole_text(last)) if last else []
+        unseen = ownership.unseen_checkpoints(last.frontmatter) if last else []
+        self._known = [*self._in_file, *unseen]
+        self._current = self._current_checkpoints()
+        self._unseen = [entry for entry in unseen if work.is_here(entry) and entry not in self._current]
+
+    def _current_checkpoints(self) -> list[CheckpointEntry]:
+        """Those of the file that apply here, unless the caller has a later one that a merge or a switch replaced."""
+        applying = list(filter(self._work.is_here, self._in_file))
+        if not self._last or any(entry.person for entry in applying):
+            return applying
+        own = self._work.earlier_checkpoint(self._known)
+        if own and all(_is_later(own.time, entry.time) for entry in applying):
+            return [own]
+        return applying
+
+    def checkpoint(self) -> Section:
+        last = self._last
+        if last and self._current == self._in_file:
+            text = f"{escape.line(last.description or '')}\n{text_of(last, self._budget)}"
+            origin = self._origin(CheckpointEntry.of(last.frontmatter, ""))
+            return Section("Checkpoint", [escape.quotation(text, f"[{origin}, {standing(last)}]")], share=0.25)
+        return Section("Checkpoint", [self._quoted(entry, self._budget) for entry in self._current], share=0.25)
+
+    def unseen(self) -> Section:
+        quoted = [self._quoted(entry, self._budget // 2) for entry in self._unseen]
+        return Section("Checkpoints replaced unseen", quoted, share=0.15)
+
+    def focus(self) -> Section:
+        note = self._work.focus()
+        group = Group.of(results.memory(note, self._store) if note else None)
+        return self._entries.section("Next focus", group, share=0.05)
+
+    def loops(self) -> Section:
+        notes = [loop.note for loop in self._loops.here]
+        most = _MOST_LOOPS if any(ownership.person_of(note.fields) for note in notes) else 3 * _MOST_LOOPS
+        for note in notes[:most]:
+            commit = self._work.commit_on(note)
+            if commit:
+                question = "Is it done? If so, close it. A later commit changed what it is about:"
+                self._entries.remarks[note.path] = f"{question}\n{escape.quotation(escape.line(commit.line))}"
+        group = Group([results.memory(note, self._store) for note in notes[:most]], len(notes))
+        return self._entries.section("Open loops", group, share=0.1, length=_LOOP_LENGTH)
+
+    def commits(self) -> Section:
+        since = self._current[0] if self._current else None
+        commits = self._work.code_commits(since.commit, since.time) if since else []
+        lines = [escape.quotation(escape.line(commit.line)) for commit in commits[:_MOST_COMMITS]]
+        return Section("Commits since the checkpoint", lines, share=0.06, total=len(commits))
+
+    def elsewhere(self) -> Section:
+        others = self._work.checkpoints_elsewhere(self._known)
+        lines = [
+            _line(entry.summary or entry.text, f"on {escape.mark_value(entry.branch)}, {age(entry.time, self._now)}")
+            for entry in others[:_MOST_LINES]
+        ]
+        lines += map(self._loop_line, self._loops.elsewhere[:_MOST_LINES])
+        total = len(others) + len(self._loops.elsewhere)
+        return Section("Your work on other branches (not this one's task)", lines, share=0.08, total=total)
+
+    def counts(self) -> Section:
+        counts = {"of other people": self._loops.of_others, "of yours that are old": self._loops.faded}
+        parts = [f"{count} {whose}" for whose, count in counts.items() if count]
+        line = f"Open loops not listed: {', '.join(parts)}. To see them, search for: open loops"
+        return Section("Other work", [line] if parts else [], share=0.02)
+
+    def _loop_line(self, loop: Loop) -> str:
+        label = f"open loop on {escape.mark_value(loop.branch)}"
+        if loop.is_foreign:  # Its key is of no use in this checkout.
+            return _line(content.statement(loop.note.body), label)
+        commit = self._work.commit_on(loop.note)
+        question = f", done by {commit.line.partition(' ')[0]}?" if commit else ""
+        return _line(content.statement(loop.note.body), f"{self._entries.name(loop.note.path)}, {label}{question}")
+
+    def _quoted(self, entry: CheckpointEntry, length: int) -> str:
+        text = f"{escape.line(entry.summary)}\n{cut(entry.text, length)}"
+        return escape.quotation(text, f"[{self._origin(entry)}, unverified]")
+
+    def _origin(self, entry: CheckpointEntry) -> str:
+        origin = f"{age(entry.time, self._now)}, by {escape.mark_value(entry.author or 'unknown')}"
+        return f"{origin} on {escape.mark_value(entry.branch)}" if entry.branch else origin
+
+
+def _line(text: str, label: str) -> str:
+    words = " ".join(text[: 10 * _LINE_LENGTH].split())
+    return escape.quotation(words if len(words) <= _LINE_LENGTH else words[:_LINE_LENGTH] + "…", f"[{label}]")
+
+
+def _is_later(one: datetime | None, other: datetime | None) -> bool:
+    return one is not None and (other is None or one > other)
+
+
+# What an agent should know at the start of a conversation.
 
 MIN_BUDGET = 300
 HOOK_BUDGET = 6_000  # characters; Claude Code and Codex take up to 10,000
@@ -45,7 +170,7 @@ _EXCERPT_LENGTH = 600
 
 
 def brief(context: Context, namespace: str | None, budget: int, *, task: str | None, files: Paths) -> Briefing:
-    hits = choosing.recall(context, task or "", files, choosing.BUDGET) if task or files else []
+    hits = selection.recall(context, task or "", files, selection.BUDGET) if task or files else []
     return compose(context, namespace, budget, recalled_hits=hits)[0]
 
 
@@ -89,7 +214,7 @@ def compose(
     last = checkpoint.get(context, Ref(home, meta.CHECKPOINT_KEY))
     captures = of_checkout(context.home.store) if context.sees_captures else []
     foreign = work.foreign_notes(context, namespace)
-    known = [*known, *(choosing.name_of(hit, context) for hit in recalled_hits)]
+    known = [*known, *(selection.name_of(hit, context) for hit in recalled_hits)]
     personal, personal_entries = _personal(context, known, int(budget * _PERSONAL_SHARE))
 
     with context.search.snapshot(may_be_partial=True) as snapshot:
@@ -166,7 +291,7 @@ def _personal(context: Context, known: Sequence[str], room: int) -> tuple[Sectio
     """The personal vault's section, and its whole entries by the names under which they count as delivered."""
     entries = Entries(DEFAULT_NAMESPACE, "", lambda path: [])
     entries.taken.update(
-        name.removeprefix(choosing.OF_PERSONAL) for name in known if name.startswith(choosing.OF_PERSONAL)
+        name.removeprefix(selection.OF_PERSONAL) for name in known if name.startswith(selection.OF_PERSONAL)
     )
     group = Group([], 0)
     try:
@@ -183,12 +308,12 @@ def _personal(context: Context, known: Sequence[str], room: int) -> tuple[Sectio
     section = entries.section("Personal (vault: personal)", group, share=_PERSONAL_SHARE)
     while len(section.entries) > 1 and section.size > room:  # It must not crowd out the project's memories.
         section.entries.pop()
-    return section, {choosing.OF_PERSONAL + path: entry for path, entry in entries.whole.items()}
+    return section, {selection.OF_PERSONAL + path: entry for path, entry in entries.whole.items()}
 
 
 def _the_rest(survey: Survey, entries: Entries, spare: int, budget: int) -> Section:
     """All the other memories if they fit, and otherwise an index of them."""
-    paths, notes = survey.knowledge(besides=entries.taken, most=topics.MOST_NAMED)
+    paths, notes = survey.knowledge(besides=entries.taken, most=rules.MOST_NAMED)
     title = _OTHERS
     room = spare - NOTE_ROOM - len(f"\n## {title}")
     if len(notes) == len(paths) and sum(len(note.body) for note in notes) <= room:
@@ -197,7 +322,7 @@ def _the_rest(survey: Survey, entries: Entries, spare: int, budget: int) -> Sect
             return entries.section(title, others, share=1, length=budget)
     title = "Index of the other memories: search for any"
     room = max(spare - NOTE_ROOM, int(budget * _LEAST_INDEX)) - len(f"\n## {title}")
-    return Section(title, list(map(escape.quotation, topics.lines(paths, notes, room))), share=_LEAST_INDEX)
+    return Section(title, list(map(escape.quotation, rules.topic_lines(paths, notes, room))), share=_LEAST_INDEX)
 
 
 def _stale_export(context: Context, snapshot: "Snapshot") -> list[str]:

@@ -9,15 +9,15 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from okf import call
+from okf.continuity import work
+from okf.continuity.captures import of_checkout
+from okf.continuity.sections import CRITERIA, Survey
 from okf.core import checkpoint, edges, owners
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Fact, Placed
 from okf.errors import InvalidInput, NotFound, suggest
 from okf.features import branches
-from okf.features.continuity import work
-from okf.features.continuity.captures import of_checkout
-from okf.features.continuity.survey import CRITERIA, Survey
 from okf.format import links, meta, ownership, schema
 from okf.format.content import statement, with_reason
 from okf.format.meta import several

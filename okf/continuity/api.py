@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from okf import call
+from okf.continuity import captures
 from okf.core.routing import Router
-from okf.features.continuity import captures
 from okf.format.meta import several
 from okf.reports import Arrival, Capture, Extracted, PastConversation
 from okf.store.store import Store
@@ -41,7 +41,7 @@ class Captures:
             InvalidInput: The file has no prompt or tool call.
             StorageError: It cannot be read.
         """
-        from okf.features.continuity.replay import replay
+        from okf.continuity.replay import replay
 
         return replay(self._router.default(), Path(transcript).expanduser())
 
@@ -68,9 +68,9 @@ class Captures:
         Raises:
             Paused: Memory is paused.
         """
-        from okf.features.continuity import past
+        from okf.continuity import captures
 
-        return past.capture_all(self._router.default())
+        return captures.capture_all(self._router.default())
 
     def extract(
         self, id: str | None = None, *, facts: Sequence[Mapping[str, Any]] | None = None, namespace: str | None = None
@@ -93,7 +93,7 @@ class Captures:
             Conflict: Another extraction is running.
             Paused: Some session of this checkout is paused.
         """
-        from okf.features.continuity import extraction
+        from okf.continuity import extraction
 
         if facts is not None:
             return extraction.from_agent(self._router.default(), id, several(facts), namespace)

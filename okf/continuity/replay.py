@@ -9,9 +9,9 @@ from typing import Any
 from okf import render
 from okf.clients import events, transcripts
 from okf.clients.events import AgentEvent
+from okf.continuity import briefing, conversation
 from okf.core.context import Context
 from okf.errors import InvalidInput
-from okf.features.continuity import arrivals, briefing
 from okf.format import meta, secrets
 from okf.reports import Arrival
 from okf.store import config, files
@@ -41,7 +41,9 @@ def replay(context: Context, transcript: Path) -> Results[Arrival]:
             refs = list(map(Ref.of, briefed))
             text = opening.text
         else:
-            hits = arrivals.admit(context, progress, arrivals.choose(context, progress, occasion, budget), budget)
+            hits = conversation.admit_arrivals(
+                context, progress, conversation.choose_arrivals(context, progress, occasion, budget), budget
+            )
             refs = [Ref(hit.namespace, hit.key) for hit in hits]
             text = render.recalled_text(hits)
         keys = [ref.name_from("default") for ref in refs]

@@ -1,0 +1,1 @@
+"""Carry work from one conversation to the next: briefings, handoffs and captures."""

@@ -1,1 +1,0 @@
-"""What carries work from one conversation to the next."""

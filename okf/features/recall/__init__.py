@@ -1,1 +1,0 @@
-"""Memories that arrive unasked: which, on what occasion, and as rule files for those without okf."""

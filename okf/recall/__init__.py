@@ -1,0 +1,1 @@
+"""Memories that arrive unasked, and rule files for people without okf."""
