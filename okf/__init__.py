@@ -90,8 +90,8 @@ _MODULES = {
     "Checkpoint": "okf.core.checkpoint",
     "Captures": "okf.continuity.api",
     "SessionControls": "okf.continuity.session",
-    "Drafts": "okf.parts.drafts",
-    "Graph": "okf.parts.graph",
+    "Drafts": "okf.curation.verify",
+    "Graph": "okf.curation.graph",
     "Exchange": "okf.parts.exchange",
 }
 
@@ -101,9 +101,9 @@ if TYPE_CHECKING:
     from okf.core.attachments import Attachments
     from okf.core.checkpoint import Checkpoint
     from okf.core.context import Session
-    from okf.parts.drafts import Drafts
+    from okf.curation.graph import Graph
+    from okf.curation.verify import Drafts
     from okf.parts.exchange import Exchange
-    from okf.parts.graph import Graph
     from okf.reports import *  # noqa: F403
     from okf.types import *  # noqa: F403
     from okf.vault import Vault

@@ -12,7 +12,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads for which okf has no use.
     arguments = sys.argv[1:]
     if arguments[:1] == ["merge-driver"] and len(arguments) == 6 and arguments[5].isdecimal():
-        from okf.features.team import driver  # as `okf setup git` registers it
+        from okf.merge import driver  # as `okf setup git` registers it
 
         sys.exit(driver.run(*arguments[1:]))
     if len(arguments) > 1 and arguments[0] == "hook" and arguments[2:] in ([], ["--json"]):

@@ -36,10 +36,10 @@ if TYPE_CHECKING:
     from okf.core.accounts import Account
     from okf.core.attachments import Attachments
     from okf.core.checkpoint import Checkpoint
+    from okf.curation.graph import Graph
+    from okf.curation.verify import Drafts
     from okf.features.view.board import Board
-    from okf.parts.drafts import Drafts
     from okf.parts.exchange import Exchange
-    from okf.parts.graph import Graph
 
 
 @call.public
@@ -112,14 +112,14 @@ class Vault:
     @property
     def graph(self) -> Graph:
         """Typed links, and questions about how memories connect. See `okf.Graph`."""
-        from okf.parts.graph import Graph
+        from okf.curation.graph import Graph
 
         return Graph(self._router)
 
     @property
     def drafts(self) -> Drafts:
         """The queue of drafts: `list`, `approve` and `reject`."""
-        from okf.parts.drafts import Drafts
+        from okf.curation.verify import Drafts
 
         return Drafts(self._router)
 
@@ -210,7 +210,7 @@ class Vault:
             InvalidInput: The query is too long, or a filter, the scope or the mode is not valid.
         """
         from okf.core import lookup
-        from okf.features import branches
+        from okf.merge import branches
         from okf.search.values import Request
 
         request = Request(
@@ -463,12 +463,12 @@ class Vault:
         """
         context, ref = self._router.to_named(key, namespace)
         if purge:
-            from okf.features.curation import purging
+            from okf.curation.purge import purge_memory
 
-            return purging.purge(context, ref, if_revision)
-        from okf.features.curation import deleting
+            return purge_memory(context, ref, if_revision)
+        from okf.curation import move
 
-        return deleting.delete(context, ref, if_revision)
+        return move.delete(context, ref, if_revision)
 
     def restore(
         self, key: str, revision: str | None = None, *, namespace: str | None = None, if_revision: str | None = None
@@ -517,10 +517,10 @@ class Vault:
             InvalidInput: Something that it is about is gone, or one of its checks fails.
             Conflict: It is at another revision.
         """
-        from okf.features.curation import judging
+        from okf.curation import verify
 
         context, ref = self._router.to_named(key, namespace)
-        return revise(context, ref, if_revision, lambda change: judging.verify(change, ref, stale_after))
+        return revise(context, ref, if_revision, lambda change: verify.verify(change, ref, stale_after))
 
     def drift(
         self, since: str | None = None, *, namespace: str | None = None, tracked_only: bool = False
@@ -540,7 +540,7 @@ class Vault:
         Raises:
             InvalidInput: With `since`: there is no repository, git does not know it, or the clone is too shallow.
         """
-        from okf.features.drift.report import report
+        from okf.curation.drift import report
 
         return report(
             self._router.default(), None if since is None else str(since), namespace, tracked_only=tracked_only
@@ -564,12 +564,12 @@ class Vault:
             InvalidInput: An item is malformed, or would keep an anchor that is gone or a check that fails.
             Conflict: A memory is at another revision.
         """
-        from okf.features.curation import repairing
+        from okf.curation import verify
 
-        contexts = [self._router.to_existing(ref) for ref in repairing.refs(repairs, namespace)]
+        contexts = [self._router.to_existing(ref) for ref in verify.refs_to_repair(repairs, namespace)]
         if len({context.store.name for context in contexts}) > 1:
             raise InvalidInput("These memories are in several vaults. Give those of each vault apart.")
-        return repairing.repair(contexts[0] if contexts else self._router.default(), repairs, namespace, stale_after)
+        return verify.repair(contexts[0] if contexts else self._router.default(), repairs, namespace, stale_after)
 
     def forget(self, key: str, reason: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Deprecate a memory that nothing replaces. It stays readable, but search leaves it out.
@@ -588,10 +588,10 @@ class Vault:
             InvalidInput: The reason is empty.
             Conflict: It is at another revision.
         """
-        from okf.features.curation import judging
+        from okf.curation import verify
 
         context, ref = self._router.to_named(key, namespace)
-        return revise(context, ref, if_revision, lambda change: judging.forget(change, ref, reason))
+        return revise(context, ref, if_revision, lambda change: verify.forget(change, ref, reason))
 
     def feedback(self, key: str, outcome: str, *, note: str | None = None, namespace: str | None = None) -> Memory:
         """Report how a memory worked out. It is counted on this machine.
@@ -610,10 +610,10 @@ class Vault:
             NotFound: There is no such memory.
             InvalidInput: The outcome is unknown, or the note holds a secret.
         """
-        from okf.features.curation import judging
+        from okf.curation import verify
 
         context, ref = self._router.to_named(key, namespace)
-        return judging.feedback(context, ref, outcome, note)
+        return verify.feedback(context, ref, outcome, note)
 
     def move(self, key: str, to: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
         """Rename a memory, with its attachments and its history, and repair the links to it and in it.
@@ -631,7 +631,7 @@ class Vault:
             NotFound: There is no such memory.
             Conflict: The new key exists, or the memory is at another revision.
         """
-        from okf.features.curation.moving import move
+        from okf.curation.move import move
 
         context, ref = self._router.to_named(key, namespace)
         return move(context, ref, Ref.named(to, namespace), if_revision)
@@ -664,7 +664,7 @@ class Vault:
             Conflict: A memory is at another revision.
             InvalidInput: There is no source or no content, or a revision is missing.
         """
-        from okf.features.curation.merging import merge
+        from okf.curation.move import merge
 
         context, ref = self._router.to_named(target, namespace)
         return merge(context, ref, sources, content, revisions=revisions, delete=delete_sources)
@@ -706,7 +706,7 @@ class Vault:
         Raises:
             InvalidInput: The limit is less than 1.
         """
-        from okf.features.curation.review import joined, review
+        from okf.curation.review import joined, review
 
         if scope:
             each = self.across(
@@ -729,7 +729,7 @@ class Vault:
             NotFound: There is no such finding.
             InvalidInput: It is a draft, which needs a decision.
         """
-        from okf.features.curation.review import dismiss
+        from okf.curation.review import dismiss
 
         return dismiss(self._router.default(), id, namespace)
 
@@ -831,7 +831,7 @@ class Vault:
             InvalidInput: There is no repository, git does not know the revision, or the clone is too shallow.
             StorageError: Git is missing, or refuses the folder.
         """
-        from okf.features.team.changes import changes
+        from okf.merge.changes import changes
 
         return changes(self._router.default(), str(since), namespace)
 
@@ -844,7 +844,7 @@ class Vault:
         Raises:
             StorageError: Git is missing, or refuses the folder.
         """
-        from okf.features.team.conflicts import resolve
+        from okf.merge.resolve import resolve
 
         return resolve(self._router.default())
 
@@ -1030,8 +1030,8 @@ class Vault:
         Raises:
             InvalidInput: A client is unknown, none is found, or one of their files cannot be parsed.
         """
+        from okf import status
         from okf.clients.setup import set_up
-        from okf.features import first_steps
 
         self._router.default().require_read_write()
         edits = set_up(
@@ -1043,7 +1043,7 @@ class Vault:
             approve=approve,
         )
         if not remove:
-            edits.warnings += first_steps.offers(self._store)
+            edits.warnings += status.first_step_offers(self._store)
         return edits
 
     def status(self, *, check: bool = False) -> okf.Status:
@@ -1058,7 +1058,7 @@ class Vault:
         Raises:
             StorageError: The index cannot be read.
         """
-        from okf.features.status import status
+        from okf.status import status
 
         return status(self._router.default(), self._router.registry, check=check)
 
@@ -1078,15 +1078,15 @@ class Vault:
         Raises:
             InvalidInput: `folder` is no folder, or `staged` is given with `folder` or `fix`.
         """
-        from okf.features import validation
+        from okf.curation import validate
 
         if staged and (fix or folder):
             raise InvalidInput("What is staged is checked as a whole, and cannot be fixed. Give no folder, and no fix.")
         if staged:
-            return validation.validate_staged(self._store)
+            return validate.validate_staged(self._store)
         if fix:
             self._router.default().require_writable()
-        return validation.validate(self._store, None if folder is None else Path(folder), fix=fix)
+        return validate.validate(self._store, None if folder is None else Path(folder), fix=fix)
 
     def reindex(self) -> okf.Indexed:
         """Throw the index away and build it again from the files. Missing vectors are computed too.

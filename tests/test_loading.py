@@ -49,10 +49,10 @@ WRITE = [
 MAY_LOAD = {
     "--version": COMMAND,
     "get a": [*COMMAND, "okf.cli.read"],
-    "search x": [*COMMAND, "okf.cli.read", *SEARCH, "okf.features", "okf.features.branches"],
+    "search x": [*COMMAND, "okf.cli.read", *SEARCH, "okf.features", "okf.merge.branches"],
     "put b x": [*COMMAND, *SEARCH, *WRITE],
 }
-NEVER_FOR_A_READ = ("okf.format.merge", "okf.format.models", "okf.format.draft", "okf.format.validation")
+NEVER_FOR_A_READ = ("okf.merge.memory", "okf.format.models", "okf.format.draft", "okf.format.validation")
 
 
 def loaded(project, code):

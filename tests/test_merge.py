@@ -4,7 +4,7 @@ import pytest
 import okf
 from okf.format import markers
 from okf.format.document import Document
-from okf.format.merge import merge
+from okf.merge.memory import merge
 from tests.support import Cli, commit, connect, git, keys, note
 
 

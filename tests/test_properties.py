@@ -13,11 +13,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import okf
 from okf.clients import transcripts
-from okf.format import diff, jsonc, links, markers, secrets, validation
+from okf.format import jsonc, links, markers, secrets, validation
 from okf.format.document import Document
-from okf.format.merge import merge
 from okf.format.note import Note
 from okf.format.yaml12 import same
+from okf.merge import lines
+from okf.merge.memory import merge
 from okf.search import query
 from okf.search.entries import Entry
 from tests.conftest import Clock
@@ -224,7 +225,7 @@ def test_a_diff_turns_the_old_lines_into_the_new(old, new, padding):
     middle = [f"shared {number}" for number in range(padding)]
     old, new = ([*lines[:15], *middle, *lines[15:]] for lines in (old, new))
     patched = list(old)
-    for hunk in reversed(list(diff.hunks(old, new))):
+    for hunk in reversed(list(lines.diff_hunks(old, new))):
         patched[hunk.start : hunk.end] = hunk.lines
     assert patched == new
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from okf import config_editor
 from okf.cli import params
 from okf.cli.output import emit, notice, show_json, show_result
-from okf.features import config_editor
 from okf.vault import Vault
 
 

@@ -24,7 +24,7 @@ def changes(vault: Vault, markdown: bool, as_json: bool, **arguments: Any) -> No
     Example:
       okf changes --since main --markdown
     """
-    from okf.features.team.changes import as_markdown
+    from okf.merge.changes import as_markdown
 
     found = vault.changes(**arguments)
     if markdown and not as_json:
@@ -65,7 +65,7 @@ def merge_driver(files: tuple[str, str, str], path: str, marker_size: int | None
     Example:
       okf merge-driver BASE OURS THEIRS PATH
     """
-    from okf.features.team import driver
+    from okf.merge import driver
 
     raise SystemExit(driver.run(*files, path, marker_size))
 

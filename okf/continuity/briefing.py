@@ -28,9 +28,9 @@ from okf.core import checkpoint, lookup, results
 from okf.core.context import Context
 from okf.core.routing import Failures
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.features import branches
 from okf.format import content, escape, meta, ownership
 from okf.format.ownership import CheckpointEntry
+from okf.merge import branches
 from okf.recall import rules, selection
 from okf.reports import Briefing, Capture
 from okf.search import documents

@@ -17,10 +17,10 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Fact, Placed
 from okf.errors import InvalidInput, NotFound, suggest
-from okf.features import branches
 from okf.format import links, meta, ownership, schema
 from okf.format.content import statement, with_reason
 from okf.format.meta import several
+from okf.merge import branches
 from okf.reports import Handoff
 from okf.store.keys import Ref
 from okf.types import Content, Learnt, Lesson, Similar, Stored

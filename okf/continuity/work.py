@@ -9,12 +9,12 @@ from okf import call
 from okf.continuity.sections import PREFERENCES
 from okf.core import owners, results
 from okf.core.context import Context
-from okf.features.branches import Foreign, find
 from okf.format import anchors, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.format.ownership import CheckpointEntry
 from okf.format.text import decode
+from okf.merge.branches import Foreign, find
 from okf.search import branches
 from okf.search.values import EVERYTHING, Selection, Traits
 from okf.store import files, git, history

@@ -7,7 +7,7 @@ import time
 
 import okf
 from okf.format import secrets
-from okf.format.merge import merge
+from okf.merge.memory import merge
 
 SHAPES = {
     "prose": None,

@@ -11,9 +11,8 @@ from typing import Any
 
 from okf import call
 from okf.core.context import Context
+from okf.curation import drift, review
 from okf.errors import Conflict, NotFound
-from okf.features.curation import review
-from okf.features.drift import report
 from okf.features.view import data, decisions, page
 from okf.format import anchors, content, meta, schema
 from okf.format.note import Note
@@ -148,7 +147,7 @@ class Board:
             described = row | describer.detail(note) | self._links(snapshot, describer, note)
         value = content.from_body(note.fields, note.body)
         code = review.code_state(self._store, note)  # First, so that it is never newer than the hunks.
-        drifts = report.of_memory(self._context, note)
+        drifts = drift.of_memory(self._context, note)
         return Answer(
             described
             | {

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from okf.core import results
+from okf.curation import review
 from okf.errors import NotFound, suggest
-from okf.features.curation import review
 from okf.features.view import markup
 from okf.features.view.markup import Target
 from okf.format import content, links, media, meta, schema

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from okf.core import change as changes
 from okf.core.change import Change, apply, revise
 from okf.core.context import Context
+from okf.curation import move, review, verify
 from okf.errors import Conflict, InvalidInput
-from okf.features.curation import judging, merging, repairing, review
 from okf.features.view.data import ref_of
 from okf.format import content, meta, schema
 from okf.format.document import Document
@@ -47,12 +47,12 @@ def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str
     if action in _SIGNING:
         _require_same_code(context, ref, request.get("code", []))
     if action == "approve":
-        revise(context, ref, revision, lambda change: judging.approve(change, ref, text))
+        revise(context, ref, revision, lambda change: verify.approve(change, ref, text))
     elif action == "reject":
-        revise(context, ref, revision, lambda change: judging.reject(change, ref, reason))
+        revise(context, ref, revision, lambda change: verify.reject(change, ref, reason))
     elif action == "merge":
         others = {ref_of(id).name_from(ref.namespace): read for id, read in meta.mapping(request.get("others")).items()}
-        merging.merge(context, ref, list(others), text or "", revisions=others | {ref.key: revision}, delete=False)
+        move.merge(context, ref, list(others), text or "", revisions=others | {ref.key: revision}, delete=False)
     elif action in _REPAIRS:
         checks = request.get("checks")
         repair = {
@@ -64,7 +64,7 @@ def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str
             "about": request.get("about"),
             "checks": None if checks is None else [content.from_json(line) for line in meta.texts(checks)],
         }
-        repairing.repair(context, [repair], ref.namespace, request.get("stale_after") or None)
+        verify.repair(context, [repair], ref.namespace, request.get("stale_after") or None)
     else:
         raise InvalidInput(f"Unknown action {action!r:.40}.")
 

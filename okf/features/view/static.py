@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from okf.core.context import Context
+from okf.curation.review import review
 from okf.errors import StorageError
-from okf.features.curation.review import review
 from okf.features.view import data, page, word_index
 from okf.format import meta
 from okf.store import files

@@ -1,23 +1,29 @@
-"""Verify a memory, forget it, report how it worked out, or decide on a draft."""
+"""Verify, forget, dispute and repair memories, and decide on drafts."""
 
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from okf import call
 from okf.anchors import checks, code, states
-from okf.core import edges, results
-from okf.core.change import Change, apply
+from okf.core import edges, lookup, results
+from okf.core.change import STILL_DRIFTED, Change, apply, revise
 from okf.core.context import Context
+from okf.core.routing import Router
+from okf.core.write import Options, prefix_errors
+from okf.curation import drift
+from okf.curation.drift import History
 from okf.errors import Conflict, InvalidInput
-from okf.features.drift import hunks
-from okf.features.drift.history import History
 from okf.format import anchors, meta, schema, secrets, trust
 from okf.format.anchors import Anchor
 from okf.format.meta import Fields
 from okf.format.note import Note
 from okf.store.keys import Ref
-from okf.types import OUTCOMES, Content, Memory
+from okf.types import OUTCOMES, Content, Memory, Repair, Results, Stored
+
+# Verify a memory, forget it, report how it worked out, or decide on a draft.
 
 
 def verify(change: Change, ref: Ref, stale_after: str | date | None) -> None:
@@ -61,7 +67,7 @@ def _rewritten_lines(project: Path, state: states.State) -> Anchor | None:
     assert state.now
     earlier = History(project, [state.anchor.path, state.now.path]).earlier(state.anchor, state.now)
     file = code.find(project, state.now.path)
-    span = hunks.moved_span(earlier, code.text(file) or "") if earlier and file else None
+    span = drift.moved_span(earlier, code.text(file) or "") if earlier and file else None
     return states.new_anchor(project, str(state.now._replace(lines=span))) if span else None
 
 
@@ -137,3 +143,136 @@ def _require_draft(change: Change, ref: Ref) -> None:
     status = meta.status(change.require(ref).fields)
     if status != "draft":
         raise Conflict(f"{ref} is {status}, not a draft. Verify, edit or forget it instead.")
+
+
+# Put right the memories that the code has put in doubt: keep each, correct it, or retire it.
+
+_ACTIONS = ("keep", "correct", "retire")
+_OPTIONS = ("about", "checks")
+
+
+def refs_to_repair(repairs: Sequence[Mapping[str, Any]], namespace: str | None) -> list[Ref]:
+    found = []
+    for number, given in enumerate(meta.several(repairs), 1):
+        with prefix_errors(f"Item {number}", given):
+            found.append(_ref_of(given, namespace))
+    return found
+
+
+def _ref_of(given: object, namespace: str | None) -> Ref:
+    names = Repair.__annotations__.keys()
+    if not isinstance(given, Mapping) or given.get("action") not in _ACTIONS or not {"key"} <= given.keys() <= names:
+        raise InvalidInput(f"Give `key`, and as `action` one of {', '.join(_ACTIONS)}. It may have {', '.join(names)}.")
+    return Ref.named(given["key"], given.get("namespace") or namespace)
+
+
+def repair(
+    context: Context, repairs: Sequence[Mapping[str, Any]], namespace: str | None, stale_after: str | date | None
+) -> Results[Stored]:
+    steps = []
+    for number, given in enumerate(meta.several(repairs), 1):
+        with prefix_errors(f"Item {number}", given):
+            steps.append(_Step(context, given, namespace))
+
+    def plan(change: Change) -> None:
+        for number, step in enumerate(steps, 1):
+            with prefix_errors(f"Item {number}", step.given):
+                step.plan(change, stale_after)
+
+    change, _ = apply(context, plan)
+    return Results(change.one_of_many(step.ref) for step in steps)
+
+
+class _Step:
+    def __init__(self, context: Context, given: Mapping[str, Any], namespace: str | None) -> None:
+        self.ref = _ref_of(given, namespace)
+        self.given = given
+        self._options = Options(context, {name: given.get(name) for name in _OPTIONS}, _OPTIONS)
+        has_content = not meta.is_absent(given.get("content"))
+        if given["action"] == "correct" and not has_content and not self._options.fields:
+            raise InvalidInput("To correct it, give its new `content`, `about` or `checks`.")
+        if given["action"] != "correct" and has_content:
+            raise InvalidInput("`content` goes with the action correct.")
+        if given["action"] == "retire" and self._options.fields:
+            raise InvalidInput("`about` and `checks` go with the actions keep and correct.")
+
+    def plan(self, change: Change, stale_after: str | date | None) -> None:
+        given = self.given
+        change.require(self.ref, given.get("if_revision"))
+        if given["action"] == "retire":
+            forget(change, self.ref, given.get("reason") or "")
+            return
+        with change.draft(self.ref) as draft:
+            if not meta.is_absent(given.get("content")):
+                draft.set_content(given["content"])
+            draft.set_fields(self._options.fields)
+        change.notices[:] = [notice for notice in change.notices if STILL_DRIFTED not in notice]  # Verifying ends it.
+        verify(change, self.ref, stale_after)
+
+
+# `vault.drafts`
+
+
+@call.public
+class Drafts:
+    """The queue of memories with `status: draft`. Get one as `vault.drafts`."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+
+    def list(self, *, namespace: str | None = None, limit: int | None = None) -> Results[Memory]:
+        """List the drafts.
+
+        Args:
+            namespace: Only this one. By default, all.
+            limit: The most to return. By default, all.
+
+        Returns:
+            The drafts in full, by namespace and key.
+
+        Raises:
+            InvalidInput: The limit is less than 1.
+        """
+        return lookup.memories(self._router.default(), {"status": "draft", "namespace": namespace}, limit)
+
+    def approve(
+        self, key: str, content: Content | None = None, *, namespace: str | None = None, if_revision: str | None = None
+    ) -> Stored:
+        """Make a draft stable, and verify it as the vault's actor.
+
+        Args:
+            key: The draft.
+            content: Its corrected content, if it needs correcting.
+            namespace: By default `default`.
+            if_revision: Refuse unless it is still at this revision.
+
+        Returns:
+            The memory.
+
+        Raises:
+            NotFound: There is no such memory.
+            Conflict: It is no draft, or is at another revision.
+            InvalidInput: The content is empty, or holds a secret.
+        """
+        context, ref = self._router.to_named(key, namespace)
+        return revise(context, ref, if_revision, lambda change: approve(change, ref, content))
+
+    def reject(self, key: str, reason: str, *, namespace: str | None = None, if_revision: str | None = None) -> Stored:
+        """Deprecate a draft. It stays readable, and whatever it had superseded is as it was before.
+
+        Args:
+            key: The draft.
+            reason: Why. It is kept in the file.
+            namespace: By default `default`.
+            if_revision: Refuse unless it is still at this revision.
+
+        Returns:
+            The memory.
+
+        Raises:
+            NotFound: There is no such memory.
+            Conflict: It is no draft, or is at another revision.
+            InvalidInput: The reason is empty.
+        """
+        context, ref = self._router.to_named(key, namespace)
+        return revise(context, ref, if_revision, lambda change: reject(change, ref, reason))

@@ -1,19 +1,22 @@
-"""The health of a vault, and the next step for whatever is missing."""
+"""Report a vault's health, and the next step for whatever is missing."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from okf.clients import diagnosis, merge_driver, setup
 from okf.clients.edits import Edits
+from okf.continuity import captures
 from okf.continuity.sections import Survey
 from okf.core import checkpoint, lookup
 from okf.core.context import Context
 from okf.core.routing import Registry
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.features import branches
+from okf.features import adoption
 from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
+from okf.merge import branches
 from okf.recall import rules
 from okf.reports import Status
 from okf.search import service
@@ -22,6 +25,31 @@ from okf.store import config, git, places, private
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.store import Store
 from okf.types import Memory
+
+# What a project already has that would make its vault useful on the first day.
+
+_SHOWN = 5
+
+
+def first_step_offers(store: Store) -> list[str]:
+    """A line for each, with its command."""
+    lines = []
+    with suppress(OkfError, OSError):
+        globs = [] if store.has_documents() else [glob for glob in adoption.discover(store) if glob[0] != "!"]
+        if globs:
+            names = ", ".join(globs[:_SHOWN]) + (", …" if len(globs) > _SHOWN else "")
+            lines.append(f"To search and recall the project's documents ({names}): okf adopt")
+        folder = captures.claude_memory(store.project)
+        notes = [path for path in folder.glob("*.md") if path.name != "MEMORY.md"] or list(folder.glob("*.md"))
+        if notes and not all(store.find(f"default/{path.name}") for path in notes):
+            lines.append(f"To import Claude Code's own notes ({len(notes)}): okf import {shlex.quote(str(folder))}")
+        uncaptured = captures.uncaptured(store)
+        if uncaptured:
+            lines.append(f"To learn from past conversations ({len(uncaptured)}): okf capture --past")
+    return lines
+
+
+# The health of a vault, and the next step for whatever is missing.
 
 
 class _Part(NamedTuple):

@@ -1,18 +1,167 @@
-"""Three-way merge of a memory: frontmatter by key, the body by line, and checkpoints by keeping both."""
+"""Merge three versions of a memory by its structure."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from okf.errors import InvalidInput
-from okf.format import additions, comments, content, lines, links, markers, meta, ownership, schema, trust, values
+from okf.format import content, links, markers, meta, ownership, schema, trust, yaml12
 from okf.format.document import Document
-from okf.format.lines import Undone
 from okf.format.markers import Piece, Region, Style
 from okf.format.text import unix_lines
-from okf.format.values import ABSENT, OURS, THEIRS, VERSIONS
-from okf.format.yaml12 import same, splice
+from okf.format.yaml12 import canonical, same, splice
+from okf.merge import lines
+from okf.merge.lines import Undone, split
+
+# Three-way merge of JSON-like values. Each function takes the base's, ours and theirs, in this order.
+#
+# Where the sides conflict, the version `winner` wins. So the results for the three winners differ just there.
+
+VERSIONS = range(3)
+BASE, OURS, THEIRS = VERSIONS
+
+ABSENT = "\0absent"  # for a missing key, since None is a value; it is text so that `same` can compare it
+
+
+def merge_values(versions: Sequence[Any], winner: int) -> Any:
+    base, ours, theirs = versions
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return without_absent({name: merge_values(values, winner) for name, values in _by_key(versions).items()})
+    if same(base, ours) or same(ours, theirs):
+        return theirs
+    if same(base, theirs):
+        return ours
+    return versions[winner]
+
+
+def merge_fields(versions: Sequence[Mapping[str, Any]], winner: int) -> dict[str, Any]:
+    """Like `merge_values`, for frontmatter, in which some lists merge as sets."""
+    merged = {}
+    for name, values in _by_key(versions).items():
+        if schema.of(name).identity is not None and all_differ(values):
+            merged[name] = _merge_set(name, values, winner)
+        else:
+            merged[name] = merge_values(values, winner)
+    return without_absent(merged)
+
+
+def all_differ(versions: Sequence[Any]) -> bool:
+    return len(set(map(canonical, versions))) == len(versions)
+
+
+def without_absent(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in mapping.items() if value is not ABSENT}
+
+
+def _by_key(versions: Sequence[Any]) -> dict[str, list[Any]]:
+    """The three values of each key that a side has."""
+    base, ours, theirs = map(meta.mapping, versions)
+    return {name: [mapping.get(name, ABSENT) for mapping in (base, ours, theirs)] for name in ours | theirs}
+
+
+def _merge_set(field: str, versions: list[Any], winner: int) -> Any:
+    if any(isinstance(value, str) and "," in value for value in versions):  # One tag, or several? A person decides.
+        return versions[winner]
+    lists = [[] if value is ABSENT else meta.listed(value) for value in versions]
+
+    def identity(item: Any) -> str:
+        return canonical(schema.identity(field, item))
+
+    ambiguous: set[str] = set()
+    for items in lists:
+        counts = Counter(map(identity, items))
+        ambiguous.update(name for name, count in counts.items() if count > 1)
+
+    def by_identity(items: list[Any]) -> dict[str, Any]:
+        """Where the keys do not tell two items apart, their whole values do."""
+        return {canonical(item) if identity(item) in ambiguous else identity(item): item for item in items}
+
+    merged = merge_values([by_identity(items) for items in lists], winner)
+    return list(merged.values()) or ABSENT
+
+
+# Three-way merge of the comments in frontmatter, whose values are merged apart from them.
+
+_COMMENT = re.compile(r"(?<!\S)#")
+
+
+class _Line(NamedTuple):
+    key: str  # the top-level key that it belongs to, or stands before
+    opens_key: bool
+    code: str  # with the space before the comment
+    comment: str
+
+
+def carry_comments(merged: str, base: str, ours: str, theirs: str) -> str:
+    """The YAML `merged`, with every comment that a side added and none that a side removed."""
+    if "#" not in ours and "#" not in theirs:
+        return merged
+    our_lines = _read(ours)
+    their_lines = _read(theirs)
+    result = _read(merged)
+    in_base = _comments(_read(base))
+    removed = in_base - (_comments(our_lines) & _comments(their_lines))
+    texts = [_without_comment(line) if line.comment in removed else line.code + line.comment + "\n" for line in result]
+    by_code = {(line.key, line.code.strip()): number for number, line in enumerate(result) if line.code.strip()}
+    by_key = {line.key: number for number, line in enumerate(result) if line.opens_key}
+    above = [""] * (len(result) + 1)  # the comment lines to put before each line, and at the end
+    known = in_base | _comments(result)
+    for line in our_lines + their_lines:
+        if not line.comment or line.comment in known:
+            continue
+        known.add(line.comment)
+        number = by_key.get(line.key) if line.opens_key else by_code.get((line.key, line.code.strip()))
+        if number is None:
+            above[by_key.get(line.key, len(result))] += line.comment + "\n"
+        else:
+            gap = line.code[len(line.code.rstrip()) :]
+            texts[number] = texts[number].rstrip() + gap + line.comment + "\n"
+    return "".join(comments + text for comments, text in zip(above, [*texts, ""], strict=True))
+
+
+def _comments(lines: list[_Line]) -> set[str]:
+    return {line.comment for line in lines if line.comment}
+
+
+def _without_comment(line: _Line) -> str:
+    return line.code.rstrip() + "\n" if line.code.strip() else ""
+
+
+def _read(header: str) -> list[_Line]:
+    root = yaml12.parse(header)
+    masked = list(header)
+    for scalar in _scalars(root):  # A `#` inside a value starts no comment.
+        masked[scalar.start : scalar.end] = "x" * (scalar.end - scalar.start)
+    unread = list(reversed(root.pairs.values()))
+    lines = []
+    start = 0
+    for text in split(header):
+        end = start + len(text) - 1
+        while unread and unread[-1][1].end < start:
+            unread.pop()
+        key = unread[-1][0] if unread else None
+        found = _COMMENT.search("".join(masked[start:end]))
+        cut = found.start() if found else len(text) - 1
+        opens_key = key is not None and start <= key.start < end
+        lines.append(_Line(key.value if key else "", opens_key, text[:cut], text[cut:-1]))
+        start = end + 1
+    return lines
+
+
+def _scalars(node: yaml12.Node) -> Iterator[yaml12.Node]:
+    if not isinstance(node.value, dict | list):
+        yield node
+    for item in node.items:
+        yield from _scalars(item)
+    for key, value in node.pairs.values():
+        yield from _scalars(key)
+        yield from _scalars(value)
+
+
+# Three-way merge of a memory: frontmatter by key, the body by line, and checkpoints by keeping both.
 
 _LATER_WINS = tuple(name for name, field in schema.FIELDS.items() if field.later_wins)
 _LIFECYCLE = ("status", "superseded_by", schema.REASON)
@@ -93,7 +242,7 @@ def _statements(document: Document) -> set[str]:
     """Without the targets of links, which a move rewrites."""
     body = document.body
     text = splice(body, [(link.start, link.end, "") for link in links.in_body(body)])
-    return set(filter(additions.is_statement, set(lines.split(text))))
+    return set(filter(lines.is_statement, set(lines.split(text))))
 
 
 def _written(pieces: list[Piece], like: Document, style: Style) -> bytes:
@@ -124,7 +273,7 @@ def _by_parts(path: str, versions: _Versions, undone: Undone) -> list[Piece]:
     joins_checkpoints = path.endswith(f"{meta.CHECKPOINT_KEY}.md") and _both_changed_body(versions)
     fields = versions.fields()
     settled = _LATER_WINS + _NAMING if joins_checkpoints else _LATER_WINS
-    from_later = {name for name in settled if values.all_differ([one.get(name, ABSENT) for one in fields])}
+    from_later = {name for name in settled if all_differ([one.get(name, ABSENT) for one in fields])}
     if joins_checkpoints:
         body: list[Piece] = [lines.split(f"\n{ownership.join_checkpoints(versions.base, later, earlier)}\n")]
         from_later.update(_LATER_WINS)  # An author and a branch belong together.
@@ -138,11 +287,11 @@ def _by_parts(path: str, versions: _Versions, undone: Undone) -> list[Piece]:
     # One header for each version as the winner of every conflict. Their differences are then the conflicts.
     headers = []
     for winner in VERSIONS:
-        wanted = values.merge_fields(fields, winner)
+        wanted = merge_fields(fields, winner)
         wanted |= {name: fields[winner].get(name, ABSENT) for name in sorted(doubtful)}
         if joins_checkpoints:
             wanted[schema.CONTENT] = ABSENT
-        wanted = _with_pinned_reviews(path, values.present(wanted), merged_body, versions)
+        wanted = _with_pinned_reviews(path, without_absent(wanted), merged_body, versions)
         headers.append(_header(wanted, versions))
     return [["---\n"], *lines.compare(*headers), ["---\n"], *body]
 
@@ -159,7 +308,7 @@ def _doubtful_fields(versions: _Versions, undone: Undone) -> set[str]:
     base, ours, theirs = versions
     if not base:
         return {name for name in _LIFECYCLE if (name in ours.fields) != (name in theirs.fields)}
-    merged = values.merge_fields(versions.fields(), OURS)
+    merged = merge_fields(versions.fields(), OURS)
     doubtful = set()
     for side, opposite, taken_back in ((ours, theirs, undone.ours), (theirs, ours, undone.theirs)):
         changed = _header_lines(base) ^ _header_lines(opposite)
@@ -185,7 +334,7 @@ def _body(versions: _Versions, undone: Undone) -> list[Piece]:
     if all(isinstance(value, dict) for value in contents):
         if lines.redoes(Region(lines.split(base or ""), lines.split(ours), lines.split(theirs)), undone):
             return lines.compare(base, ours, theirs)
-        bodies = [content.to_body(values.merge(contents, winner)) for winner in VERSIONS]
+        bodies = [content.to_body(merge_values(contents, winner)) for winner in VERSIONS]
         return lines.compare(*(f"\n{body}\n" for body in bodies))
     pieces = lines.merge(base, ours, theirs, undone)
     was_json = not isinstance(contents[OURS], str)
@@ -224,7 +373,7 @@ def _header(wanted: Mapping[str, Any], versions: _Versions) -> str:
             gone = dict.fromkeys(document.fields.keys() - wanted.keys())
             changed = {name: value for name, value in wanted.items() if not same(value, document.fields.get(name))}
             edited = document.with_fields(gone | changed)
-            header = comments.carry(edited.header, readable_base, ours, theirs)
+            header = carry_comments(edited.header, readable_base, ours, theirs)
             if same(_frontmatter(header).fields, edited.fields):
                 return header
     raise InvalidInput("The merged frontmatter cannot be written.")

@@ -1,12 +1,9 @@
-"""Remove every trace of a memory's text from this machine, and name the copies that are not okf's to remove.
-
-Nothing undoes a purge, so it erases only what is certainly this memory's. What merely resembles it is named.
-"""
+"""Remove every trace of a memory from this machine, and name the copies that are not okf's to remove."""
 
 import os
 import posixpath
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,12 +13,12 @@ from okf.continuity import captures, extraction
 from okf.core import edges, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
+from okf.curation.move import warn_of_superseded
 from okf.errors import InvalidInput, OkfError, StorageError, printable
-from okf.features.curation.deleting import warn_of_superseded
-from okf.features.curation.traces import Traces, attachment_revisions
-from okf.format import links, media, meta, ownership, schema
+from okf.format import links, media, meta, ownership, schema, secrets
 from okf.format.document import Document
-from okf.format.note import Note
+from okf.format.note import Note, revision_of
+from okf.format.yaml12 import splice
 from okf.recall import rules
 from okf.recall.exported import exported_files
 from okf.search import branches
@@ -30,6 +27,78 @@ from okf.store.files import scan
 from okf.store.keys import Ref, is_memory
 from okf.store.store import Store
 from okf.types import Purged
+
+# The texts that a memory has had, and whether another text is one of them, repeats one, or quotes one.
+
+_TEMPLATE_USES = 5
+_TELLING_LENGTH = 12  # characters; a shorter line may stand in any text
+
+
+class Traces:
+    def __init__(self) -> None:
+        self.attachment_names: set[str] = set()
+        self.attachment_revisions: set[str] = set()
+        self._bodies: set[str] = set()
+        self._lines: set[str] = set()
+        self._revisions: set[str] = set()
+        self._identities: set[tuple[str, ...]] = set()
+
+    def add(self, data: bytes) -> None:
+        document = Document.parse(data)
+        self._revisions.add(revision_of(data))
+        if meta.updated(document.fields):  # Two undated notes may differ in nothing but their links.
+            self._identities.add(_identity(document))
+        self.attachment_names.update(media.entries(document.fields))
+        self.attachment_revisions.update(attachment_revisions(document))
+        if document.body.strip():
+            self._bodies.add(_words(document.body))
+        lines = (_words(line) for line in document.body.split("\n") if not line.startswith("#"))
+        self._lines.update(line for line in lines if len(line) >= _TELLING_LENGTH)
+
+    def is_exact_version(self, data: bytes) -> bool:
+        return revision_of(data) in self._revisions
+
+    def is_version(self, data: bytes) -> bool:
+        """Perhaps with its links repaired by a move."""
+        return self.is_exact_version(data) or _identity(Document.parse(data)) in self._identities
+
+    def found_in(self, document: Document) -> set[str]:
+        """The whole versions and the lines that another memory holds."""
+        carried = meta.mappings(document.fields.get(schema.UNSEEN))  # checkpoints that it replaced unseen
+        words = _words("\n".join([document.body, *(meta.text(entry.get("text")) for entry in carried)])).casefold()
+        telling = (piece for piece in self._lines | self._bodies if len(piece) >= _TELLING_LENGTH)
+        found = {piece for piece in telling if piece.casefold() in words}
+        return found | {body for body in self._bodies if body.casefold() == words}
+
+    def holders(self, found: dict[str, set[str]]) -> list[str]:
+        """Of the answers of `found_in`, by name, those that hold more than the lines of a common template."""
+        counts = Counter(piece for pieces in found.values() for piece in pieces)
+        own = {piece for piece, count in counts.items() if piece in self._bodies or count < _TEMPLATE_USES}
+        return [name for name, pieces in found.items() if pieces & own]
+
+    def is_quoted_in(self, text: str) -> bool:
+        """Whether a capture holds a line of it, with or without its secrets."""
+        words = _words(text)
+        return any(piece in words or secrets.redact(piece) in words for piece in self._lines | self._bodies)
+
+
+def attachment_revisions(document: Document) -> set[str]:
+    return {meta.text(entry.get(schema.HASH)) for entry in media.entries(document.fields).values()}
+
+
+def _words(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _identity(document: Document) -> tuple[str, ...]:
+    fields = document.fields
+    body = splice(document.body, [(link.start, link.end, "") for link in links.in_body(document.body)])
+    return body.strip(), meta.text(fields.get("title")), meta.author(fields), str(meta.updated(fields))
+
+
+# Remove every trace of a memory's text from this machine, and name the copies that are not okf's to remove.
+#
+# Nothing undoes a purge, so it erases only what is certainly this memory's. What merely resembles it is named.
 
 _SHOWN = 10
 
@@ -42,7 +111,7 @@ class _ToErase:
     versions: set[Path] = field(default_factory=set)
 
 
-def purge(context: Context, ref: Ref, if_revision: str | None) -> Purged:
+def purge_memory(context: Context, ref: Ref, if_revision: str | None) -> Purged:
     """It also works on a memory that is deleted already, and so can be run again if it is interrupted."""
     if context.caller.agent:
         raise InvalidInput("An agent cannot purge, since nothing undoes it. Ask a person to run `okf delete --purge`.")

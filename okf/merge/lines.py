@@ -1,16 +1,176 @@
-"""Three-way merge of lines. Unlike git's, it joins changes to neighbouring lines, and additions at one place.
+"""Merge three versions of a text by its lines."""
 
-The joined text is then checked against the three versions. If a line would be doubled, lost, brought back or put
-under another heading, every change is left as a conflict.
-"""
-
-from collections import Counter
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from difflib import SequenceMatcher
+from string import punctuation
 from typing import NamedTuple
 
-from okf.format import additions, diff, markdown
+from okf.format import markdown
 from okf.format.markers import Piece, Region
+
+# The differences between two lists of lines, in about linear time.
+
+_MAX_PAIRS = 250_000  # of lines in one call of difflib, which takes quadratic time
+
+
+class Hunk(NamedTuple):
+    """`lines` take the place of the old lines from `start` to `end`."""
+
+    start: int
+    end: int
+    lines: list[str]
+
+
+def diff_hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
+    """A long stretch with no line to align by is one hunk."""
+    whole = _trimmed(old, Hunk(0, len(old), new))
+    gaps = [whole] if _is_small(whole) else _between_anchors(old, whole)
+    for gap in gaps:
+        if not _is_small(gap):
+            yield gap
+            continue
+        matcher = SequenceMatcher(None, old[gap.start : gap.end], gap.lines)
+        for kind, start, end, first, last in matcher.get_opcodes():
+            if kind != "equal":
+                yield Hunk(gap.start + start, gap.start + end, gap.lines[first:last])
+
+
+def _is_small(hunk: Hunk) -> bool:
+    return (hunk.end - hunk.start) * len(hunk.lines) <= _MAX_PAIRS
+
+
+def _trimmed(old: list[str], hunk: Hunk) -> Hunk:
+    """Without the lines at either end that it leaves as they were."""
+    start, end, lines = hunk
+    first = 0
+    last = len(lines)
+    while start < end and first < last and old[start] == lines[first]:
+        start += 1
+        first += 1
+    while start < end and first < last and old[end - 1] == lines[last - 1]:
+        end -= 1
+        last -= 1
+    return Hunk(start, end, lines[first:last])
+
+
+def _between_anchors(old: list[str], hunk: Hunk) -> Iterator[Hunk]:
+    """Cut a hunk at lines that each version has once, as patience diff does."""
+    old_counts = Counter(old[hunk.start : hunk.end])
+    new_counts = Counter(hunk.lines)
+    old_numbers = {old[number]: number for number in range(hunk.start, hunk.end)}
+    anchors = [
+        (old_numbers[line], new_number)
+        for new_number, line in enumerate(hunk.lines)
+        if old_counts[line] == new_counts[line] == 1
+    ]
+    old_start = hunk.start
+    new_start = 0
+    for old_end, new_end in [*_longest_rising(anchors), (hunk.end, len(hunk.lines))]:
+        yield _trimmed(old, Hunk(old_start, old_end, hunk.lines[new_start:new_end]))
+        old_start = old_end + 1
+        new_start = new_end + 1
+
+
+def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The longest increasing subsequence."""
+    ends: list[tuple[int, int]] = []  # the lowest last pair of a rising run of each length
+    previous = {}
+    for pair in pairs:
+        length = bisect_left(ends, pair)
+        if length:
+            previous[pair] = ends[length - 1]
+        ends[length : length + 1] = [pair]
+    run = ends[-1:]
+    while run and run[-1] in previous:
+        run.append(previous[run[-1]])
+    return run[::-1]
+
+
+# Join what two sides added at one place, so that each line stays with the text that it continues.
+
+_STATEMENT = re.compile(rf"(?![ \t]*+{markdown.FENCE_SIGNS})\W*+\w")
+_NEARLY_SAME = 0.75  # the share of their words that two lines have in common
+_MAX_LINES = 20  # A word in more lines than this tells none of them apart, and would make the comparison quadratic.
+
+
+def is_statement(line: str) -> bool:
+    """False for blank lines, fences and rules, which any two texts may both need."""
+    return _STATEMENT.match(line) is not None
+
+
+def join_additions(ours: list[str], theirs: list[str], levels: Mapping[str, int]) -> list[str] | None:
+    """None if one may be a correction of the other. `levels` has the level of each line that is a heading."""
+    shorter, longer = sorted((ours, theirs), key=len)
+    if longer[: len(shorter)] == shorter and any(map(is_statement, shorter)):
+        return longer
+    if additions_overlap(ours, theirs):
+        return None
+    our_lead, our_sections = _split_at_first_heading(ours, levels)
+    their_lead, their_sections = _split_at_first_heading(theirs, levels)
+    leads = sorted((our_lead, their_lead), key=_distance)
+    # A subsection has to come before the heading that would close its parent.
+    sections = sorted((our_sections, their_sections), key=lambda lines: -_first_level(lines, levels))
+    return [line for lines in (*leads, *sections) for line in lines]
+
+
+def additions_overlap(ours: list[str], theirs: list[str]) -> bool:
+    """Whether a line of one is nearly a line of the other.
+
+    After a squash or a cherry-pick the base is older than what both sides have, so a line and its correction both
+    look new.
+    """
+    their_words = _words_by_line(theirs)
+    lines_with = defaultdict(list)
+    for number, words in enumerate(their_words):
+        for word in words:
+            lines_with[word].append(number)
+    for words in _words_by_line(ours):
+        telling = [word for word in words if len(lines_with[word]) <= _MAX_LINES]
+        shared = Counter(number for word in telling for number in lines_with[word])
+        for number, count in shared.items():
+            mean_length = (len(words) + len(their_words[number])) / 2
+            if count >= _NEARLY_SAME * mean_length:
+                return True
+    return False
+
+
+def _words_by_line(lines: list[str]) -> list[set[str]]:
+    return [_words(line) for line in set(lines) if is_statement(line)]
+
+
+def _words(line: str) -> set[str]:
+    return {word.strip(punctuation) for word in line.casefold().split()} - {""}
+
+
+def _split_at_first_heading(lines: list[str], levels: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    """The lines that continue the section, and the new sections with the blank lines before them."""
+    cut = next((number for number, line in enumerate(lines) if line in levels), None)
+    if cut is None:
+        return lines, []
+    while cut and not lines[cut - 1].strip():
+        cut -= 1
+    return lines[:cut], lines[cut:]
+
+
+def _first_level(lines: list[str], levels: Mapping[str, int]) -> int:
+    return next((levels[line] for line in lines if line in levels), 0)
+
+
+def _distance(lines: list[str]) -> tuple[bool, int, bool]:
+    """Sorts first what continues the text above, such as a nested item, and last what opens a paragraph or a list."""
+    first = lines[0] if lines else ""
+    indent = len(first) - len(first.lstrip(" \t"))
+    opens_more = any(not line.strip() or line.rstrip("*_ \n").endswith(":") for line in lines)
+    return not first.strip(), -indent, opens_more
+
+
+# Three-way merge of lines. Unlike git's, it joins changes to neighbouring lines, and additions at one place.
+#
+# The joined text is then checked against the three versions. If a line would be doubled, lost, brought back or put
+# under another heading, every change is left as a conflict.
 
 
 class Undone(NamedTuple):
@@ -70,7 +230,7 @@ def compare(base: str | None, ours: str, theirs: str) -> list[Piece]:
         return _differences(list(_regions(old, _changes(old, mine, other))))
     pieces: list[Piece] = []
     position = 0
-    for hunk in diff.hunks(mine, other):
+    for hunk in diff_hunks(mine, other):
         pieces += [mine[position : hunk.start], Region([], mine[hunk.start : hunk.end], hunk.lines)]
         position = hunk.end
     return [*pieces, mine[position:]]
@@ -90,7 +250,7 @@ def redoes(versions: Region, undone: Undone) -> bool:
     """Whether one side makes a change that the other side made too, and then took back."""
     if not undone.ours and not undone.theirs:
         return False
-    old, mine, other = (Counter(map(str.rstrip, filter(additions.is_statement, lines))) for lines in versions)
+    old, mine, other = (Counter(map(str.rstrip, filter(is_statement, lines))) for lines in versions)
     by_them = any(other[line] not in (old[line], mine[line]) for line in undone.ours)
     by_us = any(mine[line] not in (old[line], other[line]) for line in undone.theirs)
     return by_them or by_us
@@ -99,7 +259,7 @@ def redoes(versions: Region, undone: Undone) -> bool:
 def _changes(old: list[str], mine: list[str], other: list[str]) -> list[_Change]:
     changes = []
     for side, new in ((_OURS, mine), (_THEIRS, other)):
-        for start, end, lines in diff.hunks(old, new):
+        for start, end, lines in diff_hunks(old, new):
             size = end - start
             if end == len(old) and 0 < size < len(lines) and _resemble(old[-1], lines[size - 1]):
                 # The last lines were changed, and more were added.
@@ -153,7 +313,7 @@ def _touch(first: _Change, second: _Change) -> bool:
         return False
     # One side removed the line that the other side's indented lines belong to.
     orphaned = not first.lines and second.lines[0].startswith((" ", "\t"))
-    return orphaned or additions.overlap(first.lines, second.lines)
+    return orphaned or additions_overlap(first.lines, second.lines)
 
 
 def _applied(old: list[str], start: int, end: int, changes: list[_Change], side: int) -> list[str]:
@@ -172,7 +332,7 @@ def _joined(region: Region, levels: Mapping[str, int]) -> Piece:
         return region.theirs
     if region.base:
         return region
-    return additions.join(region.ours, region.theirs, levels) or region
+    return join_additions(region.ours, region.theirs, levels) or region
 
 
 def _differences(regions: list[Region]) -> list[Piece]:
@@ -191,12 +351,12 @@ def _apart_from_conflicts(regions: list[Region], pieces: list[Piece]) -> tuple[R
 
 
 def _statements(lines: list[str]) -> Counter[Hashable]:
-    return Counter({line: count for line, count in Counter(lines).items() if additions.is_statement(line)})
+    return Counter({line: count for line, count in Counter(lines).items() if is_statement(line)})
 
 
 def _placed_statements(lines: list[str]) -> Counter[Hashable]:
     placed = zip(markdown.read_outline(lines).places, lines, strict=True)
-    return Counter((place, line) for place, line in placed if additions.is_statement(line))
+    return Counter((place, line) for place, line in placed if is_statement(line))
 
 
 def _adds_up(versions: Region, merged: list[str], *, count: Callable[[list[str]], Counter[Hashable]]) -> bool:

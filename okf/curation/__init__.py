@@ -1,0 +1,1 @@
+"""Keep memories true: review, drift, verification, links, moves and purges."""

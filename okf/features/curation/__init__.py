@@ -1,1 +1,0 @@
-"""Keeping memories true: judging them, moving and merging them, and reviewing the vault."""

@@ -1,1 +1,0 @@
-"""What the code has done to the memories: the report, and the history that explains it."""

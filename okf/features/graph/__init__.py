@@ -1,1 +1,0 @@
-"""Typed links, and questions about how memories connect."""

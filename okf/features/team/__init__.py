@@ -1,1 +1,0 @@
-"""Working with git: merges, and what its history says of the memories."""

@@ -1,0 +1,1 @@
+"""Memories across branches: merges, changes, and the search of other branches."""
