@@ -92,7 +92,7 @@ _MODULES = {
     "SessionControls": "okf.continuity.session",
     "Drafts": "okf.curation.verify",
     "Graph": "okf.curation.graph",
-    "Exchange": "okf.parts.exchange",
+    "Exchange": "okf.exchange.api",
 }
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ if TYPE_CHECKING:
     from okf.core.context import Session
     from okf.curation.graph import Graph
     from okf.curation.verify import Drafts
-    from okf.parts.exchange import Exchange
+    from okf.exchange.api import Exchange
     from okf.reports import *  # noqa: F403
     from okf.types import *  # noqa: F403
     from okf.vault import Vault

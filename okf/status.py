@@ -13,7 +13,7 @@ from okf.core import checkpoint, lookup
 from okf.core.context import Context
 from okf.core.routing import Registry
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.features import adoption
+from okf.exchange import adopt
 from okf.format import ownership
 from okf.format.meta import CHECKPOINT_KEY
 from okf.merge import branches
@@ -35,7 +35,7 @@ def first_step_offers(store: Store) -> list[str]:
     """A line for each, with its command."""
     lines = []
     with suppress(OkfError, OSError):
-        globs = [] if store.has_documents() else [glob for glob in adoption.discover(store) if glob[0] != "!"]
+        globs = [] if store.has_documents() else [glob for glob in adopt.discover(store) if glob[0] != "!"]
         if globs:
             names = ", ".join(globs[:_SHOWN]) + (", …" if len(globs) > _SHOWN else "")
             lines.append(f"To search and recall the project's documents ({names}): okf adopt")

@@ -542,3 +542,6 @@ class Scoped:
         (result,) = self.vaults.values()
         result.warnings[:] = self.warnings
         return result
+
+
+FOLDER_FORMATS = ("okf", "mcp-memory", "markdown")  # that an import can be told to read

@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from okf.core.checkpoint import Checkpoint
     from okf.curation.graph import Graph
     from okf.curation.verify import Drafts
+    from okf.exchange.api import Exchange
     from okf.features.view.board import Board
-    from okf.parts.exchange import Exchange
 
 
 @call.public
@@ -147,7 +147,7 @@ class Vault:
     @property
     def exchange(self) -> Exchange:
         """Import and export: `import_from`, `export`, `lines` and `toc`."""
-        from okf.parts.exchange import Exchange
+        from okf.exchange.api import Exchange
 
         return Exchange(self._router)
 
@@ -1000,9 +1000,9 @@ class Vault:
             InvalidInput: A glob leaves the project, or matches no document.
             NotFound: A glob to remove is not adopted.
         """
-        from okf.features import adoption
+        from okf.exchange import adopt
 
-        act = adoption.remove if remove else adoption.add
+        act = adopt.remove if remove else adopt.add
         return act(self._router.default(), several(globs), dry_run=dry_run)
 
     def setup(

@@ -184,7 +184,7 @@ def test_get_imports_nothing_heavy(cli, write):
 def test_help_lists_the_import_formats_without_loading_an_importer(cli):
     done = cli.process("import", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "[okf|mcp-memory|markdown]" in done.stdout
-    assert "okf.features.exchange.importers.base" not in done.stderr
+    assert "okf.exchange.sources" not in done.stderr
 
 
 def test_likely_slips_are_stored_with_a_warning(cli):

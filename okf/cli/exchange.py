@@ -9,7 +9,7 @@ import click
 
 from okf.cli import params
 from okf.cli.output import emit, notice, show, warn
-from okf.features.exchange.importers import FOLDER_FORMATS
+from okf.types import FOLDER_FORMATS
 from okf.vault import Vault
 
 

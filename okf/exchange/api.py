@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okf import call
 from okf.core.routing import Router
-from okf.features.exchange import exporting, importing
+from okf.exchange import export, importing
 from okf.reports import Edit, Exported, Imported
 from okf.types import Results
 
@@ -67,7 +67,7 @@ class Exchange:
             NotFound: The namespace has no memory.
             InvalidInput: The target is inside the vault, or of another kind.
         """
-        return exporting.export(self._context.store, _path(target), namespace)
+        return export.export(self._context.store, _path(target), namespace)
 
     def lines(self, warnings: list[str], *, namespace: str | None = None) -> Iterator[str]:
         """Give the lines of a `.jsonl` export, one at a time.
@@ -82,7 +82,7 @@ class Exchange:
         Raises:
             StorageError: A file cannot be read.
         """
-        return exporting.as_lines(self._context.store, namespace, warnings)
+        return export.as_lines(self._context.store, namespace, warnings)
 
     def rules(self, *, check: bool = False) -> Results[Edit]:
         """Write memories where clients load them without okf.
@@ -117,7 +117,7 @@ class Exchange:
         Raises:
             StorageError: A file cannot be read or written.
         """
-        return exporting.toc(self._context, namespace, check=check)
+        return export.toc(self._context, namespace, check=check)
 
 
 def _path(name: str | os.PathLike[str]) -> Path:
