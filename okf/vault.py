@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from okf.curation.graph import Graph
     from okf.curation.verify import Drafts
     from okf.exchange.api import Exchange
-    from okf.features.view.board import Board
+    from okf.view.live import Board
 
 
 @call.public
@@ -862,7 +862,7 @@ class Vault:
             NotFound: There is no such namespace.
             StorageError: It cannot be written there.
         """
-        from okf.features.view import static
+        from okf.view import static
 
         return static.save(self._router.default(), path, namespace)
 
@@ -949,8 +949,8 @@ class Vault:
 
     def _board(self, namespace: str | None) -> Board:
         """For okf's own live page, on which a person decides."""
-        from okf.features.view.board import Board
         from okf.store import git
+        from okf.view.live import Board
 
         caller = dataclasses.replace(self._router.caller, name=os.environ.get("OKF_ACTOR") or git.person(self.root))
         return Board(self._as(caller)._router.default(), namespace)

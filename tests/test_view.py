@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import okf
-from okf.features.view.static import build
+from okf.view.static import build
 from tests.support import CHECKOUT, OKF, commit, plant
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")

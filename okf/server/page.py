@@ -16,10 +16,10 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from okf.errors import Conflict, InvalidInput, NotFound, OkfError
-from okf.features.view.board import Answer, Board
 from okf.format.document import MAX_FILE
 from okf.store import files
 from okf.vault import Vault
+from okf.view.live import Answer, Board
 
 _HOST = "127.0.0.1"
 _STATUSES = {Conflict: 409, NotFound: 404, InvalidInput: 400}

@@ -1,4 +1,4 @@
-"""The live page's questions and decisions. `scripts/live.js` asks them, through `server/page.py`."""
+"""The live page's data, and the decisions that a person makes on it."""
 
 import json
 import sys
@@ -7,20 +7,109 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from okf import call
+from okf.core import change as changes
+from okf.core.change import Change, apply, revise
 from okf.core.context import Context
-from okf.curation import drift, review
-from okf.errors import Conflict, NotFound
-from okf.features.view import data, decisions, page
+from okf.curation import drift, move, review, verify
+from okf.errors import Conflict, InvalidInput, NotFound
 from okf.format import anchors, content, meta, schema
+from okf.format.document import Document
 from okf.format.note import Note
 from okf.search import service
 from okf.search.snapshot import Snapshot
 from okf.search.values import MAX_HITS, Request, Selection
-from okf.store.keys import is_inside
-from okf.types import Filters
+from okf.store.keys import Ref, is_inside, is_memory
+from okf.types import Content, Filters
+from okf.view import data, static
+from okf.view.data import ref_of
+
+# What a reviewer can do on the live page, and undoing it.
+
+_REPAIRS = {"verify": "keep", "correct": "correct", "retire": "retire"}
+_SIGNING = ("approve", "verify", "correct")
+
+
+class Undo(NamedTuple):
+    """The files of one decision. None stands for an absent one."""
+
+    before: dict[str, bytes | None]
+    after: dict[str, bytes | None]
+
+
+def decide(context: Context, request: Mapping[str, Any], namespace: str | None) -> Undo:
+    """`request` has the `action`, the memory's `id` and the `revision` that was read, and whatever was typed."""
+    action = request.get("action")
+    if action == "dismiss":
+        review.dismiss(context, meta.text(request.get("finding")), namespace)
+    else:
+        _act_on_memory(context, str(action), ref_of(request.get("id")), request)
+    (made,) = changes.made()  # Each action is one change, or undoing it would be partial.
+    files = made.files
+    return Undo({path: files.seen[path] for path in files.wanted}, dict(files.wanted))
+
+
+def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str, Any]) -> None:
+    revision = meta.text(request.get("revision"))
+    if not revision:
+        raise InvalidInput("Give the revision that was read.")
+    text = _typed(context, ref, request.get("text"))
+    reason = meta.text(request.get("reason"))
+    if action in _SIGNING:
+        _require_same_code(context, ref, request.get("code", []))
+    if action == "approve":
+        revise(context, ref, revision, lambda change: verify.approve(change, ref, text))
+    elif action == "reject":
+        revise(context, ref, revision, lambda change: verify.reject(change, ref, reason))
+    elif action == "merge":
+        others = {ref_of(id).name_from(ref.namespace): read for id, read in meta.mapping(request.get("others")).items()}
+        move.merge(context, ref, list(others), text or "", revisions=others | {ref.key: revision}, delete=False)
+    elif action in _REPAIRS:
+        checks = request.get("checks")
+        repair = {
+            "key": ref.key,
+            "action": _REPAIRS[action],
+            "if_revision": revision,
+            "content": text,
+            "reason": reason,
+            "about": request.get("about"),
+            "checks": None if checks is None else [content.from_json(line) for line in meta.texts(checks)],
+        }
+        verify.repair(context, [repair], ref.namespace, request.get("stale_after") or None)
+    else:
+        raise InvalidInput(f"Unknown action {action!r:.40}.")
+
+
+def _require_same_code(context: Context, ref: Ref, shown: object) -> None:
+    """Refuse if the memory's code is not as it was shown, since a signature covers the code too."""
+    note = Note.parse(ref.path, context.store.require(ref)[1])
+    if shown != review.code_state(context.store, note):
+        raise Conflict("The code has changed since you read it, so nothing was saved. Read the new change.")
+
+
+def _typed(context: Context, ref: Ref, text: object) -> Content | None:
+    if not isinstance(text, str):
+        return None
+    if not text.strip():
+        raise InvalidInput("The text is empty. Type it, or retire the memory.")
+    is_json = Document.parse(context.store.require(ref)[1]).fields.get(schema.CONTENT) == "json"
+    return content.from_json(text) if is_json else text
+
+
+def undo(context: Context, done: Undo) -> None:
+    def plan(change: Change) -> None:
+        for path, earlier in done.before.items():
+            if change.files.read(path) != done.after[path]:
+                name = Ref.of(path) if is_memory(path) else path
+                raise Conflict(f"{name} has changed since, so nothing was undone. `okf history` has its versions.")
+            change.files.write(path, earlier)
+
+    apply(context, plan)
+
+
+# The live page's questions and decisions. `scripts/live.js` asks them, through `server/page.py`.
 
 _PAGE = 200  # rows
 _MOST_NODES = 150
@@ -41,7 +130,7 @@ class Board:
         self._store = context.store
         self._namespace = namespace
         self._version = 0
-        self._undos: dict[int, decisions.Undo] = {}
+        self._undos: dict[int, Undo] = {}
         self._lock = threading.Lock()
         self._reviewing = threading.Lock()
         self._reviews: dict[bool, tuple[int, float, list[dict[str, Any]]]] = {}  # with its version, and its expiry
@@ -50,7 +139,7 @@ class Board:
             data.require_namespace(snapshot, namespace)
 
     def html(self) -> str:
-        return page.assemble("live", {})
+        return static.assemble("live", {})
 
     def changed(self) -> None:
         """Call it whenever the files change."""
@@ -224,7 +313,7 @@ class Board:
 
     def act(self, request: Mapping[str, Any]) -> Answer:
         """Returns the number by which it can be undone."""
-        done = decisions.decide(self._context, request, self._namespace)
+        done = decide(self._context, request, self._namespace)
         with self._lock:
             self._version += 1
             self._undos[self._version] = done
@@ -236,7 +325,7 @@ class Board:
         done = self._undos.get(int(request.get("number") or 0))
         if done is None:
             raise Conflict("That can no longer be undone here. `okf history` has the earlier versions.")
-        decisions.undo(self._context, done)
+        undo(self._context, done)
         self.changed()
         return Answer(None)
 

@@ -1,1 +1,0 @@
-"""One module or package for each thing that okf does. docs/architecture.md says which may import which."""
