@@ -13,7 +13,7 @@ from okf.cli import main
 from okf.clients.registry import CLIENTS, PASSED_VARIABLES
 from okf.format import models
 from okf.server.app import Server
-from okf.server.prompts import PROMPTS
+from okf.server.resources import PROMPTS
 
 CHECKOUT = Path(__file__).parent.parent
 MARKER = "<!-- The rest is written by docs/generate.py. -->\n"

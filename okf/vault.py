@@ -1,18 +1,16 @@
-"""`Vault`, the entry object. It routes a call once, and hands it to a feature.
-
-Each feature is imported in the method that needs it, so that a command loads only what it uses.
-"""
+"""`Vault`, the entry object. It routes each call once, and imports a subject only in the method that needs it."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 import okf
 from okf import call
@@ -22,7 +20,6 @@ from okf.core.context import Caller, Context, OpenVault, Session
 from okf.core.routing import Registry, Router
 from okf.errors import InvalidInput
 from okf.format.meta import CHECKPOINT_KEY, several
-from okf.parts.options import documenting
 from okf.search.service import Search
 from okf.store import places
 from okf.store.keys import PERSONAL, Ref, check_namespace
@@ -40,6 +37,50 @@ if TYPE_CHECKING:
     from okf.curation.verify import Drafts
     from okf.exchange.api import Exchange
     from okf.view.live import Board
+
+
+# Shows a method's shared keyword arguments in `help()`. Type checkers and editors read `Unpack` for themselves.
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ARGS = "\nArgs:\n"
+
+
+def documenting(*kinds: type) -> Callable[[F], F]:
+    """Put the keys of these `TypedDict`s in a method's signature, and their text among its `Args`."""
+
+    def decorate(method: F) -> F:
+        signature = inspect.signature(method)
+        parameters = {name: one for name, one in signature.parameters.items() if one.kind != one.VAR_KEYWORD}
+        lines = []
+        for kind in kinds:
+            texts = dict(_described(kind))
+            for name, annotation in kind.__annotations__.items():
+                if name in texts and name not in parameters:
+                    parameters[name] = _parameter(name, annotation.__forward_arg__)
+                    lines.append(f"    {name}: {texts[name]}")
+        method.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+        opening, _, rest = inspect.cleandoc(method.__doc__ or "").partition(_ARGS)
+        own, _, closing = rest.partition("\n\n")
+        method.__doc__ = opening + _ARGS + "\n".join([own, *lines]) + "\n\n" + closing
+        return method
+
+    # `python -OO` drops the texts.
+    return decorate if kinds[0].__doc__ else lambda method: method
+
+
+def _described(kind: type) -> list[list[str]]:
+    lines = inspect.cleandoc(kind.__doc__ or "").partition(_ARGS)[2].split("\n")
+    return [line.strip().split(": ", 1) for line in lines]
+
+
+def _parameter(name: str, annotation: str) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+# `Vault`, the entry object. It routes a call once, and hands it to a feature.
+#
+# Each feature is imported in the method that needs it, so that a command loads only what it uses.
 
 
 @call.public

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import okf
-from okf.hooks import events
+from okf.hooks import handler
 from tests.support import commit, connect, git, keys, note, plant, said, tree
 
 
@@ -16,9 +16,9 @@ def step(vault, project):
     def run(event="prompt", **payload):
         payload = {"session_id": "s", "cwd": str(project)} | payload
         if event == "session-start":
-            return events.run(vault, event, payload, once=True)
+            return handler.run(vault, event, payload, once=True)
         sent = []
-        events.carry_on(vault, event, payload, sent.append)
+        handler.carry_on(vault, event, payload, sent.append)
         return "".join(sent)
 
     run.read = lambda path: run("tool", tool_name="Read", tool_input={"file_path": path})

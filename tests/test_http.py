@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, types
 from starlette.requests import Request
 
-from okf.server.sessions import Sessions
+from okf.server.callers import Sessions
 from tests.support import OKF, Agent, connect, tree
 
 

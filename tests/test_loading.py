@@ -17,7 +17,7 @@ atexit.register(lambda: print("LOADED", *sorted(set(sys.modules) - before)))
 BARE = ["okf", "okf.errors", "okf.version"]
 VAULT = [
     *BARE,
-    *("okf.vault", "okf.parts", "okf.parts.options", "okf.search", "okf.search.service", "okf.store*"),
+    *("okf.vault", "okf.parts", "okf.vault", "okf.search", "okf.search.service", "okf.store*"),
     *(f"okf.types{name}" for name in ("", ".memories", ".options", ".versions")),
     *(f"okf.core{name}" for name in ("", ".change", ".context", ".registry", ".results", ".router", ".session")),
     *(
@@ -43,7 +43,7 @@ SEARCH = [
 ]
 WRITE = [
     *(f"okf.core.{name}" for name in ("attachments", "checkpoint", "linking", "options", "put")),
-    *("okf.types", "okf.cli.write", "okf.cli.read", "okf.cli.text", "okf.cli.editor"),
+    *("okf.types", "okf.cli.write", "okf.cli.read", "okf.cli.params", "okf.cli.write"),
     *("pydantic*", "annotated_types", "typing_extensions", "typing_inspection*"),
 ]
 MAY_LOAD = {
@@ -87,9 +87,7 @@ def test_a_command_loads_only_what_it_uses(vault, line):
 
 def test_a_hooks_client_needs_only_the_standard_library(project):
     assert (
-        beyond(
-            [*BARE, "okf.hooks", "okf.hooks.channel", "okf.hooks.client"], loaded(project, "import okf.hooks.client")
-        )
+        beyond([*BARE, "okf.hooks", "okf.hooks.client", "okf.hooks.client"], loaded(project, "import okf.hooks.client"))
         == []
     )
 

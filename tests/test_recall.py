@@ -10,8 +10,8 @@ from contextlib import nullcontext
 import pytest
 
 import okf
-from okf.hooks import channel
-from okf.hooks.listener import listening
+from okf.hooks import client
+from okf.hooks.handler import listening
 from tests.support import connect, keys, plant, posix_only
 
 FILLER = "---\ntype: Note\n---\n\nMeeting {} was about the quarterly roadmap, the hiring plan and the office move.\n"
@@ -161,7 +161,7 @@ def test_a_setting_turns_it_off_or_caps_a_conversation(known, project, cli, tmp_
 
 @posix_only
 def test_a_hook_does_the_work_itself_if_the_server_hangs(known, project, cli):
-    path = f"{channel.folder()}/{channel.prefix(str(known.root))}hung"
+    path = f"{client.socket_folder()}/{client.socket_prefix(str(known.root))}hung"
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(path)
         server.listen()

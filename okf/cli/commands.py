@@ -6,7 +6,7 @@ import click
 
 GROUPS = {
     "Everyday commands": {
-        "setup": "configure",
+        "setup": "admin",
         "remember": "write",
         "search": "read",
         "get": "read",
@@ -18,7 +18,7 @@ GROUPS = {
         "review": "curate",
     },
     "Keep memories true": {
-        "drift": "drift",
+        "drift": "curate",
         "verify": "curate",
         "feedback": "curate",
         "forget": "curate",
@@ -26,15 +26,15 @@ GROUPS = {
         "distill": "curate",
     },
     "Move, delete and restore": {"move": "curate", "delete": "write", "history": "read", "restore": "write"},
-    "Links and attachments": {"link": "graph", "graph": "graph", "attach": "attachments", "attachments": "attachments"},
+    "Links and attachments": {"link": "write", "graph": "write", "attach": "write", "attachments": "write"},
     "Conversations": {
-        "recall": "recall",
+        "recall": "read",
         "checkpoint": "write",
         "capture": "continuity",
         "captures": "continuity",
         "session": "continuity",
     },
-    "Git and teams": {"changes": "team", "resolve": "team", "validate": "maintain", "vaults": "team"},
+    "Git and teams": {"changes": "exchange", "resolve": "exchange", "validate": "admin", "vaults": "exchange"},
     "Import and export": {
         "adopt": "exchange",
         "import": "exchange",
@@ -43,13 +43,13 @@ GROUPS = {
         "view": "exchange",
     },
     "Upkeep": {
-        "status": "configure",
-        "config": "configure",
-        "init": "maintain",
-        "reindex": "maintain",
-        "watch": "maintain",
+        "status": "admin",
+        "config": "admin",
+        "init": "admin",
+        "reindex": "admin",
+        "watch": "admin",
     },
-    "Run by other programs": {"serve": "serve", "hook": "hook", "merge-driver": "team"},
+    "Run by other programs": {"serve": "admin", "hook": "continuity", "merge-driver": "exchange"},
 }
 MODULES = {name: module for group in GROUPS.values() for name, module in group.items()}
 

@@ -2,16 +2,20 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from okf.cli import params
 from okf.cli.output import emit, notice, show, show_json
-from okf.cli.text import read_content
+from okf.cli.params import read_content
 from okf.format.meta import several
+from okf.hooks import client, handler
 from okf.types import Learnt
 from okf.vault import Vault
+
+# Commands that carry work from one conversation to the next.
 
 
 @click.command()
@@ -158,3 +162,42 @@ def session(vault: Vault, action: str, namespace: str | None, as_json: bool) -> 
     else:
         vault.session.resume()
     emit({"paused": vault.session.paused}, as_json)
+
+
+# The command that an agent client runs at its events. It never fails, and never waits for input.
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("event", nargs=-1, type=click.UNPROCESSED)
+@click.option("--json", "as_json", is_flag=True, help="Answer in the client's JSON, and brief a conversation once.")
+def hook(event: tuple[str, ...], as_json: bool) -> None:
+    """Run a client's hook on the JSON that it sends to standard input.
+
+    session-start prints the briefing. prompt and tool add the memories that bear on the step, always as JSON.
+    stop, pre-compact and session-end capture the transcript. It always exits 0, since another code can block a client.
+
+    \b
+    Example:
+      okf hook session-start
+    """
+    try:
+        payload = client.read_payload()
+        name = handler.event_of(event[0] if event else None, payload)
+        as_json = as_json or name in client.FREQUENT
+        root = params.named_root(None) or handler.project_of(payload)
+
+        def send(text: str) -> None:
+            show(json.dumps(handler.context_reply(text, name, payload)) if as_json else text)
+
+        if root and name in client.FREQUENT:
+            handler.carry_on(params.open_vault(root), name, payload, send)
+        elif root:
+            text = handler.run(params.open_vault(root), name, payload, once=as_json)
+            if text is not None:
+                send(text)
+    except Exception as error:
+        with suppress(Exception):
+            if as_json:
+                show(json.dumps(handler.error_reply(error)))
+            else:
+                notice(f"okf hook: {error}")

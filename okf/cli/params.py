@@ -1,4 +1,4 @@
-"""Arguments and options that mean the same in every command."""
+"""The options and arguments that commands share."""
 
 import functools
 import os
@@ -12,12 +12,16 @@ import click
 
 from okf.cli.output import ProgressBar
 from okf.errors import InvalidInput, OkfError
-from okf.format import anchors, escape, yaml12
+from okf.format import anchors, content, escape, yaml12
+from okf.format.document import MAX_FILE
 from okf.format.meta import STATUSES, TRUST_TIERS
-from okf.store import git, places
+from okf.store import files, git, places
 from okf.store.files import scan
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, is_memory
+from okf.types import Content
 from okf.vault import Vault
+
+# Arguments and options that mean the same in every command.
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -250,3 +254,29 @@ filter_options = together(
         "--field", "fields", metavar="NAME=VALUE", multiple=True, callback=_field_filters, help="With this field."
     ),
 )
+
+
+# Content from an argument, a file or standard input.
+
+
+def read_content(text: str | None, file: str | None, *, as_dict: bool) -> Content:
+    if text is not None and file:
+        raise click.UsageError("Give the text or --file, not both.")
+    if file and file != "-":
+        with files.explained("read", file), open(file, "rb") as stream:
+            text = content.from_input(stream.read(MAX_FILE + 1), file)
+    elif text in (None, "-"):
+        asked_for_stdin = "-" in (text, file)
+        if not sys.stdin or (sys.stdin.isatty() and not asked_for_stdin):
+            raise click.UsageError("Give the text as an argument, with --file, or on standard input.")
+        text = content.from_input(sys.stdin.buffer.read(MAX_FILE + 1), "Standard input")
+    if not text:
+        raise InvalidInput("The text is empty. Give the text to store.")
+    return content.from_json(text) if as_dict else text
+
+
+def optional_content(text: str | None, file: str | None, *, as_dict: bool, attached: object) -> Content | None:
+    """A memory with attachments needs no text."""
+    if attached and text is None and not file:
+        return None
+    return read_content(text, file, as_dict=as_dict)

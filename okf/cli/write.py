@@ -1,16 +1,53 @@
-"""Commands that write memories."""
+"""Commands that write memories, their links and their attachments."""
 
+import base64
+import os
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import click
 
 from okf.cli import params
-from okf.cli.editor import edit_by_hand
-from okf.cli.output import emit, notice, show_json
+from okf.cli.output import emit, notice, show, show_json, warn
+from okf.cli.params import at_terminal, optional_content, read_content
 from okf.cli.read import show_memory
-from okf.cli.text import optional_content, read_content
+from okf.errors import InvalidInput, OkfError
+from okf.format.document import MAX_FILE
+from okf.format.note import revision_of
+from okf.store import files
+from okf.types import DIRECTIONS, VIEWS, Stored
 from okf.vault import Vault
+
+# `okf edit KEY`: a copy of the file goes to the user's editor, and comes back only if it is valid.
+
+
+def edit_by_hand(vault: Vault, key: str, namespace: str | None, if_revision: str | None) -> Stored:
+    path = vault.get(key, namespace=namespace).path
+    if not (at_terminal() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        raise click.UsageError("Name a change such as --append, or set $EDITOR.")
+    original = files.read(path)[0]
+    revision = if_revision or revision_of(original)
+    draft = Path(tempfile.mkdtemp(prefix="okf-")) / path.name
+    draft.write_bytes(original)
+    while True:
+        try:
+            click.edit(filename=str(draft))
+            stored = vault.rewrite(key, draft.read_bytes(), namespace=namespace, if_revision=revision)
+            break
+        except (OkfError, click.ClickException) as error:
+            if isinstance(error, InvalidInput) and at_terminal():
+                notice(str(error), "red")
+                if click.confirm("Edit it again?", default=True, err=True):
+                    continue
+            raise OkfError(f"{str(error).rstrip('.')}. Nothing was saved; your text is in {draft}") from None
+    shutil.rmtree(draft.parent, ignore_errors=True)
+    return stored
+
+
+# Commands that write memories.
 
 
 @click.command()
@@ -165,3 +202,133 @@ def checkpoint(
         show_memory(memory)
     else:
         notice("No checkpoint yet.")
+
+
+# Commands for the files stored beside a memory.
+
+
+@click.command()
+@params.key_argument()
+@click.argument("paths", nargs=-1, required=True, callback=params.project_paths)
+@click.option("--caption", help="What it shows; searchable.")
+@click.option("--name", help="Its name in the vault. Default: the file's.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True)
+def attach(vault: Vault, key: str, paths: list[str], namespace: str | None, as_json: bool, **details: Any) -> None:
+    """Attach files to a memory, new or not. One of the same name is replaced.
+
+    \b
+    Example:
+      okf attach db/schema docs/er.png --caption "Tables and their keys"
+    """
+    if details["name"] and len(paths) > 1:
+        raise click.UsageError("--name goes with one file.")
+    files = [{"path": path, **details} for path in paths]
+    emit(vault.put(key, namespace=namespace, attachments=files), as_json)
+
+
+@click.command()
+@params.key_argument()
+@click.argument("name", required=False)
+@click.option(
+    "--format", "form", type=click.Choice(["raw", "text", "base64"]), help="Default: raw; text on a terminal."
+)
+@click.option("--max-bytes", type=click.IntRange(1), default=MAX_FILE, help="Cut it here.")
+@click.option("--extract", is_flag=True, help="Make the text that images, audio and video lack.")
+@params.namespace_option
+@params.json_option
+@params.with_vault()
+def attachments(
+    vault: Vault, name: str | None, form: str | None, max_bytes: int, extract: bool, as_json: bool, **memory: Any
+) -> None:
+    """List a memory's attachments; with NAME, print one. `okf edit --detach` removes one.
+
+    \b
+    Example:
+      okf attachments db/schema er.png > er.png
+    """
+    if extract:
+        emit(vault.attachments.extract(name=name, **memory), as_json)
+        return
+    if name is None:
+        emit(vault.attachments.list(**memory), as_json, "No attachments.")
+        return
+    found = vault.attachments.read(name=name, max_bytes=max_bytes, **memory)
+    if form is None:
+        form = "text" if sys.stdout.isatty() else "raw"
+    if as_json:
+        emit(found, as_json)
+    elif form == "raw":
+        sys.stdout.buffer.write(found.data)
+    elif form == "base64":
+        show(base64.b64encode(found.data).decode())
+    elif found.text is None:
+        raise InvalidInput(f"{found.name} has no text that can be read. Redirect it to a file.")
+    else:
+        show(found.text)
+    truncated = found.text_truncated if form == "text" else found.truncated
+    if truncated:
+        warn([f"Truncated at {max_bytes} bytes."])
+
+
+# Commands for links between memories.
+
+
+@click.command()
+@params.key_argument("source")
+@params.key_argument("target")
+@click.option("--type", help="Such as depends_on. Default: related_to.")
+@click.option("--strength", type=float, metavar="0-1", help="Default: 0.7.")
+@click.option("--reweight", type=float, metavar="0-1", help="Set every edge between the two, both ways.")
+@click.option("--remove", is_flag=True, help="Remove the link.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True)
+def link(
+    vault: Vault,
+    type: str | None,
+    strength: float | None,
+    reweight: float | None,
+    remove: bool,
+    as_json: bool,
+    **pair: Any,
+) -> None:
+    """Add, re-weight or remove a typed link. TARGET may be NAMESPACE:KEY, and either end an entity.
+
+    \b
+    Example:
+      okf link services/api db/engine --type depends_on --strength 0.9
+    """
+    given = [remove, reweight is not None, strength is not None]
+    if given.count(True) > 1:
+        raise click.UsageError("Give one of --strength, --reweight and --remove.")
+    if remove:
+        emit(vault.graph.unlink(type=type, **pair), as_json)
+    elif reweight is not None:
+        emit(vault.graph.reweight(strength=reweight, **pair), as_json)
+    else:
+        emit(vault.graph.link(type=type, strength=strength, **pair), as_json)
+
+
+@click.command()
+@params.key_argument(required=False)
+@click.option("--view", type=click.Choice(VIEWS), help="Default: what the other options suggest.")
+@click.option("--depth", type=click.IntRange(1), default=1, help="For neighbours.")
+@click.option("--type", help="Only relations of this type.")
+@click.option("--direction", type=click.Choice(DIRECTIONS), default="both", help="Of the relations, from KEY.")
+@click.option("--offset", type=click.IntRange(0), default=0, help="Where the page starts.")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most results.")
+@params.namespace_for("Of KEY. Default: default; with no KEY, all.")
+@params.scope_option
+@params.json_option
+@params.with_vault()
+def graph(vault: Vault, scope: str | None, as_json: bool, **arguments: Any) -> None:
+    """Show all about a memory or an entity; with no KEY, the whole graph.
+
+    \b
+    Example:
+      okf graph db/engine --view backlinks
+    """
+    by_vault = vault.across(lambda one: one.graph.query(**arguments), scope=scope)
+    emit(by_vault.single(scope), as_json)

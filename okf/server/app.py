@@ -1,13 +1,15 @@
-"""The server itself: which tools it offers, to whom, and in what form it replies."""
+"""The MCP server."""
 
 import asyncio
 import gc
 import json
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mcp import MCPError, types
 from mcp.server import MCPServer, ServerRequestContext
@@ -17,29 +19,18 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 from mcp.server.stdio import stdio_server
 
+from okf import call
 from okf.clients import registry
 from okf.clients.edits import Edits
 from okf.clients.instructions import reaches
 from okf.core.context import Session
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
 from okf.format import meta
-from okf.server import (
-    core_tools,
-    curation_tools,
-    instructions,
-    mcp_memory,
-    replies,
-    resources,
-    roots,
-    session_tools,
-    stdio,
-    workers,
-)
-from okf.server.edit_tool import memory_edit
-from okf.server.projects import Projects
-from okf.server.prompts import PROMPTS
-from okf.server.sessions import Sessions
+from okf.server import callers, mcp_memory, replies, resources, stdio
+from okf.server.callers import Projects, Sessions
+from okf.server.resources import PROMPTS
 from okf.server.toolkit import Opened, Reply, one_line
+from okf.server.tools import CORE_TOOLS, CURATION_TOOLS, SESSION_TOOLS, memory_edit
 from okf.store.keys import PERSONAL
 from okf.vault import Vault
 from okf.version import __version__
@@ -47,6 +38,38 @@ from okf.version import __version__
 if TYPE_CHECKING:
     from okf.core.accounts import Account
     from okf.server.oauth import Verifier
+
+
+# Runs the library's blocking calls in threads, and tells them when nobody waits any more.
+
+T = TypeVar("T")
+
+_QUICK = 0.02  # seconds for which the event loop itself waits. Waking it would add a tenth to most calls.
+_threads = ThreadPoolExecutor(40, thread_name_prefix="okf-call")
+
+
+async def run_in_worker(function: Callable[[], T]) -> T:
+    """If the request is cancelled, a write that has not begun never does, and long reading stops."""
+    abandoned = threading.Event()
+
+    def work() -> T:
+        try:
+            with call.cancelled_by(abandoned):
+                call.stop_if_cancelled()
+                return function()
+        except call.Cancelled:
+            raise OkfError("The call was cancelled. Nothing was written.") from None
+
+    future = _threads.submit(work)
+    try:
+        with suppress(TimeoutError):
+            return future.result(_QUICK)
+        return await asyncio.wrap_future(future)
+    finally:
+        abandoned.set()
+
+
+# The server itself: which tools it offers, to whom, and in what form it replies.
 
 _Request = ServerRequestContext[Any, Any]
 _SHARED_PAUSE = (
@@ -73,7 +96,7 @@ class Server(MCPServer[None]):
         verifier: "Verifier | None" = None,
     ) -> None:
         """By default, `structured` content goes to every client but those that would show it to their model."""
-        self._instructions = partial(instructions.text, read_only=read_only, has_status=not core_only)
+        self._instructions = partial(resources.instructions, read_only=read_only, has_status=not core_only)
         super().__init__(
             "okf",
             instructions=self._instructions(with_advice=True),
@@ -91,9 +114,9 @@ class Server(MCPServer[None]):
         self._vault = vault
         self._read_only = read_only
         self._structured = structured
-        tools = list(mcp_memory.TOOLS if core_only else core_tools.TOOLS)
+        tools = list(mcp_memory.TOOLS if core_only else CORE_TOOLS)
         if not core_only:
-            tools += [memory_edit, *curation_tools.TOOLS, *session_tools.TOOLS]
+            tools += [memory_edit, *CURATION_TOOLS, *SESSION_TOOLS]
         self._tools = {tool.name: tool for tool in tools}
         self._listed = {tool.name: tool for tool in tools if tool.reads or not read_only}
         self._prompts = {
@@ -174,13 +197,13 @@ class Server(MCPServer[None]):
         if tool is None:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool {name!r:.80}.{suggest(name[:80], self._listed)}")
         folder = None
-        if roots.can_change(context) and self._projects.has_other_checkouts():
-            if roots.must_ask(context):
-                return roots.QUESTION
-            folder = await roots.first(context)
+        if callers.can_change(context) and self._projects.has_other_checkouts():
+            if callers.must_ask(context):
+                return callers.ROOTS_QUESTION
+            folder = await callers.first_root(context)
         caller = self._caller(context.request_context)
         try:
-            reply = await workers.run(partial(tool.call, arguments, partial(self._open, caller, folder)))
+            reply = await run_in_worker(partial(tool.call, arguments, partial(self._open, caller, folder)))
         except Paused as paused:
             if caller.session.is_shared:
                 raise ToolError(_SHARED_PAUSE) from None
@@ -222,7 +245,7 @@ class Server(MCPServer[None]):
         offset = resources.offset_of(params.cursor if params else None)
         caller = _Caller(_actor(_client(ctx)), Session(), self._account(ctx))
         try:
-            return await workers.run(lambda: resources.page(self._vault_for(caller), offset))
+            return await run_in_worker(lambda: resources.page(self._vault_for(caller), offset))
         except OkfError:
             return types.ListResourcesResult(resources=[])  # No project around the working directory; the tools say so.
 
@@ -235,7 +258,7 @@ class Server(MCPServer[None]):
         namespace, key = resources.parse(str(uri))
         caller = self._caller(context.request_context)
         try:
-            memory = await workers.run(lambda: self._vault_for(caller).get(key, namespace=namespace))
+            memory = await run_in_worker(lambda: self._vault_for(caller).get(key, namespace=namespace))
         except NotFound as error:
             raise ResourceNotFoundError(_encodable(str(error))) from None
         except InvalidInput as error:

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from okf.errors import InvalidInput
 from okf.format.document import MAX_FILE
-from okf.server import sessions
+from okf.server import callers
 from okf.server.app import Server
 from okf.store import files
 
@@ -105,7 +105,7 @@ class Guard:
 class Tracking:
     """Gives a cookie to a client that has no session, and ends the session of one that says goodbye."""
 
-    def __init__(self, app: ASGIApp, known: sessions.Sessions) -> None:
+    def __init__(self, app: ASGIApp, known: callers.Sessions) -> None:
         self._app = app
         self._sessions = known
 
@@ -115,8 +115,8 @@ class Tracking:
             session_id = request.headers.get("mcp-session-id")
             if session_id and request.method == "DELETE":
                 self._sessions.disconnect(session_id)
-            if not session_id and sessions.COOKIE not in request.cookies:
-                scope[sessions.OFFERED_COOKIE] = cookie = secrets.token_hex(16)
+            if not session_id and callers.COOKIE not in request.cookies:
+                scope[callers.OFFERED_COOKIE] = cookie = secrets.token_hex(16)
                 send = _setting_cookie(send, cookie)
         await self._app(scope, receive, send)
 
@@ -124,7 +124,7 @@ class Tracking:
 def _setting_cookie(send: Send, value: str) -> Send:
     async def sending(message: Message) -> None:
         if message["type"] == "http.response.start":
-            MutableHeaders(scope=message).append("set-cookie", f"{sessions.COOKIE}={value}; HttpOnly; SameSite=Strict")
+            MutableHeaders(scope=message).append("set-cookie", f"{callers.COOKIE}={value}; HttpOnly; SameSite=Strict")
         await send(message)
 
     return sending
@@ -149,7 +149,7 @@ def serve(server: Server, host: str, port: int, names: Sequence[str]) -> None:
         transport_security=unchecked,
         max_request_body_size=2 * MAX_FILE,
         host=host,
-        session_idle_timeout=sessions.IDLE_HOURS * 3_600,
+        session_idle_timeout=callers.IDLE_HOURS * 3_600,
     )
     is_ipv6 = ":" in host
     with files.explained("listen on", f"{host}:{port}"):

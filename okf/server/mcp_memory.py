@@ -11,7 +11,7 @@ from pydantic import WithJsonSchema
 
 from okf.errors import InvalidInput, NotFound, OkfError
 from okf.format import meta, models
-from okf.server import core_tools, replies
+from okf.server import replies, tools
 from okf.server.toolkit import Objects, Reply, Text, Tool, doc, one_line
 from okf.store.keys import DEFAULT_NAMESPACE, check_namespace, is_valid, portable_namespace, portable_ref
 from okf.types import Hit, Hits, Memory
@@ -44,18 +44,18 @@ def _in_place_of(tool: Tool, **annotations: Any) -> Callable[[Body], Tool]:
     return decorate
 
 
-@_in_place_of(core_tools.memory_get_last)
+@_in_place_of(tools.memory_get_last)
 def _get_last(vault: Vault, given: Arguments) -> Reply:
-    return core_tools.memory_get_last.function(vault, **_portable(vault, given))
+    return tools.memory_get_last.function(vault, **_portable(vault, given))
 
 
-@_in_place_of(core_tools.memory_update_last)
+@_in_place_of(tools.memory_update_last)
 def _update_last(vault: Vault, given: Arguments) -> Reply:
-    return core_tools.memory_update_last.function(vault, **_portable(vault, given))
+    return tools.memory_update_last.function(vault, **_portable(vault, given))
 
 
 @_in_place_of(
-    core_tools.memory_store,
+    tools.memory_store,
     status=Annotated[Text, doc("draft, stable or deprecated")],
     verified=Annotated[Objects, WithJsonSchema(_OBJECT_OR_LIST)],
 )
@@ -76,24 +76,24 @@ def _store(vault: Vault, given: Arguments) -> Reply:
         arguments["links"] = [
             link | {"to": _other(vault, link["to"])} if "to" in link else link for link in given["links"]
         ]
-    reply = core_tools.memory_store.function(vault, **arguments)
+    reply = tools.memory_store.function(vault, **arguments)
     for name in ("key", "namespace"):
         if reply.data["outcome"] == "created" and arguments[name] != given[name]:
             notices.append(f"The {name} {given[name]!r:.80} is stored as {arguments[name]!r}. These tools take either.")
     return reply._replace(data=reply.data | {"warnings": [*reply.data["warnings"], *notices]})
 
 
-@_in_place_of(core_tools.memory_retrieve)
+@_in_place_of(tools.memory_retrieve)
 def _retrieve(vault: Vault, given: Arguments) -> Reply:
     try:
-        return core_tools.memory_retrieve.function(vault, **_portable(vault, given))
+        return tools.memory_retrieve.function(vault, **_portable(vault, given))
     except NotFound as error:
         if given["attachment"] or given["revision"]:
             raise
         return _not_found(given, error)
 
 
-@_in_place_of(core_tools.memory_search, full=Annotated[bool | None, doc("Whole documents, not snippets")])
+@_in_place_of(tools.memory_search, full=Annotated[bool | None, doc("Whole documents, not snippets")])
 def _search(vault: Vault, given: Arguments) -> Reply:
     pattern = given["namespace"]
     if pattern and any(sign in pattern for sign in "*?[") and not _has_namespace(vault, portable_namespace(pattern)):
@@ -102,17 +102,17 @@ def _search(vault: Vault, given: Arguments) -> Reply:
         filters = _portable(vault, given)
     is_full = filters.pop("full")
     details = filters.pop("details")
-    hits = core_tools.search(vault, **filters)
+    hits = tools.search(vault, **filters)
     _add_checkpoints(vault, hits, filters)
     if is_full and not given["captures"]:
         return replies.documents(hits, [_memory(vault, hit) for hit in hits], details=details)
     return replies.hits(hits, details=details)
 
 
-@_in_place_of(core_tools.memory_delete)
+@_in_place_of(tools.memory_delete)
 def _delete(vault: Vault, given: Arguments) -> Reply:
     try:
-        return core_tools.memory_delete.function(vault, **_portable(vault, given))
+        return tools.memory_delete.function(vault, **_portable(vault, given))
     except NotFound as error:
         return _not_found(given, error)
 
@@ -178,7 +178,7 @@ def _add_checkpoints(vault: Vault, hits: Hits, filters: Arguments) -> None:
     known = {(hit.vault, hit.namespace, hit.key) for hit in hits}
     found = [
         hit
-        for hit in core_tools.search(vault, **filters | narrowed)
+        for hit in tools.search(vault, **filters | narrowed)
         if hit.key == meta.CHECKPOINT_KEY and (hit.vault, hit.namespace, hit.key) not in known
     ]
     hits[:] = [*found, *hits][: filters["limit"]]

@@ -1,7 +1,12 @@
-"""From the JSON that a client sends to a call of the library, and from the result to the JSON that it expects."""
+"""Answer hooks: from the JSON that a client sends to a call of the library, and back."""
 
+import json
+import logging
 import os
-from collections.abc import Callable, Mapping
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +14,11 @@ from okf.clients import events
 from okf.clients.transcripts import own_words
 from okf.errors import InvalidInput
 from okf.format import escape, meta
+from okf.hooks import client
 from okf.store import git, places
 from okf.vault import Vault
+
+# From the JSON that a client sends to a call of the library, and from the result to the JSON that it expects.
 
 Payload = Mapping[str, Any]
 
@@ -143,3 +151,70 @@ def _cause(payload: Payload) -> str:
 
 def _client_event(payload: Payload) -> str:
     return meta.text(payload.get("hook_event_name") or payload.get("hookEventName"))
+
+
+# Answer hooks from a process that has the index in memory: `okf serve` or `okf watch`.
+
+_log = logging.getLogger("okf")
+
+
+@contextmanager
+def listening(vault: Vault) -> Iterator[None]:
+    """Where there can be no socket, hooks take the slow path."""
+    place = client.socket_folder()
+    if not place:
+        yield
+        return
+    path = f"{place}/{client.socket_prefix(str(vault.root))}{os.urandom(6).hex()}"
+    with socket.socket(socket.AF_UNIX) as server:
+        try:
+            _drop_dead(place)
+            server.bind(f"{place}/.{os.path.basename(path)}")
+            server.listen(64)
+            os.rename(server.getsockname(), path)  # Until it listens, another server would take it for dead.
+        except OSError as error:
+            _log.warning("Hooks cannot reach this process, and will be slower: %s", error)
+        else:
+            threading.Thread(target=_accept, args=[server, vault], daemon=True).start()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                os.unlink(path)
+                server.shutdown(socket.SHUT_RDWR)  # It ends the wait in `accept`.
+
+
+def _drop_dead(place: str) -> None:
+    """A server that was killed has left its socket."""
+    for name in os.listdir(place):
+        with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+            probe.setblocking(False)
+            try:
+                if not name.startswith("."):
+                    probe.connect(f"{place}/{name}")
+            except ConnectionRefusedError:
+                os.unlink(f"{place}/{name}")
+
+
+def _accept(server: socket.socket, vault: Vault) -> None:
+    with suppress(OSError):
+        while True:
+            connection, _ = server.accept()
+            threading.Thread(target=_answer, args=[connection, vault], daemon=True).start()
+
+
+def _answer(connection: socket.socket, vault: Vault) -> None:
+    """On any fault the hook gets no answer. It then does the work itself, and reports the fault."""
+    with connection, connection.makefile("rb") as stream, suppress(Exception):
+        connection.settimeout(client.SECONDS)
+        identity, name, data = stream.read().split(b"\0", 2)
+        if identity != client.server_identity(str(vault.root)):
+            return
+        event = name.decode()
+        payload = client.parse(data)
+
+        def send(text: str) -> None:
+            connection.sendall(json.dumps(context_reply(text, event, payload)).encode() + b"\n\0")
+
+        if not carry_on(vault, event, payload, send):
+            connection.sendall(b"\0")
