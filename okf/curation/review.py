@@ -20,8 +20,7 @@ from okf.format import links, markdown, meta, ownership, schema
 from okf.format.note import Note
 from okf.format.text import fold_name
 from okf.reports import Item, Review
-from okf.search.similarity import AT_ODDS, SAME, Comparison
-from okf.search.snapshot import Snapshot
+from okf.search.snapshot import AT_ODDS, SAME, Comparison, Snapshot
 from okf.search.values import EVERYTHING, Edge, Selection, Traits
 from okf.store.files import scan
 from okf.store.keys import Ref
