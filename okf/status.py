@@ -1,7 +1,6 @@
 """Report a vault's health, and the next step for whatever is missing."""
 
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from okf.continuity.sections import Survey
 from okf.core import checkpoint, lookup
 from okf.core.context import Context
 from okf.core.routing import Registry
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.exchange import adopt
 from okf.format import ownership

@@ -5,12 +5,12 @@ import os
 import stat
 import time
 from collections import Counter
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import anchors
 from okf.format.anchors import Anchor

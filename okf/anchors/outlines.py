@@ -1,12 +1,12 @@
 """The symbols of a file, remembered by its content: parsing takes many times longer than a search."""
 
 import json
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 
 from okf.anchors import code, symbols
 from okf.anchors.outline import Outline, Symbol, Unreadable, digest
+from okf.debug import suppress
 from okf.store import files, places
 
 VERSION = 2  # Raise it when `format/symbols` gives other results.

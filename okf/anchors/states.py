@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +12,7 @@ from okf import call
 from okf.anchors import checks, code, outlines, symbols
 from okf.anchors.outline import Symbol, Unreadable, digest
 from okf.anchors.treesitter import GRAMMARS
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import anchors, secrets
 from okf.format.anchors import Anchor

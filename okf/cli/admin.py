@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import click
 from okf import config_editor
 from okf.cli import params
 from okf.cli.output import emit, notice, show, show_json, show_result, warn
+from okf.debug import suppress
 from okf.format import escape
 from okf.store import git, places
 from okf.store.places import VAULT_FOLDER

@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -10,6 +9,7 @@ import click
 from okf.cli import params
 from okf.cli.output import emit, notice, show, show_json
 from okf.cli.params import read_content
+from okf.debug import suppress
 from okf.format.meta import several
 from okf.hooks import client, handler
 from okf.types import Learnt

@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import Any
 from okf.clients.configs import Hook, JsonHooks
 from okf.clients.edits import Edits
 from okf.clients.registry import CLIENTS, Client
+from okf.debug import suppress
 from okf.errors import OkfError
 from okf.format import meta
 from okf.format.text import decode, is_utf8

@@ -4,12 +4,12 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from okf.anchors import code
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import meta
 

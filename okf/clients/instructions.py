@@ -1,12 +1,12 @@
 """The advice that tells a model when to use its memory, and the files by which each client gets it once."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from okf.clients import configs
 from okf.clients.edits import Edits, with_block, without_block
 from okf.clients.registry import Client
+from okf.debug import suppress
 from okf.errors import OkfError
 from okf.format import meta
 

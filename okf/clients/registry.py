@@ -7,13 +7,13 @@ import re
 import shutil
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from okf.clients.configs import Hook, JsonConfig, JsonHooks, ListItem, PluginFile, TomlConfig
+from okf.debug import suppress
 from okf.errors import InvalidInput, suggest
 from okf.format import jsonc, meta
 from okf.format.text import decode

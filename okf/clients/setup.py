@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from okf.clients import configs, diagnosis, instructions, merge_driver, registry
 from okf.clients.configs import SERVER
 from okf.clients.edits import Edits
 from okf.clients.registry import CLIENTS, Client
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError
 from okf.format import jsonc, meta
 from okf.reports import Edit

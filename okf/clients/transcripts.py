@@ -8,11 +8,11 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from okf.debug import suppress
 from okf.format import meta
 from okf.format.text import decode, is_utf8, unix_lines
 

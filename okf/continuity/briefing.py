@@ -1,7 +1,6 @@
 """Compose what an agent should know at the start of a conversation."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -27,6 +26,7 @@ from okf.continuity.work import Loop, Work
 from okf.core import checkpoint, lookup, results
 from okf.core.context import Context
 from okf.core.routing import Failures
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.format import content, escape, meta, ownership
 from okf.format.ownership import CheckpointEntry

@@ -6,7 +6,6 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -20,6 +19,7 @@ from okf.core import lookup
 from okf.core.change import apply
 from okf.core.context import Context
 from okf.core.write import Fact
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, StorageError
 from okf.format import meta, secrets
 from okf.format.note import Note

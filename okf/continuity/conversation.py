@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from okf.clients.events import AgentEvent
 from okf.continuity import briefing, captures, corrections, extraction
 from okf.core import results
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import revision_of
 from okf.recall import rules, selection

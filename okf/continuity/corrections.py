@@ -3,12 +3,12 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import takewhile
 
 from okf import render
 from okf.clients.events import OwnCall
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError
 from okf.format import escape, links, meta, ownership, schema, trust
 from okf.format.note import Note, revision_of

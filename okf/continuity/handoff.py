@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from okf.core import checkpoint, edges, owners
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Fact, Placed
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, suggest
 from okf.format import links, meta, ownership, schema
 from okf.format.content import statement, with_reason

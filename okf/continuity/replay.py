@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from okf.clients import events, transcripts
 from okf.clients.events import AgentEvent
 from okf.continuity import briefing, conversation
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import meta, secrets
 from okf.reports import Arrival

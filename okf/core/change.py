@@ -1,12 +1,13 @@
 """One all-or-nothing change to any number of memories, with the guards that every write shares."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from okf import call
 from okf.core import owners, results
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import Conflict
 from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document

@@ -5,12 +5,13 @@ import json
 import os
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from okf.debug import suppress
 from okf.errors import OkfError, Paused, StorageError
 from okf.format.meta import CHECKPOINT_KEY
 from okf.search.service import Search

@@ -1,11 +1,11 @@
 """Adopted documents as hits and memories. okf only reads them."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from okf.core import results
 from okf.core.context import OpenVault
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, StorageError
 from okf.format.document import Document
 from okf.format.note import Note, revision_of

@@ -1,7 +1,6 @@
 """Search and list memories, in one vault or in several."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -10,6 +9,7 @@ from okf import call
 from okf.core import documents, results
 from okf.core.context import Context
 from okf.core.routing import Failures, Registry, is_missing, root_of
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, OkfError, StorageError
 from okf.search import service
 from okf.search.values import Answer, Request, Selection

@@ -9,13 +9,13 @@ import re
 import threading
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import media, secrets
 from okf.format.note import revision_of

@@ -4,7 +4,7 @@ import copy
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -13,6 +13,7 @@ from pathlib import Path
 from okf import call
 from okf.core import documents
 from okf.core.context import Caller, Context, OpenVault
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError, suggest
 from okf.format.meta import several
 from okf.search.service import Search

@@ -1,12 +1,12 @@
 """A memory's versions: reading one, listing them, and bringing one back."""
 
 import re
-from contextlib import suppress
 
 from okf import call
 from okf.core import results
 from okf.core.change import Change, write
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound
 from okf.format import media, meta, ownership, schema
 from okf.format.document import Document

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from okf.anchors.checks import Failure
 from okf.anchors.outline import Unreadable
 from okf.anchors.states import State
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import anchors, content, meta, secrets
 from okf.format.anchors import Anchor

@@ -1,7 +1,6 @@
 """Typed links and entities, and questions about how memories connect."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -10,6 +9,7 @@ from okf.core import documents, edges, results
 from okf.core.change import Change, write
 from okf.core.context import Context
 from okf.core.routing import Router
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound
 from okf.format import links, meta, schema
 from okf.format.text import fold_name, nfc

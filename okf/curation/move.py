@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from okf.core import attachments, edges, owners
 from okf.core.attachments import Upload
 from okf.core.change import Change, revise, write
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, OkfError
 from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document

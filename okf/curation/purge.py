@@ -4,7 +4,6 @@ import os
 import posixpath
 import shutil
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from okf.core import edges, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.curation.move import warn_of_superseded
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError, printable
 from okf.format import links, media, meta, ownership, schema, secrets
 from okf.format.document import Document

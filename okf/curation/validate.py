@@ -4,11 +4,11 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, printable
 from okf.format import media, meta, schema, validation
 from okf.format.document import Document

@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import takewhile
 
 from okf import call
 from okf.anchors import code
 from okf.core.change import Change, apply
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound
 from okf.format import anchors
 from okf.format.project_documents import EXPORT_MARK, SUFFIXES

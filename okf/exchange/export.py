@@ -8,13 +8,13 @@ import shutil
 import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from okf.core.change import Change, apply
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, NotFound
 from okf.exchange import jsonl
 from okf.format import escape, links, markdown, media, meta, ownership, validation

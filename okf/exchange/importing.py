@@ -3,7 +3,6 @@
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from okf import call
 from okf.core import documents
 from okf.core.change import Change, apply
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, printable
 from okf.exchange import jsonl
 from okf.exchange.folder_formats import FOLDER_IMPORTERS

@@ -6,13 +6,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Put, check_records, prefix_errors, slug
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.exchange import folder_formats
 from okf.exchange.sources import LineImporter, Skipped, Tree

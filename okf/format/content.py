@@ -4,9 +4,9 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import schema
 from okf.format.document import MAX_FILE

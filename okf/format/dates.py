@@ -1,10 +1,10 @@
 """Dates as people type them. Each is given in UTC, and one without an offset is taken as UTC."""
 
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any
 
+from okf.debug import suppress
 from okf.format.text import lazy_pattern
 
 _LONGEST = 60  # characters

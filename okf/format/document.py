@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -10,6 +9,7 @@ from typing import Any, NoReturn
 import frontmatter
 from frontmatter.default_handlers import YAMLHandler
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import markdown, markers, schema, yaml12
 from okf.format.meta import DEFAULT_TYPE, is_absent

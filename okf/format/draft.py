@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import content, meta, schema, trust
 from okf.format.document import MAX_FRONTMATTER, Document

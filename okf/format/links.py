@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from okf.debug import suppress
 from okf.format import markdown, meta, schema
 from okf.format.meta import Fields
 from okf.format.text import fold_name, lazy_pattern

@@ -4,12 +4,12 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import schema
 from okf.format.text import lazy_pattern

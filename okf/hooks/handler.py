@@ -6,12 +6,13 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from okf.clients import events
 from okf.clients.transcripts import own_words
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import escape, meta
 from okf.hooks import client

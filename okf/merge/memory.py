@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import content, links, markers, meta, ownership, schema, trust, yaml12
 from okf.format.document import Document

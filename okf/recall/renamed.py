@@ -4,10 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 from okf.anchors import checks, code, outlines, states
 from okf.anchors.outline import Unreadable
+from okf.debug import suppress
 from okf.format import anchors
 from okf.format.anchors import Anchor, Cues
 from okf.format.note import Note

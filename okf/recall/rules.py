@@ -5,7 +5,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +16,7 @@ from okf.clients.edits import Edits
 from okf.clients.registry import CLIENTS
 from okf.core import results
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError
 from okf.format import anchors, escape, meta
 from okf.format.note import Note

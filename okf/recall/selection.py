@@ -5,7 +5,6 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -18,6 +17,7 @@ from okf.clients import events
 from okf.clients.events import AgentEvent
 from okf.core import documents, owners, results
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.format import anchors, content, media, meta, secrets
 from okf.format.anchors import Cues

@@ -7,10 +7,10 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import meta
 from okf.format.document import Document

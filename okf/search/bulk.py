@@ -9,12 +9,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from okf import call
+from okf.debug import suppress
 from okf.search import sources
 from okf.search.segments import Overlay
 from okf.store.store import Store

@@ -1,9 +1,9 @@
 """The cues of all memories, for a process that has no watcher. Loading the search index would take far longer."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
+from okf.debug import suppress
 from okf.errors import OkfError
 from okf.format import anchors
 from okf.format.anchors import Cues

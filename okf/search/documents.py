@@ -7,13 +7,13 @@ import re
 import stat
 import threading
 import time
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from okf import call
 from okf.anchors import code
+from okf.debug import suppress
 from okf.errors import InvalidInput, StorageError, printable
 from okf.format import anchors, project_documents, secrets
 from okf.format.project_documents import SUFFIXES, Outline, Section

@@ -5,13 +5,13 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from okf import call
+from okf.debug import suppress
 from okf.search import providers
 from okf.search.entries import digest, embedding_text, searchable_body
 from okf.search.index import Index

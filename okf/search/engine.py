@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ import filelock
 import numpy as np
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.search import branches, cue_table
 from okf.search.index import Index

@@ -2,12 +2,12 @@
 
 import json
 import time
-from contextlib import suppress
 from importlib.util import find_spec
 from typing import Protocol
 
 import numpy as np
 
+from okf.debug import suppress
 from okf.errors import OkfError
 from okf.search.table import Array
 from okf.store import config

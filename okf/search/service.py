@@ -3,10 +3,11 @@
 import glob
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import OkfError
 from okf.store.keys import Ref
 from okf.store.store import Store

@@ -1,9 +1,9 @@
 """Notes as they are read from their files, before they are analysed."""
 
 import time
-from contextlib import suppress
 from typing import NamedTuple
 
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import media
 from okf.format.note import Note, revision_of

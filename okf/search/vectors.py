@@ -5,13 +5,13 @@ import math
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from okf.debug import suppress
 from okf.search.table import Array
 from okf.store import files, places
 

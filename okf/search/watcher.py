@@ -5,13 +5,13 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import OkfError
 from okf.search.sync import WHOLE_VAULT, Catalogue, Committer
 from okf.store import files

@@ -6,7 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -24,6 +24,7 @@ from okf.clients import registry
 from okf.clients.edits import Edits
 from okf.clients.instructions import reaches
 from okf.core.context import Session
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
 from okf.format import meta
 from okf.server import callers, mcp_memory, replies, resources, stdio

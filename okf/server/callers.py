@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -18,6 +18,7 @@ from mcp.server.mcpserver import Context
 from starlette.requests import Request
 
 from okf.core.context import Session
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.hooks.handler import listening
 from okf.store import git, places

@@ -7,7 +7,6 @@ import secrets
 import socket
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -17,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format.document import MAX_FILE
 from okf.server import callers

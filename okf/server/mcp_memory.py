@@ -4,11 +4,11 @@ import dataclasses
 import glob
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
+from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, OkfError
 from okf.format import meta, models
 from okf.server import replies, tools

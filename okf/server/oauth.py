@@ -5,7 +5,6 @@ import logging
 import threading
 import time
 import urllib.request
-from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +16,7 @@ from mcp.server.auth.settings import AuthSettings
 from starlette.requests import Request
 
 from okf.core.accounts import ROLES, SCOPES, Account
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.store import config
 from okf.store.keys import PROJECT

@@ -6,7 +6,6 @@ import json
 import secrets
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -15,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, NotFound, OkfError
 from okf.format.document import MAX_FILE
 from okf.store import files

@@ -3,7 +3,6 @@
 import inspect
 import json
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 from mcp import types
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, create_model
 
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import escape
 from okf.format.meta import several

@@ -8,12 +8,13 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from okf.debug import suppress
 from okf.errors import StorageError, printable
 from okf.format.document import differs
 from okf.format.note import revision_of

@@ -5,12 +5,13 @@ import json
 import math
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from okf.debug import suppress
 from okf.store import files
 
 # What the hooks remember of each conversation from one event to the next. All of it may be lost without harm.

@@ -7,13 +7,13 @@ import os
 import re
 import time
 import urllib.request
-from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from typing import Any, Protocol
 from urllib.error import HTTPError
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from okf.debug import suppress
 from okf.format import meta, secrets
 
 _SHOWN = 200  # characters of an error's body

@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from okf.debug import suppress
 from okf.errors import StorageError, printable
 from okf.format.document import MAX_FILE
 from okf.store.keys import is_inside

@@ -4,13 +4,13 @@ import io
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import InvalidInput, StorageError
 from okf.format import dates
 from okf.store import files

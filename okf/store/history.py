@@ -8,12 +8,12 @@ import hashlib
 import json
 import os
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format.note import revision_of
 from okf.format.text import nfc

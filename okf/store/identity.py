@@ -10,10 +10,10 @@ import json
 import os
 import re
 import shutil
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from okf.debug import suppress
 from okf.store import files, git, places
 
 _TOKEN = "okf-id"  # a file in git's folder

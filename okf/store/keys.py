@@ -4,10 +4,10 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from okf.debug import suppress
 from okf.errors import InvalidInput, printable
 from okf.format.text import fold_name, nfc
 

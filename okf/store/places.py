@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-from contextlib import suppress
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
+from okf.debug import suppress
 from okf.errors import InvalidInput, StorageError
 
 VAULT_FOLDER = ".memory"

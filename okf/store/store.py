@@ -3,12 +3,13 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, NotFound, StorageError, printable, suggest
 from okf.format import media
 from okf.store import files, places, private

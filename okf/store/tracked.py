@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format.text import nfc
 from okf.store import git

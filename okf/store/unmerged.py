@@ -9,11 +9,11 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import content, meta, schema, trust
 from okf.format.note import Note

@@ -3,10 +3,10 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from okf.debug import suppress
 from okf.store import files
 from okf.types import OUTCOMES
 

@@ -9,13 +9,13 @@ import sys
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from okf.core.context import Context
 from okf.curation.review import review
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import meta
 from okf.format.note import Note
