@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import okf
+from tests.format.test_secrets import TOKEN
 from tests.support import OKF, commit, connect, eventually, git, keys, plant, symlink, tree
-from tests.test_secrets import TOKEN
 
 GUIDE = "# Guide\n\nWelcome.\n\n## Deploying\n\n```sh\n# not a heading\n```\n\n## Rollback\n\nRevert the canary tag.\n"
 RULE = '---\npaths: ["src/**/*.py"]\n---\n\nAmounts are integer cents.\n'

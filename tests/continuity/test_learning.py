@@ -10,8 +10,8 @@ import pytest
 from filelock import FileLock
 
 import okf
+from tests.format.test_secrets import TOKEN
 from tests.support import OKF, connect, eventually, keys, plant, said
-from tests.test_secrets import TOKEN
 
 TALK = "No, the exports must run at two, because the replica is idle then."
 FACT = {"quote": "the exports must run at two", "kind": "correction", "content": "Exports run at two."}

@@ -177,7 +177,7 @@ def test_get_imports_nothing_heavy(cli, write):
     assert "click" in imports
     libraries = {"numpy", "whoosh", "pydantic", "mcp", "watchdog", "filelock", "markdown_it"}
     assert libraries.isdisjoint(imports)
-    assert "okf.features.graph" not in imports
+    assert "okf.curation.graph" not in imports
     assert "okf.core.write" not in imports
 
 

@@ -8,8 +8,8 @@ import pytest
 
 import okf
 from okf.describe import describe
+from tests.format.test_secrets import TOKEN
 from tests.support import CHECKOUT, DATA, keys, needs_data, note, plant, posix_only, tree
-from tests.test_secrets import TOKEN
 
 
 def imported_twice(vault, source, **options):

@@ -6,9 +6,9 @@ import pytest
 from mcp import Client
 
 import okf
+from tests.server.test_accounts import with_token
+from tests.server.test_http import serving
 from tests.support import Agent, keys, tree
-from tests.test_accounts import with_token
-from tests.test_http import serving
 
 HABIT = "I squash fixup commits with git rebase --autosquash before pushing."
 

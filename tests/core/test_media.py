@@ -13,8 +13,8 @@ import pytest
 
 import okf
 from okf.core import media_text
+from tests.core.test_attachments import PNG
 from tests.support import connect, keys, tree
-from tests.test_attachments import PNG
 
 TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4Nn8Kd3Js6Hf1Gt5Rw0Ye2UaP"
 SOUND = {"name": "standup.wav", "data": b"RIFF\0\r\n\xff one"}

@@ -15,8 +15,8 @@ from mcp.shared.auth import OAuthClientMetadata
 
 import okf
 from tests.provider import Provider
+from tests.server.test_http import post, serving
 from tests.support import Agent, eventually, note, tree
-from tests.test_http import post, serving
 
 ROLES = ["read", "write", "admin"]
 
