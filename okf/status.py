@@ -20,6 +20,7 @@ from okf.merge import branches
 from okf.recall import rules
 from okf.reports import Status
 from okf.search import service
+from okf.search.freshness import Freshness
 from okf.search.values import EVERYTHING, Health
 from okf.store import config, git, places, private
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
@@ -62,7 +63,7 @@ class _Part(NamedTuple):
 def status(context: Context, registry: Registry, *, check: bool) -> Status:
     store = context.store
     account = context.caller.account
-    with context.search.snapshot(may_be_partial=True) as snapshot:
+    with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
         health = snapshot.health()
         namespaces = dict(sorted(snapshot.count_by_namespace(EVERYTHING).items()))
         survey = Survey(snapshot, store, None)

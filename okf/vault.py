@@ -20,6 +20,7 @@ from okf.core.context import Caller, Context, OpenVault, Session
 from okf.core.routing import Registry, Router
 from okf.errors import InvalidInput
 from okf.format.meta import CHECKPOINT_KEY, several
+from okf.search.freshness import Freshness
 from okf.search.service import Search
 from okf.store import places
 from okf.store.keys import PERSONAL, Ref, check_namespace
@@ -262,7 +263,7 @@ class Vault:
             explain=explain,
             signals=signals,
             related=related,
-            may_be_partial=True,
+            freshness=Freshness.MAY_BE_PARTIAL,
         )
         with_branches = self._router.registry.vaults_with_branches(scope)
         contexts, failures = self._router.to_scope(with_branches or scope)
@@ -1005,7 +1006,7 @@ class Vault:
         from okf.continuity.conversation import Conversation
 
         context = self._router.default()
-        context.search.hurry()
+        context.search.skip_bulk_indexing()
         return Conversation(context, id, transcript, client)
 
     # Upkeep

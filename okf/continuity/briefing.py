@@ -34,6 +34,7 @@ from okf.merge import branches
 from okf.recall import rules, selection
 from okf.reports import Briefing, Capture
 from okf.search import documents
+from okf.search.freshness import Freshness
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace
 from okf.store.store import Store
 from okf.types import Hit, Memory, Paths
@@ -217,7 +218,7 @@ def compose(
     known = [*known, *(selection.name_of(hit, context) for hit in recalled_hits)]
     personal, personal_entries = _personal(context, known, int(budget * _PERSONAL_SHARE))
 
-    with context.search.snapshot(may_be_partial=True) as snapshot:
+    with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
         survey = Survey(snapshot, store, namespace)
         criteria, gaps = survey.orientation(has_checkpoint=last is not None, has_captures=bool(captures))
         counts = survey.counts()

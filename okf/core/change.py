@@ -13,6 +13,7 @@ from okf.format import links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
+from okf.search.freshness import Freshness
 from okf.store.keys import PERSONAL, Ref, is_memory
 from okf.store.store import Transaction
 from okf.store.usage import BAD_OUTCOMES
@@ -38,7 +39,7 @@ def redirected_link_notices(context: Context, files: Transaction) -> list[str]:
     try:
         if not context.search.engine().is_ready():
             return []
-        with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+        with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
             if not snapshot.has_links():
                 return []
             redirected = snapshot.redirected_links({nfc(path): _titles(files.wanted[path]) for path in paths})

@@ -9,6 +9,7 @@ from okf.core.context import Context
 from okf.errors import InvalidInput
 from okf.format import links, meta, schema
 from okf.format.text import nfc
+from okf.search.freshness import Freshness
 from okf.search.values import EVERYTHING, Traits
 from okf.store.keys import Ref, is_inside, is_memory
 
@@ -124,9 +125,9 @@ def _status_of_replacement(change: Change, old: Ref, standing: Mapping[str, Any]
     return None
 
 
-def superseded_by(context: Context, ref: Ref, *, may_lag: bool = False) -> list[Ref]:
+def superseded_by(context: Context, ref: Ref, *, freshness: Freshness = Freshness.CURRENT) -> list[Ref]:
     """The memories that name `ref` as their replacement, whether it exists or not."""
-    with context.search.snapshot(may_lag=may_lag) as snapshot:
+    with context.search.snapshot(freshness=freshness) as snapshot:
         notes = snapshot.find(EVERYTHING.having(Traits(is_superseded=True)))
     return [
         Ref.of(note.path)

@@ -20,6 +20,7 @@ from okf.format.meta import several
 from okf.format.relink import Relinker, distinct_links
 from okf.format.text import fold_name, nfc
 from okf.format.yaml12 import canonical
+from okf.search.freshness import Freshness
 from okf.search.snapshot import Snapshot
 from okf.store import history
 from okf.store.keys import Ref
@@ -38,7 +39,7 @@ def delete(context: Context, ref: Ref, if_revision: str | None) -> Stored:
 def warn_of_superseded(context: Context, ref: Ref) -> None:
     """A superseded memory is found only through its replacement."""
     try:
-        hidden = edges.superseded_by(context, ref, may_lag=True)
+        hidden = edges.superseded_by(context, ref, freshness=Freshness.MAY_LAG)
     except OkfError as error:
         call.warn(f"Whether it had superseded other memories is not known. {error}")
         return

@@ -20,6 +20,7 @@ from okf.format import links, markdown, meta, ownership, schema
 from okf.format.note import Note
 from okf.format.text import fold_name
 from okf.reports import Item, Review
+from okf.search.freshness import Freshness
 from okf.search.snapshot import AT_ODDS, SAME, Comparison, Snapshot
 from okf.search.values import EVERYTHING, Edge, Selection, Traits
 from okf.store.files import scan
@@ -359,7 +360,7 @@ def _survey(
         warnings = snapshot.warnings
     comparison = compare()
     notes = {note.path: note for note in sorted(comparison.notes, key=lambda note: note.path)}
-    with context.search.snapshot(may_lag=True) as snapshot:
+    with context.search.snapshot(freshness=Freshness.MAY_LAG) as snapshot:
         broken = [("broken_links", _item(*link)) for link in BrokenLinks(snapshot, context.store).find(notes)]
     connections = Connections(edges, comparison)
     found = chain(

@@ -15,6 +15,7 @@ from okf.format import content, escape, meta, ownership, schema
 from okf.format.note import Note
 from okf.search import branches, service
 from okf.search.branches import Mirror
+from okf.search.freshness import Freshness
 from okf.search.values import MAX_HITS, Answer, Match, Request, Selection
 from okf.store import git, history
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
@@ -100,7 +101,7 @@ def _new_matches(context: Context, mirror: Mirror, matches: list[Match]) -> Iter
         return
     seen = set()
     new = []
-    with context.search.snapshot(may_lag=True) as snapshot:
+    with context.search.snapshot(freshness=Freshness.MAY_LAG) as snapshot:
         for match in matches:
             found = _original(mirror, match.note)
             identity = (Ref.of(match.note.path).namespace, content.gist(match.note.body) or match.note.revision)
@@ -159,7 +160,14 @@ def _better_answer(context: Context, request: Request) -> Foreign | None:
     mirror, mirror_search = context.search.mirror("worktrees", branches.in_worktrees)
     if not mirror.originals:
         return None
-    quick = replace(request, limit=_COMPARED, mode="keyword", explain=False, related=False, may_lag=True)
+    quick = replace(
+        request,
+        limit=_COMPARED,
+        mode="keyword",
+        explain=False,
+        related=False,
+        freshness=request.freshness | Freshness.MAY_LAG,
+    )
     answers, _ = service.search([context.search, mirror_search], quick)
     best_here = max((match.score for one in answers if one.store is not mirror for match in one.matches), default=0)
     needed = max(best_here * _BETTER, _LEAST_SCORE)

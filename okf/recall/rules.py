@@ -24,6 +24,7 @@ from okf.format.project_documents import EXPORT_MARK
 from okf.recall.exported import export_version, exported_files
 from okf.recall.selection import whole_text
 from okf.reports import Edit
+from okf.search.freshness import Freshness
 from okf.search.values import KNOWLEDGE, Traits
 from okf.store import unmerged
 from okf.store.keys import DEFAULT_NAMESPACE, PERSONAL, Ref
@@ -143,7 +144,7 @@ def warn_if_stale(context: Context) -> None:
     project = context.store.project
     version = export_version(project)
     if _known_stale.get(project) != version:  # Planning an export takes far longer than a write.
-        with suppress(OkfError), context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+        with suppress(OkfError), context.search.snapshot(freshness=Freshness.ANY) as snapshot:
             if outdated(context, snapshot) is not None:
                 _known_stale[project] = version
     if _known_stale.get(project) == version:

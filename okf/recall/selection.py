@@ -25,6 +25,7 @@ from okf.format.note import Note
 from okf.recall import renamed
 from okf.search import cue_table
 from okf.search.documents import Documents
+from okf.search.freshness import Freshness
 from okf.search.values import Request
 from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Hit, Results
@@ -221,7 +222,7 @@ def _first_new(context: Context, choices: Iterable[Choice], known: Collection[st
 
 def _cue_table(context: Context) -> list[Cues]:
     if context.search.is_watched():
-        with context.search.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+        with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
             if not snapshot.incomplete:
                 return snapshot.cues()
     return cue_table.load(context.store)

@@ -20,6 +20,7 @@ from okf import call
 from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError
 from okf.search import branches, cue_table
+from okf.search.freshness import Freshness
 from okf.search.index import Index
 from okf.search.segments import ERASED
 from okf.search.sync import Catalogue, Committer
@@ -108,16 +109,11 @@ class Engine:
         *,
         vectors: Vectors | None = None,
         to_embed: Callable[[Index], str] | None = None,
-        may_lag: bool = False,
-        may_be_partial: bool = False,
+        freshness: Freshness = Freshness.CURRENT,
     ) -> Iterator[View]:
-        """The index, equal to the files and locked; with its vectors and the embedding of a query, if wanted.
-
-        One that `may_lag` has all of okf's own writes, and in a large vault may lack a hand edit of the last moment.
-        One that `may_be_partial` does not wait long for a watcher, or in a hook, to index a large vault.
-        """
+        """The index, equal to the files and locked; with its vectors and the embedding of a query, if wanted."""
         with self.catalogue.lock:
-            self._catch_up(may_lag=may_lag, may_be_partial=may_be_partial)
+            self._catch_up(freshness=freshness)
             index = self.catalogue.index
             wants_vectors = self._wants_vectors(vectors)
             embeddings = self.embeddings if wants_vectors else None
@@ -131,8 +127,10 @@ class Engine:
             is_usable = query_embedding is not None or not text
 
         with self.catalogue.lock:
-            if self.catalogue.index is not index or (self.catalogue.waiting and not may_be_partial):
-                self._catch_up(may_lag=may_lag, may_be_partial=may_be_partial)  # Another thread came in between.
+            if self.catalogue.index is not index or (
+                self.catalogue.waiting and Freshness.MAY_BE_PARTIAL not in freshness
+            ):
+                self._catch_up(freshness=freshness)  # Another thread came in between.
             view = View(self.catalogue.index, self.catalogue.warnings(), is_partial=self.catalogue.is_partial())
             if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
                 view.warnings.append(self._unsaved())
@@ -223,12 +221,17 @@ class Engine:
         if self._has_set_up_embeddings() and self.embeddings:
             self.embeddings.close()
 
-    def _reconcile(self, *, may_lag: bool) -> None:
+    def _reconcile(self, *, freshness: Freshness) -> None:
         """Checking every file after each write would make a loop of writes quadratic."""
         self.catalogue.drop_damaged()
         written, position = self.store.marker.since(self._marker_position)
         is_large = len(self.catalogue.signatures) > _SMALL_VAULT
-        if may_lag and is_large and written is not None and time.monotonic() < self._next_full_check:
+        if (
+            Freshness.MAY_LAG in freshness
+            and is_large
+            and written is not None
+            and time.monotonic() < self._next_full_check
+        ):
             self.catalogue.reconcile(written)
         else:
             started = time.monotonic()
@@ -237,20 +240,24 @@ class Engine:
             self._next_full_check = ended + min((ended - started) * _LAG_FACTOR, _MOST_LAG)
         self._marker_position = position
 
-    def _catch_up(self, *, may_lag: bool, may_be_partial: bool) -> None:
+    def _catch_up(self, *, freshness: Freshness) -> None:
         call.stop_if_cancelled()
         watcher = self.watcher
         try:
             if watcher:
                 watcher.last_used = time.monotonic()
                 watcher.catch_up()
-                if may_be_partial and len(self.catalogue.waiting) > _QUICKLY_INDEXED:
+                if Freshness.MAY_BE_PARTIAL in freshness and len(self.catalogue.waiting) > _QUICKLY_INDEXED:
                     return
-                self._wait_for(watcher, _MOST_WAITED if may_be_partial else math.inf)
+                self._wait_for(watcher, _MOST_WAITED if Freshness.MAY_BE_PARTIAL in freshness else math.inf)
                 if not watcher.stopping.is_set():
                     return
-            self._reconcile(may_lag=may_lag)
-            if may_be_partial and self.is_hurried and len(self.catalogue.waiting) > _HOOK_INDEXES:
+            self._reconcile(freshness=freshness)
+            if (
+                Freshness.MAY_BE_PARTIAL in freshness
+                and self.is_hurried
+                and len(self.catalogue.waiting) > _HOOK_INDEXES
+            ):
                 return
             self.committer.index_backlog()
             if self.committer.is_due():

@@ -54,8 +54,7 @@ def search(engines: Sequence[Engine], request: Request) -> tuple[list[Answer], d
                 current = engine.current(
                     vectors=vectors,
                     to_embed=partial(_to_embed, text),
-                    may_lag=request.may_lag,
-                    may_be_partial=request.may_be_partial,
+                    freshness=request.freshness,
                 )
                 views[engine.store] = stack.enter_context(current)
             except (OkfError, OSError) as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from okf import call
 from okf.debug import suppress
 from okf.errors import OkfError
+from okf.search.freshness import Freshness
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.types import Filters
@@ -50,7 +51,7 @@ class Search:
                     self._lifelong_watch.enter_context(self._engine.watching(None))
             return self._engine
 
-    def hurry(self) -> None:
+    def skip_bulk_indexing(self) -> None:
         """From now on, leave a large vault unindexed where a partial answer will do. A hook's process ends too soon."""
         self._is_hurried = True
         if self._engine:
@@ -93,12 +94,12 @@ class Search:
 
     @contextmanager
     def snapshot(
-        self, *, vectors: "Vectors | None" = None, may_lag: bool = False, may_be_partial: bool = False
+        self, *, vectors: "Vectors | None" = None, freshness: Freshness = Freshness.CURRENT
     ) -> Iterator["Snapshot"]:
         """The index, as `Engine.current` gives it. Other searches wait until the block ends: do slow work after it."""
         from okf.search.snapshot import Snapshot
 
-        with self.engine().current(vectors=vectors, may_lag=may_lag, may_be_partial=may_be_partial) as view:
+        with self.engine().current(vectors=vectors, freshness=freshness) as view:
             yield Snapshot(self.engine(), view)
 
     def similar(self, ref: "Ref") -> list["Similar"]:
@@ -109,9 +110,9 @@ class Search:
                 return []
             vectors: Vectors | None = "ready"
             if engine.embeds_in_background():
-                with self.snapshot(may_lag=True, may_be_partial=True) as snapshot:
+                with self.snapshot(freshness=Freshness.ANY) as snapshot:
                     vectors = "ready" if snapshot.is_worth_a_vector(ref.path) else None
-            with self.snapshot(vectors=vectors, may_lag=True, may_be_partial=True) as snapshot:
+            with self.snapshot(vectors=vectors, freshness=Freshness.ANY) as snapshot:
                 found = [*(rival.memory for rival in snapshot.rivals(ref.path)), *snapshot.similar(ref.path)]
                 return list({other.key: other for other in found}.values())[:_SIMILAR_SHOWN]
         except Exception as error:
@@ -123,7 +124,7 @@ class Search:
         try:
             if not self.engine().is_ready():
                 return []
-            with self.snapshot(may_be_partial=True) as snapshot:
+            with self.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
                 if snapshot.incomplete:
                     call.warn("The vault is still being indexed, so a memory with the same text may have been missed.")
                 return snapshot.with_text(namespace, text)
@@ -151,7 +152,13 @@ class Search:
 
         text = text.replace('"', " ")  # Nobody who writes a prompt means them as a required phrase.
         request = Request(
-            text=text, limit=limit, filters={}, mode=mode, signals=True, is_unasked=True, may_be_partial=True
+            text=text,
+            limit=limit,
+            filters={},
+            mode=mode,
+            signals=True,
+            is_unasked=True,
+            freshness=Freshness.MAY_BE_PARTIAL,
         )
         (answer,), _ = search([self], request)
         for warning in answer.warnings:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from okf.errors import InvalidInput
 from okf.format import meta
 from okf.format.note import Note
+from okf.search.freshness import Freshness
 from okf.store.store import Store
 from okf.types import Filters, Neighbour, Relation, Similar
 
@@ -80,8 +81,7 @@ class Request:
     explain: bool = False
     signals: bool = False
     related: bool = False
-    may_lag: bool = False  # as for a snapshot
-    may_be_partial: bool = False  # likewise
+    freshness: Freshness = Freshness.CURRENT
     is_unasked: bool = False  # Only hits that are clear, and that may arrive unasked.
 
     def __post_init__(self) -> None:

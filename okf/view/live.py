@@ -19,6 +19,7 @@ from okf.format import anchors, content, meta, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.search import service
+from okf.search.freshness import Freshness
 from okf.search.snapshot import Snapshot
 from okf.search.values import MAX_HITS, Request, Selection
 from okf.store.keys import Ref, is_inside, is_memory
@@ -156,7 +157,7 @@ class Board:
         options: dict[str, set[str]] = {"namespace": set(), "type": set(), "tag": set(), "status": set()}
         people: set[str] = set()
         for first in range(0, len(paths), _PAGE):
-            with self._context.search.snapshot(may_lag=True) as snapshot:  # Searches go on in between.
+            with self._context.search.snapshot(freshness=Freshness.MAY_LAG) as snapshot:  # Searches go on in between.
                 notes = list(filter(None, map(snapshot.note, paths[first : first + _PAGE])))
             for note in notes:
                 options["namespace"].add(note.path.partition("/")[0])

@@ -1,0 +1,12 @@
+"""How current the index must be for a caller."""
+
+from enum import Flag
+
+
+class Freshness(Flag):
+    """What a caller will accept so as not to wait. Each value includes all of okf's own writes."""
+
+    CURRENT = 0
+    MAY_LAG = 1  # In a large vault, a hand edit of the last moment may be missing.
+    MAY_BE_PARTIAL = 2  # A large vault that is still being indexed is searched as far as it has got.
+    ANY = MAY_LAG | MAY_BE_PARTIAL
