@@ -2,21 +2,29 @@ import ctypes
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, chdir, nullcontext, suppress
 from pathlib import Path
+from unittest import mock
 
+import anyio
 import pytest
 from click.testing import CliRunner
 from mcp import Client, StdioServerParameters, types
+from mcp.server.stdio import stdio_server
 
 from okf.cli import main
+from okf.errors import InvalidInput
+from okf.server import Server
 
 CHECKOUT = Path(__file__).parent.parent
 DATA = CHECKOUT.parent / "shared" / "data"
 OKF = [sys.executable, "-m", "okf"]
+SERVE = (*OKF, "serve")
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the sample data in ../shared/data is absent")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux")
@@ -126,12 +134,75 @@ class Agent:
         return [hit["key"] for hit in (await self("memory_search", query=query, **arguments))["results"]]
 
 
+def _build_server(arguments):
+    """Return the server that `okf serve` builds from these arguments, without running it."""
+    with (
+        mock.patch.object(Server, "running", nullcontext),
+        mock.patch.object(Server, "run", autospec=True) as run,
+    ):
+        main(["serve", *map(str, arguments)], standalone_mode=False)
+    server = run.call_args.args[0]
+    with suppress(InvalidInput):
+        _ = server._projects.default  # Found now, since a second server may change the working directory.
+    return server
+
+
+class _SocketWriter:
+    def __init__(self, end):
+        self.end = end
+
+    def write(self, text):
+        with suppress(BrokenPipeError):  # A last notification may still be on its way when the connection closes.
+            self.end.sendall(text.encode())
+
+    def flush(self):
+        pass
+
+
 @asynccontextmanager
-async def connect(project, *arguments, name="test-client", mode="auto", command=(*OKF, "serve"), **settings):
-    """A real MCP client on a real `okf serve` process."""
-    server = StdioServerParameters(
-        command=command[0], args=[*command[1:], *arguments], env=dict(os.environ), cwd=project
-    )
+async def _json_lines(end):
+    """Carry MCP messages as lines of JSON over one end of a socket pair. The SDK's stdio suits either side."""
+    with end, end.makefile("r", encoding="utf-8") as incoming:
+        async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(_SocketWriter(end))) as streams:
+            try:
+                yield streams
+            finally:
+                await streams[1].aclose()
+                end.shutdown(socket.SHUT_WR)
+
+
+@asynccontextmanager
+async def _server_in_thread(project, arguments):
+    """Run `okf serve` in a thread of this process, with an event loop of its own. Yield the client's streams."""
+
+    async def serve():
+        async with _json_lines(server_end) as streams:
+            with server.running():
+                await protocol.run(*streams, protocol.create_initialization_options())
+
+    with chdir(project), ThreadPoolExecutor(1) as thread:
+        server = _build_server(arguments)
+        protocol = server._lowlevel_server
+        client_end, server_end = socket.socketpair()
+        served = thread.submit(anyio.run, serve)
+        async with _json_lines(client_end) as streams:
+            yield streams
+        served.result()
+
+
+@asynccontextmanager
+async def connect(project, *arguments, name="test-client", mode="auto", command=None, **settings):
+    """Connect a real MCP client to `okf serve` with these arguments, and yield an `Agent`.
+
+    The server runs in this process, since starting Python and the SDK takes a second. It shares the test's environment
+    and patches, and `project` is the working directory meanwhile. With `command=SERVE` it is a process of its own.
+    """
+    if command:
+        server = StdioServerParameters(
+            command=command[0], args=[*command[1:], *arguments], env=dict(os.environ), cwd=project
+        )
+    else:
+        server = _server_in_thread(project, arguments)
     info = types.Implementation(name=name, version="1.2")
     async with Client(server, client_info=info, mode=mode, read_timeout_seconds=120, **settings) as client:
         yield Agent(client)

@@ -5,7 +5,7 @@ import anyio
 import jsonschema
 import pytest
 
-from tests.support import CHECKOUT, connect, note
+from tests.support import CHECKOUT, SERVE, connect, note
 
 NODE = CHECKOUT / "tests" / "node"
 
@@ -46,7 +46,7 @@ async def test_the_tools_are_few_flat_and_annotated(project):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_a_second_server_finds_what_the_first_stored_and_a_hand_edit(project, vault, mode):
-    async with connect(project, mode=mode) as first, connect(project) as second:
+    async with connect(project, mode=mode, command=SERVE) as first, connect(project) as second:
         assert (await first("memory_get_last"))["checkpoint"] is None
         assert await second.found("postgres") == []
         stored = await first("memory_store", key="db/engine", content="We use Postgres.", title="Database")
@@ -65,7 +65,7 @@ async def test_a_second_server_finds_what_the_first_stored_and_a_hand_edit(proje
 
 
 async def test_edit_delete_restore_and_resources(project):
-    async with connect(project) as agent:
+    async with connect(project, command=SERVE) as agent:
         first = await agent("memory_store", key="a b/c", content="one two", tags=["x"])
         await agent("memory_edit", key="a b/c", replace=[{"old": "two", "new": "2"}], fields={"title": "T"})
         assert "Read it again" in await agent.refused("memory_delete", key="a b/c", if_revision=first["revision"])
@@ -79,7 +79,7 @@ async def test_edit_delete_restore_and_resources(project):
 
 
 async def test_arguments_as_clients_really_send_them(project, vault, write):
-    async with connect(project) as agent:
+    async with connect(project, command=SERVE) as agent:
         for tags in ("a, b", '["a","b"]', ["a", "b"]):
             await agent("memory_store", key="k", content='{"x": 1}', tags=tags, namespace=None, title=None)
             assert vault.get("k").tags == ["a", "b"]
@@ -110,7 +110,7 @@ async def test_an_agent_can_only_relay_a_persons_review(project, vault):
 async def test_project_roots(project, tmp_path):
     other = tmp_path / "home" / "other"
     other.mkdir()
-    async with connect(project) as agent:
+    async with connect(project, command=SERVE) as agent:
         await agent("memory_store", key="a", content="x", project_root="~/other")
         assert (other / ".memory/default/a.md").exists()
         assert "unexpanded" in await agent.refused("memory_search", project_root="${ROOT}")
