@@ -1,6 +1,7 @@
 """Read, write and list a vault's files: never through a symlink, and never half-written."""
 
 import errno
+import json
 import os
 import stat
 import sys
@@ -10,13 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 from okf.debug import suppress
 from okf.errors import StorageError, printable
 from okf.format.document import MAX_FILE
 from okf.store.keys import is_inside
 
-# Reading and writing single files: never through a symlink, and never half-written.
+T = TypeVar("T")
 
 _FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _RETRY_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -210,7 +212,24 @@ def sync_folder(folder: Path) -> None:
         sync_file(folder)
 
 
-# List a vault's files, each with a signature that changes whenever the file does.
+# Caches. Each is a JSON file that can be rebuilt, so no fault in reading or writing one is an error.
+
+
+def load_cache(path: Path, build: Callable[[Any], T]) -> T | None:
+    """Read a cache file, and return what `build` makes of its JSON. Return None if it is absent or damaged."""
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        return build(json.loads(path.read_bytes()))
+    return None
+
+
+def save_cache(path: Path, value: Any) -> None:
+    """Write a cache file if that is possible. The file is replaced atomically, so no lock is needed."""
+    with suppress(OSError):
+        make_private_folder(path.parent)
+        write(path, json.dumps(value).encode(), durable=False)
+
+
+# Listing a vault's files
 
 _MISSPELT_SUFFIXES = (".MD", ".Md")
 _MARKDOWN_SUFFIXES = (".md", *_MISSPELT_SUFFIXES)
