@@ -1,4 +1,7 @@
-"""Where things live: the project, and the user's own folders."""
+"""Find the project's folder, and the user's folders for state, caches and config.
+
+`find_project` is the one routine that searches for a project. `resolve_project` first takes a root that the user named.
+"""
 
 import hashlib
 import os
@@ -6,26 +9,33 @@ from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
-from okf.debug import suppress
 from okf.errors import InvalidInput, StorageError
 
 VAULT_FOLDER = ".memory"
 
 
-def find_project(start: Path | None = None) -> Path:
-    """Walk up to the nearest `.memory` or git root; failing that, use `start` itself."""
+def find_project(start: Path | None = None, *, fallback: Path | None = None) -> Path:
+    """Return the project around `start`, which is by default the working directory.
+
+    Where `start` is in no project, return the project around `fallback`, or without a fallback `start` itself. The home
+    folder and the root of the file system never count as projects.
+    """
     try:
         start = (start or Path.cwd()).resolve()
     except OSError:
+        if fallback:
+            return find_project(fallback)
         raise InvalidInput("The working directory is gone. Change to the project's folder.") from None
     too_wide = {Path(os.path.expanduser("~")).resolve(), Path(start.anchor)}
     above = list(takewhile(lambda folder: folder not in too_wide, (start, *start.parents)))
     for folder in above:
         if is_project(folder):
             return folder
-    for folder in above:
+    for folder in above:  # An empty `.git` counts only if there is nothing better above it.
         if os.path.exists(folder / ".git"):
             return folder
+    if fallback:
+        return find_project(fallback)
     if start in too_wide:
         raise InvalidInput(
             f"{start} is not a project. Work in a project's folder, or name one with --root or project_root."
@@ -33,20 +43,27 @@ def find_project(start: Path | None = None) -> Path:
     return start
 
 
+def client_project(start: Path | None = None) -> Path:
+    """Call `find_project` with the folder in which the client was started as the fallback."""
+    started = os.environ.get("CLAUDE_PROJECT_DIR", "")
+    return find_project(start, fallback=Path(started) if os.path.isdir(started) else None)
+
+
 def is_project(folder: Path) -> bool:
-    """An empty `.git` is no sign of one: Codex's sandbox mounts it in whatever folder Codex was started."""
+    """Tell whether a folder has a `.memory`, or is the top of a git checkout.
+
+    An empty `.git` does not count: Codex's sandbox mounts one in whatever folder Codex was started in.
+    """
     git = folder / ".git"
-    return os.path.lexists(folder / VAULT_FOLDER) or os.path.exists(git / "HEAD") or _has_bytes(git)
-
-
-def _has_bytes(path: Path) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) > 0
+    if os.path.lexists(folder / VAULT_FOLDER) or os.path.exists(git / "HEAD"):
+        return True
+    return os.path.isfile(git) and os.path.getsize(git) > 0  # In a worktree or a submodule, `.git` is a file.
 
 
 def resolve_project(root: str | os.PathLike[str] | None, *, anywhere: bool = False) -> Path:
-    """The folder that `root` names, else `OKF_ROOT`, else the project around the working directory.
+    """Return the folder that `root` names, else `OKF_ROOT`, else the project around the working directory.
 
-    `anywhere` is for work on another vault, which needs no project.
+    With `anywhere`, a working directory that can be no project is accepted too, since work on another vault needs none.
     """
     named = os.fspath(root or os.environ.get("OKF_ROOT", ""))
     if not named:
@@ -66,26 +83,17 @@ def resolve_project(root: str | os.PathLike[str] | None, *, anywhere: bool = Fal
     return path.parent if path.name == VAULT_FOLDER else path
 
 
-def client_project(start: Path | None = None) -> Path:
-    """The project around `start`; where that is in none, the one that Claude Code names."""
-    named = os.environ.get("CLAUDE_PROJECT_DIR")
-    if not named or not os.path.isdir(named):
-        return find_project(start)
-    with suppress(InvalidInput):
-        found = find_project(start)
-        if any(os.path.lexists(found / sign) for sign in (VAULT_FOLDER, ".git")):
-            return found
-    return find_project(Path(named))
-
-
 @lru_cache(maxsize=16)
 def _plain_vault_folder(project: Path) -> Path:
-    """Every read asks for it, and joining a `Path` takes longer than the read."""
+    """Return `project / ".memory"` from a cache.
+
+    Every read needs it, and joining a `Path` takes longer than the read.
+    """
     return project / VAULT_FOLDER
 
 
 def vault_folder(project: Path) -> Path:
-    """The project's `.memory`, which may be a link only to an ordinary folder of the same project."""
+    """Return the project's `.memory`. Refuse a link, unless it leads to an ordinary folder of the same project."""
     folder = _plain_vault_folder(project)
     if not os.path.islink(folder):
         return folder
@@ -96,12 +104,13 @@ def vault_folder(project: Path) -> Path:
 
 
 def is_writable(folder: Path) -> bool:
-    """Whether a folder can be written in, or be made."""
+    """Tell whether a folder can be written in, or can be made."""
     nearest = next(above for above in (folder, *folder.parents) if os.path.exists(above))
     return os.access(nearest, os.W_OK)
 
 
 def _user_folder(variable: str, kind: str) -> Path:
+    """Return the path in an environment variable, or else the system's folder for okf's files of this kind."""
     named = os.environ.get(variable)
     if named:
         return Path(os.path.abspath(os.path.expanduser(named)))
@@ -111,24 +120,29 @@ def _user_folder(variable: str, kind: str) -> Path:
 
 
 def _folder_name(project: Path) -> str:
+    """Return the name of a project's state folder and cache folder: its own name, and a hash of its path."""
     return f"{project.name[:40]}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:16]}"
 
 
 def state_folder(project: Path) -> Path:
-    """Holds what cannot be rebuilt but does not belong in git. `store.identity` knows which path to ask with."""
+    """Return the folder for what cannot be rebuilt but does not belong in git.
+
+    `store.identity` knows which path to pass for a worktree or a project that has moved.
+    """
     return _user_folder("OKF_STATE_DIR", "state") / _folder_name(project)
 
 
 def cache_folder(project: Path | None) -> Path:
-    """Holds what can be deleted at any time: for one project, or for all of them."""
+    """Return the folder for what can be deleted at any time: one project's, or with None the shared one."""
     return _user_folder("OKF_CACHE_DIR", "cache") / (_folder_name(project) if project else "shared")
 
 
 def personal_folder() -> Path:
-    """Holds the personal vault, unless the config gives it another path."""
+    """Return the folder of the personal vault, unless the config gives that vault another path."""
     return _user_folder("OKF_DATA_DIR", "data") / "personal"
 
 
 def config_file() -> Path:
+    """Return the path of the user's config file, which `OKF_CONFIG` can name."""
     named = _user_folder("OKF_CONFIG", "config")
     return named if os.environ.get("OKF_CONFIG") else named / "config.toml"
