@@ -2,13 +2,12 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from okf.debug import suppress
 from okf.errors import InvalidInput
-from okf.format import schema
+from okf.format import markdown, schema
 from okf.format.document import MAX_FILE
 from okf.format.text import decode, lazy_pattern, nfc, unix_lines
 from okf.types import Content
@@ -17,7 +16,6 @@ from okf.types import Content
 
 MAX_DEPTH = 64
 
-_BLOCK = lazy_pattern(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
 _REASON = "\n\nReason: "
 _QUOTE = "\n\nFrom the conversation: "
 
@@ -37,7 +35,7 @@ def to_body(content: Content) -> str:
         raise
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"The content would not come back equal ({error}). Use JSON values.") from None
-    return f"```json\n{text}\n```"
+    return markdown.json_block(text)
 
 
 def refuse_if_too_long(characters: int) -> None:
@@ -49,10 +47,10 @@ def from_body(fields: Mapping[str, Any], body: str) -> Content:
     """The stored value; the text itself where it is not marked as JSON or no longer parses."""
     if fields.get(schema.CONTENT) != "json":
         return body
-    block = _BLOCK.fullmatch(body.strip())
-    if block:
+    text = markdown.sole_json_block(body)
+    if text is not None:
         with suppress(ValueError, RecursionError):
-            return _load(block[2])
+            return _load(text)
     return body
 
 

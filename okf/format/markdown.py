@@ -31,6 +31,7 @@ _MAY_SHAPE = lazy_pattern(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-++\s*+$|<)"
 
 _COMMENT = lazy_pattern(r"<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
 _OPENING_FENCE = lazy_pattern(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
+_JSON_BLOCK = lazy_pattern(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
 _HEADING_LINE = lazy_pattern(r" {0,3}#{1,6}[ \t]+(.*)")
 _UNDERLINE = lazy_pattern(r" {0,3}(={3,}|-{3,})\s*$")
 _MARKUP_LINE = lazy_pattern(rf"^ {{0,3}}(?:#{{1,6}}[ \t].*|{FENCE_SIGNS}.*|[-=|: ]{{3,}})$", re.MULTILINE)
@@ -106,6 +107,20 @@ def fenced_lines(text: str) -> set[int]:
     if not re.search(FENCE_SIGNS, text):
         return set()
     return {line for block in scan(text) if block.kind == FENCE for line in block.lines}
+
+
+def json_block(text: str) -> str:
+    """Put JSON in a fenced code block. No line of JSON starts with a backtick, so three always suffice."""
+    return f"```json\n{text}\n```"
+
+
+def sole_json_block(text: str) -> str | None:
+    """Return the code in a text that is one fenced JSON block and nothing else, or None for any other text.
+
+    Every read of a dict calls this, so it does without `scan`.
+    """
+    block = _JSON_BLOCK.fullmatch(text.strip())
+    return block[2] if block else None
 
 
 def may_shape(lines: Iterable[str]) -> bool:
