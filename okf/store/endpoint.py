@@ -1,4 +1,8 @@
-"""Requests to an OpenAI-compatible endpoint that the user's config names: Ollama, llama.cpp, Azure or another."""
+"""Send requests to an OpenAI-compatible endpoint that the user's config names: Ollama, llama.cpp, Azure or another.
+
+urllib's HTTP modules are imported only when a request is made, since most users name no endpoint. httpx2 would add
+about 90 ms to each command that makes one, and fails if `ALL_PROXY` names a SOCKS proxy.
+"""
 
 import base64
 import ipaddress
@@ -6,29 +10,24 @@ import json
 import os
 import re
 import time
-import urllib.request
-from email.utils import parsedate_to_datetime
-from http.client import HTTPException
-from typing import Any, Protocol
-from urllib.error import HTTPError
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from okf.debug import suppress
 from okf.format import meta, secrets
 
-_SHOWN = 200  # characters of an error's body
-_LARGEST_REPLY = 256 * 2**20
+if TYPE_CHECKING:
+    from urllib.error import HTTPError
+    from urllib.request import OpenerDirector
+
+_MAX_ERROR_TEXT = 200  # characters of an error's body
+_LARGEST_REPLY = 256 * 2**20  # bytes
 _TOO_LONG = re.compile(r"too (?:long|large|many tokens)|context (?:length|size|window)|maximum.{0,30}tokens", re.I)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the key and the notes to an address that the user never named."""
-
-    def redirect_request(self, *arguments: Any) -> None:
-        return None
-
-
 class Settings(Protocol):
+    """The settings of an endpoint, which several tables of the config have in common."""
+
     @property
     def url(self) -> str: ...
     @property
@@ -40,7 +39,10 @@ class Settings(Protocol):
 
 
 class Fault(Exception):
-    """`may_pass` if a later try may work, and `is_of_input` if the endpoint refused what it was sent."""
+    """A request failed.
+
+    `may_pass` means that a later try may work, and `is_of_input` that the endpoint refused what it was sent.
+    """
 
     def __init__(
         self, cause: str, *, may_pass: bool = False, is_of_input: bool = False, retry_after: float = 0
@@ -52,11 +54,11 @@ class Fault(Exception):
 
 
 class Timeout(Fault):
-    """The endpoint may hang, or this request may have been too much for it."""
+    """No answer came in time. The endpoint may hang, or this request may have been too much for it."""
 
 
 class Connection:
-    """To one route, such as `/embeddings`. `table` is the name of its settings in the config."""
+    """A client for one route of an endpoint, such as `/embeddings`. `table` names its settings in the config."""
 
     def __init__(self, settings: Settings, route: str, table: str) -> None:
         self._settings = settings
@@ -65,16 +67,22 @@ class Connection:
         self.host = self._address.netloc.rpartition("@")[2]  # without any password
         path = self._address.path.rstrip("/").removesuffix(route) + route
         self.url = self._address._replace(netloc=self.host, path=path, fragment="").geturl()
-        proxies: dict[str, str] | None = {} if _is_loopback(self._address.hostname or "") else None
-        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler(proxies))
+        self._opener: OpenerDirector | None = None
 
     def post(self, body: dict[str, Any]) -> bytes:
+        """Send a JSON body, with the configured model added, and return the reply. Raise `Fault` on failure."""
         if self._settings.model:
             body = body | {"model": self._settings.model}
         return self.send(json.dumps(body).encode(), "application/json")
 
     def send(self, data: bytes, content_type: str) -> bytes:
-        request = urllib.request.Request(self.url, data, {"Content-Type": content_type, **self._credentials()})
+        """POST the data and return the body of the reply. Raise `Fault` on failure."""
+        from http.client import HTTPException
+        from urllib.error import HTTPError
+        from urllib.request import Request
+
+        self._opener = self._opener or _build_opener(self._address.hostname or "")
+        request = Request(self.url, data, {"Content-Type": content_type, **self._auth_headers()})
         try:
             with self._opener.open(request, timeout=self._settings.timeout) as reply:
                 answer: bytes = reply.read(_LARGEST_REPLY)
@@ -90,15 +98,16 @@ class Connection:
                 ) from None
             raise Fault(str(reason), may_pass=True) from None
 
-    def _login(self) -> str:
-        """The address's user and password, if it has them, as basic authentication sends them."""
+    def _basic_login(self) -> str:
+        """Encode the user and password in the address for basic authentication. Return "" if it has none."""
         if not self._address.username:
             return ""
         login = f"{unquote(self._address.username)}:{unquote(self._address.password or '')}"
         return base64.b64encode(login.encode()).decode()
 
-    def _credentials(self) -> dict[str, str]:
-        headers = {"Authorization": f"Basic {self._login()}"} if self._login() else {}
+    def _auth_headers(self) -> dict[str, str]:
+        """Return the headers that carry the login or the API key. Azure takes its key in a header of its own."""
+        headers = {"Authorization": f"Basic {self._basic_login()}"} if self._basic_login() else {}
         variable = self._settings.api_key_env
         if not variable:
             return headers
@@ -108,25 +117,40 @@ class Connection:
         is_azure = "api-version" in parse_qs(self._address.query)
         return headers | ({"api-key": key} if is_azure else {"Authorization": f"Bearer {key}"})
 
-    def _http_fault(self, error: HTTPError) -> Fault:
-        said = self._without_secrets(_message(error))[:_SHOWN]
-        cause = f"HTTP {error.code} {error.reason}: {said}" if said else f"HTTP {error.code} {error.reason}"
+    def _http_fault(self, error: "HTTPError") -> Fault:
+        """Turn an HTTP error into a `Fault`, with a hint at the setting that may be wrong."""
+        message = self._without_secrets(_error_message(error))[:_MAX_ERROR_TEXT]
+        cause = f"HTTP {error.code} {error.reason}: {message}" if message else f"HTTP {error.code} {error.reason}"
         if error.code == 404 and not self._address.path.strip("/"):
             cause += f". Most servers, Ollama too, need /v1 at the end of `{self._table}.url`"
         elif not self._settings.model:
             cause += f". Name the endpoint's model in `{self._table}.model`"
         # llama.cpp and Ollama answer a text that is too long with 500.
-        if error.code in (400, 413, 422) or (error.code == 500 and _TOO_LONG.search(said)):
+        if error.code in (400, 413, 422) or (error.code == 500 and _TOO_LONG.search(message)):
             return Fault(cause, is_of_input=True)
         may_pass = error.code in (408, 429) or error.code >= 500
-        return Fault(cause, may_pass=may_pass, retry_after=_seconds(error.headers.get("Retry-After", "")))
+        return Fault(cause, may_pass=may_pass, retry_after=_retry_after_seconds(error.headers.get("Retry-After", "")))
 
     def _without_secrets(self, text: str) -> str:
-        """Some endpoints repeat the key that they reject."""
+        """Remove credentials from an error's text, since some endpoints repeat the key that they reject."""
         key = os.environ.get(self._settings.api_key_env, "").strip()
-        for secret in filter(None, (key, self._login(), unquote(self._address.password or ""))):
+        for secret in filter(None, (key, self._basic_login(), unquote(self._address.password or ""))):
             text = text.replace(secret, "…")
         return secrets.redact(text)
+
+
+def _build_opener(host: str) -> "OpenerDirector":
+    """Build an HTTP client that follows no redirect, and that reaches loopback without a proxy."""
+    from urllib.request import HTTPRedirectHandler, ProxyHandler, build_opener
+
+    class NoRedirects(HTTPRedirectHandler):
+        """A redirect would carry the key and the notes to an address that the user never named."""
+
+        def redirect_request(self, *arguments: Any) -> None:
+            return None
+
+    proxies: dict[str, str] | None = {} if _is_loopback(host) else None  # None takes those of the environment.
+    return build_opener(NoRedirects, ProxyHandler(proxies))
 
 
 def _is_loopback(host: str) -> bool:
@@ -135,8 +159,10 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost" or host.endswith(".localhost")
 
 
-def _message(error: HTTPError) -> str:
-    """The body on one line, or its `error` if it is JSON."""
+def _error_message(error: "HTTPError") -> str:
+    """Return the body of an error reply on one line, or only its `error` if the body is JSON."""
+    from http.client import HTTPException
+
     text = ""
     with suppress(OSError, HTTPException, ValueError):
         text = error.read(10_000).decode(errors="replace")
@@ -145,8 +171,10 @@ def _message(error: HTTPError) -> str:
     return " ".join(text.split())
 
 
-def _seconds(retry_after: str) -> float:
-    """The header has a number of seconds, or a date."""
+def _retry_after_seconds(retry_after: str) -> float:
+    """Convert a Retry-After header, which holds a number of seconds or a date, to seconds from now."""
+    from email.utils import parsedate_to_datetime
+
     if retry_after.strip().isdecimal():
         return float(retry_after)
     with suppress(ValueError):
@@ -155,7 +183,7 @@ def _seconds(retry_after: str) -> float:
 
 
 def chat(connection: Connection, request: dict[str, Any]) -> str:
-    """The text of the first choice of a chat completion."""
+    """Ask for a chat completion, and return the text of its first choice without any `<think>` block."""
     reply = connection.post(request)
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         text = json.loads(reply)["choices"][0]["message"]["content"] or ""  # A model that refuses gives null.
