@@ -59,7 +59,7 @@ def either_way(request, monkeypatch):
 
 def test_an_append_in_the_last_instant_is_carried_over(vault, monkeypatch, either_way):
     path = vault.put("a", "one").path
-    just_before(monkeypatch, store_commit, "install", lambda: neighbours.save_by_appending(path, "editor\n"))
+    just_before(monkeypatch, store_commit, "swap_in", lambda: neighbours.save_by_appending(path, "editor\n"))
     assert "Both changes are in it" in vault.edit("a", append="okf").warnings[0]
     assert vault.get("a").content == "one\nokf\neditor"
 
@@ -68,7 +68,7 @@ def test_an_append_in_the_last_instant_is_carried_over(vault, monkeypatch, eithe
 def test_a_save_in_the_last_instant_is_kept_and_reported(vault, write, monkeypatch, either_way, verb):
     vault.put("b" if verb == "create" else "a", "one")
     just_before(
-        monkeypatch, store_commit, "remove" if verb == "delete" else "install", lambda: write("a", note("editor"))
+        monkeypatch, store_commit, "swap_out" if verb == "delete" else "swap_in", lambda: write("a", note("editor"))
     )
     stored = vault.delete("a") if verb == "delete" else vault.put("a", "okf")
     (kept,) = [version.revision for version in vault.history("a") if version.reason == "overwritten"]

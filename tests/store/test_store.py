@@ -320,7 +320,7 @@ def interrupted(vault, clock, monkeypatch, error):
         return real(source, target)
 
     with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, okf.StorageError)):
-        patch.setattr(store_commit, "install", install)
+        patch.setattr(store_commit, "swap_in", install)
         Store(vault.root, clock).change(three_files)
 
 
