@@ -1,11 +1,13 @@
 """Report a vault's health, and the next step for whatever is missing."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from okf.clients import diagnosis, merge_driver, setup
 from okf.clients.edits import Edits
+from okf.clients.registry import CLIENTS
 from okf.continuity import captures
 from okf.continuity.sections import Survey
 from okf.core import checkpoint, lookup
@@ -40,14 +42,23 @@ def first_step_offers(store: Store) -> list[str]:
         if globs:
             names = ", ".join(globs[:_SHOWN]) + (", …" if len(globs) > _SHOWN else "")
             lines.append(f"To search and recall the project's documents ({names}): okf adopt")
-        folder = captures.claude_memory(store.project)
-        notes = [path for path in folder.glob("*.md") if path.name != "MEMORY.md"] or list(folder.glob("*.md"))
-        if notes and not all(store.find(f"default/{path.name}") for path in notes):
-            lines.append(f"To import Claude Code's own notes ({len(notes)}): okf import {shlex.quote(str(folder))}")
+        lines += _import_offers(store)
         uncaptured = captures.uncaptured(store)
         if uncaptured:
             lines.append(f"To learn from past conversations ({len(uncaptured)}): okf capture --past")
     return lines
+
+
+def _import_offers(store: Store) -> Iterator[str]:
+    """Offer to import the notes that each client has taken on the project, unless the vault has them all."""
+    for client in CLIENTS.values():
+        if not client.find_notes:
+            continue
+        folder = client.find_notes(store.project)
+        paths = list(folder.glob("*.md"))
+        notes = [path for path in paths if path.name != "MEMORY.md"] or paths  # That one is the index of the others.
+        if notes and not all(store.find(f"default/{path.name}") for path in notes):
+            yield f"To import {client.title}'s own notes ({len(notes)}): okf import {shlex.quote(str(folder))}"
 
 
 # The health of a vault, and the next step for whatever is missing.

@@ -43,6 +43,7 @@ def isolated(tmp_path, monkeypatch):
         "OKF_STATE_DIR": tmp_path / "state",
         "OKF_CACHE_DIR": tmp_path / "cache",
         "OKF_DATA_DIR": tmp_path / "data",
+        "OKF_SOCKET_DIR": tmp_path.parent / "run",  # A socket's path must be short.
         "OKF_SEMANTIC": 0,
         "OKF_CONFIG": tmp_path / "config.toml",
     }.items():

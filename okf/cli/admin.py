@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from okf import config_editor
-from okf.cli import params
+from okf.cli import client_help, params
 from okf.cli.output import emit, notice, show, show_json, show_result, warn
 from okf.debug import suppress
 from okf.format import escape
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Commands that set okf up and report on it.
 
 
-@click.command()
+@click.command(cls=client_help.Command)
 @click.argument("clients", nargs=-1, metavar="[CLIENT]...")
 @click.option("--dry-run", is_flag=True, help="Say what would change.")
 @click.option("--remove", is_flag=True, help="Take okf out of these files again.")
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @params.json_option
 @params.with_vault()
 def setup(vault: Vault, clients: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
-    """Connect claude-code, cursor, vscode, codex, gemini or opencode.
+    """Connect {clients}.
 
     By default, the clients that are found. `git` as a CLIENT registers the merge driver, once in each clone.
 

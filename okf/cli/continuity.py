@@ -6,12 +6,11 @@ from typing import Any
 
 import click
 
-from okf.cli import params
+from okf.cli import client_help, params
 from okf.cli.output import emit, notice, show, show_json
 from okf.cli.params import read_content
 from okf.debug import suppress
 from okf.format.meta import several
-from okf.hooks import client, handler
 from okf.types import Learnt
 from okf.vault import Vault
 
@@ -79,7 +78,12 @@ def _lesson(text: str) -> Any:
 
 @click.command()
 @click.argument("file", required=False)
-@click.option("--past", is_flag=True, help="Find this project's transcripts of Claude Code, Codex and Gemini CLI.")
+@click.option(
+    "--past",
+    cls=client_help.Option,
+    is_flag=True,
+    help="Find this project's transcripts of {clients_with_transcripts}.",
+)
 @params.json_option
 @params.with_vault()
 def capture(vault: Vault, file: str | None, past: bool, as_json: bool) -> None:
@@ -180,14 +184,17 @@ def hook(event: tuple[str, ...], as_json: bool) -> None:
     Example:
       okf hook session-start
     """
+    from okf.clients import payloads
+    from okf.hooks import client, handler
+
     try:
         payload = client.read_payload()
-        name = handler.event_of(event[0] if event else None, payload)
+        name = payloads.event_name(event[0] if event else None, payload)
         as_json = as_json or name in client.FREQUENT
-        root = params.named_root(None) or handler.project_of(payload)
+        root = params.named_root(None) or payloads.project(payload)
 
         def send(text: str) -> None:
-            show(json.dumps(handler.context_reply(text, name, payload)) if as_json else text)
+            show(json.dumps(payloads.context_reply(text, name, payload)) if as_json else text)
 
         if root and name in client.FREQUENT:
             handler.carry_on(params.open_vault(root), name, payload, send)
@@ -198,6 +205,6 @@ def hook(event: tuple[str, ...], as_json: bool) -> None:
     except Exception as error:
         with suppress(Exception):
             if as_json:
-                show(json.dumps(handler.error_reply(error)))
+                show(json.dumps(payloads.error_reply(error)))
             else:
                 notice(f"okf hook: {error}")

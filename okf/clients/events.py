@@ -1,14 +1,16 @@
 """What an agent has just done, out of a prompt or of any client's record of a tool call."""
 
 import glob
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from okf.anchors import code
+from okf.clients import transcripts
 from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import meta
@@ -151,3 +153,60 @@ def _strings(value: Any) -> list[str]:
     if isinstance(value, list):
         return [text for item in value for text in _strings(item)]
     return [value] if isinstance(value, str) else []
+
+
+# The same events, read from a transcript
+
+Step = tuple[str, AgentEvent | None]  # a description and the event, which is None for a start or a compaction
+
+
+class StepReader:
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        self._recorded_root = ""  # The conversation may have been in another checkout.
+        self._calls: dict[str, tuple[str, Any]] = {}  # that await their results, by id
+        self._seen: set[str] = set()  # Gemini CLI writes a record again as it grows.
+
+    def steps(self, records: Iterable[Any]) -> Iterator[Step]:
+        for record in map(meta.mapping, records):
+            inner = meta.mapping(record.get("message") or record.get("payload"))
+            self._recorded_root = self._recorded_root or meta.text(record.get("cwd") or inner.get("cwd"))
+            if record.get("isSidechain"):
+                continue
+            if record.get("isCompactSummary") or record.get("type") == "compacted":
+                yield "compaction", None
+            for message in transcripts.last_messages([record]):
+                if message.role == "user" and self._is_new(message.id):
+                    yield f"prompt: {message.text}", of_prompt(self._project, self._project, message.text)
+            for part in [inner, *meta.mappings(inner.get("content"))]:
+                yield from self._tool_steps(part)
+            for one in meta.mappings(record.get("toolCalls")):
+                if "result" in one and self._is_new(meta.text(one.get("id"))):
+                    yield self._step(meta.text(one.get("name")), one.get("args"), one["result"], None)
+
+    def _is_new(self, id: str) -> bool:
+        is_new = not id or id not in self._seen
+        self._seen.add(id)
+        return is_new
+
+    def _tool_steps(self, part: dict[str, Any]) -> Iterator[Step]:
+        id = meta.text(part.get("call_id") or part.get("tool_use_id") or part.get("id"))
+        kind = part.get("type")
+        if kind in ("tool_use", "function_call", "custom_tool_call"):
+            given = part.get("input") or part.get("arguments")
+            if isinstance(given, str):
+                with suppress(ValueError, RecursionError):
+                    given = json.loads(given)
+            self._calls[id] = meta.text(part.get("name")), given
+        elif kind == "tool_result" and id in self._calls:
+            yield self._step(*self._calls.pop(id), part.get("content"), bool(part.get("is_error")))
+        elif kind in ("function_call_output", "custom_tool_call_output") and id in self._calls:
+            yield self._step(*self._calls.pop(id), part.get("output"), None)
+
+    def _step(self, name: str, given: Any, result: Any, has_failed: bool | None) -> Step:
+        if self._recorded_root and isinstance(given, dict):
+            root = f"{self._recorded_root}/"
+            given = {key: value.replace(root, "") if isinstance(value, str) else value for key, value in given.items()}
+        occasion = of_tool(self._project, self._project, name, given, result, has_failed=has_failed)
+        command = occasion.output.partition("\n")[0]
+        return f"{name}: {command or ' '.join(occasion.files)}".removesuffix(": "), occasion

@@ -3,14 +3,13 @@
 import re
 from pathlib import Path
 
-from okf.clients import configs
+from okf.clients import configs, registry
 from okf.clients.edits import Edits, with_block, without_block
-from okf.clients.registry import Client
+from okf.clients.registry import CLIENTS, SHARED_FILE, Client
 from okf.debug import suppress
 from okf.errors import OkfError
-from okf.format import meta
+from okf.format import markdown, meta
 
-SHARED_FILE = "AGENTS.md"
 ADVICE = """\
 - A memory briefing opens each conversation. If none has arrived, call `memory_get_last`.
 - Call `memory_search` before deciding anything that may have been decided already. Whole questions work.
@@ -27,7 +26,7 @@ This project keeps shared memory in `.memory/`, through the `okf` MCP server.
 - Without these tools, use `okf brief`, `okf search`, `okf remember` and `okf handoff`. Beside other agents, set
   `OKF_ACTOR=<your name>/<a label for this session>`."""
 _IMPORTS_SHARED = re.compile(r"(?:^|\s)@(?:\./)?AGENTS\.md(?![\w/-]|\.\w)")
-_CODE = re.compile(r"(?ms)^```.*?^```|`[^`\n]*`")  # in which clients follow no import
+_INLINE_CODE = re.compile(r"`[^`\n]*`")
 _RULES_HEADING = "### What this project knows\n\n"
 _MARKERS = "<!-- okf:begin -->", "<!-- okf:end -->"
 
@@ -48,15 +47,17 @@ def _rules_in(text: str) -> str:
 
 def set_rules(edits: Edits, rules: str) -> None:
     """In AGENTS.md, and in a client's own file if that client would not read AGENTS.md."""
-    for name in (SHARED_FILE, "CLAUDE.md", "GEMINI.md"):
+    preferred = {name for client in CLIENTS.values() for name in client.preferred_files}
+    for name in registry.instruction_files():
         text = edits.text(name)
-        hides_shared = name == "CLAUDE.md" and text.strip() and not _imports_shared(text)
+        hides_shared = name in preferred and text.strip() and not _imports_shared(text)
         if _MARKERS[0] in text or (rules and (name == SHARED_FILE or hides_shared)):
             edits.change(name, lambda text: _with_rules(text, rules))
 
 
-def loaded_rules(edits: Edits, client: Client) -> str:
-    texts = [edits.text(name) for name in _loaded_files(edits, client)]
+def loaded_rules(edits: Edits, client: Client | None) -> str:
+    names = _loaded_files(edits, client) if client else [SHARED_FILE]
+    texts = [edits.text(name) for name in names]
     if any(map(_imports_shared, texts)):
         texts.append(edits.text(SHARED_FILE))
     return "\n".join(filter(None, map(_rules_in, texts)))
@@ -80,8 +81,8 @@ def add(edits: Edits, client: Client) -> None:
 
     def edit(text: str) -> str:
         own = without_advice(text)
-        # Claude Code reads the project's AGENTS.md files only while there is no CLAUDE.md. Making one would hide them.
-        falls_back = name == "CLAUDE.md" and not own.strip()
+        # A client reads the project's AGENTS.md files only while it has no file that it prefers. So none is made.
+        falls_back = name in client.preferred_files and not own.strip()
         return own if loads_shared or falls_back or _imports_shared(own) else with_advice(text)
 
     edits.change(name, edit)
@@ -105,11 +106,15 @@ def reaches(edits: Edits, client: Client, folder: Path) -> bool:
 
 
 def _loaded_files(edits: Edits, client: Client) -> list[str]:
-    if client.instructions_file == "GEMINI.md":
-        chosen = meta.texts(configs.value_at(edits.text(client.config.file), ["context", "fileName"]))
-        return [name for name in chosen if name in ("GEMINI.md", SHARED_FILE)] if chosen else ["GEMINI.md"]
+    own = client.instructions_file
+    if own and client.instructions_setting:
+        chosen = meta.texts(configs.value_at(edits.text(client.config.file), client.instructions_setting))
+        return [name for name in chosen if name in (own, SHARED_FILE)] if chosen else [own]
     return [name for name in client.preferred_files if edits.text(name)] or [SHARED_FILE]
 
 
 def _imports_shared(text: str) -> bool:
-    return _IMPORTS_SHARED.search(_CODE.sub("", text)) is not None
+    lines = text.split("\n")
+    mentions = [number for number, line in enumerate(lines) if _IMPORTS_SHARED.search(_INLINE_CODE.sub("", line))]
+    # Only the text up to a mention is scanned. It seldom has a fence, so a hook need not load the parser.
+    return any(number not in markdown.fenced_lines("\n".join(lines[: number + 1])) for number in mentions)

@@ -1,4 +1,10 @@
-"""The agent clients that okf knows, one row each."""
+"""All that okf knows of each agent client, as one `Client` each.
+
+To add a client, give it a section here and a line in `CLIENTS`. The rest of okf asks this module, and names no client.
+A project variable, an instructions file or a rule folder also goes into the constants of `__init__.py`. Payloads, tool
+calls and transcripts are read by their shape, whoever sent them. So `payloads.py`, `events.py` and `transcripts.py`
+change only for a client that brings a new shape.
+"""
 
 import hashlib
 import json
@@ -7,42 +13,320 @@ import re
 import shutil
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from okf.clients.configs import Hook, JsonConfig, JsonHooks, ListItem, PluginFile, TomlConfig
 from okf.debug import suppress
 from okf.errors import InvalidInput, suggest
 from okf.format import jsonc, meta
 from okf.format.text import decode
-from okf.store import files, git
+from okf.store import files, git, places
 
-# Whether a client will load okf, as its own files say. Mostly that is a matter of trust, which okf never grants.
-#
-# Each `in_` function gives the step that is still to be taken, if there is one. Each `refusal_in_` function takes okf's
-# server entry too, and gives the setting that overrides the approval of its tools, if there is one.
+SHARED_FILE = "AGENTS.md"  # the instructions that most clients read
 
 
-def in_claude_code(project: Path) -> str | None:
+class RuleFiles(NamedTuple):
+    """The files in which a client keeps rules that apply to some paths only."""
+
+    folder: str
+    suffix: str
+    header: Callable[[list[str]], str]  # builds the frontmatter that applies a file to some globs
+
+
+def standard_reply(text: str, event: str) -> dict[str, Any]:
+    """Build the JSON by which a hook gives text to the model in most clients. `event` is the client's name for it."""
+    return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
+
+
+class Client(NamedTuple):
+    """One agent client. Paths are relative to the project's root."""
+
+    # How it is recognised
+    title: str  # its name in a sentence
+    signs: tuple[str, ...]  # files and folders that show that a project uses it
+    program: str  # the command that shows that it is installed
+    mcp_name: str  # how it introduces itself to a server
+
+    # What `okf setup` writes and checks
+    config: JsonConfig | TomlConfig
+    hooks: JsonHooks | PluginFile
+    aliases: tuple[str, ...] = ()  # other names that `okf setup` takes
+    approvals: tuple[ListItem, ...] = ()  # of okf's tools, beside any in `config`
+    # Returns what a person must still do before the client loads okf. Mostly that is to trust it, which okf never does.
+    trust_step: Callable[[Path], str | None] = lambda project: None
+    # Given okf's server entry, returns the user's setting that overrides the approval of okf's tools.
+    refusal: Callable[[Path, dict[str, Any]], str | None] = lambda project, entry: None
+
+    # Its hooks, and the replies that it takes
+    other_hooks: tuple[Hook, ...] = ()  # that okf answers, although `okf setup` does not write them
+    reply: Callable[[str, str], dict[str, Any]] = standard_reply
+    payload_key: str | None = None  # a key that only its payloads have, if it needs its own `reply`
+    project_variable: str | None = None  # names the folder in which it was started
+    session_variable: str | None = None  # names the conversation that set `project_variable`
+    shows_structured: bool = False  # It gives its model a reply's structured content, beside the text or for it.
+
+    # The files that it gives its model by itself
+    instructions_file: str | None = None  # its own, if it does not always read AGENTS.md
+    preferred_files: tuple[str, ...] = ()  # It reads AGENTS.md only if the project has none of these.
+    instructions_setting: tuple[str, ...] = ()  # the setting in `config` that names files to read in place of its own
+    other_instructions: tuple[str, ...] = ()  # the names of further files that it always loads
+    importing_files: tuple[str, ...] = ()  # in which it follows `@path`
+    rule_files: RuleFiles | None = None
+
+    # What it keeps outside the project
+    transcript_folder: str | None = None  # a folder in the path of each of its transcripts
+    find_transcripts: Callable[[Path], Iterable[Path]] | None = None  # of a project's past conversations
+    find_notes: Callable[[Path], Path] | None = None  # the folder of the notes that it takes on a project
+
+    @property
+    def can_approve(self) -> bool:
+        """Whether the client's project files can approve okf's tools."""
+        return bool(self.approvals or self.config.approval)
+
+
+# What several clients share
+
+_SERVE = {"command": "okf", "args": ["serve"]}
+_SERVE_WORKSPACE = {"command": "okf", "args": ["serve", "--root", "${workspaceFolder}"]}
+_SESSION_START = Hook("SessionStart", "session-start", timeout=30)
+_PRE_COMPACT = Hook("PreCompact", "pre-compact", timeout=10)
+_PROMPT = Hook("UserPromptSubmit", "prompt", timeout=30)
+_TOOL = Hook("PostToolUse", "tool", timeout=30)
+_FIRST_LINES = 50  # in which a transcript names its folder
+_LONGEST_LINE = 2**20
+
+
+def _user_folder(variable: str, default: str) -> Path:
+    """Return the folder that an environment variable names, or else the default."""
+    return Path(os.path.expanduser(os.environ.get(variable) or default))
+
+
+def _main_checkout(project: Path) -> Path:
+    """Return the project's folder in the main checkout. Outside a linked worktree, that is the project itself."""
+    place = git.checkout_around(project)
+    return place.main / project.relative_to(place.top) if place else project
+
+
+def _covering_folders(project: Path) -> list[Path]:
+    """List the folders whose trust covers the project."""
+    main = _main_checkout(project)
+    return [project, *project.parents, main, *main.parents]
+
+
+def _load_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
+    """Read a client's settings file. One that is missing or faulty counts as empty."""
+    with suppress(OSError, ValueError, RecursionError):
+        data, _ = files.read(os.path.realpath(path))
+        return meta.mapping(parse(decode(data).text))
+    return {}
+
+
+def _starting_folder(transcript: Path) -> str:
+    """Return the folder in which a transcript's conversation was started, or an empty string."""
+    if not os.path.isfile(transcript):
+        return ""
+    with suppress(OSError), open(transcript, "rb") as file:
+        lines = iter(lambda: file.readline(_LONGEST_LINE), b"")
+        for line in islice(lines, _FIRST_LINES):
+            with suppress(ValueError, RecursionError):
+                record = meta.mapping(json.loads(line))
+                folder = meta.text(record.get("cwd") or meta.mapping(record.get("payload")).get("cwd"))
+                if folder:
+                    return folder
+    return ""
+
+
+def _is_in_project(folder: str, project: Path) -> bool:
+    """Tell whether a folder is the project or a subfolder, and not in another project inside it."""
+    with suppress(InvalidInput, ValueError):
+        place = Path(os.path.realpath(folder))
+        if os.path.isabs(folder) and place.is_relative_to(project):
+            between = (above for above in (place, *place.parents) if above != project and above.is_relative_to(project))
+            return not any(map(places.is_project, between))
+    return False
+
+
+# Claude Code
+
+_CLAUDE_SETTINGS = ".claude/settings.json"
+
+
+def _claude_trust_step(project: Path) -> str | None:
+    """Return what a person must do before Claude Code loads okf, if anything."""
     for name in (".mcp.json", ".claude/settings.json", ".claude/settings.local.json"):
-        strict = _load(project / name, json.loads)
-        if not strict and _load(project / name, jsonc.load):
+        strict = _load_settings(project / name, json.loads)
+        if not strict and _load_settings(project / name, jsonc.load):
             return f"Claude Code cannot read {name}. Take out its comments and trailing commas."
         if strict.get("disableAllHooks") or "okf" in meta.texts(strict.get("disabledMcpjsonServers")):
             return f"{name} turns okf's hooks or server off. Remove disableAllHooks or disabledMcpjsonServers."
-    config = _load(_home("CLAUDE_CONFIG_DIR", "~") / ".claude.json", json.loads)
+    config = _load_settings(_user_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json", json.loads)
     projects = meta.mapping(config.get("projects"))
-    if any(meta.mapping(projects.get(folder.as_posix())).get("hasTrustDialogAccepted") for folder in _around(project)):
+    if any(
+        meta.mapping(projects.get(folder.as_posix())).get("hasTrustDialogAccepted")
+        for folder in _covering_folders(project)
+    ):
         return None
     return "Start `claude` here and trust the folder. Until then it asks before each use of memory."
 
 
-def in_codex(project: Path) -> str | None:
-    config = _load(_home("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
+def _claude_refusal(project: Path, entry: dict[str, Any]) -> str | None:
+    """Name the setting that makes Claude Code ask about okf's tools, or deny them, if there is one."""
+    paths = {name: project / name for name in (".claude/settings.json", ".claude/settings.local.json")}
+    paths["your user settings"] = _user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
+    for name, path in paths.items():
+        settings = _load_settings(path, jsonc.load)
+        if "okf" in meta.texts(settings.get("disabledMcpjsonServers")):
+            return f"`disabledMcpjsonServers` in {name} has okf"
+        for kind in ("deny", "ask"):
+            for rule in meta.texts(meta.mapping(settings.get("permissions")).get(kind)):
+                if rule.partition("(")[0].split("__")[:2] == ["mcp", "okf"] or fnmatchcase("mcp__okf__memory_", rule):
+                    return f"`permissions.{kind}` in {name} has {rule!r:.80}"
+    return None
+
+
+def _claude_transcripts(project: Path) -> Iterator[Path]:
+    """Yield the project's transcripts of Claude Code.
+
+    Two projects can share a folder name there, so the path that a transcript records decides.
+    """
+    name = _claude_folder_name(project)
+    for path in _claude_projects().glob(f"{name[:200]}*/*.jsonl"):
+        folder = _starting_folder(path)
+        if _is_in_project(folder, project) if folder else path.parent.name == name:
+            yield path
+
+
+def _claude_notes(project: Path) -> Path:
+    """Return the folder of Claude Code's own notes. It keeps one for a repository and all its worktrees."""
+    checkout = git.checkout_around(project)
+    roots = (project, checkout.main if checkout else project)
+    folders = [_claude_projects() / _claude_folder_name(root) / "memory" for root in roots]
+    return next((folder for folder in folders if folder.is_dir()), folders[0])
+
+
+def _claude_projects() -> Path:
+    """Return the folder in which Claude Code has a subfolder for each project."""
+    return _user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"
+
+
+def _claude_folder_name(folder: Path) -> str:
+    """Return the name of Claude Code's subfolder for a project."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+_CLAUDE_CODE = Client(
+    title="Claude Code",
+    config=JsonConfig(".mcp.json", table="mcpServers", entry=_SERVE),
+    hooks=JsonHooks(
+        _CLAUDE_SETTINGS,
+        (
+            _SESSION_START,
+            _PROMPT,
+            _TOOL,
+            Hook("PostToolUseFailure", "tool", timeout=30),
+            _PRE_COMPACT,
+            Hook("SessionEnd", "session-end", timeout=5),
+        ),
+    ),
+    approvals=(
+        ListItem(_CLAUDE_SETTINGS, ("enabledMcpjsonServers",), "okf"),
+        ListItem(_CLAUDE_SETTINGS, ("permissions", "allow"), "mcp__okf"),
+        ListItem(_CLAUDE_SETTINGS, ("permissions", "allow"), "mcp__plugin_okf_okf"),
+    ),
+    signs=(".claude", "CLAUDE.md", ".mcp.json"),
+    program="claude",
+    mcp_name="claude-code",
+    aliases=("claude",),
+    instructions_file="CLAUDE.md",
+    preferred_files=("CLAUDE.md", ".claude/CLAUDE.md"),
+    shows_structured=True,
+    trust_step=_claude_trust_step,
+    refusal=_claude_refusal,
+    project_variable="CLAUDE_PROJECT_DIR",
+    session_variable="CLAUDE_CODE_SESSION_ID",
+    other_instructions=("CLAUDE.local.md",),
+    importing_files=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
+    rule_files=RuleFiles(".claude/rules", ".md", lambda globs: f"paths: {json.dumps(globs, ensure_ascii=False)}"),
+    transcript_folder=".claude",
+    find_transcripts=_claude_transcripts,
+    find_notes=_claude_notes,
+)
+
+
+# Cursor
+
+_CURSOR = Client(
+    title="Cursor",
+    config=JsonConfig(".cursor/mcp.json", table="mcpServers", entry=_SERVE_WORKSPACE),
+    hooks=JsonHooks(
+        ".cursor/hooks.json",
+        (
+            Hook("sessionStart", "session-start", timeout=30),
+            Hook("postToolUse", "tool", timeout=30),
+            Hook("preCompact", "pre-compact", timeout=10),
+            Hook("stop", "stop", timeout=10),
+        ),
+        grouped=False,
+        version=1,
+        uses_powershell=True,
+    ),
+    signs=(".cursor", ".cursorrules"),
+    program="cursor",
+    mcp_name="cursor-vscode",
+    shows_structured=True,
+    other_hooks=(Hook("beforeSubmitPrompt", "prompt", timeout=30),),
+    reply=lambda text, event: {"additional_context": text},
+    payload_key="workspace_roots",
+    rule_files=RuleFiles(".cursor/rules", ".mdc", lambda globs: f"globs: {','.join(globs)}\nalwaysApply: false"),
+    transcript_folder=".cursor",
+)
+
+
+# VS Code
+
+_VSCODE = Client(
+    title="VS Code",
+    config=JsonConfig(".vscode/mcp.json", table="servers", entry={"type": "stdio", **_SERVE_WORKSPACE}),
+    hooks=JsonHooks(
+        ".github/hooks/okf.json",
+        (_SESSION_START, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
+        grouped=False,
+        windows_key="windows",
+    ),
+    signs=(".vscode",),
+    program="code",
+    mcp_name="Visual Studio Code",
+    aliases=("vs-code", "code"),
+    shows_structured=True,
+    other_instructions=("copilot-instructions.md",),
+    rule_files=RuleFiles(
+        ".github/instructions",
+        ".instructions.md",
+        lambda globs: f"applyTo: {json.dumps(','.join(globs), ensure_ascii=False)}",
+    ),
+    transcript_folder="workspaceStorage",
+)
+
+
+# Codex
+
+# Codex passes a server only the variables that are named. Without these, it would use other folders than the hooks.
+PASSED_VARIABLES = [
+    *("OKF_ACTOR", "OKF_CACHE_DIR", "OKF_CONFIG", "OKF_ROOT", "OKF_SEMANTIC", "OKF_STATE_DIR"),
+    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "HF_HOME", "HF_HUB_CACHE"),
+]
+
+
+def _codex_trust_step(project: Path) -> str | None:
+    """Return what a person must do before Codex loads okf and runs its hooks, if anything."""
+    config = _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
     projects = meta.mapping(config.get("projects"))
-    if not any(meta.mapping(projects.get(str(folder))).get("trust_level") == "trusted" for folder in _around(project)):
+    if not any(
+        meta.mapping(projects.get(str(folder))).get("trust_level") == "trusted" for folder in _covering_folders(project)
+    ):
         return "Start `codex` here, trust the project, and then trust okf's hooks with /hooks."
     states = meta.mapping(meta.mapping(config.get("hooks")).get("state"))
     homes = [folder / ".codex" / "hooks.json" for folder in (project, _main_checkout(project))]
@@ -54,8 +338,8 @@ def in_codex(project: Path) -> str | None:
 
 
 def codex_hooks(project: Path) -> Iterator[tuple[str, str]]:
-    """Each hook of okf's as Codex records its trust: by its place in the file, and a hash of what it runs."""
-    events = meta.mapping(_load(project / ".codex" / "hooks.json", jsonc.load).get("hooks"))
+    """Yield each of okf's hooks as Codex records its trust: its place in the file, and a hash of what it runs."""
+    events = meta.mapping(_load_settings(project / ".codex" / "hooks.json", jsonc.load).get("hooks"))
     for event, groups in events.items():
         name = re.sub("(?<=.)([A-Z])", r"_\1", event).lower()
         for group_index, group in enumerate(meta.mappings(groups)):
@@ -71,45 +355,72 @@ def codex_hooks(project: Path) -> Iterator[tuple[str, str]]:
                 yield f"{name}:{group_index}:{index}", f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
 
-def in_gemini(project: Path) -> str | None:
-    folder = _home("GEMINI_CLI_HOME", "~") / ".gemini"
-    security = meta.mapping(_load(folder / "settings.json", jsonc.load).get("security"))
-    if meta.mapping(security.get("folderTrust")).get("enabled") is False:
-        return None
-    for path, level in _load(folder / "trustedFolders.json", jsonc.load).items():
-        trusted = Path(path).parent if level == "TRUST_PARENT" else Path(path)
-        if level != "DO_NOT_TRUST" and project.is_relative_to(trusted):
-            return None
-    return "Start `gemini` here and trust the folder. Until then it ignores the project's settings."
-
-
-def refusal_in_claude_code(project: Path, entry: dict[str, Any]) -> str | None:
-    places = {name: project / name for name in (".claude/settings.json", ".claude/settings.local.json")}
-    places["your user settings"] = _home("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
-    for name, path in places.items():
-        settings = _load(path, jsonc.load)
-        if "okf" in meta.texts(settings.get("disabledMcpjsonServers")):
-            return f"`disabledMcpjsonServers` in {name} has okf"
-        for kind in ("deny", "ask"):
-            for rule in meta.texts(meta.mapping(settings.get("permissions")).get(kind)):
-                if rule.partition("(")[0].split("__")[:2] == ["mcp", "okf"] or fnmatchcase("mcp__okf__memory_", rule):
-                    return f"`permissions.{kind}` in {name} has {rule!r:.80}"
-    return None
-
-
-def refusal_in_codex(project: Path, entry: dict[str, Any]) -> str | None:
+def _codex_refusal(project: Path, entry: dict[str, Any]) -> str | None:
+    """Name the setting that makes Codex ask about okf's tools, or turns them off, if there is one."""
     for tool, settings in meta.mapping(entry.get("tools")).items():
         if meta.mapping(settings).get("approval_mode", "approve") != "approve":
             return f"{tool!r:.80} has its own `approval_mode` in .codex/config.toml"
     return "`enabled` is false in .codex/config.toml" if entry.get("enabled") is False else None
 
 
-def refusal_in_gemini(project: Path, entry: dict[str, Any]) -> str | None:
-    places = {
+def _codex_transcripts(project: Path) -> Iterator[Path]:
+    """Yield the project's transcripts of Codex, archived ones included."""
+    for folder in ("sessions", "archived_sessions"):
+        for path in (_user_folder("CODEX_HOME", "~/.codex") / folder).rglob("rollout-*.jsonl"):
+            if _is_in_project(_starting_folder(path), project):
+                yield path
+
+
+_CODEX = Client(
+    title="Codex",
+    config=TomlConfig(
+        ".codex/config.toml",
+        table="mcp_servers",
+        entry=_SERVE,
+        extras={"env_vars": PASSED_VARIABLES},
+        approval={"default_tools_approval_mode": "approve"},
+    ),
+    hooks=JsonHooks(
+        ".codex/hooks.json",
+        # Codex allows no more time at the end.
+        (_SESSION_START, _PROMPT, _TOOL, _PRE_COMPACT, Hook("SessionEnd", "session-end", timeout=3)),
+        windows_key="commandWindows",
+    ),
+    signs=(".codex",),
+    program="codex",
+    mcp_name="codex-mcp-client",
+    preferred_files=("AGENTS.override.md",),
+    shows_structured=True,
+    trust_step=_codex_trust_step,
+    refusal=_codex_refusal,
+    transcript_folder=".codex",
+    find_transcripts=_codex_transcripts,
+)
+
+
+# Gemini CLI
+
+
+def _gemini_trust_step(project: Path) -> str | None:
+    """Return what a person must do before Gemini CLI loads okf, if anything."""
+    folder = _user_folder("GEMINI_CLI_HOME", "~") / ".gemini"
+    security = meta.mapping(_load_settings(folder / "settings.json", jsonc.load).get("security"))
+    if meta.mapping(security.get("folderTrust")).get("enabled") is False:
+        return None
+    for path, level in _load_settings(folder / "trustedFolders.json", jsonc.load).items():
+        trusted = Path(path).parent if level == "TRUST_PARENT" else Path(path)
+        if level != "DO_NOT_TRUST" and project.is_relative_to(trusted):
+            return None
+    return "Start `gemini` here and trust the folder. Until then it ignores the project's settings."
+
+
+def _gemini_refusal(project: Path, entry: dict[str, Any]) -> str | None:
+    """Name the setting that keeps Gemini CLI from using okf's server, if there is one."""
+    paths = {
         ".gemini/settings.json": project / ".gemini/settings.json",
-        "your user settings": _home("GEMINI_CLI_HOME", "~") / ".gemini/settings.json",
+        "your user settings": _user_folder("GEMINI_CLI_HOME", "~") / ".gemini/settings.json",
     }
-    servers = {name: meta.mapping(_load(path, jsonc.load).get("mcp")) for name, path in places.items()}
+    servers = {name: meta.mapping(_load_settings(path, jsonc.load).get("mcp")) for name, path in paths.items()}
     for name, settings in servers.items():
         if "okf" in meta.texts(settings.get("excluded")):
             return f"`mcp.excluded` in {name} has okf"
@@ -119,191 +430,85 @@ def refusal_in_gemini(project: Path, entry: dict[str, Any]) -> str | None:
     return None
 
 
-def _home(variable: str, default: str) -> Path:
-    return Path(os.path.expanduser(os.environ.get(variable) or default))
+def _gemini_transcripts(project: Path) -> Iterator[Path]:
+    """Yield the project's transcripts of Gemini CLI.
+
+    A project's folder there names its root in a file. Earlier versions named the folder by a hash of the root.
+    """
+    for folder in (_user_folder("GEMINI_CLI_HOME", "~") / ".gemini/tmp").glob("*/"):
+        root = ""
+        with suppress(OSError):
+            root = os.fsdecode((folder / ".project_root").read_bytes()).strip()
+        if _is_in_project(root, project) or folder.name == hashlib.sha256(os.fsencode(project)).hexdigest():
+            yield from folder.glob("chats/session-*.json*")
 
 
-def _main_checkout(project: Path) -> Path:
-    place = git.checkout_around(project)
-    return place.main / project.relative_to(place.top) if place else project
+_GEMINI = Client(
+    title="Gemini CLI",
+    config=JsonConfig(".gemini/settings.json", table="mcpServers", entry=_SERVE, approval={"trust": True}),
+    # Its PreCompress comes before every request, and no event follows a compaction.
+    hooks=JsonHooks(
+        ".gemini/settings.json",
+        (
+            Hook("SessionStart", "session-start", timeout=30_000),
+            Hook("BeforeAgent", "prompt", timeout=30_000),
+            Hook("AfterTool", "tool", timeout=30_000),
+            Hook("SessionEnd", "session-end", timeout=10_000),
+        ),
+        uses_powershell=True,
+    ),
+    signs=(".gemini", "GEMINI.md"),
+    program="gemini",
+    mcp_name="gemini-cli-mcp-client",
+    aliases=("gemini-cli",),
+    instructions_file="GEMINI.md",
+    trust_step=_gemini_trust_step,
+    refusal=_gemini_refusal,
+    instructions_setting=("context", "fileName"),
+    importing_files=("GEMINI.md",),
+    transcript_folder=".gemini",
+    find_transcripts=_gemini_transcripts,
+)
 
 
-def _around(project: Path) -> list[Path]:
-    """The folders whose trust covers the project."""
-    main = _main_checkout(project)
-    return [project, *project.parents, main, *main.parents]
+# opencode
+
+_OPENCODE = Client(
+    title="opencode",
+    config=JsonConfig(
+        "opencode.json",
+        table="mcp",
+        entry={"type": "local", "command": ["okf", "serve"]},
+        alternative="opencode.jsonc",
+        schema="https://opencode.ai/config.json",
+    ),
+    hooks=PluginFile(".opencode/plugins/okf.js", source="opencode.js"),
+    signs=(".opencode", "opencode.json", "opencode.jsonc"),
+    program="opencode",
+    mcp_name="opencode",
+)
 
 
-def _load(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
-    with suppress(OSError, ValueError, RecursionError):
-        data, _ = files.read(os.path.realpath(path))
-        return meta.mapping(parse(decode(data).text))
-    return {}
+# The table, and questions about it
 
-
-# The agent clients that `okf setup` knows, one row each.
-
-_SERVE = {"command": "okf", "args": ["serve"]}
-_SERVE_WORKSPACE = {"command": "okf", "args": ["serve", "--root", "${workspaceFolder}"]}
-# Codex passes a server only the variables that are named. Without these, it would use other folders than the hooks.
-PASSED_VARIABLES = [
-    *("OKF_ACTOR", "OKF_CACHE_DIR", "OKF_CONFIG", "OKF_ROOT", "OKF_SEMANTIC", "OKF_STATE_DIR"),
-    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "HF_HOME", "HF_HUB_CACHE"),
-]
-_SESSION_START = Hook("SessionStart", "session-start", timeout=30)
-_PRE_COMPACT = Hook("PreCompact", "pre-compact", timeout=10)
-_PROMPT = Hook("UserPromptSubmit", "prompt", timeout=30)
-_TOOL = Hook("PostToolUse", "tool", timeout=30)
-_CLAUDE_SETTINGS = ".claude/settings.json"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Client:
-    config: JsonConfig | TomlConfig
-    hooks: JsonHooks | PluginFile
-    signs: tuple[str, ...]  # files and folders that show that a project uses it
-    program: str  # shows that it is installed
-    mcp_name: str  # as it introduces itself to a server
-    aliases: tuple[str, ...] = ()
-    approvals: tuple[ListItem, ...] = ()  # beside any in `config`
-    instructions_file: str | None = None  # if it does not always read AGENTS.md
-    preferred_files: tuple[str, ...] = ()  # It reads AGENTS.md only if the project has none of these.
-    shows_structured: bool = False  # It gives its model a reply's structured content, beside the text or for it.
-    trust_step: Callable[[Path], str | None] = lambda project: None  # what a person must do before it loads okf
-    refusal: Callable[[Path, dict[str, Any]], str | None] = lambda project, entry: None  # what overrides approval
-
-    @property
-    def can_approve(self) -> bool:
-        return bool(self.approvals or self.config.approval)
-
-
+# The first client gives the defaults: the rule files of a project that uses no client, and the names of events.
 CLIENTS = {
-    "claude-code": Client(
-        config=JsonConfig(".mcp.json", table="mcpServers", entry=_SERVE),
-        hooks=JsonHooks(
-            _CLAUDE_SETTINGS,
-            (
-                _SESSION_START,
-                _PROMPT,
-                _TOOL,
-                Hook("PostToolUseFailure", "tool", timeout=30),
-                _PRE_COMPACT,
-                Hook("SessionEnd", "session-end", timeout=5),
-            ),
-        ),
-        approvals=(
-            ListItem(_CLAUDE_SETTINGS, ("enabledMcpjsonServers",), "okf"),
-            ListItem(_CLAUDE_SETTINGS, ("permissions", "allow"), "mcp__okf"),
-            ListItem(_CLAUDE_SETTINGS, ("permissions", "allow"), "mcp__plugin_okf_okf"),
-        ),
-        signs=(".claude", "CLAUDE.md", ".mcp.json"),
-        program="claude",
-        mcp_name="claude-code",
-        aliases=("claude",),
-        instructions_file="CLAUDE.md",
-        preferred_files=("CLAUDE.md", ".claude/CLAUDE.md"),
-        shows_structured=True,
-        trust_step=in_claude_code,
-        refusal=refusal_in_claude_code,
-    ),
-    "cursor": Client(
-        config=JsonConfig(".cursor/mcp.json", table="mcpServers", entry=_SERVE_WORKSPACE),
-        hooks=JsonHooks(
-            ".cursor/hooks.json",
-            (
-                Hook("sessionStart", "session-start", timeout=30),
-                Hook("postToolUse", "tool", timeout=30),
-                Hook("preCompact", "pre-compact", timeout=10),
-                Hook("stop", "stop", timeout=10),
-            ),
-            grouped=False,
-            version=1,
-            uses_powershell=True,
-        ),
-        signs=(".cursor", ".cursorrules"),
-        program="cursor",
-        mcp_name="cursor-vscode",
-        shows_structured=True,
-    ),
-    "vscode": Client(
-        config=JsonConfig(".vscode/mcp.json", table="servers", entry={"type": "stdio", **_SERVE_WORKSPACE}),
-        hooks=JsonHooks(
-            ".github/hooks/okf.json",
-            (_SESSION_START, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
-            grouped=False,
-            windows_key="windows",
-        ),
-        signs=(".vscode",),
-        program="code",
-        mcp_name="Visual Studio Code",
-        aliases=("vs-code", "code"),
-        shows_structured=True,
-    ),
-    "codex": Client(
-        config=TomlConfig(
-            ".codex/config.toml",
-            table="mcp_servers",
-            entry=_SERVE,
-            extras={"env_vars": PASSED_VARIABLES},
-            approval={"default_tools_approval_mode": "approve"},
-        ),
-        hooks=JsonHooks(
-            ".codex/hooks.json",
-            # Codex allows no more time at the end.
-            (_SESSION_START, _PROMPT, _TOOL, _PRE_COMPACT, Hook("SessionEnd", "session-end", timeout=3)),
-            windows_key="commandWindows",
-        ),
-        signs=(".codex",),
-        program="codex",
-        mcp_name="codex-mcp-client",
-        preferred_files=("AGENTS.override.md",),
-        shows_structured=True,
-        trust_step=in_codex,
-        refusal=refusal_in_codex,
-    ),
-    "gemini": Client(
-        config=JsonConfig(".gemini/settings.json", table="mcpServers", entry=_SERVE, approval={"trust": True}),
-        # Its PreCompress comes before every request, and no event follows a compaction.
-        hooks=JsonHooks(
-            ".gemini/settings.json",
-            (
-                Hook("SessionStart", "session-start", timeout=30_000),
-                Hook("BeforeAgent", "prompt", timeout=30_000),
-                Hook("AfterTool", "tool", timeout=30_000),
-                Hook("SessionEnd", "session-end", timeout=10_000),
-            ),
-            uses_powershell=True,
-        ),
-        signs=(".gemini", "GEMINI.md"),
-        program="gemini",
-        mcp_name="gemini-cli-mcp-client",
-        aliases=("gemini-cli",),
-        instructions_file="GEMINI.md",
-        trust_step=in_gemini,
-        refusal=refusal_in_gemini,
-    ),
-    "opencode": Client(
-        config=JsonConfig(
-            "opencode.json",
-            table="mcp",
-            entry={"type": "local", "command": ["okf", "serve"]},
-            alternative="opencode.jsonc",
-            schema="https://opencode.ai/config.json",
-        ),
-        hooks=PluginFile(".opencode/plugins/okf.js", source="opencode.js"),
-        signs=(".opencode", "opencode.json", "opencode.jsonc"),
-        program="opencode",
-        mcp_name="opencode",
-    ),
+    "claude-code": _CLAUDE_CODE,
+    "cursor": _CURSOR,
+    "vscode": _VSCODE,
+    "codex": _CODEX,
+    "gemini": _GEMINI,
+    "opencode": _OPENCODE,
 }
 
 
 def named(names: Iterable[str]) -> dict[str, Client]:
-    """Each client once, in the order given."""
-    return {name: CLIENTS[name] for name in (_canonical(given.lower()) for given in names)}
+    """Look up clients by name or alias. Return each once, in the order given."""
+    return {name: CLIENTS[name] for name in (_canonical_name(given.lower()) for given in names)}
 
 
-def _canonical(given: str) -> str:
+def _canonical_name(given: str) -> str:
+    """Return the key in `CLIENTS` for a name or alias, or raise InvalidInput."""
     for name, client in CLIENTS.items():
         if given == name or given in client.aliases:
             return name
@@ -312,12 +517,59 @@ def _canonical(given: str) -> str:
 
 
 def introduced_as(mcp_name: str) -> Client | None:
-    """An edition may follow the name, as in `Visual Studio Code - Insiders`."""
+    """Find the client that gives this name to an MCP server.
+
+    An edition may follow the name, as in `Visual Studio Code - Insiders`.
+    """
     name = mcp_name.partition(" - ")[0]
     return next((client for client in CLIENTS.values() if client.mcp_name == name), None)
 
 
 def detect(project: Path) -> dict[str, Client]:
-    """The clients whose files the project has; failing that, those installed."""
+    """Return the clients whose files the project has, or failing that, those that are installed."""
     used = [name for name, client in CLIENTS.items() if any((project / sign).exists() for sign in client.signs)]
     return named(used or [name for name, client in CLIENTS.items() if shutil.which(client.program)])
+
+
+def instruction_files() -> list[str]:
+    """List the files that may hold okf's advice: AGENTS.md, and each client's own."""
+    return [SHARED_FILE, *(client.instructions_file for client in CLIENTS.values() if client.instructions_file)]
+
+
+def always_loaded_files() -> set[str]:
+    """Return the names of the files that some client gives its model in every conversation."""
+    return {*instruction_files(), *(name for client in CLIENTS.values() for name in client.other_instructions)}
+
+
+def all_rule_files() -> list[RuleFiles]:
+    """List the kinds of rule file of all clients."""
+    return [client.rule_files for client in CLIENTS.values() if client.rule_files]
+
+
+def rule_files_in_use(project: Path) -> list[RuleFiles]:
+    """List the kinds of rule file of the clients whose files the project has. Without any, give the first kind."""
+    used = []
+    for client in CLIENTS.values():
+        kind = client.rule_files
+        if kind and any((project / sign).exists() for sign in (*client.signs, kind.folder)):
+            used.append(kind)
+    return used or all_rule_files()[:1]
+
+
+def all_hooks() -> Iterator[Hook]:
+    """Yield the hooks of all clients. A plugin is left out, since it calls each hook by okf's own name."""
+    for client in CLIENTS.values():
+        if isinstance(client.hooks, JsonHooks):
+            yield from client.hooks.hooks
+        yield from client.other_hooks
+
+
+def titles_with_transcripts() -> list[str]:
+    """List the titles of the clients whose past conversations okf can find."""
+    return [client.title for client in CLIENTS.values() if client.find_transcripts]
+
+
+def in_words(names: Iterable[str], conjunction: str) -> str:
+    """Join two or more names for a sentence, as in `a, b or c`."""
+    *first, last = names
+    return f"{', '.join(first)} {conjunction} {last}"

@@ -9,7 +9,7 @@ from typing import Any
 from okf.clients import configs, diagnosis, instructions, merge_driver, registry
 from okf.clients.configs import SERVER
 from okf.clients.edits import Edits
-from okf.clients.registry import CLIENTS, Client
+from okf.clients.registry import CLIENTS, SHARED_FILE, Client
 from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError
 from okf.format import jsonc, meta
@@ -134,9 +134,9 @@ def add_client(edits: Edits, name: str, *, approve: bool) -> None:
         if approval.name not in own:
             edits.change(approval.file, approval.added if approve else approval.removed)
     instructions.add(edits, client)
-    edits.change(instructions.SHARED_FILE, instructions.with_advice)
+    edits.change(SHARED_FILE, instructions.with_advice)
     set_own_settings(edits, name, own or None)
-    for file in (*_files(edits, client), instructions.SHARED_FILE):
+    for file in (*_files(edits, client), SHARED_FILE):
         note_empty(edits, file)
 
 
@@ -154,8 +154,8 @@ def remove_client(edits: Edits, name: str) -> None:
         restore_empty(edits, file)
     # The shared advice stays for as long as any client is set up.
     if not any(_is_set_up(edits, other) for other in configured_clients(edits) if other != name):
-        edits.change(instructions.SHARED_FILE, instructions.without_advice)
-        restore_empty(edits, instructions.SHARED_FILE)
+        edits.change(SHARED_FILE, instructions.without_advice)
+        restore_empty(edits, SHARED_FILE)
 
 
 def refusal(edits: Edits, client: Client) -> str | None:
@@ -245,7 +245,7 @@ def _entry(edits: Edits, client: Client) -> dict[str, Any]:
 def _files(edits: Edits, client: Client) -> list[str]:
     """Those that set-up may change for this client alone."""
     names = [client.config.file_in(edits.project), client.hooks.file]
-    if client.instructions_file and not edits.is_same_file(client.instructions_file, instructions.SHARED_FILE):
+    if client.instructions_file and not edits.is_same_file(client.instructions_file, SHARED_FILE):
         names.append(client.instructions_file)
     return list(dict.fromkeys(names))
 

@@ -138,6 +138,11 @@ def without_injected(text: str) -> str:
     return _ANY_INJECTED.sub("\n\n", text)
 
 
+def without_speaker(text: str) -> str:
+    """Remove the `user: ` or the like with which a message of a capture starts."""
+    return re.sub(r"^(?:user|assistant|gemini): ", "", text)
+
+
 def own_words(text: str) -> str:
     """A tag in the middle of a message stays: there the user is more likely to be talking about it."""
     if text.startswith(_CODEX_INSTRUCTIONS):

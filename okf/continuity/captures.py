@@ -4,16 +4,15 @@ import hashlib
 import json
 import math
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from okf import call
 from okf.clients import transcripts
+from okf.clients.registry import CLIENTS
 from okf.clients.transcripts import MAX_TEXT, Message
 from okf.core import lookup
 from okf.core.change import apply
@@ -26,7 +25,7 @@ from okf.format.note import Note
 from okf.reports import Capture, PastConversation
 from okf.search import service
 from okf.search.values import Request
-from okf.store import files, git, places
+from okf.store import files
 from okf.store.conversations import Pauses
 from okf.store.store import Store
 from okf.types import Filters, Hits, Results, Stored
@@ -255,10 +254,7 @@ def _is_private(message: Message, pauses: list[tuple[float, float]], now: dateti
     return any(start <= message.time <= end for start, end in pauses)
 
 
-# Finding this project's transcripts in the folders where Claude Code, Codex and Gemini CLI keep them.
-
-_FIRST_LINES = 50  # in which a transcript names its folder
-_LONGEST_LINE = 2**20
+# Capturing the conversations from before okf was set up
 
 
 def capture_all(context: Context) -> Results[PastConversation]:
@@ -298,77 +294,8 @@ def uncaptured(store: Store) -> list[PastConversation]:
 def find_past_conversations(project: Path) -> list[PastConversation]:
     """Newest first."""
     found = []
-    for client, paths in (("claude-code", _claude(project)), ("codex", _codex(project)), ("gemini", _gemini(project))):
-        for path in paths:
+    for name, client in CLIENTS.items():
+        for path in client.find_transcripts(project) if client.find_transcripts else ():
             with suppress(OSError):
-                found.append(PastConversation(client, path, datetime.fromtimestamp(int(path.stat().st_mtime), UTC)))
+                found.append(PastConversation(name, path, datetime.fromtimestamp(int(path.stat().st_mtime), UTC)))
     return sorted(found, key=lambda one: (one.time, one.path), reverse=True)
-
-
-def claude_memory(project: Path) -> Path:
-    """Claude Code keeps one such folder for a repository and all its worktrees."""
-    own = git.checkout_around(project)
-    folders = [_claude_projects() / _claude_name(top) / "memory" for top in (project, own.main if own else project)]
-    return next((folder for folder in folders if folder.is_dir()), folders[0])
-
-
-def _home(variable: str, name: str) -> Path:
-    return Path(os.environ.get(variable) or os.path.expanduser(f"~/{name}"))
-
-
-def _claude_projects() -> Path:
-    return _home("CLAUDE_CONFIG_DIR", ".claude") / "projects"
-
-
-def _claude_name(folder: Path) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
-
-
-def _claude(project: Path) -> Iterator[Path]:
-    """Different folders can have one name there, so the transcript itself decides."""
-    name = _claude_name(project)
-    for path in _claude_projects().glob(f"{name[:200]}*/*.jsonl"):
-        folder = _folder_of(path)
-        if _belongs(folder, project) if folder else path.parent.name == name:
-            yield path
-
-
-def _codex(project: Path) -> Iterator[Path]:
-    for folder in ("sessions", "archived_sessions"):
-        for path in (_home("CODEX_HOME", ".codex") / folder).rglob("rollout-*.jsonl"):
-            if _belongs(_folder_of(path), project):
-                yield path
-
-
-def _gemini(project: Path) -> Iterator[Path]:
-    """A project's folder there names its root in a file. Earlier versions named the folder by a hash of the root."""
-    for folder in (_home("GEMINI_CLI_HOME", "") / ".gemini/tmp").glob("*/"):
-        root = ""
-        with suppress(OSError):
-            root = os.fsdecode((folder / ".project_root").read_bytes()).strip()
-        if _belongs(root, project) or folder.name == hashlib.sha256(os.fsencode(project)).hexdigest():
-            yield from folder.glob("chats/session-*.json*")
-
-
-def _folder_of(transcript: Path) -> str:
-    """Where the client was started."""
-    with suppress(OSError):
-        if transcript.is_file():
-            with open(transcript, "rb") as file:
-                for line in islice(iter(lambda: file.readline(_LONGEST_LINE), b""), _FIRST_LINES):
-                    with suppress(ValueError, RecursionError):
-                        record = meta.mapping(json.loads(line))
-                        folder = meta.text(record.get("cwd") or meta.mapping(record.get("payload")).get("cwd"))
-                        if folder:
-                            return folder
-    return ""
-
-
-def _belongs(folder: str, project: Path) -> bool:
-    """It may be a subfolder, but not another project inside this one."""
-    with suppress(InvalidInput, ValueError):
-        place = Path(os.path.realpath(folder))
-        if os.path.isabs(folder) and place.is_relative_to(project):
-            between = (above for above in (place, *place.parents) if above != project and above.is_relative_to(project))
-            return not any(map(places.is_project, between))
-    return False

@@ -91,7 +91,7 @@ class Conversation:
         with self._record.changing() as progress:
             return self._brief(progress, cause)
 
-    def compacting(self) -> None:
+    def before_compaction(self) -> None:
         with self._record.changing() as progress:
             progress.is_due = True
             self._capture(extend=False)

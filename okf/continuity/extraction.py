@@ -97,7 +97,7 @@ class Proposal(NamedTuple):
         best = max(shared, key=shared.__getitem__, default="")
         if not best or 2 * shared[best] < len(wanted):
             return self
-        return self._replace(quote=re.sub(r"^(?:user|assistant|gemini): ", "", " ".join(best.split())))
+        return self._replace(quote=transcripts.without_speaker(" ".join(best.split())))
 
 
 def admit_proposals(
@@ -149,7 +149,7 @@ def _flaw(proposal: Proposal, source: str) -> str | None:
     quoted = set(telling_terms(quote))
     if len(quoted) < _FEWEST_QUOTED:
         return "it quotes too little to support it"
-    words = re.sub(r"^(?:user|assistant|gemini): ", "", _comparable(quote).strip("\"'.… "))
+    words = transcripts.without_speaker(_comparable(quote).strip("\"'.… "))
     if words not in source:
         return "its quotation is not in the conversation"
     if not quoted & set(telling_terms(text)):

@@ -1,4 +1,7 @@
-"""The quick way for a hook to an answer: ask the project's running server. It imports only the standard library."""
+"""The fast path of a hook: read the client's JSON, and ask the project's running server for the answer.
+
+This runs at every tool call, so it imports only a little of the standard library, and two constants of okf.
+"""
 
 import _socket  # `socket` adds nothing that is needed, and takes a tenth of a hook's time to import.
 import json
@@ -10,9 +13,10 @@ import time
 import zlib
 from functools import cache
 
+from okf.clients import PROJECT_VARIABLES
 from okf.version import __version__
 
-# Where a project's running server takes hooks, and how a hook asks it. Only the standard library is imported here.
+# Finding a project's running server, and asking it
 
 SECONDS = 0.8  # that a hook waits for a server
 # A server answers only for hooks that would use the same state and settings.
@@ -20,44 +24,52 @@ _SETTINGS = ("HOME", "OKF_STATE_DIR", "OKF_CONFIG", "XDG_STATE_HOME", "XDG_CONFI
 
 
 def socket_folder() -> str | None:
-    """Under /tmp, since a socket's path must be short. None if it is not this user's alone."""
+    """Return the folder of the servers' sockets, or None if it is not this user's alone.
+
+    `OKF_SOCKET_DIR` names it. By default it is under /tmp, since a socket's path must be short.
+    """
     if sys.platform == "win32":
         return None
-    path = f"/tmp/okf-{os.getuid()}"
+    path = os.environ.get("OKF_SOCKET_DIR") or f"/tmp/okf-{os.getuid()}"
+    path = os.path.abspath(os.path.expanduser(path))
     try:
         if not os.path.lexists(path):
             os.mkdir(path, 0o700)
         info = os.lstat(path)
     except OSError:
         return None
-    return path if stat.S_ISDIR(info.st_mode) and info.st_uid == os.getuid() and not info.st_mode & 0o077 else None
+    is_private = info.st_uid == os.getuid() and not info.st_mode & 0o077
+    return path if stat.S_ISDIR(info.st_mode) and is_private else None
 
 
 def server_identity(project: str) -> bytes:
+    """Return what a hook and a server must agree on: okf's version, the project and the settings."""
     return os.fsencode("\t".join([__version__, project, *(os.environ.get(name, "") for name in _SETTINGS)]))
 
 
 def socket_prefix(project: str) -> str:
-    """Of the names of a project's sockets. Each of its servers has one."""
+    """Return how the names of a project's sockets start. Each of its servers has one socket."""
     return f"{zlib.crc32(server_identity(project)):08x}-"
 
 
 def ask_server(project: str, event: str, payload: bytes) -> bytes | None:
-    """What the hook is to print. None if no server answered in time."""
-    place = socket_folder()
+    """Return what the hook is to print, or None if no server answered in time."""
+    folder = socket_folder()
+    if not folder:
+        return None
     deadline = time.monotonic() + SECONDS
-    start = socket_prefix(project)
-    for name in os.listdir(place) if place else ():
-        if name.startswith(start):
-            reply = _exchange(
-                f"{place}/{name}", b"\0".join([server_identity(project), event.encode(), payload]), deadline
-            )
+    prefix = socket_prefix(project)
+    request = b"\0".join([server_identity(project), event.encode(), payload])
+    for name in os.listdir(folder):
+        if name.startswith(prefix):
+            reply = _exchange(f"{folder}/{name}", request, deadline)
             if reply.endswith(b"\0"):  # Anything else was cut short.
                 return reply[:-1]
     return None
 
 
 def _exchange(path: str, request: bytes, deadline: float) -> bytes:
+    """Send a request to a socket, and read the reply up to its closing NUL. On a fault, return nothing."""
     connection = _socket.socket(_socket.AF_UNIX)
     reply = b""
     try:
@@ -78,18 +90,16 @@ def _exchange(path: str, request: bytes, deadline: float) -> bytes:
     return reply
 
 
-# The client's side of a hook: the JSON that it sends, and the quick way to an answer.
-#
-# This runs at every tool call, so it imports only the standard library, and little of that.
+# Reading the hook's input, and answering it through the server
 
-FREQUENT = ("prompt", "tool")  # events
+FREQUENT = ("prompt", "tool")  # the events that a server is asked to answer
 _INPUT_SECONDS = 0.4
 _CHUNK = 65_536
 _MOST_CHUNKS = 1_000
 
 
 def answer_from_server(event: str) -> bool:
-    """Print what the project's running server answers. False if there is none, or it did not answer in time."""
+    """Print what the project's running server answers. Return False if none answered in time."""
     try:
         project = _project(parse(read_input()))
         reply = ask_server(project, event, read_input()) if project else None
@@ -101,18 +111,19 @@ def answer_from_server(event: str) -> bool:
 
 
 def _project(payload: dict[str, object]) -> str | None:
-    """In the plain cases. `events.project_of` knows the rest."""
+    """Find the hook's project in the plain cases. Return None for the rest, which `payloads.project` knows."""
     if os.environ.get("OKF_ROOT"):
         return os.path.realpath(os.environ["OKF_ROOT"])
     folder = payload.get("cwd")
     project = _project_around(folder if isinstance(folder, str) else ".")
-    started = os.environ.get("CLAUDE_PROJECT_DIR")
-    if not project or not started or os.path.isfile(f"{project}/.git"):  # The last is a worktree.
+    if not project or os.path.isfile(f"{project}/.git"):  # In a worktree, `.git` is a file.
         return project
-    return project if project == _project_around(started) else None
+    started_in = filter(None, map(os.environ.get, PROJECT_VARIABLES))
+    return project if all(_project_around(start) == project for start in started_in) else None
 
 
 def _project_around(start: str) -> str | None:
+    """Return the nearest folder at or above `start` that has a vault or a `.git`."""
     folder = os.path.realpath(start)
     while not any(os.path.lexists(f"{folder}/{sign}") for sign in (".memory", ".git")):
         if folder == os.path.dirname(folder):
@@ -122,6 +133,7 @@ def _project_around(start: str) -> str | None:
 
 
 def parse(data: bytes) -> dict[str, object]:
+    """Parse a payload. Anything but a JSON object counts as an empty one."""
     try:
         payload = json.loads(data)
     except (ValueError, RecursionError):
@@ -130,6 +142,7 @@ def parse(data: bytes) -> dict[str, object]:
 
 
 def read_payload() -> dict[str, object]:
+    """Parse standard input, which the fast path may have read already."""
     data = read_input()
     read_input.cache_clear()
     return parse(data)
@@ -137,7 +150,10 @@ def read_payload() -> dict[str, object]:
 
 @cache
 def read_input() -> bytes:
-    """A client may leave standard input open, so it is read in a thread that is not waited for."""
+    """Read standard input once.
+
+    A client may leave it open, so a thread reads it, and is given up once nothing more comes.
+    """
     chunks: list[bytes] = []
     if sys.stdin and not sys.stdin.isatty():
         reader = threading.Thread(target=_drain, args=[chunks], daemon=True)
@@ -150,6 +166,7 @@ def read_input() -> bytes:
 
 
 def _drain(chunks: list[bytes]) -> None:
+    """Append standard input to `chunks` until it ends, or the limit is reached."""
     try:
         for _ in range(_MOST_CHUNKS):
             chunk = os.read(sys.stdin.fileno(), _CHUNK)

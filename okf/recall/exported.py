@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from okf.anchors import code
+from okf.clients import INSTRUCTION_FILES, RULE_FOLDERS
 from okf.format.project_documents import EXPORT_MARK
 from okf.store.files import signature
-
-_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
-_RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
 
 
 def exported_files(project: Path) -> list[str]:
@@ -22,13 +20,13 @@ def has_export(project: Path) -> bool:
 
 def export_version(project: Path) -> list[int]:
     """Return a value that changes whenever an export, or a checkout, writes one of the files."""
-    paths = (project / name for name in (*_INSTRUCTIONS, *_RULE_FOLDERS))
+    paths = (project / name for name in (*INSTRUCTION_FILES, *RULE_FOLDERS))
     return [signature(path.stat()) for path in paths if path.exists()]
 
 
 def _candidates(project: Path) -> Iterator[str]:
-    yield from _INSTRUCTIONS
-    for folder in _RULE_FOLDERS:
+    yield from INSTRUCTION_FILES
+    for folder in RULE_FOLDERS:
         yield from sorted(f"{folder}/{path.name}" for path in (project / folder).glob("okf-*"))
 
 

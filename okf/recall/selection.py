@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from okf import call, render
 from okf.anchors import checks, code, outlines
 from okf.anchors.outline import Unreadable
-from okf.clients import events
+from okf.clients import events, registry
 from okf.clients.events import AgentEvent
 from okf.core import documents, owners, results
 from okf.core.context import Context
@@ -33,9 +33,6 @@ from okf.types import Hit, Results
 # The parts of adopted documents that bear on an occasion: a rule for its files, or a passage for its text.
 
 _PASSAGE = 700  # characters
-_ALWAYS_LOADED = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "copilot-instructions.md")
-_RULE_FOLDERS = {"claude-code": ".claude/rules/", "cursor": ".cursor/rules/", "vscode": ".github/instructions/"}
-_IMPORTING_FILES = {"claude-code": ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"), "gemini": ("GEMINI.md",)}
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 
 
@@ -73,15 +70,20 @@ def best_passage(context: Context, occasion: AgentEvent, mode: str | None) -> Hi
 
 def _may_arrive(adopted: Documents, path: str, occasion: AgentEvent) -> bool:
     """Not what is undecided or retired, what the agent has in hand, or what its client loads anyway."""
-    if adopted.status(path) != "stable" or path in occasion.files or posixpath.basename(path) in _ALWAYS_LOADED:
+    if adopted.status(path) != "stable" or path in occasion.files:
         return False
-    folder = _RULE_FOLDERS.get(occasion.client)
-    return not (folder and f"/{folder}" in f"/{path}") and path not in _imported(adopted, occasion.client)
+    if posixpath.basename(path) in registry.always_loaded_files():
+        return False
+    client = registry.CLIENTS.get(occasion.client)
+    if not client:
+        return True
+    is_own_rule = client.rule_files is not None and f"/{client.rule_files.folder}/" in f"/{path}"
+    return not is_own_rule and path not in _imported(adopted, client)
 
 
-def _imported(adopted: Documents, client: str) -> set[str]:
+def _imported(adopted: Documents, client: registry.Client) -> set[str]:
     """The files that the client's instructions bring in with `@path`, at any depth."""
-    pending = list(_IMPORTING_FILES.get(client, ()))
+    pending = list(client.importing_files)
     found = set()
     while pending:
         path = pending.pop()

@@ -29,6 +29,7 @@ class Driver:
             "PATH": os.pathsep.join(map(str, path)),
             "LANG": "C.UTF-8",
             "OKF_SEMANTIC": "0",
+            "OKF_SOCKET_DIR": os.environ["OKF_SOCKET_DIR"],
         }
         self.flags = []
         self.prepare()

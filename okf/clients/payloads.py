@@ -1,0 +1,134 @@
+"""Read the JSON that a client sends to a hook, and build the JSON that it takes back."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from okf.clients import events, registry, transcripts
+from okf.clients.events import AgentEvent
+from okf.clients.registry import CLIENTS
+from okf.errors import InvalidInput
+from okf.format import escape, meta
+from okf.store import git, places
+
+Payload = Mapping[str, Any]
+
+EVENTS = ("session-start", "prompt", "tool", "stop", "pre-compact", "session-end")  # as `okf hook` names them
+
+
+def event_name(given: str | None, payload: Payload) -> str:
+    """Return okf's name for the event that the command line names, or else the payload, in any client's words."""
+    given = given or _client_event(payload)
+    names = {event: event for event in EVENTS} | {hook.event: hook.name for hook in registry.all_hooks()}
+    for name, event in names.items():
+        if name.replace("-", "").lower() == given.replace("-", "").lower():
+            return event
+    raise InvalidInput(f"unknown event {given!r:.80}. Use one of {', '.join(EVENTS)}.")
+
+
+def _client_event(payload: Payload) -> str:
+    """Return the client's own name for the event, or an empty string."""
+    return meta.text(payload.get("hook_event_name") or payload.get("hookEventName"))
+
+
+def client_name(payload: Payload) -> str | None:
+    """Tell the client by the folder of its transcript, since no client names itself to a hook."""
+    by_folder = {client.transcript_folder: name for name, client in CLIENTS.items()}
+    folders = reversed(Path(meta.text(payload.get("transcript_path"))).parts)
+    return next((by_folder[folder] for folder in folders if folder in by_folder), None)
+
+
+def conversation_id(payload: Payload) -> str:
+    return meta.text(payload.get("session_id") or payload.get("conversation_id") or payload.get("sessionId"))
+
+
+def context_id(payload: Payload) -> str:
+    """Return the id of the model's context. A subagent has a context of its own, and no briefing."""
+    return conversation_id(payload) + meta.text(payload.get("agent_id"))
+
+
+def transcript(payload: Payload) -> Path | list[Any]:
+    """Return the transcript's path, or the records themselves from a client that keeps no file."""
+    path = meta.text(payload.get("transcript_path"))
+    return Path(path).expanduser() if path else meta.mappings(payload.get("messages"))
+
+
+def start_cause(payload: Payload) -> str:
+    """Return why the conversation starts, such as `startup`, `resume` or `compact`.
+
+    Gemini CLI resumes without what hooks had added. So each of its resumes, known by its time, is a new start.
+    """
+    source = meta.text(payload.get("source")) or "startup"
+    if source == "resume" and "timestamp" in payload:
+        return f"startup at {payload['timestamp']}"
+    return source
+
+
+def project(payload: Payload) -> Path | None:
+    """Return the conversation's project, or None outside any project, where the plugin's hooks run too."""
+    try:
+        return _find_project(payload)
+    except InvalidInput:
+        return None
+
+
+def _find_project(payload: Payload) -> Path:
+    """Find the project of the client's MCP server: where the client was started, in the checkout where it now is."""
+    folders = meta.texts(payload.get("cwd")) or meta.texts(payload.get("workspace_roots"))
+    folder = Path(os.path.realpath(folders[0])) if folders else None
+    for client in CLIENTS.values():
+        started_in = _variable(client.project_variable)
+        if not folder or not started_in or not os.path.isdir(started_in):
+            continue
+        root = places.client_project(Path(started_in))
+        moved = git.same_project_in(folder, root)
+        if moved:
+            return moved
+        # The agent's shell may have gone into another repository. A client started from there inherits the variable.
+        is_own_variable = _variable(client.session_variable) == conversation_id(payload)
+        if is_own_variable or folder.is_relative_to(root):
+            return root
+    return places.client_project(folder)
+
+
+def _variable(name: str | None) -> str | None:
+    """Return an environment variable's value, or None if it is unset or the client has no such variable."""
+    return os.environ.get(name) if name else None
+
+
+def agent_event(root: Path, event: str, payload: Payload) -> AgentEvent:
+    """Read what the agent has just done out of the payload of a `prompt` or `tool` hook."""
+    folder = root / meta.text(payload.get("cwd"))
+    if event == "prompt":
+        # Gemini CLI puts the briefing before the first prompt.
+        return events.of_prompt(root, folder, transcripts.own_words(meta.text(payload.get("prompt"))))
+    name = meta.text(payload.get("tool_name"))
+    result = payload.get("tool_response") or payload.get("tool_output") or payload.get("error")
+    return events.of_tool(root, folder, name, payload.get("tool_input"), result, has_failed=_has_failed(payload))
+
+
+def _has_failed(payload: Payload) -> bool | None:
+    """Tell whether a tool call failed. Return None where only its output can tell, as in Codex."""
+    response = meta.mapping(payload.get("tool_response"))
+    exit_code = payload.get("exit_code", response.get("exit_code", response.get("exitCode")))
+    if isinstance(exit_code, int):
+        return exit_code != 0
+    if _client_event(payload) == "PostToolUseFailure":
+        return True
+    # Only Claude Code sends `interrupted`, and it has the event above for failures.
+    return False if "interrupted" in response else None
+
+
+def context_reply(text: str, event: str, payload: Payload) -> dict[str, Any]:
+    """Build the reply that gives `text` to the model, in the shape that the payload's sender takes."""
+    name = _client_event(payload) or next(hook.event for hook in registry.all_hooks() if hook.name == event)
+    for client in CLIENTS.values():
+        if client.payload_key and client.payload_key in payload:
+            return client.reply(text, name)
+    return registry.standard_reply(text, name)
+
+
+def error_reply(error: Exception) -> dict[str, Any]:
+    """Build the reply that shows a fault to the person, and not to the model."""
+    return {"systemMessage": escape.line(f"okf hook: {error}")}
