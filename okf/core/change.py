@@ -23,70 +23,12 @@ if TYPE_CHECKING:
     from okf.format.draft import Draft
 
 
-# Tell of the wikilinks that a change leads to another memory.
-#
-# A wikilink names a note by its file's name or its title. So a new note, a move, a new title or a deletion can change
-# the target of a link in a note that the change never touched.
-
-_MOST_TOLD = 5
-
-
-def redirected_link_notices(context: Context, files: Transaction) -> list[str]:
-    """Describe each such link. Call it before the change is made. No fault of the index may stop a write."""
-    paths = [path for path in files.wanted if _changes_names(path, files)]
-    if not paths:
-        return []
-    try:
-        if not context.search.engine().is_ready():
-            return []
-        with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
-            if not snapshot.has_links():
-                return []
-            redirected = snapshot.redirected_links({nfc(path): _titles(files.wanted[path]) for path in paths})
-    except Exception as error:
-        call.log(f"The wikilinks to it could not be checked: {error}")
-        return []
-    told = [
-        f"The link [[{text}]] in {Ref.of(source)} now leads to {Ref.of(new)}, and no longer to {Ref.of(old)}. "
-        "If that is wrong, write the whole key in the link."
-        for source, text, old, new in redirected
-        if _still_links(files, source, text) and not _is_move(files, old, new)
-    ]
-    more = [f"So do {len(told) - _MOST_TOLD} more links."] if len(told) > _MOST_TOLD else []
-    return told[:_MOST_TOLD] + more
-
-
-def _changes_names(path: str, files: Transaction) -> bool:
-    if not is_memory(path) or ownership.is_checkpoint(path):
-        return False
-    before = files.seen[path]
-    after = files.wanted[path]
-    return before is None or after is None or _titles(before) != _titles(after)
-
-
-def _titles(data: bytes | None) -> frozenset[str] | None:
-    return None if data is None else links.note_titles(Document.parse(data).fields)
-
-
-def _still_links(files: Transaction, source: str, text: str) -> bool:
-    """The change may have repaired the link, or deleted its note."""
-    if source not in files.wanted:
-        return True
-    return any(link.target == text for link in links.even_in_code(Document.parse(files.wanted[source] or b"").text))
-
-
-def _is_move(files: Transaction, old: str, new: str) -> bool:
-    return old in files.expendable and new in files.wanted and files.seen[new] is None
-
-
-# One all-or-nothing change to any number of memories, with the guards and the bookkeeping that every write shares.
-
 T = TypeVar("T")
-
-STILL_DRIFTED = "is still marked as drifted"
 
 
 class Change:
+    """The writes that a plan asks for. They are collected here, and `apply` makes them all or none."""
+
     def __init__(self, context: Context, transaction: Transaction) -> None:
         self.files = transaction
         self.context = context
@@ -98,7 +40,7 @@ class Change:
         self.is_trial = False  # It will not be made, so no model is asked for it.
 
     def guard(self, ref: Ref, if_revision: str | None) -> bytes | None:
-        """The file's bytes, provided that they are the ones that the caller read."""
+        """Return a memory's bytes, provided that the caller may change it, and that it is still at `if_revision`."""
         data = self.files.read(ref.path)
         account = self.context.caller.account
         if account and not account.has("admin"):  # An administrator may clear up after someone who has left.
@@ -112,17 +54,22 @@ class Change:
         return data
 
     def require(self, ref: Ref, if_revision: str | None = None) -> Document:
+        """Return a memory that must exist, checked as by `guard`."""
         if self.files.read(ref.path) is None:
             raise self.store.not_found(ref)
         return Document.parse(self.guard(ref, if_revision) or b"")
 
     def peek(self, ref: Ref) -> Document | None:
+        """Return a memory as the change has left it so far, or None."""
         data = self.files.read(ref.path)
         return None if data is None else Document.parse(data)
 
     @contextmanager
-    def draft(self, ref: Ref, *, by: str | None = None) -> Iterator["Draft"]:
-        """Revise a memory, or make a new one."""
+    def draft(self, ref: Ref, *, by: str | None = None, warn_of_drift: bool = True) -> Iterator["Draft"]:
+        """Yield a draft of a memory, new or existing.
+
+        When the block ends, the draft is checked for secrets and written.
+        """
         from okf.format.draft import Draft  # It brings pydantic, which a delete or a restore does not need.
 
         before = self.peek(ref)
@@ -153,20 +100,20 @@ class Change:
         if not before or before.fields.get("tags") != after.fields.get("tags"):
             self.warn_if_misrouted(ref, after)
         if ownership.is_private(ref.path, after.fields) and not ownership.is_checkpoint(ref.path):
-            self._tell_that_it_is_private(ref, is_new=not before or not ownership.person_of(before.fields))
+            self._warn_that_it_is_private(ref, is_new=not before or not ownership.person_of(before.fields))
         if draft.rewritten:
             self.clear_bad_outcomes(ref)
-            if before and schema.ABOUT in after.fields:
+            if warn_of_drift and before and schema.ABOUT in after.fields:
                 self._warn_if_still_drifted(ref, after)
 
     def _has_become_about_a_person(self, ref: Ref, before: Document, after: meta.Fields) -> bool:
         """Tell whether a memory that git does not have yet has just been given the type or the tag of a preference."""
-        is_new_kind = ownership.is_about_a_person(ref.path, after) and not ownership.is_personal(
-            ref.path, before.fields
-        )
-        return is_new_kind and schema.PERSON not in after and not self.store.tracked.is_staged(ref.path)
+        if ownership.is_personal(ref.path, before.fields) or not ownership.is_about_a_person(ref.path, after):
+            return False
+        return schema.PERSON not in after and not self.store.tracked.is_staged(ref.path)
 
-    def _tell_that_it_is_private(self, ref: Ref, *, is_new: bool) -> None:
+    def _warn_that_it_is_private(self, ref: Ref, *, is_new: bool) -> None:
+        """Warn that a memory about a person stays out of git, or that git tracks it all the same."""
         if self.store.name == PERSONAL:
             return
         if is_new:
@@ -180,18 +127,24 @@ class Change:
             )
 
     def _warn_if_still_drifted(self, ref: Ref, document: Document) -> None:
-        """A new text does not say that its author has looked at the code."""
+        """Warn that a rewritten memory is still drifted.
+
+        A new text does not show that its author has looked at the code.
+        """
         from okf.anchors import states
 
         drifted = states.drifted_anchors(self.store.project, document.fields)
         if drifted:
             self.notices.append(
-                f"{ref} {STILL_DRIFTED}, since {drifted[0].cause}. "
+                f"{ref} is still marked as drifted, since {drifted[0].cause}. "
                 "If it is true of the code now, verify it (`okf verify`) to clear the mark."
             )
 
     def warn_if_misrouted(self, ref: Ref, document: Document) -> None:
-        """One change is in one vault, so it cannot always follow a route. It must not fail to say so."""
+        """Warn if a route would send this memory to another vault.
+
+        A change is in one vault, so it cannot always follow a route.
+        """
         routes = self.context.routes
         wanted = routes.destination(ref, meta.texts(document.fields.get("tags"))) if routes else None
         if wanted and wanted != self.store.name:
@@ -201,18 +154,21 @@ class Change:
             )
 
     def refuse_secrets(self, text: str, where: str, known: str = "") -> None:
-        """All but those that the file holds already."""
+        """Refuse a text that holds a secret, unless the secret is in `known`, the text that the file had already."""
         from okf.format import secrets
 
         if not self.context.caller.allow_secrets:
             secrets.refuse(text, where, known)
 
     def clear_bad_outcomes(self, ref: Ref) -> None:
-        """They were about text that has since been rewritten or checked."""
+        """Forget the bad outcomes that were reported of a memory, since its text has been rewritten or checked."""
         self.afterwards.append(lambda: self.store.usage.clear(ref.path, BAD_OUTCOMES))
 
     def remove(self, ref: Ref) -> None:
-        """With its attachments. Files beside them that it does not list stay, since no restore would know of them."""
+        """Delete a memory with its attachments.
+
+        Files beside them that it does not list stay, since no restore would know of them.
+        """
         if self.context.caller.account:
             self.context.caller.account.require("admin", "Deleting")
         listed = media.entries(self.require(ref).fields)
@@ -224,20 +180,27 @@ class Change:
         self.files.write(ref.path, None)
 
     def stored(self, ref: Ref, outcome: str | None = None) -> Stored:
-        """The memory that the change was about. It counts as updated if anything was written."""
+        """Return the result for the one memory that the change was about.
+
+        It counts as updated if anything was written.
+        """
         if outcome is None:
             outcome = self._outcome(ref) if self.files.wanted else "unchanged"
         return self._result(ref, outcome, list(dict.fromkeys(self.notices)))
 
     def one_of_many(self, ref: Ref, outcome: str | None = None) -> Stored:
-        """One of several memories. Its outcome is its own file's, and the notices go to the call's result."""
+        """Return the result for one of several memories.
+
+        Its outcome is that of its own file, and the notices go to the call's result.
+        """
         return self._result(ref, outcome or self.outcome_of(ref), [])
 
     def outcome_of(self, ref: Ref) -> str:
+        """Return `created`, `updated`, `deleted` or `unchanged` for one memory's file."""
         return self._outcome(ref) if ref.path in self.files.wanted else "unchanged"
 
     def trial(self) -> "Change":
-        """A change that starts from the files on disk, and is never made."""
+        """Return a change that starts from the files on disk, and is never made."""
         trial = Change(self.context, Transaction(self.store))
         trial.coming = self.coming
         trial.is_trial = True
@@ -249,7 +212,7 @@ class Change:
         return "created" if self.files.seen[ref.path] is None else "updated"
 
     def _result(self, ref: Ref, outcome: str, warnings: list[str]) -> Stored:
-        """The memory as this change left it; as it found it, if it is gone."""
+        """Return the memory as this change left it or, if it is deleted, as it was before."""
         data = self.files.read(ref.path)
         if data is None:
             note = Note.parse(ref.path, self.files.seen[ref.path] or b"")._replace(problems=[])
@@ -259,12 +222,15 @@ class Change:
 
 
 def made() -> list[Change]:
-    """The changes of the call that is under way."""
+    """Return the changes that the call under way has made."""
     return call.remembered("changes", list)
 
 
 def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
-    """Run a plan and write what it asks for. It may run more than once, so it changes nothing but its `Change`."""
+    """Run a plan and write what it asks for.
+
+    The plan may run more than once, so it must change nothing but its `Change`.
+    """
 
     def planned(transaction: Transaction) -> tuple[Change, T]:
         change = Change(context, transaction)
@@ -273,7 +239,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
             context.require_read_write()
         if context.caller.account:
             context.caller.account.check_paths(transaction.wanted)
-        change.notices += redirected_link_notices(context, transaction)
+        change.notices += _redirected_link_notices(context, transaction)
         return change, result
 
     context.require_unpaused()
@@ -292,16 +258,77 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
 
 
 def write(context: Context, ref: Ref, plan: Callable[[Change], object], outcome: str | None = None) -> Stored:
-    """`apply`, for a change that is about one memory."""
+    """Apply a plan that is about one memory, and return that memory."""
     change, _ = apply(context, plan)
     return change.stored(ref, outcome)
 
 
 def revise(context: Context, ref: Ref, if_revision: str | None, act: Callable[[Change], object]) -> Stored:
-    """`write`, for a memory that must exist, and be at the revision that the caller read."""
+    """Apply a plan to a memory that must exist, and must be at the revision that the caller read."""
 
     def plan(change: Change) -> None:
         change.require(ref, if_revision)
         act(change)
 
     return write(context, ref, plan)
+
+
+# Warning of wikilinks that a change leads to another memory.
+# A wikilink names a note by its file's name or its title. So a new note, a move, a new title or a deletion can change
+# the target of a link in a note that the change never touched.
+
+_MOST_NOTICES = 5
+
+
+def _redirected_link_notices(context: Context, files: Transaction) -> list[str]:
+    """Describe each wikilink that the planned writes lead to another memory.
+
+    A fault of the index is only logged, since it must not stop a write.
+    """
+    paths = [path for path in files.wanted if _changes_names(path, files)]
+    if not paths:
+        return []
+    try:
+        if not context.search.engine().is_ready():
+            return []
+        with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
+            if not snapshot.has_links():
+                return []
+            redirected = snapshot.redirected_links({nfc(path): _titles(files.wanted[path]) for path in paths})
+    except Exception as error:
+        call.log(f"The wikilinks to it could not be checked: {error}")
+        return []
+    notices = [
+        f"The link [[{text}]] in {Ref.of(source)} now leads to {Ref.of(new)}, and no longer to {Ref.of(old)}. "
+        "If that is wrong, write the whole key in the link."
+        for source, text, old, new in redirected
+        if _still_links(files, source, text) and not _is_move(files, old, new)
+    ]
+    more = [f"So do {len(notices) - _MOST_NOTICES} more links."] if len(notices) > _MOST_NOTICES else []
+    return notices[:_MOST_NOTICES] + more
+
+
+def _changes_names(path: str, files: Transaction) -> bool:
+    """Tell whether the write adds, deletes or retitles a memory, which may change the target of a wikilink."""
+    if not is_memory(path) or ownership.is_checkpoint(path):
+        return False
+    before = files.seen[path]
+    after = files.wanted[path]
+    return before is None or after is None or _titles(before) != _titles(after)
+
+
+def _titles(data: bytes | None) -> frozenset[str] | None:
+    """Return the titles by which a wikilink may name a file, or None if there is no file."""
+    return None if data is None else links.note_titles(Document.parse(data).fields)
+
+
+def _still_links(files: Transaction, source: str, text: str) -> bool:
+    """Tell whether a note has the link after the change, which may have repaired the link or deleted the note."""
+    if source not in files.wanted:
+        return True
+    return any(link.target == text for link in links.even_in_code(Document.parse(files.wanted[source] or b"").text))
+
+
+def _is_move(files: Transaction, old: str, new: str) -> bool:
+    """Tell whether the change moves the memory at `old` to `new`."""
+    return old in files.expendable and new in files.wanted and files.seen[new] is None

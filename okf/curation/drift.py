@@ -1,4 +1,4 @@
-"""Report the memories that changes to the code have put in doubt, with the hunk and the commit."""
+"""The drift report: the memories that changes to the code have put in doubt, each with its diff and its commit."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -25,9 +25,8 @@ from okf.store.keys import Ref, is_memory
 from okf.store.store import Store
 from okf.types import Results
 
-# The last version of a file in which an anchor was as recorded.
-#
-# It is found by the anchor's hash and not by a commit's, so a rebase or a squash does no harm.
+# Finding the last version of a file in which an anchor was as recorded. The search goes by the anchor's hash and not
+# by a commit, so a rebase or a squash does no harm.
 
 _MOST_COMMITS = 5_000
 _MOST_VERSIONS = 200  # of one file
@@ -36,60 +35,62 @@ _PATHS_TOGETHER = 200  # on one command line
 UNCOMMITTED = "not yet committed"
 
 
-class Version(NamedTuple):
+class _FileVersion(NamedTuple):
     blob: str
     ended_by: str  # the commit that replaced it, as one line
 
 
-class Earlier(NamedTuple):
+class _RecordedCode(NamedTuple):
+    """The last version of a file in which an anchor was as recorded."""
+
     text: str
     spans: list[list[int]]  # of the anchor in that text
     ended_by: str
 
 
-class History:
+class _FileHistory:
+    """The committed versions of some files, read from git as they are needed."""
+
     def __init__(self, project: Path, paths: Iterable[str]) -> None:
         self._project = project
-        self._versions: dict[str, list[Version]] = {}
+        self._versions: dict[str, list[_FileVersion]] = {}
         self._data: dict[str, bytes | None] = {}
         inside = sorted(path for path in set(paths) if not path.startswith(("/", "..")))
         for first in range(0, len(inside), _PATHS_TOGETHER):
             self._read_log(inside[first : first + _PATHS_TOGETHER])
 
     def _read_log(self, paths: list[str]) -> None:
-        for row in git.names(self._project, "ls-tree", "-z", "HEAD", "--", *paths):
-            head, _, path = row.partition("\t")
-            self._versions[path] = [Version(head.split()[2], UNCOMMITTED)]
-        raw = ("--raw", "-z", "--no-renames", "--no-abbrev", "--relative", f"--max-count={_MOST_COMMITS}")
-        # A commit's line is followed by two rows for each file: its modes and blobs, and its path.
-        rows = iter(git.names(self._project, "log", *raw, "--format=%H %s (%an, %as)", "--", *paths))
-        commit = ""
-        for row in rows:
-            if not row.lstrip().startswith(":"):
-                name, _, rest = row.strip().partition(" ")
-                commit = f"{name[:12]} {rest.encode(errors='replace').decode()}"
-                continue
-            before = row.split()[2]
-            path = next(rows)
-            if before.strip("0"):
-                self._versions.setdefault(path, []).append(Version(before, commit))
+        """List the committed versions of these files, newest first."""
+        with suppress(git.Failed, git.NoRepository):
+            for entry in git.tree(self._project, "HEAD", *paths):
+                self._versions[entry.path] = [_FileVersion(entry.blob, UNCOMMITTED)]
+        selection = (f"--max-count={_MOST_COMMITS}", "--", *paths)
+        for change in git.file_changes(self._project, *selection, header="%H %s (%an, %as)"):
+            name, _, rest = change.header.partition(" ")
+            commit = f"{name[:12]} {rest.encode(errors='replace').decode()}"
+            if change.old_blob:
+                self._versions.setdefault(change.path, []).append(_FileVersion(change.old_blob, commit))
 
-    def earlier(self, anchor: Anchor, now: Anchor | None) -> Earlier | None:
-        """`now` has the file's present path, if it was renamed."""
-        unlike = None  # the symbol's text in a version that did not match, which saves parsing the next
+    def find_recorded(self, anchor: Anchor, now: Anchor | None) -> _RecordedCode | None:
+        """Return the last version in which the anchor was as recorded.
+
+        `now` has the file's present path, if it was renamed.
+        """
+        mismatch = None  # the symbol's text in a version that did not match, which saves parsing the next
         for path in dict.fromkeys([now.path if now else anchor.path, anchor.path]):
             for data, version in self._each_version(path):
                 text = code.text_of(data) or ""
-                if unlike and unlike in text:
+                if mismatch and mismatch in text:
                     continue
-                spans, matches = locate_anchor(anchor, data)
+                spans, matches = _locate_anchor(anchor, data)
                 if matches:
-                    return Earlier(text, spans, version.ended_by)
+                    return _RecordedCode(text, spans, version.ended_by)
                 if len(spans) == 1:
-                    unlike = _with_neighbours(text, *spans[0])
+                    mismatch = _with_neighbours(text, *spans[0])
         return None
 
-    def _each_version(self, path: str) -> Iterator[tuple[bytes, Version]]:
+    def _each_version(self, path: str) -> Iterator[tuple[bytes, _FileVersion]]:
+        """Yield the contents of a file's versions, newest first. They are read from git a few at a time."""
         versions = self._versions.get(path, [])[:_MOST_VERSIONS]
         for number, version in enumerate(versions):
             if version.blob not in self._data:
@@ -101,13 +102,16 @@ class History:
 
 
 def _with_neighbours(text: str, first: int, last: int) -> str | None:
-    """Some lines, and those around them that show where they end. None if nothing follows them closely."""
+    """Return some lines with those around them, which show where they end.
+
+    It is None if no text follows them closely.
+    """
     lines = text.split("\n")
     return "\n".join(lines[max(first - 2, 0) : last + 3]) if "".join(lines[last : last + 3]).strip() else None
 
 
-def locate_anchor(anchor: Anchor, data: bytes) -> tuple[list[list[int]], bool]:
-    """The anchor's lines in one version of its file, and whether it is as recorded there."""
+def _locate_anchor(anchor: Anchor, data: bytes) -> tuple[list[list[int]], bool]:
+    """Return the anchor's lines in one version of its file, and whether it is as recorded there."""
     if anchor.kind == "file":
         return [], anchor.hash in ("", code.fingerprint_of(data))
     text = code.text_of(data) or ""
@@ -122,7 +126,7 @@ def locate_anchor(anchor: Anchor, data: bytes) -> tuple[list[list[int]], bool]:
     return [], False
 
 
-# What changed in an anchor, as the lines of a diff.
+# Showing what changed in an anchor, as the lines of a diff
 
 _CONTEXT = 2  # lines
 _MOST_LINES = 30
@@ -137,63 +141,81 @@ _COMMON = frozenset(
 )
 
 
-class Shown(NamedTuple):
+class _Diff(NamedTuple):
     text: str
     touches_words: bool  # whether a changed line has a word of the memory
 
 
-def words(text: str) -> set[str]:
+def _significant_words(text: str) -> set[str]:
+    """Return the numbers and the uncommon words of a text, in lower case and without a plural s."""
     return {word.lower().removesuffix("s") for word in _WORD.findall(text) if word.lower() not in _COMMON}
 
 
-def show_hunk(project: Path, state: State, earlier: Earlier, memory_words: set[str]) -> Shown:
-    """The hunks that have words of the memory come first, since a whole file may have too many to show."""
-    old = _within(earlier.text, earlier.spans)
-    new = _present(project, state, earlier)
-    first_line = earlier.spans[0][0] if earlier.spans else 1
-    telling: list[str] = []
+def _diff_of_anchor(project: Path, state: State, recorded: _RecordedCode, memory_words: set[str]) -> _Diff:
+    """Build the diff between the recorded code and the present code.
+
+    Hunks that have words of the memory come first, since a whole file may have too many to show.
+    """
+    old = _lines_in(recorded.text, recorded.spans)
+    new = _present_lines(project, state, recorded)
+    first_line = recorded.spans[0][0] if recorded.spans else 1
+    relevant: list[str] = []
     others: list[str] = []
     for start, end, added in diff_hunks(old, new):
         removed = old[start:end]
         lines = [f"@@ line {first_line + start} @@", *(f" {line}" for line in old[max(start - _CONTEXT, 0) : start])]
         lines += [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]
         lines += [f" {line}" for line in old[end : end + _CONTEXT]]
-        (telling if memory_words & words("\n".join([*removed, *added])) else others).extend(lines)
-    return Shown(clipped(telling + others), bool(telling))
+        (relevant if memory_words & _significant_words("\n".join([*removed, *added])) else others).extend(lines)
+    return _Diff(_clip_diff(relevant + others), bool(relevant))
 
 
-def clipped(lines: list[str]) -> str:
-    """Redacted too, since a report may go to a model or a pull request."""
+def _clip_diff(lines: list[str]) -> str:
+    """Join the lines of a diff, cut to size and with secrets redacted, since a report may go to a model or a pull
+    request.
+    """
     shown = secrets.redact("\n".join(line[: _LONGEST_LINE * 5] for line in lines[:_MOST_LINES])).split("\n")
     more = [f"… {len(lines) - _MOST_LINES} more lines"] if len(lines) > _MOST_LINES else []
     return "\n".join([*(line[:_LONGEST_LINE] for line in shown), *more])
 
 
-def _present(project: Path, state: State, earlier: Earlier) -> list[str]:
+def _present_lines(project: Path, state: State, recorded: _RecordedCode) -> list[str]:
+    """Return the lines that the anchor covers now."""
     file = code.find(project, state.now.path) if state.now else None
     if not file:
         return []
     text = code.text(file) or ""
     if state.anchor.symbol:
-        return _within(text, outlines.of_file(file).symbols[state.anchor.symbol].spans)
+        return _lines_in(text, outlines.of_file(file).symbols[state.anchor.symbol].spans)
     if state.anchor.lines:
-        span = moved_span(earlier, text)
-        return _within(text, [list(span)]) if span else []
-    return _within(text, [])
+        span = _moved_span(recorded, text)
+        return _lines_in(text, [list(span)]) if span else []
+    return _lines_in(text, [])
 
 
-def _within(text: str, spans: list[list[int]]) -> list[str]:
-    """All of it, without spans."""
+def _lines_in(text: str, spans: list[list[int]]) -> list[str]:
+    """Return the lines of a text that are in these spans, or all of its lines if there is no span."""
     lines = text.removesuffix("\n").split("\n")
     return [line for first, last in spans for line in lines[first - 1 : last]] if spans else lines
 
 
-def moved_span(earlier: Earlier, text: str) -> tuple[int, int] | None:
-    """The lines that stand where a range once was. None if it was deleted, or is lost in a larger rewrite."""
-    ((first, last),) = earlier.spans
+def rewritten_lines(project: Path, anchor: Anchor, now: Anchor) -> Anchor | None:
+    """Return an anchor on the lines that took the place of a changed range, if git has the old lines."""
+    recorded = _FileHistory(project, [anchor.path, now.path]).find_recorded(anchor, now)
+    file = code.find(project, now.path)
+    span = _moved_span(recorded, code.text(file) or "") if recorded and file else None
+    return states.new_anchor(project, str(now._replace(lines=span))) if span else None
+
+
+def _moved_span(recorded: _RecordedCode, text: str) -> tuple[int, int] | None:
+    """Return the lines that stand where a recorded range once was.
+
+    It is None if the range was deleted, or is lost in a larger rewrite.
+    """
+    ((first, last),) = recorded.spans
     start, end = first - 1, last  # as a slice
     shift_of_start = shift_of_end = 0
-    for hunk_start, hunk_end, added in diff_hunks(earlier.text.split("\n"), text.split("\n")):
+    for hunk_start, hunk_end, added in diff_hunks(recorded.text.split("\n"), text.split("\n")):
         growth = len(added) - (hunk_end - hunk_start)
         if hunk_end <= start:
             shift_of_start += growth
@@ -205,17 +227,18 @@ def moved_span(earlier: Earlier, text: str) -> tuple[int, int] | None:
     return (first + shift_of_start, last + shift_of_end) if 0 < size <= states.MAX_LINES else None
 
 
-# The change between a commit and the project's files as they are: what it is to blame for, and what it touches.
+# Deciding what the change since a commit is to blame for
 
 
-class CodeChange:
+class _CodeChange:
+    """The difference between a commit and the project's files as they are now."""
+
     def __init__(self, store: Store, since: str, *, tracked_only: bool) -> None:
         self._project = store.project
         start = git.starting_point(store.project, since)
-        self._old_blobs = _differing(store.project, start)
+        self._old_blobs = _old_blobs_by_path(store.project, start)
         if not tracked_only:
-            untracked = git.split(git.run(store.project, "ls-files", "-z", "--others", "--exclude-standard"))
-            self._old_blobs = dict.fromkeys(untracked) | self._old_blobs
+            self._old_blobs = dict.fromkeys(git.untracked_files(store.project)) | self._old_blobs
         self._old_data: dict[str, bytes | None] = {}
         self.paths = [path for path in self._old_blobs if f"/{places.VAULT_FOLDER}/" not in f"/{path}"]
         differing = store.tracked.differing(git.starting_point(store.tracked.place, since))
@@ -226,49 +249,59 @@ class CodeChange:
         self._old_anchors = {anchor for fields in old for anchor in anchors.of(fields)}
         self._old_checks = {check for fields in old for check in checks.of(fields)}
 
-    def within(self, pattern: str) -> list[str]:
+    def paths_under(self, pattern: str) -> list[str]:
+        """Return the changed files that a path, a folder or a glob covers."""
         if not anchors.is_glob(pattern) and not pattern.endswith("/"):
             return [pattern] if pattern in self._old_blobs else []
         return [path for path in self.paths if anchors.covers(pattern, path)]
 
-    def touches(self, state: State) -> list[str]:
-        return self.within(state.anchor.path) or (self.within(state.now.path) if state.now else [])
+    def paths_of(self, state: State) -> list[str]:
+        """Return the changed files that an anchor is in, by its recorded path or else by its present one."""
+        return self.paths_under(state.anchor.path) or (self.paths_under(state.now.path) if state.now else [])
 
     def caused_drift(self, memory_path: str, state: State) -> bool:
-        """Not if the anchor had drifted before it."""
+        """Tell whether this change made the anchor drift. It did not if the anchor had drifted before."""
         anchor = state.anchor
         if memory_path in self._memories and anchor not in self._old_anchors:
             return True
         if anchor.kind == "area":
-            return any(self._old_blobs[path] for path in self.within(anchor.path))
-        return any(self._held_in(anchor, path) for path in self._earlier_homes(state))
+            return any(self._old_blobs[path] for path in self.paths_under(anchor.path))
+        return any(self._was_intact_in(anchor, path) for path in self._possible_old_paths(state))
 
-    def _earlier_homes(self, state: State) -> list[str]:
-        """What is gone may have been moved to any file that this change touches."""
+    def _possible_old_paths(self, state: State) -> list[str]:
+        """Return the changed files in which the anchored code may have been.
+
+        Code that is gone may have been moved to any of them before.
+        """
         anchor = state.anchor
         is_in_place = not anchor.symbol and code.find(self._project, anchor.path)
         if state.outcome != "gone" or is_in_place or not anchor.hash:
-            return self.touches(state)
+            return self.paths_of(state)
         suffix = Path(anchor.path).suffix
-        return [*self.touches(state), *(path for path in self.paths if path.endswith(suffix))]
+        return [*self.paths_of(state), *(path for path in self.paths if path.endswith(suffix))]
 
-    def _held_in(self, anchor: Anchor, path: str) -> bool:
-        data = self._old(path)
-        return data is not None and locate_anchor(anchor, data)[1]
+    def _was_intact_in(self, anchor: Anchor, path: str) -> bool:
+        """Tell whether the anchor was as recorded in this file before the change."""
+        data = self._old_bytes(path)
+        return data is not None and _locate_anchor(anchor, data)[1]
 
     def caused_failure(self, memory_path: str, failure: Failure) -> bool:
+        """Tell whether this change made the check fail."""
         check = failure.check
         if not check.is_wanted:
             return bool(self.new_uses(memory_path, failure))
-        paths = [*self.within(check.path), *checks.matching(self._project, check.path)]
-        return self._is_new(memory_path, check) or any(check.text in self._old_text(path) for path in paths)
+        paths = [*self.paths_under(check.path), *checks.matching(self._project, check.path)]
+        return self._is_new_check(memory_path, check) or any(check.text in self._old_text(path) for path in paths)
 
     def new_uses(self, memory_path: str, failure: Failure) -> list[tuple[str, int]]:
-        """Where it added unwanted text. A use that only moves from one file to another is not new."""
+        """Return the files and lines where this change added unwanted text.
+
+        A use that only moves from one file to another is not new.
+        """
         check = failure.check
-        if self._is_new(memory_path, check):
+        if self._is_new_check(memory_path, check):
             return failure.places
-        touched = {*self.within(check.path), *(path for path, _ in failure.places if path in self._old_blobs)}
+        touched = {*self.paths_under(check.path), *(path for path, _ in failure.places if path in self._old_blobs)}
         gains = {
             path: self._new_text(path).count(check.text) - self._old_text(path).count(check.text) for path in touched
         }
@@ -276,35 +309,33 @@ class CodeChange:
             return []
         return [(path, line) for path, line in failure.places if gains.get(path, 0) > 0]
 
-    def _is_new(self, memory_path: str, check: checks.Check) -> bool:
+    def _is_new_check(self, memory_path: str, check: checks.Check) -> bool:
+        """Tell whether this change added the check to the memory."""
         return memory_path in self._memories and check not in self._old_checks
 
-    def _old(self, path: str) -> bytes | None:
+    def _old_bytes(self, path: str) -> bytes | None:
+        """Return a changed file as it was before the change."""
         blob = self._old_blobs.get(path)
         if blob and path not in self._old_data:
             (self._old_data[path],) = git.blobs(self._project, [blob])
         return self._old_data.get(path)
 
     def _old_text(self, path: str) -> str:
-        return code.text_of(self._old(path) or b"") or ""
+        return code.text_of(self._old_bytes(path) or b"") or ""
 
     def _new_text(self, path: str) -> str:
         file = code.readable(self._project, path)
         return (code.text(file) or "") if file else ""
 
 
-def _differing(project: Path, commit: str | None) -> dict[str, str | None]:
-    """Each tracked file that differs from the commit's, with the commit's blob if it has one."""
+def _old_blobs_by_path(project: Path, commit: str | None) -> dict[str, str | None]:
+    """Map each tracked file that differs from the commit's to the commit's blob, if it has one."""
     if not commit:
-        return dict.fromkeys(git.split(git.run(project, "ls-files", "-z", "--cached")))
-    # Not `diff-index`, which lists a file that was only touched.
-    options = ("--raw", "-z", "--no-renames", "--no-abbrev", "--relative", "--no-ext-diff")
-    rows = git.split(git.run(project, "-c", "diff.autoRefreshIndex=true", "diff", *options, commit, "--"))
-    blobs = [head.split()[2] for head in rows[::2]]
-    return {path: blob if blob.strip("0") else None for path, blob in zip(rows[1::2], blobs, strict=True)}
+        return dict.fromkeys(git.tracked_files(project))
+    return {change.path: change.old_blob for change in git.changes_since(project, commit)}
 
 
-# `okf drift`: each memory that the code has put in doubt, with what changed.
+# The report
 
 _KINDS = ("failed_check", "gone", "changed", "touched", "under", "contradicts")
 _MOST_NEW = 200  # memories that are compared with the others
@@ -312,9 +343,10 @@ _PATHS_SHOWN = 3
 
 
 def report(context: Context, since: str | None, namespace: str | None, *, tracked_only: bool) -> Results[Drift]:
+    """Report the drift of every memory or, with `since`, what the change since then has to do with."""
     if tracked_only and not since:
         raise InvalidInput("--tracked-only (`tracked_only`) goes with --since.")
-    change = CodeChange(context.store, since, tracked_only=tracked_only) if since else None
+    change = _CodeChange(context.store, since, tracked_only=tracked_only) if since else None
     with context.search.snapshot(vectors="soon" if change and change.added else None) as snapshot:
         notes = snapshot.find(Selection({"namespace": namespace}).having(Traits(is_about_code=True)))
         found = []
@@ -322,7 +354,7 @@ def report(context: Context, since: str | None, namespace: str | None, *, tracke
             note = snapshot.note(path)
             if note and namespace in (None, Ref.of(path).namespace) and meta.is_claim(note.fields):
                 found += [
-                    _drift(note, "contradicts", other.key, f"may contradict {other.key}: {other.excerpt}")
+                    _finding(note, "contradicts", other.key, f"may contradict {other.key}: {other.excerpt}")
                     for other in snapshot.similar(path)[:1]
                 ]
     if change and len(change.added) > _MOST_NEW:
@@ -333,10 +365,12 @@ def report(context: Context, since: str | None, namespace: str | None, *, tracke
 
 
 def of_memory(context: Context, note: Note) -> list[Drift]:
+    """Report the drift of one memory."""
     return list(_Reporter(context, None).findings([note]))
 
 
-def _drift(note: Note, kind: str, anchor: str, cause: str, **more: Any) -> Drift:
+def _finding(note: Note, kind: str, anchor: str, cause: str, **more: Any) -> Drift:
+    """Build one entry of the report."""
     namespace, key = Ref.of(note.path)
     text = content.from_body(note.fields, note.body)
     return Drift(
@@ -352,9 +386,9 @@ def _drift(note: Note, kind: str, anchor: str, cause: str, **more: Any) -> Drift
 
 
 class _Reporter:
-    """With a change, it reports only what that change has to do with."""
+    """Finds the entries of a report. Given a change, it reports only what that change has to do with."""
 
-    def __init__(self, context: Context, change: CodeChange | None) -> None:
+    def __init__(self, context: Context, change: _CodeChange | None) -> None:
         self._project = context.store.project
         self._change = change
 
@@ -363,7 +397,7 @@ class _Reporter:
         for note in notes:
             call.stop_if_cancelled()
             for failure in checks.failures(self._project, note.fields):
-                yield from self._failed_check(note, failure)
+                yield from self._check_findings(note, failure)
             for anchor in anchors.of(note.fields):
                 state = states.state(self._project, anchor)
                 if state.outcome == "unknown":
@@ -371,46 +405,50 @@ class _Reporter:
                 if state.is_drifted and (not self._change or self._change.caused_drift(note.path, state)):
                     drifted.append((note, state))
                 else:
-                    yield from self._touched(note, state)
+                    yield from self._touched_findings(note, state)
         places = [
             one for _, state in drifted if state.anchor.kind != "area" for one in (state.anchor, state.now) if one
         ]
-        history = History(self._project, (anchor.path for anchor in places))
+        history = _FileHistory(self._project, (anchor.path for anchor in places))
         for note, state in drifted:
             call.stop_if_cancelled()
-            yield self._drifted(note, state, history)
+            yield self._drift_finding(note, state, history)
 
-    def _touched(self, note: Note, state: State) -> Iterator[Drift]:
-        paths = self._change.touches(state) if self._change else []
+    def _touched_findings(self, note: Note, state: State) -> Iterator[Drift]:
+        """Report an anchor that the change touches without making it drift."""
+        paths = self._change.paths_of(state) if self._change else []
         if not paths:
             return
         shown = ", ".join(paths[:_PATHS_SHOWN])
         if len(paths) > _PATHS_SHOWN:
             shown += f" and {len(paths) - _PATHS_SHOWN} more"
         if state.anchor.kind == "area":
-            yield _drift(note, "under", str(state.anchor), f"it applies to {shown}")
+            yield _finding(note, "under", str(state.anchor), f"it applies to {shown}")
         else:
             standings = {"same": "is as the memory recorded it", "unknown": "was not checked"}
             standing = standings.get(state.outcome, "had drifted before")
-            yield _drift(note, "touched", str(state.anchor), f"the change is in {shown}; {state.anchor} {standing}")
+            yield _finding(note, "touched", str(state.anchor), f"the change is in {shown}; {state.anchor} {standing}")
 
-    def _drifted(self, note: Note, state: State, history: History) -> Drift:
+    def _drift_finding(self, note: Note, state: State, history: _FileHistory) -> Drift:
+        """Report a drifted anchor, with its diff and commit if git has the recorded code."""
         anchor = state.anchor
-        earlier = None if anchor.kind == "area" else history.earlier(anchor, state.now)
-        if not earlier:
+        recorded = None if anchor.kind == "area" else history.find_recorded(anchor, state.now)
+        if not recorded:
             if anchor.kind != "area":
                 self._explain_missing_history()
-            return _drift(note, state.outcome, str(anchor), state.cause, is_broken=True)
-        memory_words = words(f"{meta.text(note.fields.get('title'))} {note.body}")
-        hunk, touches_words = show_hunk(self._project, state, earlier, memory_words)
+            return _finding(note, state.outcome, str(anchor), state.cause, is_broken=True)
+        memory_words = _significant_words(f"{meta.text(note.fields.get('title'))} {note.body}")
+        hunk, touches_words = _diff_of_anchor(self._project, state, recorded, memory_words)
         # Most changes to a whole file have nothing to do with a memory about it.
         is_broken = touches_words or state.outcome == "gone" or anchor.kind != "file"
-        details = {"hunk": hunk, "commit": earlier.ended_by, "touches_words": touches_words, "is_broken": is_broken}
+        details = {"hunk": hunk, "commit": recorded.ended_by, "touches_words": touches_words, "is_broken": is_broken}
         is_unseen = not hunk and anchor.kind == "file" and state.outcome == "changed"
         cause = f"{state.cause} in its encoding or its last line end" if is_unseen else state.cause
-        return _drift(note, state.outcome, str(anchor), cause, **details)
+        return _finding(note, state.outcome, str(anchor), cause, **details)
 
     def _explain_missing_history(self) -> None:
+        """Warn that a diff or a commit cannot be shown, and say why."""
+
         def reason() -> str:
             if not git.is_repository(self._project):
                 return "There is no git repository, or git does not work here."
@@ -420,41 +458,47 @@ class _Reporter:
 
         call.warn(f"Some changes cannot be shown. {call.remembered('no history', reason)}")
 
-    def _failed_check(self, note: Note, failure: Failure) -> Iterator[Drift]:
+    def _check_findings(self, note: Note, failure: Failure) -> Iterator[Drift]:
+        """Report a failed check, unless it has nothing to do with the change."""
         check = failure.check
         if self._change and not self._change.caused_failure(note.path, failure):
             return
         places = self._change.new_uses(note.path, failure) if self._change else failure.places
         if not places:
             cause = failure.cause
-            hunk = clipped([f"-{line}" for line in check.text.split("\n")])
+            hunk = _clip_diff([f"-{line}" for line in check.text.split("\n")])
             commit = self._commit_that_removed(check)
         else:
             cause = checks.has_unwanted(check, places)
-            hunk = clipped([row for place in places[:_PATHS_SHOWN] for row in self._offending_line(*place)])
+            hunk = _clip_diff([row for place in places[:_PATHS_SHOWN] for row in self._offending_line(*place)])
             commit = self._commit_of_line(*places[0])
-        yield _drift(note, "failed_check", str(check), cause, hunk=hunk, commit=commit, is_broken=True)
+        yield _finding(note, "failed_check", str(check), cause, hunk=hunk, commit=commit, is_broken=True)
 
     def _offending_line(self, path: str, line: int) -> list[str]:
+        """Return a line that has unwanted text, as the lines of a diff."""
         file = code.readable(self._project, path)
         lines = (code.text(file) or "").split("\n") if file else []
         return [f"@@ {path}:{line} @@", *(f"+{text}" for text in lines[line - 1 : line])]
 
     def _commit_of_line(self, path: str, line: int) -> str | None:
-        blame = git.ask(self._project, "blame", "--porcelain", "--no-textconv", f"-L{line},{line}", "--", path) or ""
-        name = blame.partition(" ")[0]
-        if not name.strip("0"):
+        """Describe the commit that last changed a line."""
+        name = git.blame(self._project, path, line)
+        if not name:
             return UNCOMMITTED if git.is_repository(self._project) else None
-        return self._described("-1", name)
+        return self._describe_commit("-1", name)
 
     def _commit_that_removed(self, check: checks.Check) -> str | None:
+        """Describe the commit that removed the text which a check requires."""
         paths = list(checks.matching(self._project, check.path))[:100] or [check.path]
-        if git.ask(self._project, "grep", "-lF", "-e", check.text, "HEAD", "--", *paths):
+        if git.head_has_text(self._project, check.text, paths):
             return UNCOMMITTED
-        return self._described("-1", "--no-textconv", f"-S{check.text}", "--", *paths)
+        return self._describe_commit("-1", "--no-textconv", f"-S{check.text}", "--", *paths)
 
-    def _described(self, *selection: str) -> str | None:
-        """A shallow clone's first commit seems to have made everything."""
+    def _describe_commit(self, *selection: str) -> str | None:
+        """Describe the selected commit in one line.
+
+        The first commit of a shallow clone gives None, since it only seems to have made everything.
+        """
         line = git.ask(self._project, "log", "--abbrev=12", "--format=%p:%h %s (%an, %as)", *selection) or ""
         parents, _, commit = line.partition(":")
         if commit and (parents or not git.is_shallow(self._project)):

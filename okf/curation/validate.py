@@ -23,7 +23,10 @@ from okf.store.tracked import Tracked
 
 
 def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:
-    """`folder` may be a project, a vault, a part of one, or a bundle."""
+    """Check the files in `folder`, which may be a project, a vault, a part of one, or a bundle.
+
+    `fix` adds a missing `type`.
+    """
     if folder is None and not store.project.is_dir():
         raise _not_a_folder(store.project)
     folder = Path(os.path.realpath(folder or store.folder))
@@ -39,7 +42,7 @@ def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:
         store.settle()
         under = "" if folder == store.folder else folder.relative_to(store.folder).as_posix()
         found = scan(store.folder, under, everything=True)
-        return _check(store, store.folder, found, _fix_in(store) if fix else None)
+        return _check_files(store, store.folder, found, _vault_fixer(store) if fix else None)
     if fix and (folder / ".git").exists() and not (folder / "index.md").exists():
         raise InvalidInput(f"{folder} has no vault, and may not be a bundle. To fix it as one, add an index.md.")
     # A bundle is checked as a namespace of its parent folder.
@@ -48,7 +51,7 @@ def validate(store: Store, folder: Path | None, *, fix: bool) -> Report:
         {f"{folder.name}/{path}": signature for path, signature in inner.files.items()},
         {f"{folder.name}/{path}": reason for path, reason in inner.skipped.items()},
     )
-    return _check(store, folder.parent, found, _fix_under(folder.parent) if fix else None)
+    return _check_files(store, folder.parent, found, _bundle_fixer(folder.parent) if fix else None)
 
 
 def _not_a_folder(path: Path) -> InvalidInput:
@@ -56,12 +59,15 @@ def _not_a_folder(path: Path) -> InvalidInput:
 
 
 def _with_type(data: bytes) -> bytes:
+    """Return a file's bytes with the default `type` added, if it has none."""
     document = Document.parse(data)
     typed = document.typed()
     return data if typed is document else typed.to_bytes()
 
 
-def _fix_in(store: Store) -> Callable[[str], None]:
+def _vault_fixer(store: Store) -> Callable[[str], None]:
+    """Return a function that adds the missing `type` to a file of the vault, as an ordinary change."""
+
     def plan(path: str, transaction: Transaction) -> None:
         data = transaction.read(path)
         if data is not None:
@@ -70,11 +76,13 @@ def _fix_in(store: Store) -> Callable[[str], None]:
     return lambda path: store.change(lambda transaction: plan(path, transaction))
 
 
-def _fix_under(top: Path) -> Callable[[str], None]:
+def _bundle_fixer(top: Path) -> Callable[[str], None]:
+    """Return a function that adds the missing `type` to a file outside any vault."""
     return lambda path: files.write(top / path, _with_type(files.read(top / path)[0]))
 
 
-def _check(store: Store, top: Path, found: Scan, fix: Callable[[str], None] | None) -> Report:
+def _check_files(store: Store, top: Path, found: Scan, fix: Callable[[str], None] | None) -> Report:
+    """Check the scanned files under `top`, after fixing them if `fix` is given."""
     findings = [Finding(top / printable(path), 1, "warning", f"skipped: {why}") for path, why in found.skipped.items()]
     fixed = []
 
@@ -99,13 +107,16 @@ def _check(store: Store, top: Path, found: Scan, fix: Callable[[str], None] | No
 
 
 def validate_staged(store: Store) -> Report:
-    """Every vault of the repository, as the next commit would have it. Untracked and unstaged text does not count."""
+    """Check every vault of the repository as the next commit would have it.
+
+    Untracked and unstaged text does not count.
+    """
     git.require(store.project)
     top = git.top(store.project) or store.project
     # For `git commit -a` or `git commit FILE`, a hook is told of a temporary index.
     index = os.environ.get("GIT_INDEX_FILE")
     index = os.path.abspath(index) if index and git.top(Path.cwd()) == top else None
-    tracked = git.split(git.run(top, "ls-files", "-z", index=index))
+    tracked = git.tracked_files(top, index=index)
     known = set(tracked)
     for path in tracked:
         known.update(map(str, PurePosixPath(path).parents))
@@ -127,7 +138,10 @@ def validate_staged(store: Store) -> Report:
 
 
 def _staged_vaults(top: Path, tracked: list[str]) -> list[str]:
-    """A vault may also be the repository itself, as a submodule, or the folder that a `.memory` link leads to."""
+    """Return the vault folders among the tracked paths.
+
+    A vault may also be the repository itself, as a submodule, or the folder that a `.memory` link leads to.
+    """
     if top.name == VAULT_FOLDER:
         return [""]
     vaults = set()
@@ -143,6 +157,7 @@ def _staged_vaults(top: Path, tracked: list[str]) -> list[str]:
 def _findings(
     top: Path, paths: list[str], *, load: Callable[[str], bytes], exists: Callable[[str], bool], now: datetime
 ) -> Iterator[Finding]:
+    """Yield the problems of each file. Memories come first, since one may allow secrets in its attachments."""
     spellings: dict[str, str] = {}
     exempt: set[str] = set()  # attachment folders, whose memories allow secrets
 
@@ -180,6 +195,10 @@ def _report(checked: int, findings: list[Finding]) -> Report:
 
 
 def _name_problems(path: str, first_spelling: str) -> Iterator[Problem]:
+    """Yield the problems of a file's name.
+
+    `first_spelling` is the first path that is the same, case and Unicode form aside.
+    """
     if is_stray(path):
         yield Problem(1, f"skipped: {STRAY}", error=False)
     if first_spelling != path:

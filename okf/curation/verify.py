@@ -3,31 +3,29 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from okf import call
-from okf.anchors import checks, code, states
+from okf.anchors import checks, states
 from okf.core import edges, lookup, results
-from okf.core.change import STILL_DRIFTED, Change, apply, revise
+from okf.core.change import Change, apply, revise
 from okf.core.context import Context
 from okf.core.routing import Router
 from okf.core.write import Options, prefix_errors
 from okf.curation import drift
-from okf.curation.drift import History
 from okf.errors import Conflict, InvalidInput
 from okf.format import anchors, meta, schema, secrets, trust
-from okf.format.anchors import Anchor
 from okf.format.meta import Fields
 from okf.format.note import Note
 from okf.store.keys import Ref
 from okf.types import OUTCOMES, Content, Memory, Repair, Results, Stored
 
-# Verify a memory, forget it, report how it worked out, or decide on a draft.
-
 
 def verify(change: Change, ref: Ref, stale_after: str | date | None) -> None:
-    """The files that it is about count as checked too."""
+    """Record a review of a memory by the caller.
+
+    Its anchors are renewed, since the code that it is about counts as checked too.
+    """
     with change.draft(ref) as draft:
         draft.verify(_signer(change))
         if stale_after is not None:
@@ -42,17 +40,23 @@ def verify(change: Change, ref: Ref, stale_after: str | date | None) -> None:
 
 
 def _renewed_anchors(change: Change, ref: Ref, fields: Fields) -> list[dict[str, Any]]:
-    """Each where it now is, with its present hash. Dropping one that is gone would confirm a text about nothing."""
+    """Return the memory's anchors with their present places and hashes.
+
+    An anchor that is gone is an error, since dropping it would confirm a text about nothing.
+    """
     project = change.store.project
     renewed = []
     for entry in meta.mappings(fields.get(schema.ABOUT)):
         anchor = anchors.from_entry(entry)
         state = states.state(project, anchor) if anchor.path else None
         if not state or state.outcome == "unknown":
-            change.notices += [f"Not checked: {state.cause}."] if state else []
+            if state:
+                change.notices.append(f"Not checked: {state.cause}.")
             renewed.append(entry)
             continue
-        now = _rewritten_lines(project, state) if anchor.lines and state.outcome == "changed" else state.now
+        now = state.now
+        if now and anchor.lines and state.outcome == "changed":
+            now = drift.rewritten_lines(project, anchor, now)
         if not now:
             raise InvalidInput(
                 f"{ref} cannot be verified: {state.cause}. Replace that anchor with `okf edit --about` (`about`), "
@@ -62,16 +66,8 @@ def _renewed_anchors(change: Change, ref: Ref, fields: Fields) -> list[dict[str,
     return renewed
 
 
-def _rewritten_lines(project: Path, state: states.State) -> Anchor | None:
-    """The lines that took the place of a range, if git has the old ones."""
-    assert state.now
-    earlier = History(project, [state.anchor.path, state.now.path]).earlier(state.anchor, state.now)
-    file = code.find(project, state.now.path)
-    span = drift.moved_span(earlier, code.text(file) or "") if earlier and file else None
-    return states.new_anchor(project, str(state.now._replace(lines=span))) if span else None
-
-
 def forget(change: Change, ref: Ref, reason: str) -> None:
+    """Deprecate a memory, and keep the reason in its file."""
     if not meta.text(reason):
         raise InvalidInput("Give a reason, so that the next reader knows why it no longer holds.")
     with change.draft(ref) as draft:
@@ -80,6 +76,10 @@ def forget(change: Change, ref: Ref, reason: str) -> None:
 
 
 def feedback(context: Context, ref: Ref, outcome: str, note: str | None) -> Memory:
+    """Count how a memory worked out.
+
+    A note that says it is wrong or outdated is also written to its file as a dispute.
+    """
     if outcome not in OUTCOMES:
         raise InvalidInput(f"Invalid outcome {outcome!r}. Use one of {', '.join(OUTCOMES)}.")
     store = context.store
@@ -90,35 +90,39 @@ def feedback(context: Context, ref: Ref, outcome: str, note: str | None) -> Memo
         secrets.refuse(str(note), "the note")
     if note:
         note = str(note)[:1_000].encode(errors="replace").decode()  # A lone surrogate cannot be stored.
-    warnings = []
     if note and note.strip() and outcome in trust.DISPUTE_OUTCOMES:
         if context.vault.read_only:
-            warnings.append(f"The vault {store.name!r} is read-only, so the note stays on this machine.")
+            call.warn(f"The vault {store.name!r} is read-only, so the note stays on this machine.")
         else:
-            apply(context, partial(_dispute, ref=ref, outcome=outcome, note=note.strip()))
+            apply(context, partial(_record_dispute, ref=ref, outcome=outcome, note=note.strip()))
             found = store.require(ref)
     if not store.usage.count(ref.path, outcome, note):
-        warnings.append(f"It was not counted: cannot write in {store.state}. Set OKF_STATE_DIR.")
-    return results.memory(Note.parse(*found), store, warnings)
+        call.warn(f"It was not counted: cannot write in {store.state}. Set OKF_STATE_DIR.")
+    return results.memory(Note.parse(*found), store)
 
 
-def _dispute(change: Change, *, ref: Ref, outcome: str, note: str) -> None:
+def _record_dispute(change: Change, *, ref: Ref, outcome: str, note: str) -> None:
+    """Add a dispute to the memory's file, unless the same one is open already."""
     document = change.require(ref)
     memory = ref.path, document.fields, document.body
-    standing = trust.open_disputes(*memory)
+    disputes = trust.open_disputes(*memory)
     new = trust.new_dispute(*memory, by=_signer(change), at=change.now, outcome=outcome, note=note)
-    if trust.describe_dispute(new) not in map(trust.describe_dispute, standing):
+    if trust.describe_dispute(new) not in map(trust.describe_dispute, disputes):
         with change.draft(ref) as draft:
-            draft.keep(schema.DISPUTES, [*standing, new])
+            draft.keep(schema.DISPUTES, [*disputes, new])
 
 
 def _signer(change: Change) -> str:
-    """An agent that acts under a person's name cannot sign as that person."""
+    """Return the name under which the caller signs.
+
+    An agent that acts under a person's name cannot sign as that person.
+    """
     caller = change.context.caller
     return caller.agent if caller.agent and caller.actor.startswith("human:") else caller.actor
 
 
 def approve(change: Change, ref: Ref, content: Content | None) -> None:
+    """Make a draft stable and verify it, with its corrected content if that is given."""
     _require_draft(change, ref)
     if content is not None and meta.is_absent(content):
         raise InvalidInput("The corrected text is empty. Give the text, or reject the draft.")
@@ -130,13 +134,14 @@ def approve(change: Change, ref: Ref, content: Content | None) -> None:
 
 
 def reject(change: Change, ref: Ref, reason: str) -> None:
+    """Deprecate a draft, and bring back what it had superseded."""
     _require_draft(change, ref)
     forget(change, ref, reason)
     change.files.surveyed = True
     for old in edges.superseded_by(change.context, ref):
         status = edges.undo_supersession(change, old)
-        standing = "current" if status == "stable" else status
-        change.notices.append(f"{old}, which it had superseded, is {standing} again.")
+        shown = "current" if status == "stable" else status
+        change.notices.append(f"{old}, which it had superseded, is {shown} again.")
 
 
 def _require_draft(change: Change, ref: Ref) -> None:
@@ -145,13 +150,14 @@ def _require_draft(change: Change, ref: Ref) -> None:
         raise Conflict(f"{ref} is {status}, not a draft. Verify, edit or forget it instead.")
 
 
-# Put right the memories that the code has put in doubt: keep each, correct it, or retire it.
+# Repairing drifted memories: each is kept, corrected or retired
 
 _ACTIONS = ("keep", "correct", "retire")
 _OPTIONS = ("about", "checks")
 
 
 def refs_to_repair(repairs: Sequence[Mapping[str, Any]], namespace: str | None) -> list[Ref]:
+    """Return the memories that a list of repairs names, so that the call can be routed."""
     found = []
     for number, given in enumerate(meta.several(repairs), 1):
         with prefix_errors(f"Item {number}", given):
@@ -160,6 +166,7 @@ def refs_to_repair(repairs: Sequence[Mapping[str, Any]], namespace: str | None) 
 
 
 def _ref_of(given: object, namespace: str | None) -> Ref:
+    """Check the shape of one repair, and return the memory that it names."""
     names = Repair.__annotations__.keys()
     if not isinstance(given, Mapping) or given.get("action") not in _ACTIONS or not {"key"} <= given.keys() <= names:
         raise InvalidInput(f"Give `key`, and as `action` one of {', '.join(_ACTIONS)}. It may have {', '.join(names)}.")
@@ -169,10 +176,11 @@ def _ref_of(given: object, namespace: str | None) -> Ref:
 def repair(
     context: Context, repairs: Sequence[Mapping[str, Any]], namespace: str | None, stale_after: str | date | None
 ) -> Results[Stored]:
+    """Keep, correct or retire several memories in one change."""
     steps = []
     for number, given in enumerate(meta.several(repairs), 1):
         with prefix_errors(f"Item {number}", given):
-            steps.append(_Step(context, given, namespace))
+            steps.append(_Repair(context, given, namespace))
 
     def plan(change: Change) -> None:
         for number, step in enumerate(steps, 1):
@@ -183,7 +191,9 @@ def repair(
     return Results(change.one_of_many(step.ref) for step in steps)
 
 
-class _Step:
+class _Repair:
+    """One repair, with its arguments checked."""
+
     def __init__(self, context: Context, given: Mapping[str, Any], namespace: str | None) -> None:
         self.ref = _ref_of(given, namespace)
         self.given = given
@@ -202,11 +212,10 @@ class _Step:
         if given["action"] == "retire":
             forget(change, self.ref, given.get("reason") or "")
             return
-        with change.draft(self.ref) as draft:
+        with change.draft(self.ref, warn_of_drift=False) as draft:  # Verifying it ends the drift.
             if not meta.is_absent(given.get("content")):
                 draft.set_content(given["content"])
             draft.set_fields(self._options.fields)
-        change.notices[:] = [notice for notice in change.notices if STILL_DRIFTED not in notice]  # Verifying ends it.
         verify(change, self.ref, stale_after)
 
 

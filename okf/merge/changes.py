@@ -1,7 +1,8 @@
-"""What happened to the memories since a commit or a date."""
+"""`okf changes`: list what happened to the memories since a commit or a date."""
 
 from dataclasses import replace
 
+from okf import call
 from okf.core.context import Context
 from okf.errors import StorageError
 from okf.format import anchors, escape, links, meta, schema, secrets, trust
@@ -18,7 +19,7 @@ _RENEWED = ("verified", "stale_after", schema.ABOUT, schema.DISPUTES)  # by a ve
 
 
 def changes(context: Context, since: str, namespace: str | None) -> Results[MemoryChange]:
-    """From where `since` and HEAD parted, to the files as they are now."""
+    """List the changes from where `since` and HEAD parted to the files as they are now."""
     store = context.store
     store.settle()
     tracked = store.tracked
@@ -29,25 +30,27 @@ def changes(context: Context, since: str, namespace: str | None) -> Results[Memo
     old = dict(zip((blob.path for blob in blobs), tracked.read(blobs), strict=True))
     hidden = set(tracked.ignored()) if blobs else set()
     found = []
-    warnings = []
     for path in paths:
         try:
             now = store.read_exact(path)
         except StorageError as error:
-            warnings.append(f"A file was left out. {error}")
+            call.warn(f"A file was left out. {error}")
             continue
         if path not in hidden and differs(old.get(path), now):
-            found.append(_change(path, old.get(path), now))
+            found.append(_describe_change(path, old.get(path), now))
     found.sort(key=lambda change: KINDS.index(change.kind))
     added = [change for change in found if change.kind == "added"]
     if len(added) > _MOST_COMPARED:
-        warnings.append(f"Only {_MOST_COMPARED} of {len(added)} new memories were compared with the others.")
+        call.warn(f"Only {_MOST_COMPARED} of {len(added)} new memories were compared with the others.")
     compared = _with_similar(context, added[:_MOST_COMPARED]) if added else []
-    return Results(compared + found[len(compared) :], warnings)
+    return Results(compared + found[len(compared) :])
 
 
 def _with_similar(context: Context, added: list[MemoryChange]) -> list[MemoryChange]:
-    """Two branches may each add a fact, under different keys, and git sees no conflict."""
+    """Give each added memory its similar ones.
+
+    Two branches may each add the same fact under different keys, and git sees no conflict.
+    """
     compared = []
     with context.search.snapshot(vectors="soon") as snapshot:
         for change in added:
@@ -59,7 +62,8 @@ def _with_similar(context: Context, added: list[MemoryChange]) -> list[MemoryCha
     return compared
 
 
-def _change(path: str, was: bytes | None, now: bytes | None) -> MemoryChange:
+def _describe_change(path: str, was: bytes | None, now: bytes | None) -> MemoryChange:
+    """Describe the change between two versions of a file. None stands for no file."""
     namespace, key = Ref.of(path)
     latest = was if now is None else now
     document = Document.parse(latest or b"")
@@ -85,12 +89,12 @@ def _change(path: str, was: bytes | None, now: bytes | None) -> MemoryChange:
         detail = meta.text(fields.get(schema.REASON)) or None
     text = " ".join(document.body[: _EXCERPT * 4].split())
     excerpt = secrets.redact(text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…")
-    claims = _claims(Document.parse(was or b"").fields, fields, reviewer=reviewer) if now else []
+    claims = _new_claims(Document.parse(was or b"").fields, fields, reviewer=reviewer) if now else []
     return MemoryChange(kind, key, namespace, meta.title(fields, key), detail, excerpt=excerpt, claims=claims)
 
 
-def _claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list[str]:
-    """List a new importance, and the new reviews but that of `reviewer`, which is told already."""
+def _new_claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list[str]:
+    """List a new importance and the new reviews, except that of `reviewer`, which is reported already."""
     claims = []
     if meta.importance(now) != meta.importance(was) or meta.importance(now) >= meta.RULE_IMPORTANCE:
         before = f", was {meta.importance(was)}" if was and meta.importance(now) != meta.importance(was) else ""
@@ -102,7 +106,7 @@ def _claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list
 
 
 def _new_reviewer(was: Document, now: Document) -> str | None:
-    """Who verified it, if nothing else happened to it."""
+    """Return who verified the memory, if that is all that happened to it."""
 
     def rest(document: Document) -> tuple[object, ...]:
         fields = {name: value for name, value in document.fields.items() if name not in _RENEWED}
@@ -114,13 +118,14 @@ def _new_reviewer(was: Document, now: Document) -> str | None:
 
 
 def _new_dispute(path: str, was: Document, now: Document) -> str | None:
+    """Describe the latest dispute that was opened between two versions."""
     old = trust.open_disputes(path, was.fields, was.body)
     new = [entry for entry in trust.open_disputes(path, now.fields, now.body) if entry not in old]
     return f"reported {trust.describe_dispute(new[-1])}" if new else None
 
 
 def as_markdown(found: list[MemoryChange]) -> str:
-    """For a pull request."""
+    """Format the changes as Markdown for a pull request."""
     lines = ["## Memory changes"]
     for kind in KINDS:
         group = [change for change in found if change.kind == kind]
@@ -133,6 +138,7 @@ def as_markdown(found: list[MemoryChange]) -> str:
 
 
 def _list_item(change: MemoryChange) -> str:
+    """Format one change as an item of a Markdown list."""
     name = escape.line(f"{change.namespace}/{change.key}").replace("`", "'")
     has_title = change.title != change.key.rpartition("/")[2]
     item = f"- `{name}`: {escape.markdown(change.title if has_title else change.excerpt or change.title)}"

@@ -1,4 +1,4 @@
-"""Git's merge driver for memories."""
+"""Git's merge driver for memories. Git starts a process for each file, so this module imports little."""
 
 import os
 import sys
@@ -14,16 +14,18 @@ from okf.merge.lines import Undone
 from okf.merge.memory import continues, is_text, keep_apart, merge
 from okf.store import git
 
-# What git's history says about the three versions of a merge. Git itself tells a driver only the result's path.
-
-# The user's settings must not change what is printed. Paths are relative to the folder that git is run in.
-LOG = ("log", "--ignore-missing", "--root", "--relative", "--no-follow", "--no-color", "--no-ext-diff", "--no-textconv")
 _ANY_COMMIT = ("--all", "FETCH_HEAD", "MERGE_HEAD")
+
+
+# What git's history says about the three versions. Git itself tells a driver only the result's path.
 
 
 @dataclass(frozen=True)
 class Lineage:
-    """A side is `renamed` if git may have paired it with a file of another name, by likeness alone."""
+    """What history says about the sides of a merge.
+
+    A side is renamed if git may have paired it with a file of another name, by likeness alone.
+    """
 
     ours_renamed: bool
     theirs_renamed: bool
@@ -39,58 +41,60 @@ class _Origin(NamedTuple):
 
 
 def trace_lineage(folder: Path, vault: str, path: str, *, base: str, ours: str, theirs: str) -> Lineage:
-    """`base`, `ours` and `theirs` name blobs. `vault` and `path` are relative to `folder`."""
+    """Find the lineage of three versions.
+
+    `base`, `ours` and `theirs` name blobs, and `vault` and `path` are relative to `folder`.
+    """
 
     def origin(blob: str, *likely: str) -> _Origin | None:
         # Its own side's commits come first, since after a squash the other side's hold the same blob.
         for commits, under in product((likely, _ANY_COMMIT), (path, vault)):
-            found = _find(folder, blob, commits, under)
+            found = _find_blob(folder, blob, commits, under)
             if found:
                 return found
         return None
 
     def is_in_place(found: _Origin | None) -> bool:
         # A version that no commit holds, such as a patch's, has the path that the base had.
-        return found.path == path if found else _find(folder, base, _ANY_COMMIT, path) is not None
+        return found.path == path if found else _find_blob(folder, base, _ANY_COMMIT, path) is not None
 
     mine = origin(ours, "HEAD")
     other = origin(theirs, *_ANY_COMMIT, "^HEAD")
     undone = Undone()
     if mine and other:
-        undone = _undone(folder, mine.commit, other.commit, [mine.path, other.path])
+        undone = _reverted_lines(folder, mine.commit, other.commit, [mine.path, other.path])
     # The side that renamed the file has the result's path, and the other side still has the old one.
     return Lineage(ours_renamed=not is_in_place(other), theirs_renamed=not is_in_place(mine), undone=undone)
 
 
-def of_last_merge(folder: Path, path: str) -> Lineage:
-    """For a conflict that was committed with its markers."""
-    parents = (git.ask(folder, *LOG, "-1", "--merges", "--format=%P", "HEAD", "--", path) or "").split()
+def lineage_of_last_merge(folder: Path, path: str) -> Lineage:
+    """Find the lineage of a file's last merge, for a conflict that was committed with its markers."""
+    parents = (git.ask(folder, *git.LOG, "-1", "--merges", "--format=%P", "HEAD", "--", path) or "").split()
     if len(parents) != 2:
         return UNKNOWN
-    return Lineage(ours_renamed=False, theirs_renamed=False, undone=_undone(folder, parents[0], parents[1], [path]))
+    return Lineage(
+        ours_renamed=False, theirs_renamed=False, undone=_reverted_lines(folder, parents[0], parents[1], [path])
+    )
 
 
-def _undone(folder: Path, ours: str, theirs: str, paths: list[str]) -> Undone:
-    """What each of two commits' own history changed in these files and changed back."""
+def _reverted_lines(folder: Path, ours: str, theirs: str, paths: list[str]) -> Undone:
+    """Return, for each of two commits, the lines that its own history both added to these files and removed."""
 
     def undone(commits: str) -> frozenset[str]:
-        options = ("-m", "--full-history", "--find-renames", "--unified=0", "--format=")
-        patches = git.ask(folder, *LOG, *options, commits, "--", *paths)
-        lines = (patches or "").split("\n")
-        added = frozenset(line[1:].rstrip() for line in lines if line.startswith("+"))
-        return added.intersection(line[1:].rstrip() for line in lines if line.startswith("-"))
+        added, removed = git.patch_lines(folder, "-m", "--find-renames", commits, "--", *paths)
+        return frozenset(map(str.rstrip, added)).intersection(map(str.rstrip, removed))
 
     return Undone(ours=undone(f"{theirs}..{ours}"), theirs=undone(f"{ours}..{theirs}"))
 
 
-def _find(folder: Path, blob: str, commits: tuple[str, ...], under: str) -> _Origin | None:
-    """The newest of these commits that wrote or replaced a blob."""
+def _find_blob(folder: Path, blob: str, commits: tuple[str, ...], under: str) -> _Origin | None:
+    """Return the newest of these commits that wrote or replaced a blob, with the blob's path in it."""
     options = ("-1", "-m", "-z", "--no-renames", "--name-only", "--format=%H", f"--find-object={blob}")
-    found = git.names(folder, *LOG, *options, *commits, "--", under)
+    found = git.names(folder, *git.LOG, *options, *commits, "--", under)
     return _Origin(found[0], found[1].removeprefix("\n")) if len(found) > 1 else None
 
 
-# The merge driver. Git starts a process for each file, so this module imports little.
+# The driver
 
 # Python exits with 1 when it cannot import okf, so the registered command needs another status for a conflict.
 CONFLICT_STATUS = 10
@@ -112,7 +116,7 @@ def run(base: str, ours: str, theirs: str, path: str, marker_size: str | int | N
     """
     size = int(marker_size or markers.DEFAULT_SIZE)
     try:
-        clean = _drive(base, ours, theirs, path.replace("\\", "/"), size)
+        clean = _merge_files(base, ours, theirs, path.replace("\\", "/"), size)
     except Exception as error:  # Whatever failed, git would otherwise leave our side alone in the file, unmarked.
         print(printable(f"okf: {path}: {error!r}; git merges it by line instead"), file=sys.stderr)
         # The labels are not okf's own, so that `okf resolve` knows that okf has yet to try.
@@ -124,13 +128,14 @@ def run(base: str, ours: str, theirs: str, path: str, marker_size: str | int | N
 
 
 def marker_style(folder: Path, size: int) -> markers.Style:
-    return markers.Style(size, with_base=git.ask(folder, "config", "merge.conflictStyle") in ("diff3", "zdiff3"))
+    """Return the style of conflict markers that git's config asks for."""
+    return markers.Style(size, with_base=git.setting(folder, "merge.conflictStyle") in ("diff3", "zdiff3"))
 
 
 def merge_versions(
     path: str, base: bytes | None, ours: bytes, theirs: bytes, history: Lineage, style: markers.Style
 ) -> Merged:
-    """The rules that the driver and `okf resolve` share. `path` is relative to the vault."""
+    """Merge three versions by the rules that the driver and `okf resolve` share. `path` is relative to the vault."""
     renamed = []
     if history.ours_renamed:
         renamed.append(ours)
@@ -148,7 +153,8 @@ def merge_versions(
     return Merged(data, problem if all_text else NOT_TEXT)
 
 
-def _drive(base: str, ours: str, theirs: str, path: str, marker_size: int) -> bool:
+def _merge_files(base: str, ours: str, theirs: str, path: str, marker_size: int) -> bool:
+    """Merge git's three temporary files into `ours`, and tell whether the merge was clean."""
     top = Path()  # Git runs a driver at the top of the working tree.
     above, vault_name, inside = path.rpartition(".memory/")
     history = UNKNOWN
@@ -160,12 +166,12 @@ def _drive(base: str, ours: str, theirs: str, path: str, marker_size: int) -> bo
     merged = merge_versions(inside, *versions, history, marker_style(top, marker_size))
     if merged.problem not in (None, CHOOSE):
         print(printable(f"okf: {path}: {merged.problem}"), file=sys.stderr)
-    _replace(Path(ours), merged.data)
+    _replace_atomically(Path(ours), merged.data)
     return merged.problem is None
 
 
-def _replace(target: Path, data: bytes) -> None:
-    """All or nothing, since git's own merge needs our side whole if this one fails."""
+def _replace_atomically(target: Path, data: bytes) -> None:
+    """Write a file whole or not at all, since git's own merge needs our side intact if this one fails."""
     temporary = target.with_name(target.name + ".okf")
     try:
         temporary.write_bytes(data)

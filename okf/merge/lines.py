@@ -11,7 +11,7 @@ from typing import NamedTuple
 from okf.format import markdown
 from okf.format.markers import Piece, Region
 
-# The differences between two lists of lines, in about linear time.
+# Comparing two lists of lines, in about linear time
 
 _MAX_PAIRS = 250_000  # of lines in one call of difflib, which takes quadratic time
 
@@ -25,9 +25,9 @@ class Hunk(NamedTuple):
 
 
 def diff_hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
-    """A long stretch with no line to align by is one hunk."""
+    """Yield the hunks that turn the old lines into the new. A long stretch with no line to align by is one hunk."""
     whole = _trimmed(old, Hunk(0, len(old), new))
-    gaps = [whole] if _is_small(whole) else _between_anchors(old, whole)
+    gaps = [whole] if _is_small(whole) else _split_at_unique_lines(old, whole)
     for gap in gaps:
         if not _is_small(gap):
             yield gap
@@ -39,11 +39,12 @@ def diff_hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
 
 
 def _is_small(hunk: Hunk) -> bool:
+    """Tell whether difflib can compare a hunk quickly."""
     return (hunk.end - hunk.start) * len(hunk.lines) <= _MAX_PAIRS
 
 
 def _trimmed(old: list[str], hunk: Hunk) -> Hunk:
-    """Without the lines at either end that it leaves as they were."""
+    """Return a hunk without the lines at either end that it leaves as they were."""
     start, end, lines = hunk
     first = 0
     last = len(lines)
@@ -56,26 +57,26 @@ def _trimmed(old: list[str], hunk: Hunk) -> Hunk:
     return Hunk(start, end, lines[first:last])
 
 
-def _between_anchors(old: list[str], hunk: Hunk) -> Iterator[Hunk]:
+def _split_at_unique_lines(old: list[str], hunk: Hunk) -> Iterator[Hunk]:
     """Cut a hunk at lines that each version has once, as patience diff does."""
     old_counts = Counter(old[hunk.start : hunk.end])
     new_counts = Counter(hunk.lines)
     old_numbers = {old[number]: number for number in range(hunk.start, hunk.end)}
-    anchors = [
+    unique = [
         (old_numbers[line], new_number)
         for new_number, line in enumerate(hunk.lines)
         if old_counts[line] == new_counts[line] == 1
     ]
     old_start = hunk.start
     new_start = 0
-    for old_end, new_end in [*_longest_rising(anchors), (hunk.end, len(hunk.lines))]:
+    for old_end, new_end in [*_longest_increasing(unique), (hunk.end, len(hunk.lines))]:
         yield _trimmed(old, Hunk(old_start, old_end, hunk.lines[new_start:new_end]))
         old_start = old_end + 1
         new_start = new_end + 1
 
 
-def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The longest increasing subsequence."""
+def _longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the longest increasing subsequence of the pairs."""
     ends: list[tuple[int, int]] = []  # the lowest last pair of a rising run of each length
     previous = {}
     for pair in pairs:
@@ -89,7 +90,7 @@ def _longest_rising(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return run[::-1]
 
 
-# Join what two sides added at one place, so that each line stays with the text that it continues.
+# Joining what two sides added at one place, so that each line stays with the text that it continues
 
 _STATEMENT = re.compile(rf"(?![ \t]*+{markdown.FENCE_SIGNS})\W*+\w")
 _NEARLY_SAME = 0.75  # the share of their words that two lines have in common
@@ -97,12 +98,18 @@ _MAX_LINES = 20  # A word in more lines than this tells none of them apart, and 
 
 
 def is_statement(line: str) -> bool:
-    """False for blank lines, fences and rules, which any two texts may both need."""
+    """Tell whether a line says something.
+
+    Blank lines, fences and rules do not, and any two texts may both need them.
+    """
     return _STATEMENT.match(line) is not None
 
 
 def join_additions(ours: list[str], theirs: list[str], levels: Mapping[str, int]) -> list[str] | None:
-    """None if one may be a correction of the other. `levels` has the level of each line that is a heading."""
+    """Join the lines that two sides added at one place, or return None if one may be a correction of the other.
+
+    `levels` has the level of each line that is a heading.
+    """
     shorter, longer = sorted((ours, theirs), key=len)
     if longer[: len(shorter)] == shorter and any(map(is_statement, shorter)):
         return longer
@@ -110,17 +117,17 @@ def join_additions(ours: list[str], theirs: list[str], levels: Mapping[str, int]
         return None
     our_lead, our_sections = _split_at_first_heading(ours, levels)
     their_lead, their_sections = _split_at_first_heading(theirs, levels)
-    leads = sorted((our_lead, their_lead), key=_distance)
+    leads = sorted((our_lead, their_lead), key=_order_of_addition)
     # A subsection has to come before the heading that would close its parent.
     sections = sorted((our_sections, their_sections), key=lambda lines: -_first_level(lines, levels))
     return [line for lines in (*leads, *sections) for line in lines]
 
 
 def additions_overlap(ours: list[str], theirs: list[str]) -> bool:
-    """Whether a line of one is nearly a line of the other.
+    """Tell whether a line of one side is nearly a line of the other.
 
-    After a squash or a cherry-pick the base is older than what both sides have, so a line and its correction both
-    look new.
+    After a squash or a cherry-pick the base is older than what both sides have, so a line and its correction both look
+    new.
     """
     their_words = _words_by_line(theirs)
     lines_with = defaultdict(list)
@@ -128,8 +135,8 @@ def additions_overlap(ours: list[str], theirs: list[str]) -> bool:
         for word in words:
             lines_with[word].append(number)
     for words in _words_by_line(ours):
-        telling = [word for word in words if len(lines_with[word]) <= _MAX_LINES]
-        shared = Counter(number for word in telling for number in lines_with[word])
+        rare = [word for word in words if len(lines_with[word]) <= _MAX_LINES]
+        shared = Counter(number for word in rare for number in lines_with[word])
         for number, count in shared.items():
             mean_length = (len(words) + len(their_words[number])) / 2
             if count >= _NEARLY_SAME * mean_length:
@@ -146,7 +153,7 @@ def _words(line: str) -> set[str]:
 
 
 def _split_at_first_heading(lines: list[str], levels: Mapping[str, int]) -> tuple[list[str], list[str]]:
-    """The lines that continue the section, and the new sections with the blank lines before them."""
+    """Split added lines into those that continue the section, and the new sections with the blank lines before them."""
     cut = next((number for number, line in enumerate(lines) if line in levels), None)
     if cut is None:
         return lines, []
@@ -156,18 +163,21 @@ def _split_at_first_heading(lines: list[str], levels: Mapping[str, int]) -> tupl
 
 
 def _first_level(lines: list[str], levels: Mapping[str, int]) -> int:
+    """Return the level of the first heading among the lines, or 0."""
     return next((levels[line] for line in lines if line in levels), 0)
 
 
-def _distance(lines: list[str]) -> tuple[bool, int, bool]:
-    """Sorts first what continues the text above, such as a nested item, and last what opens a paragraph or a list."""
+def _order_of_addition(lines: list[str]) -> tuple[bool, int, bool]:
+    """Return a sort key that puts first what continues the text above, such as a nested item, and last what opens a
+    paragraph or a list.
+    """
     first = lines[0] if lines else ""
     indent = len(first) - len(first.lstrip(" \t"))
     opens_more = any(not line.strip() or line.rstrip("*_ \n").endswith(":") for line in lines)
     return not first.strip(), -indent, opens_more
 
 
-# Three-way merge of lines. Unlike git's, it joins changes to neighbouring lines, and additions at one place.
+# The three-way merge. Unlike git's, it joins changes to neighbouring lines, and additions at one place.
 #
 # The joined text is then checked against the three versions. If a line would be doubled, lost, brought back or put
 # under another heading, every change is left as a conflict.
@@ -197,11 +207,15 @@ class _Change(NamedTuple):
 
 
 def split(text: str) -> list[str]:
+    """Split a text into lines that each end in a line feed."""
     return [line + "\n" for line in text.removesuffix("\n").split("\n")] if text else []
 
 
 def merge(base: str | None, ours: str, theirs: str, undone: Undone) -> list[Piece]:
-    """Without a base, every difference is a conflict."""
+    """Merge two texts with their base into clean lines and conflicts.
+
+    Without a base, every difference is a conflict.
+    """
     if base is None:
         return compare(None, ours, theirs)
     old, mine, other = map(split, (base, ours, theirs))
@@ -213,21 +227,21 @@ def merge(base: str | None, ours: str, theirs: str, undone: Undone) -> list[Piec
     both_add = any(region.ours and region.theirs and not region.base for region in regions)
     if reshaped and both_add:
         levels = markdown.read_outline(mine).levels | markdown.read_outline(other).levels
-    pieces = [_joined(region, levels) for region in regions]
-    versions, merged = _apart_from_conflicts(regions, pieces)
-    if not _adds_up(versions, merged, count=_statements) or redoes(versions, undone):
-        return _differences(regions)
-    if reshaped and not _adds_up(versions, merged, count=_placed_statements):
-        return _differences(regions)
+    pieces = [_merge_region(region, levels) for region in regions]
+    versions, merged = _without_conflicts(regions, pieces)
+    if not _has_right_counts(versions, merged, count=_count_statements) or repeats_undone_change(versions, undone):
+        return _all_as_conflicts(regions)
+    if reshaped and not _has_right_counts(versions, merged, count=_count_statements_by_place):
+        return _all_as_conflicts(regions)
     return pieces
 
 
 def compare(base: str | None, ours: str, theirs: str) -> list[Piece]:
-    """Every difference between the sides as a conflict. The base only serves to be shown in it."""
+    """Return every difference between the sides as a conflict. The base only serves to be shown in it."""
     mine, other = map(split, (ours, theirs))
     if base is not None:
         old = split(base)
-        return _differences(list(_regions(old, _changes(old, mine, other))))
+        return _all_as_conflicts(list(_regions(old, _changes(old, mine, other))))
     pieces: list[Piece] = []
     position = 0
     for hunk in diff_hunks(mine, other):
@@ -237,7 +251,7 @@ def compare(base: str | None, ours: str, theirs: str) -> list[Piece]:
 
 
 def prefer_ours(base: str, ours: str, theirs: str) -> str:
-    """Our text, with their changes wherever we made none."""
+    """Return our text, with their changes wherever we made none."""
     old = split(base)
     regions = _regions(old, _changes(old, split(ours), split(theirs)))
     lines = []
@@ -246,8 +260,8 @@ def prefer_ours(base: str, ours: str, theirs: str) -> str:
     return "".join(lines)
 
 
-def redoes(versions: Region, undone: Undone) -> bool:
-    """Whether one side makes a change that the other side made too, and then took back."""
+def repeats_undone_change(versions: Region, undone: Undone) -> bool:
+    """Tell whether one side makes a change that the other side made too, and then took back."""
     if not undone.ours and not undone.theirs:
         return False
     old, mine, other = (Counter(map(str.rstrip, filter(is_statement, lines))) for lines in versions)
@@ -257,6 +271,7 @@ def redoes(versions: Region, undone: Undone) -> bool:
 
 
 def _changes(old: list[str], mine: list[str], other: list[str]) -> list[_Change]:
+    """List both sides' changes to the base, in order of position."""
     changes = []
     for side, new in ((_OURS, mine), (_THEIRS, other)):
         for start, end, lines in diff_hunks(old, new):
@@ -270,30 +285,32 @@ def _changes(old: list[str], mine: list[str], other: list[str]) -> list[_Change]
 
 
 def _resemble(one: str, other: str) -> bool:
+    """Tell whether two lines are more alike than not."""
     return SequenceMatcher(None, one[:200].lower(), other[:200].lower()).ratio() > 0.5
 
 
 def _regions(old: list[str], changes: list[_Change]) -> Iterator[Region]:
-    """The whole text, cut so that changes which bear on each other share a region."""
+    """Cut the whole text into regions, so that changes which bear on each other share one."""
     position = 0
-    for group in _groups(changes):
+    for group in _group_changes(changes):
         start = group[0].start
         end = max(change.end for change in group)
         unchanged = old[position:start]
         yield Region(unchanged, unchanged, unchanged)
-        ours = _applied(old, start, end, group, _OURS)
-        theirs = _applied(old, start, end, group, _THEIRS)
+        ours = _apply_side(old, start, end, group, _OURS)
+        theirs = _apply_side(old, start, end, group, _THEIRS)
         yield Region(old[start:end], ours, theirs)
         position = end
     unchanged = old[position:]
     yield Region(unchanged, unchanged, unchanged)
 
 
-def _groups(changes: list[_Change]) -> list[list[_Change]]:
+def _group_changes(changes: list[_Change]) -> list[list[_Change]]:
+    """Group the changes that overlap or bear on each other."""
     groups: list[list[_Change]] = []
     end = 0
     for change in changes:
-        if groups and (change.start < end or _touch(groups[-1][-1], change)):
+        if groups and (change.start < end or _are_entangled(groups[-1][-1], change)):
             groups[-1].append(change)
         else:
             groups.append([change])
@@ -301,8 +318,8 @@ def _groups(changes: list[_Change]) -> list[list[_Change]]:
     return groups
 
 
-def _touch(first: _Change, second: _Change) -> bool:
-    """Whether two changes that meet bear on each other, though they replace no line in common."""
+def _are_entangled(first: _Change, second: _Change) -> bool:
+    """Tell whether two adjacent changes bear on each other, though they replace no line in common."""
     if first.end != second.start or first.side == second.side:
         return False
     first_adds = first.start == first.end
@@ -316,7 +333,8 @@ def _touch(first: _Change, second: _Change) -> bool:
     return orphaned or additions_overlap(first.lines, second.lines)
 
 
-def _applied(old: list[str], start: int, end: int, changes: list[_Change], side: int) -> list[str]:
+def _apply_side(old: list[str], start: int, end: int, changes: list[_Change], side: int) -> list[str]:
+    """Return the base's lines from `start` to `end` with one side's changes applied."""
     lines = []
     for change in changes:
         if change.side == side:
@@ -325,7 +343,8 @@ def _applied(old: list[str], start: int, end: int, changes: list[_Change], side:
     return lines + old[start:end]
 
 
-def _joined(region: Region, levels: Mapping[str, int]) -> Piece:
+def _merge_region(region: Region, levels: Mapping[str, int]) -> Piece:
+    """Return the merged lines of a region, or the region itself if it is a conflict."""
     if region.theirs in (region.base, region.ours):
         return region.ours
     if region.ours == region.base:
@@ -335,12 +354,13 @@ def _joined(region: Region, levels: Mapping[str, int]) -> Piece:
     return join_additions(region.ours, region.theirs, levels) or region
 
 
-def _differences(regions: list[Region]) -> list[Piece]:
+def _all_as_conflicts(regions: list[Region]) -> list[Piece]:
+    """Return every region in which the sides differ as a conflict."""
     return [region.ours if region.ours == region.theirs else region for region in regions]
 
 
-def _apart_from_conflicts(regions: list[Region], pieces: list[Piece]) -> tuple[Region, list[str]]:
-    """The three versions and the merged lines, as if nobody had changed what is in conflict."""
+def _without_conflicts(regions: list[Region], pieces: list[Piece]) -> tuple[Region, list[str]]:
+    """Return the three versions and the merged lines, as if nobody had changed what is in conflict."""
     versions = Region([], [], [])
     merged: list[str] = []
     for region, piece in zip(regions, pieces, strict=True):
@@ -350,17 +370,18 @@ def _apart_from_conflicts(regions: list[Region], pieces: list[Piece]) -> tuple[R
     return versions, merged
 
 
-def _statements(lines: list[str]) -> Counter[Hashable]:
+def _count_statements(lines: list[str]) -> Counter[Hashable]:
     return Counter({line: count for line, count in Counter(lines).items() if is_statement(line)})
 
 
-def _placed_statements(lines: list[str]) -> Counter[Hashable]:
+def _count_statements_by_place(lines: list[str]) -> Counter[Hashable]:
+    """Count each statement together with the headings and the fence that it stands under."""
     placed = zip(markdown.read_outline(lines).places, lines, strict=True)
     return Counter((place, line) for place, line in placed if is_statement(line))
 
 
-def _adds_up(versions: Region, merged: list[str], *, count: Callable[[list[str]], Counter[Hashable]]) -> bool:
-    """Whether the merged text has each statement as often as the side that changed its number."""
+def _has_right_counts(versions: Region, merged: list[str], *, count: Callable[[list[str]], Counter[Hashable]]) -> bool:
+    """Tell whether the merged text has each statement as often as the side that changed its number."""
     old, mine, other = map(count, versions)
     result = count(merged)
     for statement in {*old, *mine, *other, *result}:

@@ -1,4 +1,4 @@
-"""Merge the memories that git left in conflict, and repair what a move broke."""
+"""`okf resolve`: merge the memories that git left in conflict, and repair the links that a move broke."""
 
 import os
 import posixpath
@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.errors import InvalidInput
@@ -15,7 +16,6 @@ from okf.format.document import Document, differs
 from okf.format.relink import Relinker
 from okf.format.text import fold_name, unix_lines
 from okf.merge import driver, lines
-from okf.merge.driver import LOG
 from okf.merge.memory import continues, is_text
 from okf.reports import Resolution
 from okf.store import files, git
@@ -23,8 +23,7 @@ from okf.store.keys import is_inside, is_memory
 from okf.store.store import Store
 from okf.types import Results
 
-# Repair the links and attachments that one branch wrote while another moved a memory.
-#
+# Repairing the links and attachments that one branch wrote while another moved a memory.
 # Git carries the text to the new path, often without running the driver, and knows nothing of what it points to.
 
 _BOTH_SIDES = ("HEAD", "MERGE_HEAD")
@@ -40,17 +39,17 @@ class _Rename(NamedTuple):
 
 class _Attachment(NamedTuple):
     written: str  # its path, as the memory lists it
-    found: str
-    home: str
+    found: str  # where the file is
+    home: str  # where it belongs
 
 
-class Moves:
-    """The moves in git's history. Git is asked only once a memory has a link or an attachment."""
+class _MoveRepairs:
+    """Repairs links after the moves in git's history. Git is asked only once a memory has a link or an attachment."""
 
     def __init__(self, store: Store, paths: list[str]) -> None:
         self._store = store
         self._file_names = {fold_name(posixpath.basename(path)) for path in paths}
-        self._verdicts: dict[_Rename, bool] = {}
+        self._is_move_cache: dict[_Rename, bool] = {}
 
     def repair(self, change: Change, paths: list[str]) -> list[str]:
         """Repair these memories, and give the paths of all the files that this concerned."""
@@ -63,6 +62,7 @@ class Moves:
         return repaired
 
     def _repair(self, change: Change, path: str) -> list[str]:
+        """Repair one memory's links and move its attachments. Return the paths of the files concerned."""
         document = Document.parse(change.files.read(path) or b"")
         if document.damage:
             return []
@@ -83,35 +83,41 @@ class Moves:
         return repaired
 
     def _link_repairs(self, path: str, document: Document) -> Iterator[tuple[tuple[str, str], str]]:
-        """Each link that leads astray, with its kind, and the path that its author meant."""
+        """Yield each link that no longer leads where it should, with its kind, and the path that its author meant."""
         written = {(link.target, "wiki" if link.wiki else "link") for link in links.in_body(document.rest)}
         in_fields = links.paths_in_fields(document.fields)
         written |= {(target, "field") for place, target in in_fields if place[0] != schema.ATTACHMENTS}
         for target, kind in written:
-            meant = self._meant_by_wikilink(path, target) if kind == "wiki" else self._meant(path, target, kind)
+            meant = (
+                self._intended_path_of_wikilink(path, target)
+                if kind == "wiki"
+                else self._intended_path(path, target, kind)
+            )
             if meant:
                 yield (target, kind), meant
 
-    def _meant_by_wikilink(self, path: str, target: str) -> str | None:
+    def _intended_path_of_wikilink(self, path: str, target: str) -> str | None:
+        """Return where a wikilink's target has moved, or None if the link needs no repair."""
         named = f"{path.partition('/')[0]}/{target.removesuffix('.md')}.md"
         # A wikilink also finds a memory of that name in any other folder.
         if fold_name(posixpath.basename(named)) in self._file_names:
             return None
         return self._present_path(named)
 
-    def _meant(self, path: str, target: str, kind: str) -> str | None:
+    def _intended_path(self, path: str, target: str, kind: str) -> str | None:
+        """Return the file that a link in the memory at `path` was meant to name, or None if it needs no repair."""
         named = links.locate(path, target)
         # A path field may also start from the bundle's root or the project's.
         readings = [named, *links.candidates(path, target), f"../{target}"] if kind == "field" else [named]
         works = any(map(self._exists, readings))
         for rename in self._renames_to(path):
             meant = self._present_path(links.locate(rename.old, target))
-            if meant and meant not in readings and (not works or self._was_written_beside(rename, target)):
+            if meant and meant not in readings and (not works or self._was_added_without_move(rename, target)):
                 return meant
         return None if works else self._present_path(named)
 
     def _attachment_repairs(self, path: str, document: Document) -> Iterator[_Attachment]:
-        """Each attachment that is listed under an earlier key."""
+        """Yield each attachment that is listed under an earlier key of the memory."""
         for name, entry in media.entries(document.fields).items():
             written = meta.text(entry["path"])
             home = f"{media.folder(path)}/{name}"
@@ -127,21 +133,22 @@ class Moves:
                         yield _Attachment(written, found, home)
                     break
 
-    def _was_written_beside(self, rename: _Rename, target: str) -> bool:
-        """Whether a branch that lacked the move added this link. It may name another file from the new folder."""
+    def _was_added_without_move(self, rename: _Rename, target: str) -> bool:
+        """Tell whether a branch that lacked the move added this link.
+
+        From the new folder, such a link may name another file.
+        """
         if self._exists(rename.old) or target not in self._links_added(rename, rename.old):
             return False
         return target not in self._links_added(rename, rename.new)
 
     def _links_added(self, rename: _Rename, path: str) -> set[str]:
-        """By the commits that came after a rename, or beside it."""
-        options = ("--full-history", "--unified=0", "--format=")
-        patches = git.ask(self._store.folder, *LOG, *options, *_BOTH_SIDES, f"^{rename.commit}", "--", path) or ""
-        added = "\n".join(line[1:] for line in patches.split("\n") if line.startswith("+"))
-        return {link.target for link in links.in_body(added)}
+        """Return the link targets that were added to a file by commits after a rename, or on a branch without it."""
+        added, _ = git.patch_lines(self._store.folder, *_BOTH_SIDES, f"^{rename.commit}", "--", path)
+        return {link.target for link in links.in_body("\n".join(added))}
 
     def _present_path(self, path: str) -> str | None:
-        """Where a file is now, after any moves."""
+        """Return where a file is now, after any moves."""
         seen = set()
         while not self._exists(path):
             rename = self._by_old_path.get(path)
@@ -152,6 +159,7 @@ class Moves:
         return path
 
     def _attachment_path(self, path: str) -> str | None:
+        """Return where an attachment is now, after any moves of its memory."""
         folder, name = posixpath.split(path)
         if not folder.endswith(".files"):
             return None
@@ -162,7 +170,7 @@ class Moves:
         return home if self._exists(home) else None
 
     def _renames_to(self, path: str) -> Iterator[_Rename]:
-        """The moves that led a memory here, the latest first."""
+        """Yield the moves that led a memory to this path, the latest first."""
         seen = {path}
         rename = self._by_new_path.get(path)
         while rename and rename.old not in seen and self._is_move(rename):
@@ -171,14 +179,16 @@ class Moves:
             rename = self._by_new_path.get(rename.old)
 
     def _is_move(self, rename: _Rename) -> bool:
-        """Git also calls it a rename when one commit deletes a memory and adds a similar one."""
+        """Tell whether a rename moved one memory.
+
+        Git also calls it a rename when a commit deletes a memory and adds a similar one.
+        """
         if rename.old_blob == rename.new_blob:
             return True
-        if rename not in self._verdicts:
-            blobs = rename.old_blob, rename.new_blob
-            old, new = (git.ask(self._store.folder, "cat-file", "blob", blob) or "" for blob in blobs)
-            self._verdicts[rename] = continues(old.encode(), new.encode())
-        return self._verdicts[rename]
+        if rename not in self._is_move_cache:
+            old, new = git.blobs(self._store.folder, [rename.old_blob, rename.new_blob])
+            self._is_move_cache[rename] = continues(old or b"", new or b"")
+        return self._is_move_cache[rename]
 
     def _exists(self, path: str) -> bool:
         if path.startswith("../"):  # a file of the project
@@ -198,28 +208,22 @@ class Moves:
 
     @cached_property
     def _renames(self) -> list[_Rename]:
-        """Oldest first."""
+        """The renames in the history of both sides, oldest first."""
         options = ("-z", "--reverse", "--raw", "--no-abbrev", "--find-renames", "--diff-filter=R", "--format=%H")
-        words = iter(git.names(self._store.folder, *LOG, *options, *_BOTH_SIDES, "--", "."))
-        renames = []
-        commit = ""
-        for word in words:
-            if word.lstrip().startswith(":"):  # the modes, the blobs and the score, and then the two paths
-                old_blob, new_blob = word.split()[2:4]
-                old = next(words)
-                new = next(words)
-                renames.append(_Rename(old=old, new=new, old_blob=old_blob, new_blob=new_blob, commit=commit))
-            else:
-                commit = word
-        return renames
+        rows = git.names(self._store.folder, *git.LOG, *options, *_BOTH_SIDES, "--", ".")
+        return [
+            _Rename(change.old_path, change.path, change.old_blob or "", change.new_blob or "", change.header)
+            for change in git.parse_changes(rows)
+        ]
 
 
 def _relinked(path: str, document: Document, targets: dict[tuple[str, str], str]) -> Document:
+    """Return the document with its links pointed at new paths, given by old target and kind of link."""
     relinker = Relinker(lambda _, target, kind: targets.get((target, kind)), {new: new for new in targets.values()})
     return relinker.document(document, path, path)
 
 
-# `okf resolve`: the driver's merge after the fact, for a clone that lacks the driver.
+# Merging the files that git left in conflict, as the driver would have
 
 _RESOLVED = "resolved"
 _BASE, _OURS, _THEIRS = 1, 2, 3  # the stages of git's index
@@ -236,31 +240,35 @@ def resolve(context: Context) -> Results[Resolution]:
     unmerged = {path: stages for path, stages in store.tracked.unmerged().items() if is_inside(path)}
     paths = sorted({*store.scan().files, *unmerged})
     marked = [path for path in paths if path in unmerged or _has_markers(store.read_exact(path) or b"")]
-    moves = Moves(store, paths)
+    moves = _MoveRepairs(store, paths)
 
     def plan(change: Change) -> dict[str, str]:
         outcomes = {}
         for path in marked:
-            outcome = _from_index(change, path, unmerged[path]) if path in unmerged else _from_markers(change, path)
+            outcome = (
+                _resolve_from_index(change, path, unmerged[path])
+                if path in unmerged
+                else _resolve_from_markers(change, path)
+            )
             if outcome:
                 outcomes[path] = outcome
         whole = [path for path in paths if outcomes.get(path, _RESOLVED) == _RESOLVED]
         return outcomes | dict.fromkeys(moves.repair(change, whole), _RESOLVED)
 
     _, outcomes = apply(context, plan)
-    warnings = []
     resolved = [path for path, outcome in outcomes.items() if outcome == _RESOLVED]
-    merging = unmerged or git.ask(store.folder, "rev-parse", "--verify", "--quiet", "MERGE_HEAD")
+    merging = unmerged or git.is_merging(store.folder)
     if resolved and merging and not git.stage(store.folder, resolved):
-        warnings.append("The resolved files could not be staged. Run `git add` on them.")
-    return Results([Resolution(path, outcome) for path, outcome in sorted(outcomes.items())], warnings)
+        call.warn("The resolved files could not be staged. Run `git add` on them.")
+    return Results([Resolution(path, outcome) for path, outcome in sorted(outcomes.items())])
 
 
 def _has_markers(data: bytes) -> bool:
     return b"<" in data and Document.parse(data).conflict is not None
 
 
-def _from_index(change: Change, path: str, stages: Stages) -> str:
+def _resolve_from_index(change: Change, path: str, stages: Stages) -> str:
+    """Merge a file from the versions in git's index. Return `_RESOLVED`, or what a person has to do."""
     if not path.endswith(".md"):
         return "not a memory; choose a side"
     if len(stages) == 1:
@@ -273,7 +281,7 @@ def _from_index(change: Change, path: str, stages: Stages) -> str:
     history = driver.trace_lineage(
         folder, ".", path, base=f":{_BASE}:./{path}", ours=f":{_OURS}:./{path}", theirs=f":{_THEIRS}:./{path}"
     )
-    style = _style(folder, path)
+    style = _marker_style(folder, path)
     merged = driver.merge_versions(path, stages.get(_BASE), stages[_OURS], stages[_THEIRS], history, style)
     if merged.problem == driver.NOT_TEXT:  # The index may hold what a filter made of the file.
         return merged.problem
@@ -284,7 +292,7 @@ def _from_index(change: Change, path: str, stages: Stages) -> str:
     if not document.conflict:
         return "has no markers; `git add` it if it is done"
     # Someone has worked on the file. That work stays, and what the driver would refuse is theirs to finish.
-    versions = _versions(document)
+    versions = _versions_in_markers(document)
     if merged.problem or not versions or any(map(_has_markers, stages.values())):
         return merged.problem or driver.CHOOSE
     _, ours, theirs = versions
@@ -293,8 +301,11 @@ def _from_index(change: Change, path: str, stages: Stages) -> str:
     return merged.problem or _RESOLVED
 
 
-def _from_markers(change: Change, path: str) -> str | None:
-    """For a conflict that git no longer knows of, as when it was committed."""
+def _resolve_from_markers(change: Change, path: str) -> str | None:
+    """Merge a file from its markers, when git no longer knows of the conflict.
+
+    Return `_RESOLVED`, what a person has to do, or None if it has no conflict.
+    """
     document = Document.parse(change.files.read(path) or b"")
     if not document.conflict or not document.conflict.error:
         return None
@@ -303,17 +314,19 @@ def _from_markers(change: Change, path: str) -> str | None:
     labels = {block.label for block in markers.find(document.text)}
     if any(label.endswith(".md") for label in labels):  # Git adds the paths to its labels after a rename.
         return driver.TWO_MEMORIES
-    versions = _versions(document)
+    versions = _versions_in_markers(document)
     if markers.OURS in labels or not versions:  # okf refused it when it knew more than the markers tell.
         return driver.CHOOSE
     folder = change.store.folder
-    merged = driver.merge_versions(path, *versions, driver.of_last_merge(folder, path), _style(folder, path))
+    merged = driver.merge_versions(
+        path, *versions, driver.lineage_of_last_merge(folder, path), _marker_style(folder, path)
+    )
     change.files.write(path, merged.data)
     return merged.problem or _RESOLVED
 
 
-def _versions(document: Document) -> tuple[bytes | None, bytes, bytes] | None:
-    """The base, ours and theirs, as far as the markers show them."""
+def _versions_in_markers(document: Document) -> tuple[bytes | None, bytes, bytes] | None:
+    """Return the base, ours and theirs, as far as the conflict markers show them."""
     texts = markers.read(unix_lines(document.text)) if is_text(document) else None
     if not texts:
         return None
@@ -325,15 +338,18 @@ def _versions(document: Document) -> tuple[bytes | None, bytes, bytes] | None:
     return encoded(base) if base else None, encoded(ours), encoded(theirs)
 
 
-def _style(folder: Path, path: str) -> markers.Style:
-    attribute = git.ask(folder, "check-attr", "conflict-marker-size", "--", path) or ""
-    value = attribute.rpartition(" ")[2]
+def _marker_style(folder: Path, path: str) -> markers.Style:
+    """Return the style of conflict markers that git's config and attributes give a file."""
+    value = git.attribute(folder, "conflict-marker-size", path)
     size = int(value) if value.isdecimal() else 0
     return driver.marker_style(folder, size or markers.DEFAULT_SIZE)
 
 
 def _with_line_ends_of(document: Document, data: bytes) -> bytes:
-    """The index has LF where git checks a file out with CRLF."""
+    """Give merged data the line ends of the checked-out document.
+
+    The index has LF where git checks a file out with CRLF.
+    """
     merged = Document.parse(data)
     if merged.newline == document.newline:
         return data
@@ -341,7 +357,9 @@ def _with_line_ends_of(document: Document, data: bytes) -> bytes:
 
 
 def _is_untouched(document: Document, stages: Stages) -> bool:
-    """Whether the file is as the merge left it: it has no line that no version has, and lacks none of the sides'."""
+    """Tell whether the file is as the merge left it: it has no line that no version has, and lacks none of the sides'
+    lines.
+    """
 
     def lines_of(document: Document) -> set[str]:
         return {line for line in lines.split(unix_lines(document.text)) if not markers.is_marker(line)}

@@ -38,9 +38,10 @@ _MOST_COMMITS = 2_000  # of other branches
 class _Foreign(NamedTuple):
     """What other people's unmerged commits hold. Texts are kept as hashes."""
 
-    files: dict[str, list[str]]  # those of this branch, by path from where git ran; for a memory, with its lines
-    # Their memories' reviews; the whole texts of this branch's, by which one is known after a move; and the claims of
-    # other branches', which a squash, a reset or a checkout of files may bring here without their commits.
+    # The files that they change on this branch, by path from where git ran. A memory has the hashes of its lines.
+    files: dict[str, list[str]]
+    # Three kinds of hash. Reviews show that a review came with the commit. Whole texts identify a memory of this branch
+    # after a move. Claims identify one of another branch, which a squash, a reset or a checkout of files brought here.
     hashes: Collection[str]
     displaced: dict[str, str]  # the default branch's blob of each memory that this branch's commits change or delete
 
@@ -58,15 +59,15 @@ def has_memory(store: Store, note: Note) -> bool:
         return False
     lines = foreign.files.get(store.tracked.prefix + note.path)
     is_foreign = (
-        (lines is not None and not set(lines).isdisjoint(_lines(note.fields, note.body)))
-        or _whole(note.fields, note.body) in foreign.hashes
-        or _claim(note.path, note.fields, note.body) in foreign.hashes
+        (lines is not None and not set(lines).isdisjoint(_line_hashes(note.fields, note.body)))
+        or _text_hash(note.fields, note.body) in foreign.hashes
+        or _claim_hash(note.path, note.fields, note.body) in foreign.hashes
     )
     if not is_foreign:
         return False
     reviews = trust.current(note.path, note.fields, note.body)
     direct = (review for review in reviews if trust.is_human(review) and not review.get(schema.RELAYED_BY))
-    return all(_review(review) in foreign.hashes for review in direct)
+    return all(_review_hash(review) in foreign.hashes for review in direct)
 
 
 def displaced(store: Store) -> list[Note]:
@@ -91,11 +92,15 @@ def is_possible(store: Store) -> bool:
 
 
 def _foreign(store: Store, place: Path) -> _Foreign:
-    return call.remembered(("unmerged", place), lambda: _cached(store, place))
+    """Return what other people's unmerged commits hold, looked up once in a call."""
+    return call.remembered(("unmerged", place), lambda: _load_foreign(store, place))
 
 
-def _cached(store: Store, place: Path) -> _Foreign:
-    """Git is started only on another branch than the default one, and only if a branch has moved."""
+def _load_foreign(store: Store, place: Path) -> _Foreign:
+    """Return what other people's unmerged commits hold, from the cache if no branch has moved.
+
+    Git is never started on the default branch.
+    """
     repository = git.checkout_around(place)
     if repository is None:
         return _NOTHING
@@ -104,14 +109,14 @@ def _cached(store: Store, place: Path) -> _Foreign:
     if branch in names:
         return _NOTHING
     defaults = [f"refs/{kind}/{name}" for name in names for kind in ("heads", *(f"remotes/{one}" for one in _REMOTES))]
-    stamp = _stamp(repository, [f"refs/heads/{branch}", *defaults])
+    stamp = _references_signature(repository, [f"refs/heads/{branch}", *defaults])
     saved = store.cache / FOLDER / f"{_digest(str(place))}.json"
     with suppress(OSError, ValueError, TypeError):
         known_stamp, changed, hashes, blobs = json.loads(saved.read_bytes())
         if known_stamp == stamp:
             return _Foreign(changed, set(hashes), blobs)
     try:
-        foreign = _ask_git(store, place, defaults)
+        foreign = _foreign_from_git(store, place, defaults)
     except (StorageError, git.NoRepository) as error:
         call.warn(f"Which memories are from an unmerged branch is not known. {error}")
         return _NOTHING
@@ -121,14 +126,18 @@ def _cached(store: Store, place: Path) -> _Foreign:
     return foreign
 
 
-def _stamp(repository: Checkout, references: list[str]) -> list[int]:
+def _references_signature(repository: Checkout, references: list[str]) -> list[int]:
     """Return a value that changes whenever HEAD or one of these references does."""
     own = [f"{repository.git_folder}/{name}" for name in ("HEAD", "MERGE_HEAD", "FETCH_HEAD", "reftable/tables.list")]
     shared = [f"{repository.common_folder}/{name}" for name in (*references, "packed-refs", "reftable/tables.list")]
     return [signature(os.stat(path)) if os.path.exists(path) else 0 for path in (*own, *shared)]
 
 
-def _ask_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:
+def _foreign_from_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:
+    """Work out from git's history what other people's unmerged commits hold.
+
+    `defaults` are the references of the default branch.
+    """
     newest_first = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname)")
     tips = list(dict.fromkeys((git.ask(place, *newest_first, *defaults) or "").split()))
     if not tips:  # A clone of one branch alone does not know the default one.
@@ -144,7 +153,7 @@ def _ask_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:
         return _NOTHING
 
     # After a squash, the default branch has a file without having its commit.
-    bases = (git.ask(place, "merge-base", "HEAD", *tips) or "").split()
+    bases = git.merge_bases(place, *tips)
     trees = [_tree(place, commit) for commit in dict.fromkeys([*tips, *bases])]
     newest = {blob.path: blob.name for _, blob in reversed(here)}
     blobs = {blob for blob in blobs if all(tree.get(blob.path) != newest[blob.path] for tree in trees)}
@@ -155,17 +164,17 @@ def _ask_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:
     prefix = store.tracked.prefix
     paths = {blob.path for blob in blobs | borrowed}
     accepted_blobs = {Blob(path, tree[path]) for tree in trees for path in paths if path in tree}
-    accepted = {_claim(note.path, note.fields, note.body) for note in _notes(store, accepted_blobs)}
+    accepted = {_claim_hash(note.path, note.fields, note.body) for note in _read_memories(store, accepted_blobs)}
     hashes: set[str] = set()
-    for is_here, notes in ((True, _notes(store, blobs)), (False, _notes(store, borrowed))):
+    for is_here, notes in ((True, _read_memories(store, blobs)), (False, _read_memories(store, borrowed))):
         for note in notes:
-            claim = _claim(note.path, note.fields, note.body)
+            claim = _claim_hash(note.path, note.fields, note.body)
             if claim in accepted or store.history.has_written(note.path, note.revision):  # Only a tag may differ.
                 continue
-            hashes.update([claim, *map(_review, meta.mappings(note.fields.get("verified")))])
+            hashes.update([claim, *map(_review_hash, meta.mappings(note.fields.get("verified")))])
             if is_here:
-                changed[prefix + note.path] += _lines(note.fields, note.body)
-                hashes.add(_whole(note.fields, note.body))
+                changed[prefix + note.path] += _line_hashes(note.fields, note.body)
+                hashes.add(_text_hash(note.fields, note.body))
     replaced = {blob.path.removeprefix(prefix): trees[0][blob.path] for blob in blobs if blob.path in trees[0]}
     in_vault = {blob.path.removeprefix(prefix) for blob in blobs if blob.path.startswith(prefix)}
     return _Foreign(
@@ -173,33 +182,28 @@ def _ask_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:
     )
 
 
-def _notes(store: Store, blobs: set[Blob]) -> list[Note]:
+def _read_memories(store: Store, blobs: set[Blob]) -> list[Note]:
     """Read those of the files that are memories. Their paths are from where git ran."""
     prefix = store.tracked.prefix
     in_vault = (Blob(blob.path.removeprefix(prefix), blob.name) for blob in blobs if blob.path.startswith(prefix))
-    memories = [blob for blob in in_vault if is_memory(blob.path) and blob.name.strip("0")]  # Zeros are a deletion.
+    memories = [blob for blob in in_vault if is_memory(blob.path) and blob.name]
     contents = store.tracked.read(memories) if memories else []
     return [Note.parse(blob.path, data) for blob, data in zip(memories, contents, strict=True)]
 
 
 def _tree(place: Path, commit: str) -> dict[str, str]:
     """Map each path of a commit to its blob."""
-    rows = (row.partition("\t") for row in git.split(git.run(place, "ls-tree", "-rz", commit)))
-    return {path: head.split()[-1] for head, _, path in rows}
+    return {entry.path: entry.blob for entry in git.tree(place, commit)}
 
 
 def _changes(place: Path, selection: list[str]) -> Iterator[tuple[str, Blob]]:
-    """List the files that some commits wrote or deleted, newest first. Of a merge, those unlike both parents'."""
-    raw = ("-z", "--raw", "--no-renames", "--no-abbrev", "--relative")
-    log = ("log", "-c", "--root", "--topo-order", "--format=%H", *raw, "--ignore-missing", *selection)
-    rows = iter(git.split(git.run(place, *log)))
-    commit = ""
-    for row in rows:
-        if row.lstrip().startswith(":"):
-            *_, name, _ = row.split()
-            yield commit, Blob(next(rows), name)
-        else:
-            commit = row.strip()
+    """List the files that some commits wrote or deleted, newest first.
+
+    A deleted file has an empty blob name, and a merge lists only the files that differ from both parents'.
+    """
+    log = ("log", "-c", "--root", "--topo-order", "--format=%H", *git.RAW, "--ignore-missing", *selection)
+    for change in git.parse_changes(git.split(git.run(place, *log))):
+        yield change.header, Blob(change.path, change.new_blob or "")
 
 
 def _made_here(place: Path) -> set[str]:
@@ -219,22 +223,25 @@ def _made_here(place: Path) -> set[str]:
     return {*made, *(commit for commit, how, written in own if _REMADE.match(how) and written in originals)}
 
 
-def _lines(fields: meta.Fields, body: str) -> list[str]:
+def _line_hashes(fields: meta.Fields, body: str) -> list[str]:
+    """Hash the title, the description and each line of a memory, ignoring spacing."""
     lines = (meta.text(fields.get("title")), meta.text(fields.get("description")), *body.split("\n"))
     return [_digest(" ".join(line.split())) for line in lines if line.strip()]
 
 
-def _whole(fields: meta.Fields, body: str) -> str:
+def _text_hash(fields: meta.Fields, body: str) -> str:
+    """Hash the whole text of a memory, or its title if it has no text."""
     return _digest(content.gist(body) or meta.text(fields.get("title")))
 
 
-def _claim(path: str, fields: meta.Fields, body: str) -> str:
+def _claim_hash(path: str, fields: meta.Fields, body: str) -> str:
     """Hash all that gives a memory its weight with a reader. Tags and links are left out."""
     names = ("title", "description", "type", "status", "generated", "verified", schema.IMPORTANCE, schema.REASON)
     return _digest(ascii([path, content.gist(body), *map(fields.get, (*names, schema.DISPUTES))]))
 
 
-def _review(review: meta.Fields) -> str:
+def _review_hash(review: meta.Fields) -> str:
+    """Hash who made a review, and when."""
     return _digest(f"{review.get('by')}\0{review.get('at')}")
 
 
