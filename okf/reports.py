@@ -7,7 +7,7 @@ from pathlib import Path
 
 from okf.types import Content, Memory, Results, Similar, Stored, VaultInfo
 
-# What briefings, handoffs, captures and heartbeats return.
+# Briefings, handoffs, captures and heartbeats
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Extracted(Results[Stored]):
         self.failed = list(failed)
 
 
-# What reviews, checks, set-up, imports and exports report.
+# Reviews, checks, set-up, imports and exports
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Review:
-    """Each section is cut at the limit, the most pressing first. `counts` are from before the cut.
+    """The findings by section, the most pressing first. Each is cut at the limit, and `counts` are from before it.
 
     The sections of suggestions are empty unless they were asked for. `dismissed` counts the findings that are left out.
     """
@@ -164,7 +164,7 @@ class Review:
 
 @dataclass(frozen=True)
 class Finding:
-    """`severity` is `error`, `warning` or `fixed`."""
+    """A problem in a file. `severity` is `error`, `warning` or `fixed`."""
 
     path: Path
     line: int
@@ -223,7 +223,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Edit:
-    """`action` is `created`, `updated`, `removed`, `unchanged`, or `untracked` for a file taken out of git."""
+    """What set-up did to a file. `action` is `created`, `updated`, `removed`, `unchanged` or `untracked` (in git)."""
 
     path: str
     action: str
@@ -240,7 +240,7 @@ class Adoption:
 
 @dataclass(frozen=True)
 class Imported:
-    """The counts are of memories, but for `files`: attachments, listings and other files that came along.
+    """What an import did. The counts are of memories, except `files`: attachments, listings and other files.
 
     `changed` says, for each file that was not taken as it was, what was done to it.
     """
@@ -267,7 +267,9 @@ class Exported:
 
 @dataclass(frozen=True)
 class MemoryChange:
-    """`detail` is the replacement of a superseded memory, the reason for a deprecated one, or a new dispute.
+    """What happened to one memory.
+
+    `detail` is the replacement of a superseded memory, the reason for a deprecated one, or a new dispute.
 
     For `verified` it is the reviewer. `similar` has the memories that an added one may duplicate or contradict, and
     `excerpt` is the start of the text. `claims` has what the change says of the memory's standing: a new importance,
@@ -318,7 +320,7 @@ class Drift:
 
 @dataclass(frozen=True)
 class Resolution:
-    """`outcome` is `resolved`, or says what a person has to decide."""
+    """A file that was in conflict. `outcome` is `resolved`, or says what a person has to decide."""
 
     path: str
     outcome: str

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Required, TypedDict, TypeVar
 
-# A memory, as reads and writes return it.
+# Memories
 
 T = TypeVar("T")
 
@@ -331,12 +331,12 @@ class Learnt(TypedDict, total=False):
     close_loops: Names
 
 
-# An entry of a memory's history.
+# History
 
 
 @dataclass(frozen=True)
 class Version:
-    """`reason` is what befell it at `time`.
+    """An entry of a memory's history. `reason` is what happened to it at `time`.
 
     That is `replaced`, `deleted`, `interrupted`, `overwritten`, `written` or `committed`.
     """
@@ -350,7 +350,7 @@ class Version:
     branch: str | None = None  # that was checked out when it was kept
 
 
-# Links between memories, and the answers to questions about them.
+# The graph
 
 VIEWS = ("entity", "neighbours", "relations", "backlinks", "graph")
 DIRECTIONS = ("both", "out", "in")
@@ -418,7 +418,7 @@ class Page:
     warnings: list[str]
 
 
-# What searching and indexing return.
+# Search
 
 Progress = Callable[[str, int, int], None]  # the stage, how much is done, and the total
 
@@ -485,7 +485,7 @@ class Changes:
         return bool(self.added or self.changed or self.removed)
 
 
-# Files stored beside a memory.
+# Attachments
 
 
 @dataclass(frozen=True)
@@ -515,12 +515,12 @@ class AttachmentContent(Attachment):
     text_truncated: bool
 
 
-# Vaults beside the project's, and answers from several of them.
+# Several vaults
 
 
 @dataclass(frozen=True)
 class VaultInfo:
-    """`access` is `read-write`, `read-only`, `disabled` or `missing`."""
+    """A vault of the user config. `access` is `read-write`, `read-only`, `disabled` or `missing`."""
 
     name: str
     path: Path

@@ -1,4 +1,7 @@
-"""`Vault`, the entry object. It routes each call once, and imports a subject only in the method that needs it."""
+"""`Vault`, the entry object. It routes each call once, and hands it to the package of its subject.
+
+Each subject is imported in the method that needs it, so that a command loads only what it uses.
+"""
 
 from __future__ import annotations
 
@@ -40,22 +43,23 @@ if TYPE_CHECKING:
     from okf.view.live import Board
 
 
-# Shows a method's shared keyword arguments in `help()`. Type checkers and editors read `Unpack` for themselves.
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ARGS = "\nArgs:\n"
 
 
-def documenting(*kinds: type) -> Callable[[F], F]:
-    """Put the keys of these `TypedDict`s in a method's signature, and their text among its `Args`."""
+def _with_keywords_of(*kinds: type) -> Callable[[F], F]:
+    """Show the keys of these `TypedDict`s in a method's signature and among its `Args`, for `help()`.
+
+    Type checkers and editors read `Unpack` for themselves.
+    """
 
     def decorate(method: F) -> F:
         signature = inspect.signature(method)
         parameters = {name: one for name, one in signature.parameters.items() if one.kind != one.VAR_KEYWORD}
         lines = []
         for kind in kinds:
-            texts = dict(_described(kind))
+            texts = dict(_documented_arguments(kind))
             for name, annotation in kind.__annotations__.items():
                 if name in texts and name not in parameters:
                     parameters[name] = _parameter(name, annotation.__forward_arg__)
@@ -70,18 +74,14 @@ def documenting(*kinds: type) -> Callable[[F], F]:
     return decorate if kinds[0].__doc__ else lambda method: method
 
 
-def _described(kind: type) -> list[list[str]]:
+def _documented_arguments(kind: type) -> list[list[str]]:
+    """Return the name and the text of each argument in a class's docstring."""
     lines = inspect.cleandoc(kind.__doc__ or "").partition(_ARGS)[2].split("\n")
     return [line.strip().split(": ", 1) for line in lines]
 
 
 def _parameter(name: str, annotation: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-
-
-# `Vault`, the entry object. It routes a call once, and hands it to a feature.
-#
-# Each feature is imported in the method that needs it, so that a command loads only what it uses.
 
 
 @call.public
@@ -220,7 +220,7 @@ class Vault:
         context, ref = self._router.to_named(key, namespace)
         return versions.get(context, ref, revision, at)
 
-    @documenting(Filters)
+    @_with_keywords_of(Filters)
     def search(
         self,
         query: str | None = "",
@@ -275,7 +275,7 @@ class Vault:
                 branches.point_elsewhere(context, hits, request)
         return hits
 
-    @documenting(Filters)
+    @_with_keywords_of(Filters)
     def list(
         self, *, limit: int | None = None, offset: int = 0, scope: Names = None, **filters: Unpack[Filters]
     ) -> Results[Memory]:
@@ -319,7 +319,7 @@ class Vault:
 
     # Writing
 
-    @documenting(Fields, Details)
+    @_with_keywords_of(Fields, Details)
     def put(
         self,
         key: str,
@@ -375,14 +375,15 @@ class Vault:
         for number, record in enumerate(given, 1):
             with write.prefix_errors(f"Record {number}", record):
                 contexts.append(self._router.to_new(write.ref_of(record), write.tags_of(record)))
-                first, last = contexts[0].store.name, contexts[-1].store.name
+                first = contexts[0].store.name
+                last = contexts[-1].store.name
                 if first != last:  # One change is in one vault.
                     raise InvalidInput(
                         f"It belongs in the vault {last!r}, and the first in {first!r}. Store them apart."
                     )
         return write.put_many(contexts[0] if contexts else self._router.default(), given)
 
-    @documenting(Fields, Details)
+    @_with_keywords_of(Fields, Details)
     def remember(self, content: Content | None = None, **details: Unpack[Details]) -> Stored:
         """Store a memory under a key that is made from its text. A repeat is counted, and not stored again.
 
@@ -401,7 +402,7 @@ class Vault:
         keyless = Ref(check_namespace(details.get("namespace")), "")
         return write.remember(self._router.to_new(keyless, write.tags_of(details)), content, details)
 
-    @documenting(Fields)
+    @_with_keywords_of(Fields)
     def edit(
         self,
         key: str,
@@ -711,7 +712,7 @@ class Vault:
         context, ref = self._router.to_named(target, namespace)
         return merge(context, ref, sources, content, revisions=revisions, delete=delete_sources)
 
-    @documenting(Fields, Details)
+    @_with_keywords_of(Fields, Details)
     def distill(self, content: Content, *, key: str | None = None, **details: Unpack[Details]) -> Stored:
         """Store a convention that cites the memories in `derived_from`, and ranks above them.
 
@@ -826,7 +827,7 @@ class Vault:
 
         return recall(self._router.default(), "" if text is None else text, files, budget)
 
-    @documenting(Learnt)
+    @_with_keywords_of(Learnt)
     def handoff(
         self,
         content: Content,
@@ -908,7 +909,7 @@ class Vault:
 
         return static.save(self._router.default(), path, namespace)
 
-    # Other vaults, and this one on other terms
+    # Other vaults, and this one with other permissions
 
     def vaults(self) -> Results[okf.VaultInfo]:
         """List the project's vault and those of the user config.
@@ -935,7 +936,7 @@ class Vault:
         Raises:
             InvalidInput: No vault has that name, or it is disabled.
         """
-        return self._with(self._router.using(name))
+        return self._with_router(self._router.using(name))
 
     def across(self, ask: Callable[[Vault], Any], *, scope: Names = None) -> okf.Scoped:
         """Put one question, such as a graph query, to each vault of a scope.
@@ -963,7 +964,7 @@ class Vault:
             This vault, storing text even if it holds a credential, and attaching files that git ignores. The
             original still refuses both.
         """
-        return self._as(dataclasses.replace(self._router.caller, allow_secrets=True))
+        return self._with_caller(dataclasses.replace(self._router.caller, allow_secrets=True))
 
     def for_agent(self, agent: str, session: Session | None = None) -> Vault:
         """Limit the vault to what an agent may do: it only relays a person's review, attaches only the project's
@@ -976,33 +977,38 @@ class Vault:
         Returns:
             This vault, on those terms.
         """
-        return self._as(dataclasses.replace(self._router.caller, agent=agent, session=session or Session()))
+        return self._with_caller(dataclasses.replace(self._router.caller, agent=agent, session=session or Session()))
+
+    # For okf's own server, page and hooks
 
     def _shared(self, account: Account | None) -> Vault:
-        """For okf's own server, when its callers may be other people. Without accounts, they share a token."""
+        """Return this vault as a server offers it to another person.
+
+        Without an account, the callers share a token, and only the personal vault is hidden.
+        """
         router = self._router
         if account is None:
-            return self._with(
+            return self._with_router(
                 Router(router.registry.limited(lambda name: name != PERSONAL, keeps_routes=True), router.caller)
             )
         agent = f"{router.caller.agent}+{account.person}"  # It signs what the person has not seen.
         caller = dataclasses.replace(router.caller, name=account.actor, agent=agent, account=account)
-        return self._with(Router(router.registry.limited(account.may_use, keeps_routes=False), caller))
+        return self._with_router(Router(router.registry.limited(account.may_use, keeps_routes=False), caller))
 
     def _board(self, namespace: str | None) -> Board:
-        """For okf's own live page, on which a person decides."""
+        """Return what the live page works on, acting as the person at the keyboard."""
         from okf.store import git
         from okf.view.live import Board
 
         caller = dataclasses.replace(self._router.caller, name=os.environ.get("OKF_ACTOR") or git.person(self.root))
-        return Board(self._as(caller)._router.default(), namespace)
+        return Board(self._with_caller(caller)._router.default(), namespace)
 
     def _watch_from_first_use(self) -> None:
-        """For okf's own server."""
+        """Watch the vault from its first search until `close`, as a server does."""
         self._router.default().search.watch_from_first_use()
 
     def _conversation(self, id: str, transcript: Transcript, client: str | None = None) -> Conversation:
-        """For okf's own hooks."""
+        """Return the conversation that a hook belongs to. A hook's process ends too soon to index a large vault."""
         from okf.continuity.conversation import Conversation
 
         context = self._router.default()
@@ -1158,16 +1164,17 @@ class Vault:
     def _store(self) -> Store:
         return self._router.default().store
 
-    def _as(self, caller: Caller) -> Vault:
-        return self._with(dataclasses.replace(self._router, caller=caller))
+    def _with_caller(self, caller: Caller) -> Vault:
+        return self._with_router(dataclasses.replace(self._router, caller=caller))
 
-    def _with(self, router: Router) -> Vault:
+    def _with_router(self, router: Router) -> Vault:
         other = copy.copy(self)
         other._router = router
         return other
 
 
 def _warn_of_stale_export(context: Context) -> None:
+    """After a change, warn if the project's exported rule files no longer match its memories."""
     from okf.recall.exported import has_export
 
     if has_export(context.store.project):

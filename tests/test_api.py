@@ -3,15 +3,20 @@
 import dataclasses
 import inspect
 import json
+import os
 import pickle
 import pydoc
+import re
 import shutil
+import subprocess
+import sys
 import threading
 import typing
 
 import pytest
 
 import okf
+from okf import reports, types
 from okf.render import to_json
 from tests.support import commit, eventually, keys, note, plant, tree
 
@@ -46,7 +51,9 @@ def test_every_type_of_a_public_call_is_exported_and_frozen():
     for kind in found:
         assert getattr(okf, kind.__name__) is kind
         assert not dataclasses.is_dataclass(kind) or kind.__dataclass_params__.frozen
-    assert set(okf.types.__all__) <= set(okf.__all__)
+    for module in (types, reports):
+        classes = {name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__}
+        assert {name for name in classes if inspect.isclass(getattr(module, name))} <= set(okf.__all__)
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -226,3 +233,14 @@ def test_a_faulty_line_is_named_and_reaches_nothing_outside_the_project(vault, i
     with pytest.raises(okf.InvalidInput, match=r"^Line 2 .*outside the project"):
         import_lines(good, {"key": "b", "attachments": [str(tmp_path / "private.txt")]})
     assert vault.list() == []
+
+
+def test_okf_debug_shows_an_ignored_error_and_where_it_was(project):
+    code = "from okf.store import git; git.ask(__import__('pathlib').Path(), 'rev-parse', 'HEAD')"
+
+    def stderr(**variables):
+        environment = os.environ | variables
+        return subprocess.run([sys.executable, "-c", code], cwd=project, env=environment, capture_output=True).stderr
+
+    assert stderr() == b""
+    assert re.match(rb"okf.store.git: line \d+ ignored NoRepository: ", stderr(OKF_DEBUG="1"))

@@ -28,16 +28,17 @@ class Account:
 
     @classmethod
     def of(cls, claims: Mapping[str, Any], access: Mapping[str, Access]) -> "Account":
-        """From the claims of a token that has been verified."""
+        """Build an account from the claims of a token that has been verified."""
         granted = " ".join([*meta.texts(claims.get("scope")), *meta.texts(claims.get("scp"))]).split()
         role = next((role for role in reversed(ROLES) if f"okf:{role}" in granted), None)
-        return cls(claims["sub"], _person(claims), role, frozenset(meta.texts(claims.get("groups"))), access)
+        return cls(claims["sub"], _name_in_files(claims), role, frozenset(meta.texts(claims.get("groups"))), access)
 
     @property
     def actor(self) -> str:
         return f"human:{self.person}"
 
     def has(self, role: str) -> bool:
+        """Tell whether the account has this role or a higher one."""
         return self.role is not None and ROLES.index(self.role) >= ROLES.index(role)
 
     def require(self, role: str, purpose: str) -> None:
@@ -73,11 +74,12 @@ class Account:
         return ownership.is_same_person(name, self.person)
 
     def check_paths(self, written: Iterable[str]) -> None:
+        """Refuse a write to the policy by anyone but an administrator."""
         if any(path.partition("/")[2].casefold() == "system/policy.md" for path in written):
             self.require("admin", "Changing the policy, or a link in it,")
 
     def check_fields(self, given: meta.Fields) -> None:
-        """Nobody signs for another, so the fields that name people are okf's to write."""
+        """Refuse fields that name another person. Nobody signs for another, so okf writes those fields itself."""
         for name in _SIGNED:
             if name in given:
                 raise InvalidInput(f"On a server with accounts, okf writes {name} itself. Leave it out.")
@@ -86,8 +88,11 @@ class Account:
                 raise InvalidInput(f"You are {self.actor}, and cannot sign as {event.get('by')!r:.80}.")
 
 
-def _person(claims: Mapping[str, Any]) -> str:
-    """People can often choose their names, so a hash of the subject keeps them apart. No address goes into a file."""
+def _name_in_files(claims: Mapping[str, Any]) -> str:
+    """Return the name that files give an account, which is never an address.
+
+    People can often choose their names, so a hash of the subject keeps them apart.
+    """
     subject = claims["sub"]
     name = meta.text(claims.get("preferred_username") or claims.get("name")) or subject
     readable = "-".join(re.findall(r"[^\W_]+", name.partition("@")[0].casefold()))[:40]

@@ -20,9 +20,7 @@ from okf.store.keys import Ref, check_file_name
 from okf.store.store import Store
 from okf.types import Attachment, AttachmentContent, Results, Stored
 
-# Files stored beside a memory, in `<key>.files/`.
-
-_WAYS = ("path", "data", "base64")
+_SOURCES = ("path", "data", "base64")
 _LONGEST_STEM = 40  # characters of a file's name that begin the name of its machine-made text
 
 _Entries = dict[str, dict[str, Any]]
@@ -30,6 +28,8 @@ _Entries = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Upload:
+    """A file that is to be attached."""
+
     name: str
     data: bytes
     fields: dict[str, Any]
@@ -37,16 +37,17 @@ class Upload:
 
 
 def read_upload(context: Context, given: str | os.PathLike[str] | Mapping[str, Any]) -> Upload:
+    """Check an attachment that a caller gave, and read its bytes."""
     item: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"path": given}
-    ways = [way for way in _WAYS if item.get(way) is not None]
-    if len(ways) != 1 or item.keys() - {*_WAYS, "name", "caption", "media_type"}:
+    sources = [source for source in _SOURCES if item.get(source) is not None]
+    if len(sources) != 1 or item.keys() - {*_SOURCES, "name", "caption", "media_type"}:
         raise InvalidInput("An attachment is {path} or {base64, name}, with an optional caption.")
     try:
-        data = _data(context, ways[0], item[ways[0]])
+        data = _upload_bytes(context, sources[0], item[sources[0]])
     except InvalidInput:
         raise
     except (ValueError, TypeError, AttributeError):
-        raise InvalidInput(f"The attachment's {ways[0]} is not valid. Check it and send it again.") from None
+        raise InvalidInput(f"The attachment's {sources[0]} is not valid. Check it and send it again.") from None
     if not isinstance(data, bytes) or len(data) > MAX_FILE:
         raise InvalidInput(f"An attachment is bytes, at most {MAX_FILE >> 20} MB. Link to a larger file.")
     name = check_file_name(item.get("name") or os.path.basename(item.get("path") or ""))
@@ -56,16 +57,18 @@ def read_upload(context: Context, given: str | os.PathLike[str] | Mapping[str, A
     return Upload(media.file_name(name), data, fields, is_new=True)
 
 
-def _data(context: Context, way: str, value: Any) -> object:
-    if way == "path":
-        return _load(context, value)
-    if way == "base64":
+def _upload_bytes(context: Context, source: str, value: Any) -> object:
+    """Return the bytes of an attachment that was given by `path`, `base64` or `data`."""
+    if source == "path":
+        return _read_file(context, value)
+    if source == "base64":
         encoded = value.rpartition("base64,")[2]  # It may be a `data:` URL.
         return base64.b64decode("".join(encoded.split()), validate=True)
     return value
 
 
-def _load(context: Context, path: str | os.PathLike[str]) -> bytes:
+def _read_file(context: Context, path: str | os.PathLike[str]) -> bytes:
+    """Read a file to attach, and refuse one that the caller may not copy into the vault."""
     if context.caller.account:
         raise InvalidInput(
             "On a server with accounts, send an attachment as {base64, name}. Its own files stay unread."
@@ -86,7 +89,7 @@ def _load(context: Context, path: str | os.PathLike[str]) -> bytes:
 
 
 def attach(change: Change, ref: Ref, uploads: list[Upload]) -> None:
-    """One with the name of an attachment that is there replaces it."""
+    """Attach files to a memory. A file with the name of an existing attachment replaces it."""
     if not uploads:
         return
     with change.draft(ref) as draft:
@@ -114,7 +117,7 @@ def extract(context: Context, ref: Ref, given_name: str | None) -> Stored:
 
     def plan(change: Change) -> None:
         entries = media.entries(change.require(ref).fields)
-        names = list(entries) if given_name is None else [_find(ref, entries, given_name)]
+        names = list(entries) if given_name is None else [_find_name(ref, entries, given_name)]
         names = [name for name in names if media.is_for_models(_media_type(entries[name]))]
         if not names:
             change.notices.append("There is no image, audio or video to make text of.")
@@ -123,7 +126,7 @@ def extract(context: Context, ref: Ref, given_name: str | None) -> Stored:
         for name in names:
             data = change.files.read(f"{media.folder(ref.path)}/{name}")
             if data is None:
-                change.notices.append(_missing(name))
+                change.notices.append(_missing_file_message(name))
             else:
                 present[name] = data
                 entries[name] = entries[name] | {schema.HASH: revision_of(data)}  # It may have been replaced by hand.
@@ -139,7 +142,10 @@ def extract(context: Context, ref: Ref, given_name: str | None) -> Stored:
 
 
 def _add_texts(change: Change, ref: Ref, entries: _Entries, name: str, data: bytes) -> None:
-    """Each text is an attachment of its own, so it is moved, merged, restored and purged like any other."""
+    """Add the texts that models make of an image or a recording.
+
+    Each is an attachment of its own, so it is moved, merged, restored and purged like any other.
+    """
     media_type = _media_type(entries[name])
     if not media.is_for_models(media_type) or change.is_trial or change.context.vault.read_only:
         return
@@ -187,6 +193,7 @@ def _refuse_or_warn_of_secret(change: Change, path: str) -> None:
 
 
 def _why_no_text(name: str, media_type: str, data: bytes) -> list[str]:
+    """Return a warning that says why no text was made of a file, and what to set up."""
     from okf.core import media_text
 
     if media_text.available_readers(name, media_type, data):
@@ -197,6 +204,7 @@ def _why_no_text(name: str, media_type: str, data: bytes) -> list[str]:
 
 
 def _free_name(change: Change, ref: Ref, entries: _Entries, stem: str) -> str:
+    """Return a name for a text attachment that no other file of the memory has."""
     taken = {name.casefold() for name in entries}
     name = f"{stem}.txt"
     number = 1
@@ -207,7 +215,7 @@ def _free_name(change: Change, ref: Ref, entries: _Entries, stem: str) -> str:
 
 
 def _drop_outdated_texts(change: Change, ref: Ref, entries: _Entries) -> None:
-    """Those that were made of a file which has been replaced or detached."""
+    """Remove the machine-made texts of files that have been replaced or detached."""
     revisions = {meta.text(entry.get(schema.HASH)) for entry in entries.values()}
     for name, entry in list(entries.items()):
         if media.is_machine_made(entry) and meta.text(entry.get(schema.MADE_FROM)) not in revisions:
@@ -218,19 +226,21 @@ def _drop_outdated_texts(change: Change, ref: Ref, entries: _Entries) -> None:
 
 
 def detach(change: Change, ref: Ref, names: list[str]) -> None:
+    """Remove attachments by name, with the texts that were made of them."""
     if not names:
         return
     with change.draft(ref) as draft:
         entries = media.entries(draft.fields)
         for given in names:
-            name = _find(ref, entries, given)
+            name = _find_name(ref, entries, given)
             del entries[name]
             change.files.write(f"{media.folder(ref.path)}/{name}", None)
         _drop_outdated_texts(change, ref, entries)
         draft.keep(schema.ATTACHMENTS, list(entries.values()))
 
 
-def _find(ref: Ref, entries: Mapping[str, Any], name: str) -> str:
+def _find_name(ref: Ref, entries: Mapping[str, Any], name: str) -> str:
+    """Return an attachment's stored name, or raise an error that lists the names."""
     stored = media.file_name(os.path.basename(name))
     if stored not in entries:
         hint = suggest(name, entries) or f" It has: {', '.join(entries) or 'none'}."
@@ -239,7 +249,7 @@ def _find(ref: Ref, entries: Mapping[str, Any], name: str) -> str:
 
 
 def of_memory(store: Store, ref: Ref) -> Results[Attachment]:
-    """Machine-made texts are listed with the files that they were made of."""
+    """List a memory's attachments. Machine-made texts are listed with the files that they were made of."""
     entries = _entries(store, ref)
     found = []
     for name, entry in entries.items():
@@ -249,18 +259,19 @@ def of_memory(store: Store, ref: Ref) -> Results[Attachment]:
             info = files.stat_inside(store.folder, f"{media.folder(ref.path)}/{name}")
         size = info.st_size if info else None
         origins = tuple(origin for origin, _ in _machine_texts(store, ref, entries, name))
-        found.append(Attachment(name, *_described(entry), size=size, machine_made=origins))
+        found.append(Attachment(name, *_type_and_caption(entry), size=size, machine_made=origins))
     return Results(found)
 
 
 def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> AttachmentContent:
+    """Read one attachment and its text, both cut at `max_bytes`."""
     if not isinstance(max_bytes, int) or max_bytes < 1:
         raise InvalidInput(f"Invalid max_bytes {max_bytes!r}. Use a whole number from 1.")
     entries = _entries(store, ref)
-    name = _find(ref, entries, given_name)
+    name = _find_name(ref, entries, given_name)
     found = store.find(f"{media.folder(ref.path)}/{name}")
     if not found:
-        raise NotFound(_missing(name))
+        raise NotFound(_missing_file_message(name))
     _, data = found
     text = media.extract(data)
     made = _machine_texts(store, ref, entries, name)
@@ -269,7 +280,7 @@ def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> AttachmentC
     shown = text and text.encode()[:max_bytes].decode(errors="ignore")  # The cut may fall inside a character.
     return AttachmentContent(
         name,
-        *_described(entries[name]),
+        *_type_and_caption(entries[name]),
         size=len(data),
         data=data[:max_bytes],
         text=shown,
@@ -280,7 +291,10 @@ def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> AttachmentC
 
 
 def _machine_texts(store: Store, ref: Ref, entries: _Entries, name: str) -> list[tuple[str, str]]:
-    """The origin and the words of each text that was made of the file as it is now, or of the text of that name."""
+    """Return the origin and the words of each text that was made of the file as it is now.
+
+    `name` may also be that of such a text.
+    """
     folder = media.folder(ref.path)
     made = {}
     if media.is_machine_made(entries[name]):
@@ -295,16 +309,17 @@ def _machine_texts(store: Store, ref: Ref, entries: _Entries, name: str) -> list
     return texts
 
 
-def _missing(name: str) -> str:
+def _missing_file_message(name: str) -> str:
     return f"The file of attachment {name!r} is missing. Attach it again, or restore it."
 
 
 def _entries(store: Store, ref: Ref) -> _Entries:
+    """Return a memory's attachment entries by name."""
     _, data = store.require(ref)
     return media.entries(Document.parse(data).fields)
 
 
-def _described(entry: Mapping[str, Any]) -> tuple[str, str | None]:
+def _type_and_caption(entry: Mapping[str, Any]) -> tuple[str, str | None]:
     return _media_type(entry), meta.text(entry.get("caption")) or None
 
 

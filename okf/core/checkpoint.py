@@ -17,8 +17,6 @@ from okf.store import conversations, files
 from okf.store.keys import Ref
 from okf.types import Content, Memory, Stored
 
-# The checkpoint: where work stopped, one for each namespace.
-
 _MAX_UNSEEN = 5
 _UNSEEN_LENGTH = 4_000
 _START_SECONDS = 60  # by which a client's first hook may come before its connection
@@ -57,7 +55,10 @@ def save(context: Context, ref: Ref, content: Content, *, summary: str | None, i
 
 
 def update(change: Change, ref: Ref, content: Content, summary: str | None, if_revision: str | None) -> None:
-    """`summary` becomes the description. An old one does not outlive its text."""
+    """Write the checkpoint as part of a change.
+
+    `summary` becomes the description, and an old description is dropped with its text.
+    """
     if meta.is_absent(content):
         raise InvalidInput("The checkpoint is empty. Say what is done and what comes next.")
     if change.context.caller.account and change.files.read(ref.path) is None:
@@ -78,13 +79,14 @@ def update(change: Change, ref: Ref, content: Content, summary: str | None, if_r
 
 
 def _is_of_this_work(change: Change, fields: meta.Fields) -> bool:
+    """Tell whether a checkpoint is the caller's, and of this branch."""
     store = change.store
     is_mine = owners.is_mine(store, ownership.person_of(fields))
     return is_mine and owners.is_this_task(store, ownership.branch_of(fields), meta.updated(fields))
 
 
 def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | None, if_revision: str | None) -> None:
-    """After a checkpoint was written over `old`: carry along what its writer had not seen."""
+    """Keep the replaced checkpoint `old` inside the new one, if its writer had not seen it."""
     session = change.context.session
     new = change.peek(ref)
     if not new or (old and old.body == new.body):
@@ -94,7 +96,7 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
         seen = seen or _seen_in_briefing(change.context, ref)
         carried = meta.mappings(old.fields.get(schema.UNSEEN))
         if not seen or seen.revision != revision_of(data):
-            carried = [_entry(old), *carried][:_MAX_UNSEEN]
+            carried = [_unseen_entry(old), *carried][:_MAX_UNSEEN]
             _warn_of_unseen(change, old)
         elif seen.how == "read":  # Reading it showed those that it carried too.
             carried = []
@@ -105,10 +107,11 @@ def keep_unseen(change: Change, ref: Ref, old: Document | None, data: bytes | No
 
 
 def _seen_in_briefing(context: Context, ref: Ref) -> SeenRevision | None:
-    """What a hook showed to an agent. No client says which hooks go with which connection, so time decides.
+    """Return the revision that a hook showed to this agent. No client says which hooks go with which connection, so
+    time decides.
 
-    The briefing must be no older than the connection, and the checkpoint's file no newer. Then it is what the agent's
-    own briefing had, even if the last one was another agent's.
+    The briefing must be no older than the connection, and the checkpoint's file no newer. Then the agent's own briefing
+    had this revision, even if the last briefing was another agent's.
     """
     began = context.session.began
     if not context.session.has_hooks or began is None:
@@ -120,7 +123,8 @@ def _seen_in_briefing(context: Context, ref: Ref) -> SeenRevision | None:
     return SeenRevision("read", briefed.revision)
 
 
-def _entry(old: Document) -> dict[str, Any]:
+def _unseen_entry(old: Document) -> dict[str, Any]:
+    """Return a replaced checkpoint as an entry for the new one's frontmatter."""
     text = contents.gist(old.body)
     if len(text) > _UNSEEN_LENGTH:
         text = f"{text[:_UNSEEN_LENGTH]} [… the rest is in the checkpoint's history]"
@@ -136,7 +140,7 @@ def _entry(old: Document) -> dict[str, Any]:
 
 
 def _warn_of_unseen(change: Change, old: Document) -> None:
-    entry = _entry(old)
+    entry = _unseen_entry(old)
     origin = f"{entry['by']} on {entry['branch']}" if "branch" in entry else entry["by"]
     newest = contents.gist(ownership.checkpoint_entries(old.fields, old.body)[0].text)
     is_shown = "person" not in entry or _is_of_this_work(change, old.fields)

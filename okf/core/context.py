@@ -25,13 +25,11 @@ if TYPE_CHECKING:
     from okf.core.accounts import Account
 
 
-# What okf knows of one caller: whether it is paused, which checkpoints it has seen, and when it last stored.
-
-_MOST_READERS = 4
+_MOST_READERS = 4  # of one checkpoint, that a shared session keeps apart
 
 
 class SeenRevision(NamedTuple):
-    """How a caller last met a checkpoint: it `read` or `wrote` this revision."""
+    """The revision of a checkpoint that a caller last `read` or `wrote`."""
 
     how: str
     revision: str
@@ -50,9 +48,9 @@ class Session:
         self._named = name is not None
         self._id = hashlib.sha256(os.fsencode(name)).hexdigest()[:16] if name else os.urandom(8).hex()
         self.began: float | None = None  # when it first used a vault
-        self.has_hooks = False  # It is a client on this machine, whose hooks may have briefed it.
-        self.is_shared = False  # by callers that a server cannot tell apart
-        self.is_elsewhere = False  # Its pause is nothing to the hooks of this machine.
+        self.has_hooks = False  # A client on this machine, whose hooks may have briefed it.
+        self.is_shared = False  # It stands for several callers that a server cannot tell apart.
+        self.is_elsewhere = False  # A remote caller: pausing it does not stop local hooks.
         self._unused_reads: dict[tuple[Path, str], deque[SeenRevision]] = {}
         self._values: dict[str, Any] = {}
         self._paused: list[Store] = []
@@ -69,7 +67,7 @@ class Session:
 
     @property
     def has_pause(self) -> bool:
-        """Whether this object began one, in any vault."""
+        """Whether this object began a pause, in any vault."""
         return bool(self._paused)
 
     def is_paused(self, store: Store) -> bool:
@@ -82,7 +80,10 @@ class Session:
                 Pauses(store.state).begin(self._id, store.clock(), None if self._named else self._held)
 
     def resume(self, store: Store | None = None) -> None:
-        """A named session's pause may be another process's, so `store` says where to look for it."""
+        """End the pause.
+
+        A named session may have been paused by another process, so `store` says where to look for that.
+        """
         paused = [*self._paused, store] if store else self._paused
         self._paused = []
         with self._held:
@@ -93,17 +94,21 @@ class Session:
                     if self._named:  # Only the marker keeps a named session paused.
                         raise
 
-    def saw(self, store: Store, checkpoint: str, sighting: SeenRevision) -> None:
-        self.set(store, checkpoint, list(sighting))
+    def saw(self, store: Store, checkpoint: str, seen: SeenRevision) -> None:
+        """Record that the caller has read or written a revision of a checkpoint."""
+        self.set(store, checkpoint, list(seen))
         if self.is_shared:
             reads = self._unused_reads.setdefault((store.project, checkpoint), deque(maxlen=_MOST_READERS))
-            if sighting.how == "read":
-                reads.append(sighting)
+            if seen.how == "read":
+                reads.append(seen)
             elif reads:
                 reads.popleft()
 
     def last_saw(self, store: Store, checkpoint: str) -> SeenRevision | None:
-        """Where callers are mixed, the writer may be any of the readers, and each read vouches for one write."""
+        """Return the revision of a checkpoint that the caller last saw.
+
+        In a shared session the writer may be any of the readers, so each read vouches for one write.
+        """
         if self.is_shared:
             reads = self._unused_reads.get((store.project, checkpoint))
             return reads[0] if reads else None
@@ -124,6 +129,7 @@ class Session:
                 files.write(store.state / "sessions" / f"{self._id}.json", json.dumps(values).encode())
 
     def _load(self, store: Store) -> dict[str, Any]:
+        """Return the session's values for a project. A named session reads them from its file each time."""
         values: dict[str, Any] = self._values.setdefault(str(store.project), {})
         if self._named:
             with suppress(OSError, ValueError, TypeError):
@@ -131,17 +137,16 @@ class Session:
         return values
 
 
-# What a call acts with: who calls, and the vault that the call was routed to. Only here is a write refused.
-
-
 @dataclass(frozen=True)
 class Caller:
+    """Who makes a call, and what they may do."""
+
     session: Session
     name: str | None = None  # the actor, if one was given
     agent: str | None = None  # An agent can only relay a person's review, and can read only the project's files.
     allow_secrets: bool = False
     account: "Account | None" = None  # on a server with an identity provider
-    after_change: Callable[["Context"], None] = lambda context: None  # for a feature, which a change cannot import
+    after_change: Callable[["Context"], None] = lambda context: None  # refreshes exported rules, from a higher tier
 
     @property
     def actor(self) -> str:
@@ -159,17 +164,19 @@ class Routes(Protocol):
     """What a change may ask of the user's routes, to explain itself. It never leaves its vault."""
 
     def destination(self, ref: Ref, tags: list[str]) -> str | None:
-        """The name of the vault that a route gives such a memory."""
+        """Return the name of the vault that a route gives such a memory."""
 
     def holder(self, ref: Ref) -> OpenVault | None:
-        """The routed vault that has this memory, or once had it."""
+        """Return the routed vault that has this memory, or once had it."""
 
     def personal(self) -> OpenVault | None:
-        """The user's own vault, if it has anything."""
+        """Return the user's own vault, if it has anything."""
 
 
 @dataclass(frozen=True)
 class Context:
+    """A caller, and the vault that the call was routed to."""
+
     caller: Caller
     vault: OpenVault
     home: OpenVault  # The project's own vault. It has the session, the captures and the files that may be attached.
@@ -193,7 +200,7 @@ class Context:
 
     @property
     def sees_captures(self) -> bool:
-        """They are the conversations of whoever runs the server."""
+        """Whether the caller may read captures, which are the conversations of whoever runs the server."""
         return self.caller.account is None or self.caller.account.has("admin")
 
     def own(self, ref: Ref) -> Ref:
@@ -202,7 +209,7 @@ class Context:
         return Ref(ref.namespace, f"{ref.key}/{account.person}") if account and ref.key == CHECKPOINT_KEY else ref
 
     def personal(self) -> "Context | None":
-        """For reading beside the project's vault."""
+        """Return a context for the user's personal vault, to read it beside this one."""
         vault = self.routes.personal() if self.routes else None
         return replace(self, vault=vault, routes=None) if vault and vault is not self.vault else None
 

@@ -1,4 +1,4 @@
-"""Writing typed links and supersessions."""
+"""Write typed links, and record that one memory supersedes another."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,11 @@ from okf.search.freshness import Freshness
 from okf.search.values import EVERYTHING, Traits
 from okf.store.keys import Ref, is_inside, is_memory
 
-_STANDING = ("status", "superseded_by")
+_STATUS_FIELDS = ("status", "superseded_by")
 
 
-def other(change: Change, ref: Ref, name: str) -> Ref:
-    """An existing memory that `ref` is to point at."""
+def require_target(change: Change, ref: Ref, name: str) -> Ref:
+    """Return the memory that `ref` is to point at by this name. It must exist, in the same vault."""
     target = Ref.named(name, ref.namespace)
     if target == ref:
         raise InvalidInput(f"{ref} cannot point at itself. Name another memory.")
@@ -32,6 +32,7 @@ def other(change: Change, ref: Ref, name: str) -> Ref:
 
 
 def points_at(source: Ref, entry: Mapping[str, Any], target: Ref) -> bool:
+    """Tell whether a typed link of `source` leads to `target`."""
     return target.path in links.candidates(source.path, meta.text(entry.get("to")))
 
 
@@ -70,6 +71,7 @@ def link(change: Change, source: Ref, wanted: Sequence[Wanted]) -> None:
 
 
 def _entry(source: Ref, wanted: Wanted) -> dict[str, Any]:
+    """Return a typed link as it is written in frontmatter."""
     return {
         "to": links.relative(source.path, wanted.target.path),
         "type": wanted.type or links.DEFAULT_TYPE,
@@ -78,15 +80,19 @@ def _entry(source: Ref, wanted: Wanted) -> dict[str, Any]:
     }
 
 
-def as_given(change: Change, source: Ref, given: str | Mapping[str, Any]) -> Wanted:
+def parse_link(change: Change, source: Ref, given: str | Mapping[str, Any]) -> Wanted:
+    """Read a link that a caller gave, as a key or as a mapping."""
     item: Mapping[str, Any] = {"to": given} if isinstance(given, str) else given
     if not isinstance(item, Mapping) or "to" not in item or item.keys() - {"to", "type", "strength"}:
         raise InvalidInput("A link is a key, or {to, type, strength}.")
-    return Wanted(other(change, source, item["to"]), item.get("type"), item.get("strength"))
+    return Wanted(require_target(change, source, item["to"]), item.get("type"), item.get("strength"))
 
 
 def supersede(change: Change, olds: Sequence[Ref], new: Ref) -> None:
-    """The replacement is made current, so that no chain can run in a circle."""
+    """Deprecate the old memories in favour of the new one.
+
+    The new one is made current, so that no chain can run in a circle.
+    """
     if not olds:
         return
     with change.draft(new) as draft:
@@ -97,7 +103,7 @@ def supersede(change: Change, olds: Sequence[Ref], new: Ref) -> None:
         with change.draft(old) as draft:
             if draft.fields.get("superseded_by") != target:
                 # A draft may be rejected, and then the old memory goes back to what it was.
-                previous = {name: draft.fields[name] for name in _STANDING if draft.fields.get(name)}
+                previous = {name: draft.fields[name] for name in _STATUS_FIELDS if draft.fields.get(name)}
                 if _status_of_replacement(change, old, previous) == "draft":
                     previous[schema.PREVIOUS] = draft.fields.get(schema.PREVIOUS) or {"status": None}
                 draft.keep(schema.PREVIOUS, previous if is_draft else None)
@@ -105,20 +111,21 @@ def supersede(change: Change, olds: Sequence[Ref], new: Ref) -> None:
 
 
 def undo_supersession(change: Change, old: Ref) -> str:
-    """Give a memory the standing that it had before a draft superseded it, and return that status."""
+    """Give a memory the status that it had before a draft superseded it, and return that status."""
     with change.draft(old) as draft:
         previous = meta.mapping(draft.fields.get(schema.PREVIOUS))
         if not previous and draft.fields.get(schema.REASON):  # Release 0.1.0 left only this sign of a `forget`.
             previous = {"status": "deprecated"}
         while schema.PREVIOUS in previous and _status_of_replacement(change, old, previous) == "deprecated":
             previous = meta.mapping(previous[schema.PREVIOUS])  # The draft before this one was rejected too.
-        for name in (*_STANDING, schema.PREVIOUS):
+        for name in (*_STATUS_FIELDS, schema.PREVIOUS):
             draft.keep(name, previous.get(name))
         return meta.status(draft.fields)
 
 
-def _status_of_replacement(change: Change, old: Ref, standing: Mapping[str, Any]) -> str | None:
-    for path in links.candidates(old.path, meta.text(standing.get("superseded_by"))):
+def _status_of_replacement(change: Change, old: Ref, fields: Mapping[str, Any]) -> str | None:
+    """Return the status of the memory that `superseded_by` names in these fields, if it exists."""
+    for path in links.candidates(old.path, meta.text(fields.get("superseded_by"))):
         replacement = change.peek(Ref.of(path)) if is_memory(path) and is_inside(path) else None
         if replacement:
             return meta.status(replacement.fields)
@@ -126,7 +133,7 @@ def _status_of_replacement(change: Change, old: Ref, standing: Mapping[str, Any]
 
 
 def superseded_by(context: Context, ref: Ref, *, freshness: Freshness = Freshness.CURRENT) -> list[Ref]:
-    """The memories that name `ref` as their replacement, whether it exists or not."""
+    """Return the memories that name `ref` as their replacement, whether it exists or not."""
     with context.search.snapshot(freshness=freshness) as snapshot:
         notes = snapshot.find(EVERYTHING.having(Traits(is_superseded=True)))
     return [

@@ -24,7 +24,7 @@ from okf.store import config
 from okf.store.config import Service
 from okf.store.endpoint import Connection, Fault, chat
 
-# An image's description and a recording's transcript, from the endpoints in the user's config.
+# Descriptions and transcripts from the endpoints in the user's config
 
 _PROMPT = (
     "Describe this image for a programmer who will search for it later. Say what it shows in a few plain sentences, "
@@ -43,7 +43,7 @@ def describe_image(settings: Service, media_type: str, data: bytes) -> str:
 
 
 def transcribe(settings: Service, name: str, media_type: str, data: bytes) -> str:
-    """A video is sent whole, and the endpoint takes its sound."""
+    """Ask the endpoint for a recording's transcript. A video is sent whole, and the endpoint takes its sound."""
     suffix = re.sub(r"[^.a-z0-9]", "", os.path.splitext(name)[1].lower())  # Endpoints tell the format by it.
     parts = [(f'name="file"; filename="recording{suffix}"\r\nContent-Type: {media_type}', data)]
     parts.append(('name="response_format"', b"json"))
@@ -63,7 +63,7 @@ def transcribe(settings: Service, name: str, media_type: str, data: bytes) -> st
     raise Fault("its reply is not a transcription")
 
 
-# The text in an image, read on this machine by RapidOCR, whose models come in its wheel.
+# OCR on this machine, by RapidOCR, whose models come in its wheel
 
 # Pillow opens more, but hands some, such as PostScript, to other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
@@ -80,7 +80,7 @@ _SETTINGS = {
 _running = threading.Lock()  # The engine keeps the state of the image that it is reading.
 
 
-class _Piece(NamedTuple):
+class _TextBox(NamedTuple):
     top: float
     bottom: float
     left: float
@@ -97,7 +97,7 @@ def ocr_version() -> str:
 
 def read_by_ocr(data: bytes) -> str:
     try:
-        image = _opened(data)
+        image = _open_image(data)
         with _running:
             found = _engine()(image)
     except Fault:
@@ -108,11 +108,12 @@ def read_by_ocr(data: bytes) -> str:
     pieces = []
     for number, text in enumerate(getattr(found, "txts", None) or ()):
         xs, ys = found.boxes[number].T
-        pieces.append(_Piece(top=min(ys), bottom=max(ys), left=min(xs), text=text.strip()))
-    return _in_lines(pieces)
+        pieces.append(_TextBox(top=min(ys), bottom=max(ys), left=min(xs), text=text.strip()))
+    return _join_into_lines(pieces)
 
 
-def _opened(data: bytes) -> Any:
+def _open_image(data: bytes) -> Any:
+    """Decode an image, upright and in RGB. Refuse one that is damaged or too large."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
@@ -136,9 +137,11 @@ def _engine() -> Any:
     return RapidOCR(params=_SETTINGS)
 
 
-def _in_lines(pieces: list[_Piece]) -> str:
-    """Pieces side by side make one line, since redaction knows a password only by the label before it."""
-    lines: list[list[_Piece]] = []
+def _join_into_lines(pieces: list[_TextBox]) -> str:
+    """Join pieces of text that stand side by side into lines, since redaction knows a password only by the label before
+    it.
+    """
+    lines: list[list[_TextBox]] = []
     for piece in sorted(pieces):
         middle = (piece.top + piece.bottom) / 2
         if lines and middle < lines[-1][0].bottom:
@@ -148,23 +151,27 @@ def _in_lines(pieces: list[_Piece]) -> str:
     return "\n".join(" ".join(piece.text for piece in sorted(line, key=lambda piece: piece.left)) for line in lines)
 
 
-# Which models this user has for a file, and what one of them makes of it.
+# Choosing the models for a file, and running one
 
 
 class Reader(NamedTuple):
+    """A model that can make text of one file."""
+
     kind: str  # a key of `media.MACHINE_KINDS`
     maker: str
     run: Callable[[], str]
 
 
 class Reading(NamedTuple):
+    """The redacted text that a model made, or why it made none."""
+
     text: str = ""
     had_secret: bool = False
     fault: str = ""
 
 
 def available_readers(name: str, media_type: str, data: bytes) -> list[Reader]:
-    """`media_type` is that of an image, a sound or a video."""
+    """Return the models that the user has for a file. `media_type` is that of an image, a sound or a video."""
     is_image = media_type.startswith("image/")
     readers = []
     if is_image and is_installed():
@@ -176,20 +183,20 @@ def available_readers(name: str, media_type: str, data: bytes) -> list[Reader]:
         return readers
     if is_image and tables.vision.url:
         run = partial(describe_image, tables.vision, media_type, data)
-        readers.append(Reader("vision", _maker(tables.vision), run))
+        readers.append(Reader("vision", _model_name(tables.vision), run))
     if not is_image and tables.transcription.url:
         run = partial(transcribe, tables.transcription, name, media_type, data)
-        readers.append(Reader("transcription", _maker(tables.transcription), run))
+        readers.append(Reader("transcription", _model_name(tables.transcription), run))
     return readers
 
 
-def _maker(settings: config.Service) -> str:
-    """Never the address, since this is committed."""
+def _model_name(settings: config.Service) -> str:
+    """Return the name to record for an endpoint's model. It is never the address, since it is committed."""
     return secrets.redact(settings.model) or "an unnamed model"
 
 
 def run_reader(reader: Reader, data: bytes, *, may_wait: bool) -> Reading:
-    """The model runs once in a call, however often the change is planned."""
+    """Return what a model makes of a file. It runs once in a call, however often the change is planned."""
     known: dict[tuple[str, str], Reading] = call.remembered("readings", dict)
     key = (reader.kind, revision_of(data))
     if key not in known:
@@ -200,6 +207,7 @@ def run_reader(reader: Reader, data: bytes, *, may_wait: bool) -> Reading:
 
 
 def _run(reader: Reader) -> Reading:
+    """Run a model and redact its text. A failure is returned, not raised."""
     # An endpoint that is down would cost its timeout again for each file.
     down: dict[str, Reading] = call.remembered("readers that are down", dict)
     if reader.kind in down:
@@ -212,7 +220,7 @@ def _run(reader: Reader) -> Reading:
         if not fault.is_of_input:
             down[reader.kind] = failed
         return failed
-    except ValueError:  # Its words could quote the key.
+    except ValueError:  # The error's own message could quote the key.
         return Reading(fault=f"`{reader.kind}.url` or its key has a character that HTTP does not allow")
     text = unix_lines(made).replace("\0", "").encode(errors="replace").decode()  # JSON may hold a lone surrogate.
     if len(text) > media.MAX_TEXT:

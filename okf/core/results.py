@@ -1,4 +1,4 @@
-"""From a parsed file to the values that calls return. All the I/O that they need is done here, once."""
+"""Turn a parsed file into the values that calls return. All the I/O that they need is done here, once."""
 
 import copy
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from okf.types import Memory
 
 
 def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str, Any]:
-    """The fields of a `Summary`, which every kind of result shares."""
+    """Return the fields of a `Summary`, which every kind of result shares."""
     namespace, key = Ref.of(note.path)
     against = doubts(note, store)
     tier, changed, relayed = trust.assess(note.path, {} if against["unmerged"] else note.fields, note.body)
@@ -42,7 +42,11 @@ def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str,
 
 
 def doubts(note: Note, store: Store) -> dict[str, Any]:
-    """Gather what git, the code and its readers say against a memory. One with no anchor or check loads no parser."""
+    """Return the fields that warn a reader off a memory: drift, failed checks, disputes, a conflict, an unmerged
+    branch.
+
+    A memory with no anchor or check loads no parser.
+    """
     found: dict[str, Any] = {"drifted": [], "unmerged": is_unmerged(note, store), "in_conflict": note.is_in_conflict}
     if schema.ABOUT in note.fields:
         from okf.anchors.states import drifted_anchors
@@ -68,6 +72,7 @@ def is_unmerged(note: Note, store: Store) -> bool:
 
 
 def memory_fields(note: Note, store: Store, warnings: Iterable[str] = ()) -> dict[str, Any]:
+    """Return the fields of a `Memory`: those of a summary, with the content and the path."""
     record = store.usage.records([note.path]).get(note.path)
     return summary_fields(note, store, record) | {
         "content": content.from_body(note.fields, note.body),

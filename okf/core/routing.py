@@ -22,15 +22,16 @@ from okf.store.config import NamedVault, Route, Sharing
 from okf.store.keys import PERSONAL, PROJECT, Ref
 from okf.store.store import Store
 
-# The vaults that the user's config names beside the project's, with their scopes and routes.
-
 BRANCHES = "branches"
 
 Failures = dict[str, Exception]  # by the name of the vault
 
 
 class Registry:
-    """Each vault is opened once, and watched while the project's is."""
+    """The project's vault and those that the user's config names.
+
+    Each is opened once, and watched while the project's is.
+    """
 
     def __init__(self, home: OpenVault) -> None:
         self.home = home
@@ -49,7 +50,7 @@ class Registry:
         return {name: root_of(named) for name, named in self.sharing.vaults.items()}
 
     def _holders(self, ref: Ref) -> list[str]:
-        """The enabled vaults of the user config that have a memory."""
+        """Return the enabled vaults of the user config that have this memory."""
         with suppress(OkfError):
             enabled = (name for name, named in self.sharing.vaults.items() if not named.disabled)
             return [name for name in enabled if os.path.isfile(f"{self._roots[name]}/{places.VAULT_FOLDER}/{ref.path}")]
@@ -64,14 +65,17 @@ class Registry:
             return self._open[name]
 
     def personal(self) -> OpenVault | None:
-        """None until something is stored in it, so that it costs nothing before."""
+        """Return the personal vault. It is None until something is stored in it, so that it costs nothing before."""
         named = self.sharing.vaults.get(PERSONAL)
         if not named or named.disabled or self._roots[PERSONAL] == self.home.store.project:
             return None
         return self.open(PERSONAL) if os.path.isdir(self._roots[PERSONAL] / places.VAULT_FOLDER) else None
 
     def limited(self, may_use: Callable[[str], bool], *, keeps_routes: bool) -> "Registry":
-        """For one caller of a server, to whom the other vaults do not exist. A route that is kept to one fails."""
+        """Return a registry for one caller of a server, to whom the other vaults do not exist.
+
+        With `keeps_routes`, a route to one of those fails instead of being ignored.
+        """
         whole = self.sharing
         roots = self._roots
         barred = {root for name, root in roots.items() if not may_use(name)}
@@ -101,6 +105,7 @@ class Registry:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
+        """Watch each vault that is opened until the block ends."""
         with ExitStack() as stack:
             self._watches.append(stack)
             try:
@@ -109,7 +114,9 @@ class Registry:
                 self._watches.remove(stack)
 
     def holder(self, ref: Ref) -> OpenVault | None:
-        """Of the project and the vaults that routes lead to, the first that has this memory, or once had it."""
+        """Return the first vault that has this memory, or once had it, among the project's and those that routes lead
+        to.
+        """
         if not self.sharing.routes:
             return None
         vaults, _ = self.scope("routed")
@@ -119,11 +126,11 @@ class Registry:
         return next((vault for vault in vaults if vault.store.history.kept(ref.path)), None)
 
     def destination(self, ref: Ref, tags: list[str]) -> str | None:
-        """The vault of the first route that matches."""
+        """Return the vault of the first route that matches."""
         return next((route.vault for route in self.sharing.routes if _matches(route, ref, tags)), None)
 
     def scope(self, scope: object) -> tuple[list[OpenVault], Failures]:
-        """The vaults of a scope, each once, and those that cannot be opened."""
+        """Return the vaults of a scope, each once, and the errors of those that cannot be opened."""
         vaults: dict[Path, OpenVault] = {}
         failures: Failures = {}
         for name in self._members(scope):
@@ -137,13 +144,17 @@ class Registry:
         return list(vaults.values()), failures
 
     def vaults_with_branches(self, scope: object) -> list[str]:
-        """The vaults of a scope that names `branches`. Empty if it does not, or if the config defines that name."""
+        """Return the vaults of a scope that names `branches`.
+
+        There are none if it does not, or if the config defines that name.
+        """
         names = [name.strip() for given in several(scope) for name in str(given).split(",")]
         if BRANCHES not in names or BRANCHES in self.sharing.scopes or BRANCHES in self.sharing.vaults:
             return []
         return [PROJECT, *(name for name in names if name != BRANCHES)]
 
     def _members(self, scope: object) -> list[str]:
+        """Return the names of the vaults in a scope, and refuse an unknown name."""
         sharing = self.sharing
         enabled = [name for name, named in sharing.vaults.items() if not named.disabled]
         routed = [name for name in enabled if any(route.vault == name for route in sharing.routes)]
@@ -178,7 +189,7 @@ class Registry:
 
 
 def root_of(named: NamedVault) -> Path:
-    """A relative path is from the config file, never from the project."""
+    """Return a named vault's project folder. A relative path is from the config file, never from the project."""
     return places.resolve_project(places.config_file().parent / os.path.expanduser(named.path))
 
 
@@ -187,12 +198,12 @@ def is_missing(root: Path) -> bool:
 
 
 def _is_unused_personal(root: Path) -> bool:
-    """The first write makes its folder."""
+    """Tell whether this is the personal vault before its first write, which makes its folder."""
     return not root.is_dir() and root == places.resolve_project(places.personal_folder())
 
 
 def _matches(route: Route, ref: Ref, tags: list[str]) -> bool:
-    """Every kind of condition that the route has must hold, by any of its patterns."""
+    """Tell whether a route applies: each kind of condition that it has must hold, by any of its patterns."""
     conditions = (
         ([pattern.casefold() for pattern in route.tags], [str(tag).casefold() for tag in tags]),
         (route.keys, [ref.key]),
@@ -204,11 +215,10 @@ def _matches(route: Route, ref: Ref, tags: list[str]) -> bool:
     return True
 
 
-# Chooses the vault of a call. `Vault` and its parts ask once, and hand the context on; no feature routes.
-
-
 @dataclass(frozen=True)
 class Router:
+    """Chooses the vault of a call. `Vault` and its parts ask once, and hand the context on."""
+
     registry: Registry
     caller: Caller
     chosen: OpenVault | None = None  # by name. No route or default scope then leads away from it.
@@ -220,14 +230,15 @@ class Router:
         return replace(self, chosen=self.registry.open(name))
 
     def default(self) -> Context:
-        """For a call that names no memory."""
+        """Route a call that names no memory."""
         return self._context(self.chosen or self.registry.home)
 
     def to_existing(self, ref: Ref) -> Context:
-        """A route may have sent the memory to another vault."""
+        """Route a call to the vault that has a memory."""
         return self._context(self.chosen or self.registry.holder(ref) or self.registry.home)
 
     def to_named(self, key: str, namespace: str | None) -> tuple[Context, Ref]:
+        """Parse a key, and route the call to the vault that has the memory."""
         documents.refuse_write(self.chosen or self.registry.home, key, namespace)
         ref = Ref.parse(key, namespace)
         context = self.to_existing(ref)
@@ -236,7 +247,10 @@ class Router:
         return context, context.own(ref)
 
     def to_new(self, ref: Ref, tags: object = None) -> Context:
-        """To the memory if it exists, else by the first route that matches. A key that is still to be made is ""."""
+        """Route a write to the memory if it exists, else by the first route that matches.
+
+        A key that is still to be made is empty.
+        """
         if self.chosen:
             return self._context(self.chosen)
         holder = self.registry.holder(ref) if ref.key else None
@@ -245,6 +259,7 @@ class Router:
         return self._context(self.registry.open(self.registry.destination(ref, several(tags)) or PROJECT))
 
     def to_scope(self, scope: object) -> tuple[list[Context], Failures]:
+        """Route a read to each vault of a scope."""
         if self.chosen and not scope:
             return [self._context(self.chosen)], {}
         vaults, failures = self.registry.scope(scope)

@@ -1,4 +1,4 @@
-"""A memory's versions: reading one, listing them, and bringing one back."""
+"""Read a memory, list its versions, and bring one back."""
 
 import re
 
@@ -20,9 +20,10 @@ from okf.types import Memory, Results, Stored, Version
 
 
 def get(context: Context, ref: Ref, revision: str | None, at: str | None) -> Memory:
+    """Read a memory as it is now, at a revision, or as git had it `at` a commit or a date."""
     store = context.store
     if revision or at:
-        return results.memory(_version(store, ref, revision, at), store)
+        return results.memory(_read_version(store, ref, revision, at), store)
     if ownership.is_checkpoint(ref.path):
         from okf.core import checkpoint  # Other reads need none of it.
 
@@ -36,8 +37,8 @@ def get(context: Context, ref: Ref, revision: str | None, at: str | None) -> Mem
     return memory
 
 
-def _version(store: Store, ref: Ref, revision: str | None, at: str | None) -> Note:
-    """The present or the committed file, unless `revision` names another."""
+def _read_version(store: Store, ref: Ref, revision: str | None, at: str | None) -> Note:
+    """Read the present or the committed file, unless `revision` names another version."""
     found = (ref.path, committed(store, ref.path, at)) if at else store.find(ref.path)
     if found:
         note = Note.parse(*found)
@@ -47,14 +48,14 @@ def _version(store: Store, ref: Ref, revision: str | None, at: str | None) -> No
 
 
 def earlier(store: Store, path: str, revision: str | None, *, unlike: bytes | None = None) -> bytes:
-    """A kept version: the one named, else the one before `unlike`."""
-    data = store.history.read(path, revision or _previous(store, path, unlike))
+    """Read the version that `revision` names, or else the latest one that differs from `unlike`."""
+    data = store.history.read(path, revision or _previous_revision(store, path, unlike))
     if not revision and store.find(path) is None:
-        data = _later_of(store, path, kept=data)
+        data = _last_before_deletion(store, path, kept=data)
     if data is not None:
         return data
     if revision and re.fullmatch("[0-9a-f]{7,64}", revision):
-        data = _of_other_branch(store, path, revision)
+        data = _read_from_other_branch(store, path, revision)
         if data is not None:
             return data
         with suppress(InvalidInput):  # Git knows no such commit.
@@ -63,7 +64,7 @@ def earlier(store: Store, path: str, revision: str | None, *, unlike: bytes | No
     raise NotFound(f"No {what} of {Ref.of(path)} is kept on this machine. Its history lists what there is.")
 
 
-def _later_of(store: Store, path: str, *, kept: bytes | None) -> bytes | None:
+def _last_before_deletion(store: Store, path: str, *, kept: bytes | None) -> bytes | None:
     """Choose between a deleted file's last version in the history and in git.
 
     Git's is the later one if a pull changed or deleted the file, or if no history could be kept for a while.
@@ -83,17 +84,19 @@ def _later_of(store: Store, path: str, *, kept: bytes | None) -> bytes | None:
 
 
 def _written_at(data: bytes) -> float:
+    """Return the time of a version in seconds since the epoch, or 0 if it is undated."""
     updated = meta.updated(Document.parse(data).fields)
     return updated.timestamp() if updated else 0
 
 
-def _of_other_branch(store: Store, path: str, revision: str) -> bytes | None:
+def _read_from_other_branch(store: Store, path: str, revision: str) -> bytes | None:
     from okf.search import branches
 
     return branches.read_revision(store, path, revision)
 
 
-def _previous(store: Store, path: str, present: bytes | None) -> str:
+def _previous_revision(store: Store, path: str, present: bytes | None) -> str:
+    """Return the revision before the present one, or an empty text. Warn if it is from another branch."""
     branch = store.tracked.branch()
     kept = store.history.previous(path, None if present is None else revision_of(present), branch)
     if kept and not is_of_branch(kept, branch):
@@ -102,7 +105,7 @@ def _previous(store: Store, path: str, present: bytes | None) -> str:
 
 
 def committed(store: Store, path: str, point: str) -> bytes:
-    """The file as git has it at a revision or a date."""
+    """Read the file as git has it at a revision or a date."""
     tracked = store.tracked
     blobs = [blob for blob in tracked.tree(git.commit_at(tracked.place, point), path) if blob.path == path]
     if not blobs:
@@ -111,28 +114,30 @@ def committed(store: Store, path: str, point: str) -> bytes:
 
 
 def history(store: Store, ref: Ref) -> Results[Version]:
+    """List a memory's local versions and its commits, newest first."""
     found = store.find(ref.path)
     versions = store.history.versions(ref.path, revision_of(found[1]) if found else None)
-    warnings = []
     try:
         for commit in store.tracked.log(found[0] if found else ref.path):
             versions.append(
                 Version(commit.name, commit.time, "committed", author=commit.author, subject=commit.subject)
             )
         if git.is_shallow(store.tracked.place):
-            warnings.append(f"Older commits are not listed. {git.SHALLOW}")
+            call.warn(f"Older commits are not listed. {git.SHALLOW}")
     except git.NoRepository:
         pass
     except git.Failed as error:
         if not (versions or found):
             raise
-        warnings.append(f"Commits are not listed. {error}")
+        call.warn(f"Commits are not listed. {error}")
     if not (versions or found):
         raise store.not_found(ref)
-    return Results(sorted(versions, key=lambda version: version.time, reverse=True), warnings)
+    return Results(sorted(versions, key=lambda version: version.time, reverse=True))
 
 
 def restore(context: Context, ref: Ref, revision: str | None, if_revision: str | None) -> Stored:
+    """Write an earlier version back, with the attachments that it had."""
+
     def plan(change: Change) -> None:
         present = change.guard(ref, if_revision)
         if present is not None and revision == revision_of(present):
@@ -153,10 +158,13 @@ def restore(context: Context, ref: Ref, revision: str | None, if_revision: str |
 
 
 def _restore_attachment(change: Change, path: str, revision: str) -> None:
-    """The version that the memory lists; failing that, the newest, if the file is gone."""
+    """Restore the version of an attachment that the memory lists.
+
+    If that is lost and the file is gone, restore the newest one.
+    """
     kept = change.store.history.read(path, revision)
     if kept is None:
-        kept = _of_other_branch(change.store, path, revision)
+        kept = _read_from_other_branch(change.store, path, revision)
     if kept is not None:
         change.files.write(path, kept)
     elif change.files.read(path) is None and change.store.history.kept(path):

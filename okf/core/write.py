@@ -29,13 +29,16 @@ if TYPE_CHECKING:
     from okf.format.draft import Draft
 
 
-# The options of a write: checked once, with the files that they name read once, and then applied to a change.
-
 FIELDS = frozenset(Fields.__annotations__)
 DETAILS = frozenset(Details.__annotations__)
 
 
 class Options:
+    """The options of a write.
+
+    They are checked, and the files that they name are read, once and before the lock is taken.
+    """
+
     def __init__(self, context: Context, given: Mapping[str, Any], allowed: Collection[str]) -> None:
         self.given = given
         mended = models.mend_fields(_field_changes(given, allowed))
@@ -46,11 +49,16 @@ class Options:
         self._author: str | None = author.value
         self._anchors: list[Anchor] = []
         if given.get("about") is not None or given.get("checks") is not None:
-            self._tie_to_code(context.store.project)
+            self._read_anchors_and_checks(context.store.project)
         self.uploads = [attachments.read_upload(context, item) for item in several(given.get("attachments"))]
-        self.doubts = [*author.notices, *mended.notices, *_doubts(self.fields, several(given.get("add_tags")))]
+        self.notices = [
+            *author.notices,
+            *mended.notices,
+            *_likely_mistakes(self.fields, several(given.get("add_tags"))),
+        ]
 
-    def _tie_to_code(self, project: Path) -> None:
+    def _read_anchors_and_checks(self, project: Path) -> None:
+        """Turn the options `about` and `checks` into fields, with the hashes of the code as it is now."""
         from okf.anchors import states
 
         if self.given.get("about") is not None:
@@ -62,7 +70,8 @@ class Options:
             wanted = [given] if isinstance(given, Mapping) else several(given)
             self.fields[schema.CHECKS] = [states.new_check(project, check) for check in wanted]
 
-    def comment_on_anchors(self, change: Change, ref: Ref) -> None:
+    def add_anchor_notices(self, change: Change, ref: Ref) -> None:
+        """Suggest symbols for anchors on whole files, and say if new anchors have cleared a drift."""
         document = change.peek(ref) if self._anchors else None
         if document:
             from okf.anchors import states
@@ -76,13 +85,16 @@ class Options:
             change.notices += filter(None, words)
 
     def store(self, change: Change, ref: Ref, content: Content | None) -> None:
-        """None keeps the content. A new memory may then consist of attachments alone."""
+        """Write the content, fields, attachments and links of a memory.
+
+        A content of None keeps the old one, and a new memory may then consist of attachments alone.
+        """
         if content is None and not self.uploads:
             raise InvalidInput("There is no content. Give text, a dict or an attachment.")
-        change.notices += self.doubts
+        change.notices += self.notices
         if isinstance(content, str) and content.lstrip("\ufeff").startswith("---") and _has_frontmatter(content):
             change.notices.append("The text begins with frontmatter, which is stored as text. `okf import` reads it.")
-        cited = [edges.other(change, ref, name) for name in several(self.given.get("derived_from"))]
+        cited = [edges.require_target(change, ref, name) for name in several(self.given.get("derived_from"))]
         fields = dict(self.fields)
         reviews = fields.pop("verified", None) if self.uploads else None  # They saw the files, so they come after them.
         with change.draft(ref, by=self._author) as draft:
@@ -97,15 +109,18 @@ class Options:
                 self._record_owner(change, ref, draft)
             if cited:
                 draft.extend("sources", [{"resource": links.relative(ref.path, source.path)} for source in cited])
-        self.comment_on_anchors(change, ref)
+        self.add_anchor_notices(change, ref)
         attachments.attach(change, ref, self.uploads)
         if reviews:
             with change.draft(ref) as draft:
                 draft.extend("verified", several(reviews))
-        edges.link(change, ref, [edges.as_given(change, ref, item) for item in several(self.given.get("links"))])
+        edges.link(change, ref, [edges.parse_link(change, ref, item) for item in several(self.given.get("links"))])
 
     def _record_owner(self, change: Change, ref: Ref, draft: "Draft") -> None:
-        """Fields that the caller gave stay, so a person of None makes it the team's."""
+        """Record the caller as the owner of work state or a preference.
+
+        Fields that the caller gave stay, so a person of None makes it the team's.
+        """
         has_commit = ownership.is_checkpoint(ref.path) or meta.concept_type(draft.fields) == ownership.LOOP
         stamp = owners.stamp_with_commit(change.store) if has_commit else owners.stamp(change.store)
         earlier = ownership.person_of(draft.before.fields) if draft.before else ""
@@ -117,12 +132,12 @@ class Options:
         draft.set_fields({name: value for name, value in stamp.items() if name not in self.fields})
 
     def supersede(self, change: Change, ref: Ref) -> None:
-        olds = [edges.other(change, ref, name) for name in several(self.given.get("supersedes"))]
+        olds = [edges.require_target(change, ref, name) for name in several(self.given.get("supersedes"))]
         edges.supersede(change, olds, ref)
 
 
 def _field_changes(given: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
-    """The frontmatter among a call's options."""
+    """Return the frontmatter among a call's options, and refuse an unknown option."""
     unknown = [name for name in given if name not in allowed]
     if unknown:
         hint = suggest(str(unknown[0]), allowed) or " Pass other frontmatter keys in `fields`."
@@ -139,15 +154,15 @@ def _has_frontmatter(text: str) -> bool:
 
 
 def tags_of(given: Mapping[str, Any]) -> object:
-    """What a route goes by, before the options are checked."""
+    """Return the tags among options that are not checked yet, since routing needs them first."""
     others = given.get("fields")
     if isinstance(others, Mapping) and "tags" in others:
         return others["tags"]
     return given.get("tags")
 
 
-def _doubts(fields: Mapping[str, Any], added_tags: list[Any]) -> Iterator[str]:
-    """What is stored as given, but was probably meant otherwise."""
+def _likely_mistakes(fields: Mapping[str, Any], added_tags: list[Any]) -> Iterator[str]:
+    """Yield a warning for each value that is stored as given, but was probably meant otherwise."""
     for name, own in schema.STORED_AS.items():
         if fields.get(name) is not None:
             yield f"okf does not read the field `{name}`. For its own, use the {name} option, or the field `{own}`."
@@ -156,9 +171,9 @@ def _doubts(fields: Mapping[str, Any], added_tags: list[Any]) -> Iterator[str]:
             yield f"{tag!r:.80} is one tag. Give several tags one by one."
 
 
-# Storing memories under their keys: one, or many at once.
+# Storing memories under given keys
 
-_OF_THE_CALL = ("key", "content", "if_revision", "create_only")
+_NOT_OPTIONS = ("key", "content", "if_revision", "create_only")
 
 
 class Put:
@@ -170,7 +185,7 @@ class Put:
         self._content: Content | None = record.get("content")
         self._if_revision: str | None = record.get("if_revision")
         self._create_only = bool(record.get("create_only"))
-        details = {name: value for name, value in record.items() if name not in _OF_THE_CALL}
+        details = {name: value for name, value in record.items() if name not in _NOT_OPTIONS}
         self._options = Options(context, details, DETAILS)
 
     def store(self, change: Change) -> None:
@@ -192,17 +207,20 @@ class Put:
 
 
 def ref_of(record: object) -> Ref:
+    """Return the key and namespace that a record names."""
     if not isinstance(record, Mapping) or "key" not in record:
         raise InvalidInput('A record is a dict such as {"key": "db/engine", "content": "We use Postgres."}.')
     return Ref.parse(record["key"], record.get("namespace"))
 
 
 def put(context: Context, record: Mapping[str, Any]) -> Stored:
+    """Store one memory under its key."""
     wanted = Put(context, record)
     return with_similar(context, write(context, wanted.ref, wanted.plan))
 
 
 def with_similar(context: Context, stored: Stored) -> Stored:
+    """Add to a result the memories that resemble it, and warn if the personal vault has the same key."""
     ref = Ref(stored.namespace, stored.key)
     if stored.outcome == "created" and PERSONAL in context.store.other_holders(ref):
         call.warn(f"The vault 'personal' has {ref} too, and both now apply. To change that one, name its vault.")
@@ -211,6 +229,7 @@ def with_similar(context: Context, stored: Stored) -> Stored:
 
 
 def copy_records(records: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Return a copy of each record, and refuse what is no list of them."""
     if isinstance(records, str | bytes | Mapping) or not isinstance(records, Iterable):
         raise InvalidInput("Give a list of records, each a dict of the arguments of `put`.")
     # Copies, since a generator may fill one dict again and again.
@@ -218,7 +237,7 @@ def copy_records(records: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]
 
 
 def check_records(context: Context, records: Mapping[str, Mapping[str, Any]]) -> dict[str, Put]:
-    """The puts of one change, by the places of their records, such as `Line 3`."""
+    """Check the records of one change. They are given and returned by their places, such as `Line 3`."""
     puts = {}
     places: dict[Ref, str] = {}
     for place, record in records.items():
@@ -231,6 +250,7 @@ def check_records(context: Context, records: Mapping[str, Mapping[str, Any]]) ->
 
 
 def put_many(context: Context, records: list[Mapping[str, Any]]) -> Results[Stored]:
+    """Store several memories, all or nothing."""
     by_place = {f"Record {number}": record for number, record in enumerate(records, 1)}
     puts = list(check_records(context, by_place).values())
 
@@ -240,9 +260,9 @@ def put_many(context: Context, records: list[Mapping[str, Any]]) -> Results[Stor
         for step in (Put.store, Put.supersede):
             for number, wanted in enumerate(puts, 1):
                 with prefix_errors(f"Record {number}", {"key": wanted.ref.key}):
-                    told = len(change.notices)
+                    earlier = len(change.notices)
                     step(wanted, change)
-                    change.notices[told:] = [f"{wanted.ref}: {notice}" for notice in change.notices[told:]]
+                    change.notices[earlier:] = [f"{wanted.ref}: {notice}" for notice in change.notices[earlier:]]
         _check_spellings(change, puts)
 
     change, _ = apply(context, plan)
@@ -250,7 +270,10 @@ def put_many(context: Context, records: list[Mapping[str, Any]]) -> Results[Stor
 
 
 def _check_spellings(change: Change, puts: list[Put]) -> None:
-    """The store would refuse a name that differs only by case too, but could not say whose it is."""
+    """Refuse a new key that differs from another only by case.
+
+    The store would refuse it too, but could not name the record.
+    """
     spellings = change.store.spellings()
     for number, wanted in enumerate(puts, 1):
         if change.files.seen[wanted.ref.path] is None:
@@ -260,7 +283,7 @@ def _check_spellings(change: Change, puts: list[Put]) -> None:
 
 @contextmanager
 def prefix_errors(place: str, record: object) -> Iterator[None]:
-    """Name the record in any error."""
+    """Start any error of the block with the record's place and key."""
     try:
         yield
     except OkfError as error:
@@ -269,17 +292,17 @@ def prefix_errors(place: str, record: object) -> Iterator[None]:
         raise type(error)(f"{name}: {error} Nothing was written.") from None
 
 
-# Storing a memory under a key that is made from its text.
+# Storing a memory under a key that is made from its text
 
 _KEY_WORDS = 6
 _KEY_LENGTH = 48
 _KEY_SOURCE = 2_000  # characters
 _SHORTEST_HASH = 4
-_SMALL_WORDS = frozenset({"a", "an", "the", "is", "are", "was", "of", "to", "and", "in", "on", "for", "we", "our"})
+_STOP_WORDS = frozenset({"a", "an", "the", "is", "are", "was", "of", "to", "and", "in", "on", "for", "we", "our"})
 
 
 class Placed(NamedTuple):
-    """Where a text is now."""
+    """The memory that holds a remembered text, and whether it held it already."""
 
     ref: Ref
     is_repeat: bool
@@ -290,6 +313,7 @@ class Placed(NamedTuple):
 
 
 def remember(context: Context, content: Content | None, details: Mapping[str, Any]) -> Stored:
+    """Store a text under a key that is made from it, unless a memory has that text already."""
     fact = Fact(context, content, details)
 
     def plan(change: Change) -> Placed:
@@ -346,7 +370,7 @@ class Fact:
         raise Conflict("This text has been stored and deprecated too often. Give it a key.")
 
     def explain_repeat(self, change: Change, ref: Ref) -> None:
-        """Say what the caller asked for and did not get."""
+        """Warn of the options that had no effect because the text was stored already."""
         fields = change.require(ref).fields
         if meta.status(fields) == "draft":
             change.notices.append(f"{ref} is still a draft. Approve it to make it stable.")
@@ -358,7 +382,10 @@ class Fact:
             change.notices.append(f"It was stored already, so {names} stayed unchanged. Edit it to change them.")
 
     def _is_repeat_of(self, ref: Ref, fields: Mapping[str, Any]) -> bool:
-        """Not of a record of a session, of a memory that it is to replace or cite, or of another kind or person."""
+        """Tell whether a memory with the same text counts as this one.
+
+        A session's record does not, nor a memory that this one replaces or cites, nor one of another type or person.
+        """
         given = self._options.given
         names = [*several(given.get("supersedes")), *several(given.get("derived_from"))]
         if any(Ref.named(name, ref.namespace) == ref for name in names):
@@ -369,10 +396,12 @@ class Fact:
         return kind not in meta.RECORD_TYPES and given.get("type") in (None, kind)
 
     def _has_uploads(self, change: Change, ref: Ref) -> bool:
+        """Tell whether a memory has all the given attachments already."""
         folder = media.folder(ref.path)
         return all(change.files.read(f"{folder}/{upload.name}") == upload.data for upload in self._options.uploads)
 
     def _reinforce(self, change: Change, ref: Ref) -> None:
+        """Count a repeat of a memory, and apply its supersessions."""
         self._options.supersede(change, ref)
         note = Note.parse(ref.path, change.files.read(ref.path) or b"")
         if not owners.applies(change.store, note):  # Work that is named again here has moved to this branch.
@@ -383,15 +412,15 @@ class Fact:
 
 
 def slug(text: str) -> str:
-    """A readable file name from the first words of a text."""
+    """Make a readable file name from the first words of a text."""
     words = re.findall(r"[^\W_]+", fold_word(text[:500]).replace("'", ""))
-    telling = [word for word in words if word not in _SMALL_WORDS] or words
-    return "-".join(telling[:_KEY_WORDS])[:_KEY_LENGTH].strip("-") or "note"
+    significant = [word for word in words if word not in _STOP_WORDS] or words
+    return "-".join(significant[:_KEY_WORDS])[:_KEY_LENGTH].strip("-") or "note"
 
 
-# Changing part of a memory.
+# Changing part of a memory
 
-_ALLOWED = FIELDS | {"fields", "about", "checks", "attachments", "add_tags"}
+_EDIT_OPTIONS = FIELDS | {"fields", "about", "checks", "attachments", "add_tags"}
 
 
 def edit(
@@ -406,16 +435,16 @@ def edit(
     detach: Sequence[str],
     if_revision: str | None,
 ) -> Stored:
-    """`given` has the options that `put` knows too, and `add_tags`."""
-    pairs = _pairs(replace)
-    options = Options(context, given, _ALLOWED)
+    """Change part of a memory. `given` has the options that `put` knows too, and `add_tags`."""
+    pairs = _replacement_pairs(replace)
+    options = Options(context, given, _EDIT_OPTIONS)
     add_tags = given["add_tags"]
     if append is None and not any((pairs, add_tags, remove_tags, detach, options.fields, options.uploads)):
         raise InvalidInput("Nothing to change. Give text to append or replace, or fields to set.")
 
     def plan(change: Change) -> None:
         change.require(ref, if_revision)
-        change.notices += options.doubts
+        change.notices += options.notices
         attachments.detach(change, ref, several(detach))
         attachments.attach(change, ref, options.uploads)
         with change.draft(ref) as draft:
@@ -425,12 +454,13 @@ def edit(
                 draft.append(append)
             draft.set_fields(options.fields)
             draft.retag(add_tags, remove_tags)
-        options.comment_on_anchors(change, ref)
+        options.add_anchor_notices(change, ref)
 
     return write(context, ref, plan)
 
 
-def _pairs(replace: Mapping[str, str] | Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+def _replacement_pairs(replace: Mapping[str, str] | Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Check the option `replace`, and return it as pairs of old and new text."""
     pairs = list(replace.items() if isinstance(replace, Mapping) else replace)
     for pair in pairs:
         is_pair = isinstance(pair, tuple | list) and len(pair) == 2
@@ -439,10 +469,11 @@ def _pairs(replace: Mapping[str, str] | Sequence[tuple[str, str]]) -> list[tuple
     return pairs
 
 
-# Taking a memory's whole new file, as from an editor.
+# Taking a memory's whole new file, as from an editor
 
 
 def rewrite(context: Context, ref: Ref, data: bytes, if_revision: str | None) -> Stored:
+    """Replace a memory's whole file, if the new one is valid."""
     if not isinstance(data, bytes) or len(data) > MAX_FILE:
         raise InvalidInput(f"Give the whole file as bytes, at most {MAX_FILE >> 20} MB.")
     document = Document.parse(data)
@@ -467,7 +498,7 @@ def rewrite(context: Context, ref: Ref, data: bytes, if_revision: str | None) ->
 
 
 def _with_reviews_pinned(path: str, old: Document, new: Document) -> Document:
-    """A review that recorded no title must not come to cover a new one."""
+    """Add hashes to the reviews that recorded no title, so that none comes to cover a new title."""
     covering = trust.current(path, old.fields, old.body)
     if not covering or trust.title_hash(old.fields) == trust.title_hash(new.fields):
         return new

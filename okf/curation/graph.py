@@ -18,19 +18,21 @@ from okf.search.values import EVERYTHING, Selection, Traits
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace, portable_ref
 from okf.types import DIRECTIONS, VIEWS, Entity, Neighbour, Node, Page, Relation, Results, Stored
 
-# The ends of a relation, named as people name them. An entity with no memory gets an empty one to hold its links.
+# Finding the ends of a link by the names that people give. An entity with no memory gets an empty one for its links.
 
 _SHORTEST_TYPO = 3  # characters
 _TWO_TYPOS = 8  # characters, from which a name may be two edits from its key
 
 
-class End(NamedTuple):
+class _End(NamedTuple):
+    """One end of a link that is to be added."""
+
     ref: Ref
     new_entity: str | None = None  # its name, if its memory is still to be made
 
 
 def find_entity(context: Context, name: str, namespace: str | None) -> Ref | None:
-    """The memory with this key, whatever its case, or the one that has the name as its title and as an entity."""
+    """Return the memory with this key in any case, or the one that has the name as its title and as an entity."""
     with suppress(InvalidInput):
         ref = Ref.parse(name, namespace)
         if _exists(context, ref):
@@ -38,16 +40,20 @@ def find_entity(context: Context, name: str, namespace: str | None) -> Ref | Non
     if not isinstance(name, str):
         return None
     with context.search.snapshot() as snapshot:
-        return find_in(snapshot, name, check_namespace(namespace))
+        return _find_by_name(snapshot, name, check_namespace(namespace))
 
 
 def _exists(context: Context, ref: Ref) -> bool:
-    """As it is spelt. macOS and Windows would open `Alice` for `ALICE`, which a link must not name."""
+    """Tell whether a memory exists in exactly this spelling.
+
+    macOS and Windows would open `Alice` for `ALICE`, which a link must not name.
+    """
     context.store.settle()
     return context.store.read_exact(ref.path) is not None
 
 
-def find_in(snapshot: Snapshot, name: str, namespace: str) -> Ref | None:
+def _find_by_name(snapshot: Snapshot, name: str, namespace: str) -> Ref | None:
+    """Look a name up in the index, as a key in any case or as an entity's title."""
     wanted = fold_name(name.strip())
     for ref in map(Ref.of, snapshot.paths(EVERYTHING)):
         if ref.namespace == namespace and fold_name(ref.key) == wanted:
@@ -59,7 +65,7 @@ def find_in(snapshot: Snapshot, name: str, namespace: str) -> Ref | None:
 
 
 def link_target(context: Context, name: str, namespace: str) -> Ref:
-    """A key, `namespace:key`, or an entity's name."""
+    """Return the memory that a key, `namespace:key` or an entity's name stands for."""
     with suppress(InvalidInput):
         ref = Ref.named(name, namespace)
         if _exists(context, ref):
@@ -67,53 +73,56 @@ def link_target(context: Context, name: str, namespace: str) -> Ref:
     return find_entity(context, name, namespace) or Ref.named(name, namespace)
 
 
-def source_end(context: Context, name: str, namespace: str | None) -> End:
+def _source_end(context: Context, name: str, namespace: str | None) -> _End:
+    """Return the start of a link: a memory, or a new entity."""
     known = find_entity(context, name, namespace)
     if known:
-        return End(known)
-    return _new_end(context, name, check_namespace(namespace)) or End(Ref.parse(name, namespace))
+        return _End(known)
+    return _new_entity_end(context, name, check_namespace(namespace)) or _End(Ref.parse(name, namespace))
 
 
-def target_end(context: Context, name: str, namespace: str) -> End:
+def _target_end(context: Context, name: str, namespace: str) -> _End:
+    """Return the end of a link: a memory, or a new entity."""
     with suppress(InvalidInput):
         ref = link_target(context, name, namespace)
         if _exists(context, ref):
-            return End(ref)
-    return _new_end(context, name, namespace) or End(Ref.named(name, namespace))
+            return _End(ref)
+    return _new_entity_end(context, name, namespace) or _End(Ref.named(name, namespace))
 
 
-def _new_end(context: Context, name: str, namespace: str) -> End | None:
-    """None if the name is more likely the key of a memory that is missing."""
+def _new_entity_end(context: Context, name: str, namespace: str) -> _End | None:
+    """Return a new entity of this name, or None if the name is more likely the key of a missing memory."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         return None
     name = name.strip()
     ref = Ref(namespace, portable_ref(name, None).key)
     with context.search.snapshot() as snapshot:
         if snapshot.count(Selection({"entity": [name]})):
-            return End(ref, name)
+            return _End(ref, name)
         others = snapshot.paths(EVERYTHING.without(Traits(types=(meta.ENTITY_TYPE,))))
-    if _has_the_form_of_a_key(name) or _is_elsewhere(context, ref, others):
+    if _has_the_form_of_a_key(name) or _is_known_key(context, ref, others):
         return None
-    meant = _mistyped(name, [Ref.of(path).key for path in others if Ref.of(path).namespace == namespace])
+    meant = _key_with_typo(name, [Ref.of(path).key for path in others if Ref.of(path).namespace == namespace])
     if meant:
         raise NotFound(f"No memory {ref}. Did you mean {meant!r}? If not, store {name!r} first.")
-    return End(ref, name)
+    return _End(ref, name)
 
 
 def _has_the_form_of_a_key(name: str) -> bool:
-    """Such as `db/engine` and `team:Rota`, unlike `CI/CD` and `std::map`."""
+    """Tell whether a name looks like `db/engine` or `team:Rota`, and not like `CI/CD` or `std::map`."""
     return name.endswith(".md") or bool(re.match(r"[^\sA-Z/:]*(/|:[^\s:])", name))
 
 
-def _is_elsewhere(context: Context, ref: Ref, paths: list[str]) -> bool:
-    """Whether a memory has this key in another namespace or vault, or had it here."""
+def _is_known_key(context: Context, ref: Ref, paths: list[str]) -> bool:
+    """Tell whether a memory has this key in another namespace or vault, or once had it here."""
     store = context.store
     if any(Ref.of(path).key == ref.key for path in paths) or store.other_holders(ref):
         return True
     return bool(store.tracked.omitted([ref.path]) or store.history.previous(ref.path, None, store.tracked.branch()))
 
 
-def _mistyped(name: str, keys: list[str]) -> str | None:
+def _key_with_typo(name: str, keys: list[str]) -> str | None:
+    """Return a key of which the name may be a mistyping."""
     from rapidfuzz.distance import OSA
 
     if len(name) < _SHORTEST_TYPO:
@@ -123,12 +132,14 @@ def _mistyped(name: str, keys: list[str]) -> str | None:
     return next(close, None)
 
 
-def is_entity(change: Change, end: End) -> bool:
+def is_entity(change: Change, end: _End) -> bool:
+    """Tell whether the end of a link is an entity, stored or new."""
     document = change.peek(end.ref)
     return meta.concept_type(document.fields) == meta.ENTITY_TYPE if document else end.new_entity is not None
 
 
-def make_entity(change: Change, end: End) -> None:
+def _make_entity(change: Change, end: _End) -> None:
+    """Store an empty memory for a new entity, and warn of it."""
     if end.new_entity is None or change.peek(end.ref):
         return
     with change.draft(end.ref) as draft:
@@ -138,33 +149,35 @@ def make_entity(change: Change, end: End) -> None:
     change.notices.append(f"{end.ref} had no memory, and is now stored as an entity. Delete it if that was not meant.")
 
 
-# Adding, weighing and removing typed links.
+# Adding, weighing and removing typed links
 
 
 def link(
     context: Context, source: str, target: str, *, type: str | None, strength: float | None, namespace: str | None
 ) -> Stored:
-    start = source_end(context, source, namespace)
-    end = target_end(context, target, start.ref.namespace)
+    """Add a typed link, and first any entity that it needs."""
+    start = _source_end(context, source, namespace)
+    end = _target_end(context, target, start.ref.namespace)
     if start.new_entity and end.new_entity and fold_name(start.ref.path) == fold_name(end.ref.path):
         end = start
 
     def plan(change: Change) -> None:
         # A plain link between a memory and an unknown name is more likely a wrong key than a relation.
         if type or (is_entity(change, start) and is_entity(change, end)):
-            make_entity(change, start)
-            make_entity(change, end)
+            _make_entity(change, start)
+            _make_entity(change, end)
         for one in (start, end):
             if one.new_entity and not change.peek(one.ref):
                 raise NotFound(f"{change.store.not_found(one.ref)} To relate it as an entity, give the link a type.")
         change.require(start.ref)
-        other = edges.other(change, start.ref, f"{end.ref.namespace}:{end.ref.key}")
+        other = edges.require_target(change, start.ref, f"{end.ref.namespace}:{end.ref.key}")
         edges.link(change, start.ref, [edges.Wanted(other, type, strength)])
 
     return write(context, start.ref, plan)
 
 
 def reweight(context: Context, source: Ref, target: Ref, strength: float) -> Stored:
+    """Set the strength of every edge between two memories."""
     context.store.require(source)
     with context.search.snapshot() as snapshot:
         between = [edge for edge in snapshot.edges(source.path) if edge.other_end(source.path) == target.path]
@@ -181,6 +194,8 @@ def reweight(context: Context, source: Ref, target: Ref, strength: float) -> Sto
 
 
 def unlink(context: Context, source: Ref, target: Ref, type: str | None) -> Stored:
+    """Remove the typed links from one memory to another."""
+
     def is_unwanted(entry: object) -> bool:
         if not isinstance(entry, dict):
             return False
@@ -196,7 +211,7 @@ def unlink(context: Context, source: Ref, target: Ref, type: str | None) -> Stor
     return write(context, source, plan)
 
 
-# Questions about how memories connect.
+# Questions about how memories connect
 
 T = TypeVar("T")
 
@@ -204,7 +219,7 @@ T = TypeVar("T")
 def relations(
     context: Context, ref: Ref | None, *, type: str | None, direction: str, namespace: str | None
 ) -> Results[Relation]:
-    """The edges of one memory; without one, all edges, or all that start in `namespace`."""
+    """Return the edges of one memory. Without one, return all edges, or all that start in `namespace`."""
     if direction not in DIRECTIONS:
         raise InvalidInput(f"Invalid direction {direction!r}. Use one of {', '.join(DIRECTIONS)}.")
     if ref:
@@ -231,9 +246,10 @@ def neighbours(context: Context, ref: Ref, *, depth: int, min_strength: float) -
 
 
 def entity(context: Context, name: str, namespace: str | None) -> Entity:
+    """Gather a name's own memory, the memories that mention it, and their edges."""
     own_path = nfc(f"{namespace or DEFAULT_NAMESPACE}/{name.removesuffix('.md')}.md")
     with context.search.snapshot() as snapshot:
-        named = None if snapshot.note(own_path) else find_in(snapshot, name, namespace or DEFAULT_NAMESPACE)
+        named = None if snapshot.note(own_path) else _find_by_name(snapshot, name, namespace or DEFAULT_NAMESPACE)
         own_path = named.path if named else own_path
         note = snapshot.note(own_path)
         paths = snapshot.paths(Selection({"entity": [name], "namespace": namespace}))
@@ -245,7 +261,8 @@ def entity(context: Context, name: str, namespace: str | None) -> Entity:
 
 
 def page(context: Context, *, offset: int, limit: int, namespace: str | None) -> Page:
-    check_page(offset, limit)
+    """Return one page of the whole graph, the best connected memories first."""
+    _check_page(offset, limit)
     with context.search.snapshot() as snapshot:
         paths = {path for path in snapshot.paths(EVERYTHING) if namespace in (None, Ref.of(path).namespace)}
         ordered = sorted(paths, key=lambda path: (-snapshot.count_edges(path), path))
@@ -265,13 +282,13 @@ def page(context: Context, *, offset: int, limit: int, namespace: str | None) ->
         )
 
 
-def check_page(offset: int, limit: int) -> None:
+def _check_page(offset: int, limit: int) -> None:
     if offset < 0 or limit < 1:
         raise InvalidInput("The offset is 0 or more, and the limit 1 or more.")
 
 
-def default_view(key: str | None, *, depth: int, type: str | None, direction: str) -> str:
-    """The view that a query's other arguments suggest."""
+def _default_view(key: str | None, *, depth: int, type: str | None, direction: str) -> str:
+    """Return the view that a query's other arguments suggest."""
     if type or direction != "both":
         return "relations"
     if depth > 1:
@@ -279,11 +296,11 @@ def default_view(key: str | None, *, depth: int, type: str | None, direction: st
     return "entity" if key else "graph"
 
 
-def part_of(whole: Results[T], offset: int, limit: int) -> Results[T]:
+def _page_of(whole: Results[T], offset: int, limit: int) -> Results[T]:
     return Results(whole[offset : offset + limit], whole.warnings, whole.total)
 
 
-def part_of_entity(whole: Entity, offset: int, limit: int) -> Entity:
+def _page_of_entity(whole: Entity, offset: int, limit: int) -> Entity:
     end = offset + limit
     warnings = list(whole.warnings)
     if max(len(whole.mentions), len(whole.relations)) > end:
@@ -300,6 +317,7 @@ def _node(snapshot: Snapshot, path: str) -> Node:
 
 
 def _component_sizes(snapshot: Snapshot, paths: set[str]) -> list[int]:
+    """Return the size of each connected group of these memories."""
     unseen = set(paths)
     sizes = []
     while unseen:
@@ -365,7 +383,7 @@ class Graph:
         Raises:
             NotFound: The source is missing, or no edge joins the two.
         """
-        context, ref = self._named(source, namespace)
+        context, ref = self._route_named(source, namespace)
         return reweight(context, ref, link_target(context, target, ref.namespace), strength)
 
     def unlink(self, source: str, target: str, *, type: str | None = None, namespace: str | None = None) -> Stored:
@@ -383,7 +401,7 @@ class Graph:
         Raises:
             NotFound: The source is missing, or has no such link.
         """
-        context, ref = self._named(source, namespace)
+        context, ref = self._route_named(source, namespace)
         return unlink(context, ref, link_target(context, target, ref.namespace), type)
 
     def backlinks(self, key: str, *, namespace: str | None = None) -> Results[Relation]:
@@ -419,7 +437,7 @@ class Graph:
             NotFound: There is no such memory.
             InvalidInput: The direction is unknown.
         """
-        context, ref = (self._router.default(), None) if key is None else self._named(key, namespace)
+        context, ref = (self._router.default(), None) if key is None else self._route_named(key, namespace)
         return relations(context, ref, type=type, direction=direction, namespace=namespace)
 
     def neighbours(
@@ -440,7 +458,7 @@ class Graph:
             NotFound: There is no such memory.
             InvalidInput: The depth is less than 1.
         """
-        context, ref = self._named(key, namespace)
+        context, ref = self._route_named(key, namespace)
         return neighbours(context, ref, depth=depth, min_strength=min_strength)
 
     def entity(self, name: str, *, namespace: str | None = None) -> Entity:
@@ -505,28 +523,29 @@ class Graph:
             NotFound: The view needs a memory, and there is none.
             InvalidInput: The view needs a key, or an argument is out of range.
         """
-        check_page(offset, limit)
-        view = view or default_view(key, depth=depth, type=type, direction=direction)
+        _check_page(offset, limit)
+        view = view or _default_view(key, depth=depth, type=type, direction=direction)
         if view == "graph":
             return self.page(offset=offset, limit=limit, namespace=namespace)
         if view == "relations":
-            return part_of(self.relations(key, type=type, direction=direction, namespace=namespace), offset, limit)
+            return _page_of(self.relations(key, type=type, direction=direction, namespace=namespace), offset, limit)
         if not key:
             raise InvalidInput(f"The {view} view needs a key.")
         if view == "entity":
-            return part_of_entity(self.entity(key, namespace=namespace), offset, limit)
+            return _page_of_entity(self.entity(key, namespace=namespace), offset, limit)
         if view == "neighbours":
-            return part_of(self.neighbours(key, depth=depth, namespace=namespace), offset, limit)
+            return _page_of(self.neighbours(key, depth=depth, namespace=namespace), offset, limit)
         if view == "backlinks":
-            return part_of(self.relations(key, type=type, direction="in", namespace=namespace), offset, limit)
+            return _page_of(self.relations(key, type=type, direction="in", namespace=namespace), offset, limit)
         raise InvalidInput(f"Invalid view {view!r}. Use one of {', '.join(VIEWS)}.")
 
-    def _named(self, name: str, namespace: str | None) -> tuple[Context, Ref]:
-        """By its key, or as an entity."""
+    def _route_named(self, name: str, namespace: str | None) -> tuple[Context, Ref]:
+        """Route a call to the memory that a key or an entity's name stands for."""
         context = self._context_of(name, namespace)
         return context, find_entity(context, name, namespace) or Ref.parse(name, namespace)
 
     def _context_of(self, name: str, namespace: str | None) -> Context:
+        """Route a call by a name, which need not be a valid key."""
         documents.refuse_write(self._router.default().vault, name, namespace)
         try:
             ref = Ref.parse(name, namespace)

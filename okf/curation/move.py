@@ -27,17 +27,18 @@ from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.types import Content, Stored
 
-# Delete a memory, and say what that leaves hidden.
+# Deleting
 
 
 def delete(context: Context, ref: Ref, if_revision: str | None) -> Stored:
+    """Delete a memory with its attachments, and warn of the memories that this leaves hidden."""
     deleted = revise(context, ref, if_revision, lambda change: change.remove(ref))
     warn_of_superseded(context, ref)
     return deleted
 
 
 def warn_of_superseded(context: Context, ref: Ref) -> None:
-    """A superseded memory is found only through its replacement."""
+    """Warn of each memory that a deleted one had superseded. Search finds those only through their replacement."""
     try:
         hidden = edges.superseded_by(context, ref, freshness=Freshness.MAY_LAG)
     except OkfError as error:
@@ -50,24 +51,27 @@ def warn_of_superseded(context: Context, ref: Ref) -> None:
         )
 
 
-# Rename a memory, and repair the links to it and in it.
+# Moving
 
 
 @contextmanager
-def relinking(change: Change, moved: dict[str, str]) -> Iterator[tuple[Relinker, list[str]]]:
-    """A relinker for these moves, and the files that may link to what moves."""
+def _relinking(change: Change, moved: dict[str, str]) -> Iterator[tuple[Relinker, list[str]]]:
+    """Yield a relinker for these moves, given as old path to new, and the files that may link to what moves."""
     change.files.surveyed = True
     listings = [path for path in change.store.scan().files if path.endswith("/index.md")]
     with change.context.search.snapshot() as snapshot:
         linkers = {edge.source for path in moved for edge in snapshot.edges(path) if edge.target == path}
         linkers.update(source for source, path in snapshot.asset_links() if path in moved)
         linkers.update(snapshot.unindexed())  # The graph does not know their links yet.
-        relinker = Relinker(partial(_locate, change.store, snapshot), moved)
+        relinker = Relinker(partial(_locate_target, change.store, snapshot), moved)
         yield relinker, sorted({*linkers, *listings} - moved.keys())
 
 
-def _locate(store: Store, snapshot: Snapshot, source: str, target: str, kind: str) -> str | None:
-    """A memory; else any other file. A path field may hold words or a project's path, so there it must exist."""
+def _locate_target(store: Store, snapshot: Snapshot, source: str, target: str, kind: str) -> str | None:
+    """Return the path that a link names: a memory's, or else any other file's.
+
+    A path field may hold words or a project's path, so there the file must exist.
+    """
     memory = snapshot.locate(source, target, kind)
     if memory or kind == "wiki":
         return memory
@@ -78,11 +82,13 @@ def _locate(store: Store, snapshot: Snapshot, source: str, target: str, kind: st
     return next((candidate for candidate in candidates if os.path.lexists(store.folder / candidate)), None)
 
 
-def attachment_moves(store: Store, old: Ref, new: Ref) -> dict[str, str]:
+def _attachment_moves(store: Store, old: Ref, new: Ref) -> dict[str, str]:
+    """Map the path of each attachment of a memory to its path under the new key."""
     return {path: f"{media.folder(new.path)}/{path.rpartition('/')[2]}" for path in store.attached(old.path)}
 
 
-def repair_links(change: Change, relinker: Relinker, paths: Iterable[str]) -> None:
+def _repair_links(change: Change, relinker: Relinker, paths: Iterable[str]) -> None:
+    """Rewrite the links in these files. A file that cannot be edited safely gets a warning."""
     for path in paths:
         data = change.files.read(path)
         if data is None:
@@ -94,6 +100,10 @@ def repair_links(change: Change, relinker: Relinker, paths: Iterable[str]) -> No
 
 
 def move(context: Context, old: Ref, new: Ref, if_revision: str | None) -> Stored:
+    """Give a memory a new key.
+
+    Its attachments, history and counts go along, and the links to it and in it are repaired.
+    """
     store = context.store
     store.require(old)
     new.check_portable()
@@ -104,10 +114,10 @@ def move(context: Context, old: Ref, new: Ref, if_revision: str | None) -> Store
         document = change.require(old, if_revision)
         change.warn_if_misrouted(new, document)
         change.refuse_secrets(new.path, "the key")
-        moved = {old.path: new.path} | attachment_moves(store, old, new)
+        moved = {old.path: new.path} | _attachment_moves(store, old, new)
         if any(change.files.read(path) is not None for path in moved.values()):
             raise Conflict(f"{new} exists already. Choose another key, or merge the two.")
-        with relinking(change, moved) as (relinker, linkers):
+        with _relinking(change, moved) as (relinker, linkers):
 
             def carried(path: str, data: bytes) -> bytes:
                 if path == old.path:
@@ -123,7 +133,7 @@ def move(context: Context, old: Ref, new: Ref, if_revision: str | None) -> Store
                     data = store.history.read(before, kept.revision)
                     if data is not None:
                         change.afterwards.append(partial(store.history.adopt, after, kept, carried(before, data)))
-            repair_links(change, relinker, linkers)
+            _repair_links(change, relinker, linkers)
         change.afterwards.append(partial(store.history.note_move, old.path, new.path))
         change.afterwards.append(partial(store.usage.clear, new.path))
         change.afterwards.append(partial(store.usage.move, old.path, new.path))
@@ -131,12 +141,13 @@ def move(context: Context, old: Ref, new: Ref, if_revision: str | None) -> Store
     return write(context, new, plan, "moved")
 
 
-# Merge memories into one, all or nothing.
+# Merging
 
 
 def merge(
     context: Context, target: Ref, names: Sequence[str], text: Content, *, revisions: Mapping[str, str], delete: bool
 ) -> Stored:
+    """Merge memories into the target, all or nothing. The sources are superseded, or with `delete` removed."""
     named = dict.fromkeys(Ref.named(name, target.namespace) for name in several(names))
     sources = [ref for ref in named if ref != target]
     if not sources or meta.is_absent(text) or not isinstance(revisions, Mapping):
@@ -156,13 +167,13 @@ def merge(
         moved = {ref.path: target.path for ref in sources}
         carried: list[Upload] = []
         for ref in sources:
-            for path, upload in _uploads(change, ref, documents[ref], target).items():
+            for path, upload in _attachments_to_carry(change, ref, documents[ref], target).items():
                 moved[path] = f"{media.folder(target.path)}/{upload.name}"
                 change.files.write(moved[path], upload.data)
                 carried.append(upload)
-        with relinking(change, moved) as (relinker, linkers):
+        with _relinking(change, moved) as (relinker, linkers):
             _write_target(change, relinker, target, text, documents)
-            repair_links(change, relinker, [path for path in linkers if path != target.path])
+            _repair_links(change, relinker, [path for path in linkers if path != target.path])
         attachments.attach(change, target, carried)
         for ref in sources:
             change.afterwards.append(partial(change.store.usage.move, ref.path, target.path))
@@ -181,6 +192,7 @@ def merge(
 def _write_target(
     change: Change, relinker: Relinker, target: Ref, text: Content, documents: dict[Ref, Document]
 ) -> None:
+    """Write the merged memory, with the given text and the fields of all its sources."""
     if isinstance(text, str):
         text = relinker.without_links_to(text, target.path, {target.path, *(ref.path for ref in documents)})
         text = relinker.text(text, target.path, target.path)
@@ -212,7 +224,7 @@ def _write_target(
 def _merged_fields(
     relinker: Relinker, target: Ref, text: Content, own: Mapping[str, Any], documents: Mapping[Ref, Document]
 ) -> dict[str, Any]:
-    """The target's lists, joined by those of the sources, and the highest importance."""
+    """Return the target's list fields joined with those of the sources, and the highest importance."""
     every = [relinker.fields(own, target.path, target.path)]
     every += [relinker.fields(document.fields, ref.path, target.path) for ref, document in documents.items()]
     for fields in every[1:]:
@@ -241,7 +253,10 @@ def _merged_fields(
 
 
 def _citation_of_resource(fields: Mapping[str, Any], every: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
-    """A memory has one `resource`, so that of a merged one is cited instead, unless it is already."""
+    """Return a `sources` entry for a merged memory's `resource`, unless it is cited already.
+
+    The target can have only one `resource`.
+    """
     resource = meta.text(fields.get("resource"))
     cited = [source.get("resource") for other in every for source in meta.mappings(other.get("sources"))]
     if not resource or resource in cited:
@@ -251,11 +266,13 @@ def _citation_of_resource(fields: Mapping[str, Any], every: Sequence[Mapping[str
 
 
 def _cites(source: Any, ref: Ref) -> bool:
+    """Tell whether an entry of `sources` names this memory."""
     resource = meta.text(meta.mapping(source).get("resource"))
     return links.locate(ref.path, resource) == ref.path
 
 
 def _distinct(field_name: str, items: list[Any]) -> list[Any]:
+    """Return the items of a list field without repeats, in order."""
     first: dict[str, Any] = {}
     for item in items:
         identity = (
@@ -266,7 +283,7 @@ def _distinct(field_name: str, items: list[Any]) -> list[Any]:
 
 
 def _with_unique_ids(sources: list[Any]) -> list[Any]:
-    """A source whose id is taken gets its position as a suffix."""
+    """Return the sources with unique ids. A source whose id is taken gets its position as a suffix."""
     taken = []
     unique = []
     for position, source in enumerate(sources, 1):
@@ -281,7 +298,7 @@ def _with_unique_ids(sources: list[Any]) -> list[Any]:
 def _dropped_links(
     relinker: Relinker, target: Ref, text: Content, documents: Mapping[Ref, Document]
 ) -> list[dict[str, Any]]:
-    """A link in a source's text that the merged text lacks is kept as a typed one."""
+    """Return a typed link for each link in a source's text that the merged text lacks."""
 
     def mentioned(path: str, body: str) -> set[str | None]:
         return {relinker.locate(path, link.target, "wiki" if link.wiki else "link") for link in links.in_body(body)}
@@ -295,8 +312,8 @@ def _dropped_links(
     return [{"to": links.relative(target.path, path), "type": links.MENTION, "strength": 0.5} for path in paths]
 
 
-def _uploads(change: Change, source: Ref, document: Document, target: Ref) -> dict[str, Upload]:
-    """The source's attachments by path, under names that are free at the target."""
+def _attachments_to_carry(change: Change, source: Ref, document: Document, target: Ref) -> dict[str, Upload]:
+    """Return the source's attachments by path, under names that are free at the target."""
     uploads = {}
     for name, entry in media.entries(document.fields).items():
         path = f"{media.folder(source.path)}/{name}"

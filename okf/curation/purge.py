@@ -1,4 +1,7 @@
-"""Remove every trace of a memory from this machine, and name the copies that are not okf's to remove."""
+"""Remove every trace of a memory from this machine, and name the copies that are not okf's to remove.
+
+Nothing undoes a purge, so it erases only what is certainly this memory's. What merely resembles it is named.
+"""
 
 import os
 import posixpath
@@ -15,7 +18,7 @@ from okf.core.context import Context
 from okf.curation.move import warn_of_superseded
 from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError, printable
-from okf.format import links, media, meta, ownership, schema, secrets
+from okf.format import links, markdown, media, meta, ownership, schema, secrets
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.yaml12 import splice
@@ -28,13 +31,13 @@ from okf.store.keys import Ref, is_memory
 from okf.store.store import Store
 from okf.types import Purged
 
-# The texts that a memory has had, and whether another text is one of them, repeats one, or quotes one.
-
-_TEMPLATE_USES = 5
-_TELLING_LENGTH = 12  # characters; a shorter line may stand in any text
+_TEMPLATE_USES = 5  # A line that so many memories have is part of a template.
+_SIGNIFICANT_LENGTH = 12  # characters; a shorter line may stand in any text
 
 
-class Traces:
+class _Traces:
+    """The texts that a memory has had, for recognising its versions, copies and quotations."""
+
     def __init__(self) -> None:
         self.attachment_names: set[str] = set()
         self.attachment_revisions: set[str] = set()
@@ -44,61 +47,65 @@ class Traces:
         self._identities: set[tuple[str, ...]] = set()
 
     def add(self, data: bytes) -> None:
+        """Add one version of the memory."""
         document = Document.parse(data)
         self._revisions.add(revision_of(data))
         if meta.updated(document.fields):  # Two undated notes may differ in nothing but their links.
-            self._identities.add(_identity(document))
+            self._identities.add(_identity_without_links(document))
         self.attachment_names.update(media.entries(document.fields))
         self.attachment_revisions.update(attachment_revisions(document))
         if document.body.strip():
-            self._bodies.add(_words(document.body))
-        lines = (_words(line) for line in document.body.split("\n") if not line.startswith("#"))
-        self._lines.update(line for line in lines if len(line) >= _TELLING_LENGTH)
+            self._bodies.add(_single_spaced(document.body))
+        lines = (_single_spaced(line) for line in markdown.without_markup(document.body).split("\n"))
+        self._lines.update(line for line in lines if len(line) >= _SIGNIFICANT_LENGTH)
 
     def is_exact_version(self, data: bytes) -> bool:
         return revision_of(data) in self._revisions
 
     def is_version(self, data: bytes) -> bool:
-        """Perhaps with its links repaired by a move."""
-        return self.is_exact_version(data) or _identity(Document.parse(data)) in self._identities
+        """Tell whether the data is a version of the memory, perhaps with its links repaired by a move."""
+        return self.is_exact_version(data) or _identity_without_links(Document.parse(data)) in self._identities
 
     def found_in(self, document: Document) -> set[str]:
-        """The whole versions and the lines that another memory holds."""
+        """Return the whole versions and the lines of the memory that another document holds."""
         carried = meta.mappings(document.fields.get(schema.UNSEEN))  # checkpoints that it replaced unseen
-        words = _words("\n".join([document.body, *(meta.text(entry.get("text")) for entry in carried)])).casefold()
-        telling = (piece for piece in self._lines | self._bodies if len(piece) >= _TELLING_LENGTH)
-        found = {piece for piece in telling if piece.casefold() in words}
+        words = _single_spaced(
+            "\n".join([document.body, *(meta.text(entry.get("text")) for entry in carried)])
+        ).casefold()
+        significant = (piece for piece in self._lines | self._bodies if len(piece) >= _SIGNIFICANT_LENGTH)
+        found = {piece for piece in significant if piece.casefold() in words}
         return found | {body for body in self._bodies if body.casefold() == words}
 
     def holders(self, found: dict[str, set[str]]) -> list[str]:
-        """Of the answers of `found_in`, by name, those that hold more than the lines of a common template."""
+        """Return the names that hold more than the lines of a common template.
+
+        `found` has the answer of `found_in` for each name.
+        """
         counts = Counter(piece for pieces in found.values() for piece in pieces)
         own = {piece for piece, count in counts.items() if piece in self._bodies or count < _TEMPLATE_USES}
         return [name for name, pieces in found.items() if pieces & own]
 
     def is_quoted_in(self, text: str) -> bool:
-        """Whether a capture holds a line of it, with or without its secrets."""
-        words = _words(text)
+        """Tell whether a text holds a line of the memory, with or without its secrets."""
+        words = _single_spaced(text)
         return any(piece in words or secrets.redact(piece) in words for piece in self._lines | self._bodies)
 
 
 def attachment_revisions(document: Document) -> set[str]:
+    """Return the hashes of the attachments that a document lists."""
     return {meta.text(entry.get(schema.HASH)) for entry in media.entries(document.fields).values()}
 
 
-def _words(text: str) -> str:
+def _single_spaced(text: str) -> str:
     return " ".join(text.split())
 
 
-def _identity(document: Document) -> tuple[str, ...]:
+def _identity_without_links(document: Document) -> tuple[str, ...]:
+    """Return the text, title, author and time of a version, leaving out link targets, which a move rewrites."""
     fields = document.fields
     body = splice(document.body, [(link.start, link.end, "") for link in links.in_body(document.body)])
     return body.strip(), meta.text(fields.get("title")), meta.author(fields), str(meta.updated(fields))
 
-
-# Remove every trace of a memory's text from this machine, and name the copies that are not okf's to remove.
-#
-# Nothing undoes a purge, so it erases only what is certainly this memory's. What merely resembles it is named.
 
 _SHOWN = 10
 
@@ -112,33 +119,36 @@ class _ToErase:
 
 
 def purge_memory(context: Context, ref: Ref, if_revision: str | None) -> Purged:
-    """It also works on a memory that is deleted already, and so can be run again if it is interrupted."""
+    """Delete a memory, and erase it from the history and the caches.
+
+    It also works on a memory that is deleted already, and so can be run again if it is interrupted.
+    """
     if context.caller.agent:
         raise InvalidInput("An agent cannot purge, since nothing undoes it. Ask a person to run `okf delete --purge`.")
     store = context.store
     context.require_writable()
     if store.tracked.omitted([ref.path]):
         raise store.not_found(ref)
-    versions = _versions(store, ref)
-    records = _records_naming(context, ref)
+    versions = _known_versions(store, ref)
+    records = _handoffs_naming(context, ref)
 
     def plan(change: Change) -> None:
         if change.guard(ref, if_revision) is not None:
             change.remove(ref)
             change.files.expendable.update(change.files.wanted)
-        _unlist(change, ref)
+        _remove_from_listing(change, ref)
         for record in records:
-            _untie(change, record, ref)
+            _remove_link(change, record, ref)
 
     # The rule files are written again below, so there is no need to say that they are stale.
     change, _ = apply(replace(context, caller=replace(context.caller, after_change=lambda _: None)), plan)
     last = change.files.seen[ref.path] or versions[0]
-    traces = Traces()
+    traces = _Traces()
     for data in (last, *versions):
         traces.add(data)
-    to_erase = _under_its_keys(store, ref, traces)
-    _warn_of_reach(store, ref)
-    commits = _commits(store, to_erase.paths, traces)
+    to_erase = _own_versions(store, ref, traces)
+    _warn_of_other_versions(store, ref)
+    commits = _commits_holding(store, to_erase.paths, traces)
     resembling = _add_copies(store, to_erase, traces)
     with files.explained("purge", ref.path):
         for path in to_erase.paths:
@@ -151,17 +161,23 @@ def purge_memory(context: Context, ref: Ref, if_revision: str | None) -> Purged:
         conversations.erase(store.identity.shared, to_erase.paths)
     _export_again(context)
     quoting = [capture.id for capture in captures.every(context.home.store) if traces.is_quoted_in(capture.text)]
-    _warn(commits, "These commits brought it in: {}. Only rewriting git's history removes it, so revoke any secret.")
-    _warn(quoting, f"These captures still hold it: {{}}. Their files are in {captures.folder(context.home.store)}.")
-    _warn(_files(store, ref, traces), "These files still hold its text, or link to it: {}.")
-    _warn(resembling, "Earlier versions of these hold its text too: {}. Purge them, if they should go as well.")
+    _warn_of_names(
+        commits, "These commits brought it in: {}. Only rewriting git's history removes it, so revoke any secret."
+    )
+    _warn_of_names(
+        quoting, f"These captures still hold it: {{}}. Their files are in {captures.folder(context.home.store)}."
+    )
+    _warn_of_names(_files_holding(store, ref, traces), "These files still hold its text, or link to it: {}.")
+    _warn_of_names(
+        resembling, "Earlier versions of these hold its text too: {}. Purge them, if they should go as well."
+    )
     warn_of_superseded(context, ref)
     note = Note.parse(ref.path, last)._replace(problems=[])
     return Purged(**results.memory_fields(note, store), outcome="purged", commits=commits, captures=quoting)
 
 
-def _versions(store: Store, ref: Ref) -> list[bytes]:
-    """The file and its versions, newest first; failing those, what git has."""
+def _known_versions(store: Store, ref: Ref) -> list[bytes]:
+    """Return the file and its local versions, newest first, or else the versions that git has."""
     found = store.find(ref.path)
     versions = [found[1]] if found else []
     versions += filter(None, (store.history.read(ref.path, kept.revision) for kept in store.history.kept(ref.path)))
@@ -174,34 +190,39 @@ def _versions(store: Store, ref: Ref) -> list[bytes]:
     return versions
 
 
-def _warn_of_reach(store: Store, ref: Ref) -> None:
-    """A purge takes all that the key has held, which may be more than the person had in mind."""
+def _warn_of_other_versions(store: Store, ref: Ref) -> None:
+    """Warn of erased versions from other branches, or of an earlier memory with this key.
+
+    The person may not have had those in mind.
+    """
     versions = store.history.kept(ref.path)
     earlier = len(versions) - len(history.lineage(versions))
     if earlier:
         call.warn(f"The versions of an earlier, deleted memory with this key were removed too ({earlier}).")
     here = store.tracked.branch()
     branches = {str(kept.branch) for kept in versions if not history.is_of_branch(kept, here)}
-    _warn(sorted(branches), "Its versions from these branches were removed too: {}.")
+    _warn_of_names(sorted(branches), "Its versions from these branches were removed too: {}.")
 
 
-def _records_naming(context: Context, ref: Ref) -> list[Ref]:
+def _handoffs_naming(context: Context, ref: Ref) -> list[Ref]:
     """Find the records of handoffs that link to a memory. The link holds its key, which is made from its text."""
     paths = filter(is_memory, context.store.scan(f"{ref.namespace}/{ownership.FOLDERS['Handoff']}").files)
     documents = {path: Document.parse(context.store.read_exact(path) or b"") for path in paths}
-    return [Ref.of(path) for path, document in documents.items() if _is_record_of(path, document, {ref.path})]
+    return [Ref.of(path) for path, document in documents.items() if _is_handoff_naming(path, document, {ref.path})]
 
 
-def _is_record_of(path: str, document: Document, purged: set[str]) -> bool:
+def _is_handoff_naming(path: str, document: Document, purged: set[str]) -> bool:
+    """Tell whether a document is the record of a handoff that links to one of the purged paths."""
     targets = (meta.text(link.get("to")) for link in meta.mappings(document.fields.get(schema.LINKS)))
     is_record = meta.concept_type(document.fields) == "Handoff"
     return is_record and any(links.locate(path, target) in purged for target in targets)
 
 
-def _untie(change: Change, record: Ref, purged: Ref) -> None:
+def _remove_link(change: Change, record: Ref, purged: Ref) -> None:
+    """Remove the links to the purged memory from the record of a handoff."""
     with change.draft(record) as draft:
-        ties = meta.mappings(draft.fields.get(schema.LINKS))
-        draft.keep(schema.LINKS, [tie for tie in ties if not edges.points_at(record, tie, purged)])
+        listed = meta.mappings(draft.fields.get(schema.LINKS))
+        draft.keep(schema.LINKS, [link for link in listed if not edges.points_at(record, link, purged)])
 
 
 def _export_again(context: Context) -> None:
@@ -211,31 +232,35 @@ def _export_again(context: Context) -> None:
         changed = [edit.path for edit in rules.export(context, check=False)] if names else []
     except OkfError as error:
         call.warn(f"The rule files could not be exported again. {error}")
-        _warn(names, "These may still hold its text: {}.")
+        _warn_of_names(names, "These may still hold its text: {}.")
     else:
-        _warn(changed, "These rule files were exported again: {}. Commits that have them may still hold its text.")
+        _warn_of_names(
+            changed, "These rule files were exported again: {}. Commits that have them may still hold its text."
+        )
 
 
 def _listing_of(path: str) -> str:
-    """The `index.md` in which `okf toc` gives a memory's title and description."""
+    """Return the path of the `index.md` in which `okf toc` lists a memory."""
     return f"{posixpath.dirname(path)}/index.md"
 
 
-def _lists(listing: str, text: str, path: str) -> bool:
+def _has_link_to(listing: str, text: str, path: str) -> bool:
+    """Tell whether some text of a listing links to a path."""
     return any(links.locate(listing, link.target) == path for link in links.in_body(text))
 
 
-def _unlist(change: Change, ref: Ref) -> None:
+def _remove_from_listing(change: Change, ref: Ref) -> None:
+    """Remove the memory's line from its folder's `index.md`."""
     listing = _listing_of(ref.path)
     document = Document.parse(change.files.read(listing) or b"")
     lines = document.rest.splitlines(keepends=True)
-    kept = [line for line in lines if not (line.startswith("* [") and _lists(listing, line, ref.path))]
+    kept = [line for line in lines if not (line.startswith("* [") and _has_link_to(listing, line, ref.path))]
     if kept != lines and not document.lossy:
         change.files.write(listing, document.with_rest("".join(kept)).to_bytes())
 
 
-def _under_its_keys(store: Store, ref: Ref, traces: Traces) -> _ToErase:
-    """Its versions under this key and the keys that it was moved from. They are added to `traces`."""
+def _own_versions(store: Store, ref: Ref, traces: _Traces) -> _ToErase:
+    """Collect the memory's versions under this key and the keys that it was moved from, and add them to `traces`."""
     own = store.history.folder(ref.path)
     to_erase = _ToErase({ref.path}, {own / kept.name for kept in history.listing(own)})
     for move in [*store.history.moves(ref.path), *_renames_by_hand(store, ref, traces)]:
@@ -243,27 +268,31 @@ def _under_its_keys(store: Store, ref: Ref, traces: Traces) -> _ToErase:
         to_erase.paths.add(move.source)
         for kept in history.lineage([kept for kept in history.listing(folder) if kept.micros <= move.micros]):
             to_erase.versions.add(folder / kept.name)
-            traces.add(_read(folder / kept.name))
+            traces.add(_read_version(folder / kept.name))
     return to_erase
 
 
-def _renames_by_hand(store: Store, ref: Ref, traces: Traces) -> list[history.Move]:
-    """A key that is gone, though okf never deleted it, and whose last version is this memory's to the byte."""
+def _renames_by_hand(store: Store, ref: Ref, traces: _Traces) -> list[history.Move]:
+    """Find the keys that the memory was renamed from outside okf.
+
+    Such a key is gone, though okf never deleted it, and its last version is this memory's to the byte.
+    """
     moves = []
     for folder in store.history.folders():
         path = history.path_of(folder)
         versions = history.listing(folder)
         if not path or path == ref.path or not versions or versions[0].reason != history.WRITTEN:
             continue
-        if traces.is_exact_version(_read(folder / versions[0].name)) and not store.find(path):
+        if traces.is_exact_version(_read_version(folder / versions[0].name)) and not store.find(path):
             moves += [history.Move(path, versions[0].micros), *store.history.moves(path)]
     return moves
 
 
-def _add_copies(store: Store, to_erase: _ToErase, traces: Traces) -> list[str]:
-    """Add its attachments, its entries in listings and handoffs, and the copies that a move by release 0.1.0 left.
+def _add_copies(store: Store, to_erase: _ToErase, traces: _Traces) -> list[str]:
+    """Add to `to_erase` the memory's attachments, its entries in listings and handoffs, and the copies that a move by
+    release 0.1.0 left.
 
-    Returns the names of other memories whose versions hold its text.
+    Return the names of other memories whose versions hold its text.
     """
     listings = {store.history.folder(_listing_of(path)): path for path in to_erase.paths}
     resembling: dict[str, set[str]] = defaultdict(set)
@@ -280,13 +309,13 @@ def _add_copies(store: Store, to_erase: _ToErase, traces: Traces) -> list[str]:
             if kept.revision in traces.attachment_revisions:
                 attachments.append((version, kept.revision))
                 continue
-            data = _read(version)
+            data = _read_version(version)
             document = Document.parse(data)
             listed = listings.get(folder)
-            if traces.is_version(data) or (listed and _lists(_listing_of(listed), document.body, listed)):
+            if traces.is_version(data) or (listed and _has_link_to(_listing_of(listed), document.body, listed)):
                 to_erase.versions.add(version)
                 continue
-            if _is_record_of(history.path_of(folder) or "", document, to_erase.paths):
+            if _is_handoff_naming(history.path_of(folder) or "", document, to_erase.paths):
                 to_erase.versions.add(version)
                 continue
             in_use |= attachment_revisions(document)
@@ -301,12 +330,12 @@ def _add_copies(store: Store, to_erase: _ToErase, traces: Traces) -> list[str]:
     return traces.holders(resembling)
 
 
-def _read(version: Path) -> bytes:
+def _read_version(version: Path) -> bytes:
     return files.read_inside(version.parent, version.name) or b""
 
 
-def _commits(store: Store, paths: set[str], traces: Traces) -> list[str]:
-    """The commits that brought in a version: under one of its keys, or as a copy under any other."""
+def _commits_holding(store: Store, paths: set[str], traces: _Traces) -> list[str]:
+    """Return the commits that brought in a version of the memory, under one of its keys or as a copy."""
     tracked = store.tracked
     try:
         git.require(tracked.place)
@@ -321,7 +350,7 @@ def _commits(store: Store, paths: set[str], traces: Traces) -> list[str]:
         return []
     gone = {path for path in paths if not store.find(path)}
     # A clone has no local history. There, a version that stands under two keys shows a move.
-    seen = Traces()
+    seen = _Traces()
     for blob in blobs:
         if blob.path in gone:
             seen.add(contents[blob])
@@ -337,6 +366,7 @@ def _commits(store: Store, paths: set[str], traces: Traces) -> list[str]:
 
 
 def _erase(store: Store, to_erase: _ToErase) -> None:
+    """Delete the collected versions, and every other file of the state folder that may name the memory."""
     for version in to_erase.versions:
         files.delete(version)
     for folder in {version.parent for version in to_erase.versions}:
@@ -354,8 +384,11 @@ def _erase(store: Store, to_erase: _ToErase) -> None:
         files.delete(leftover)
 
 
-def _files(store: Store, ref: Ref, traces: Traces) -> list[str]:
-    """Files of the vault, and of other worktrees, that hold the text or the key. A key may be made from the text."""
+def _files_holding(store: Store, ref: Ref, traces: _Traces) -> list[str]:
+    """Return the files of the vault, and of other worktrees, that hold the memory's text or link to it.
+
+    A link counts since a key may be made from the text.
+    """
     naming = []
     quoting = {}
     for folder in (store.folder, *(sibling.folder for sibling in branches.sibling_projects(store))):
@@ -370,7 +403,8 @@ def _files(store: Store, ref: Ref, traces: Traces) -> list[str]:
     return sorted({*naming, *traces.holders(quoting)})
 
 
-def _warn(names: list[str], message: str) -> None:
+def _warn_of_names(names: list[str], message: str) -> None:
+    """Warn with the first few names in place of the message's `{}`, unless there are none."""
     if names:
         more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
         call.warn(message.replace("{}", ", ".join(names[:_SHOWN]) + more, 1))

@@ -29,7 +29,7 @@ from okf.store.store import Store
 from okf.store.usage import BAD_OUTCOMES
 from okf.types import Scoped, Stored, Summary
 
-# The links of a review that lead to no memory, no file, or no heading.
+# Links that lead to no memory, file or heading
 
 _MAY_NAME_HEADING = re.compile(r"\.md#|\[\[[^\[\]#\n]{1,300}+#")
 _STATED_ID = re.compile(r"""\{:? ?#([\w.-]+)|\b(?:id|name)=["']([^"'\n]+)|\^([\w-]+)[ \t]*$""", re.MULTILINE)
@@ -39,16 +39,19 @@ _PLACEHOLDER = re.compile(r"\{\{|<%")  # in a template
 _MARKUP = re.compile(r"\]\([^()]*\)|<[^<>]*>|\{[^{}]*\}")
 
 
-class BrokenLinks:
-    """Use it while the snapshot is open."""
+class _BrokenLinks:
+    """Finds broken links. Use it only while the snapshot is open."""
 
     def __init__(self, snapshot: Snapshot, store: Store) -> None:
         self._snapshot = snapshot
         self._store = store
-        self._anchors: dict[str, set[str] | None] = {}
+        self._headings: dict[str, set[str] | None] = {}
 
     def find(self, notes: dict[str, Note]) -> Iterator[tuple[str, str]]:
-        """Each with its memory. A deprecated one counts only if its replacement is gone."""
+        """Yield each broken link, as its memory's path and a description.
+
+        A deprecated memory counts only if its replacement is gone.
+        """
         namespaces = {path.partition("/")[0] for path in notes}
         superseded = self._snapshot.find(EVERYTHING.having(Traits(is_superseded=True)))
         replacements = {note.path: meta.text(note.fields["superseded_by"]) for note in superseded}
@@ -61,7 +64,7 @@ class BrokenLinks:
             yield from ((path, detail) for detail in dict.fromkeys(self._missing_headings(note)))
 
     def _names_file(self, target: str) -> bool:
-        """An image or another asset of the vault, or a file of the project."""
+        """Tell whether a link names an image or another asset of the vault, or a file of the project."""
         name = fold_name(posixpath.basename(target.strip()))
         return name in self._file_names or bool(code.find(self._store.project, target.partition("#")[0]))
 
@@ -71,42 +74,48 @@ class BrokenLinks:
         return {fold_name(posixpath.basename(path)) for path in paths if not path.endswith(".md")}
 
     def _missing_headings(self, note: Note) -> Iterator[str]:
+        """Describe each link of a note to a heading that its target does not have."""
         missing = {}
         for link in links.even_in_code(note.body) if _MAY_NAME_HEADING.search(note.body) else ():
             heading = links.fragment(note.body, link)
             path = self._snapshot.locate(note.path, link.target, link.kind) if heading else None
-            if path and self._lacks(path, heading):
+            if path and self._lacks_heading(path, heading):
                 name = Ref.of(path).name_from(Ref.of(note.path).namespace)
                 missing[link] = f"links to the heading {heading}, which {name} does not have"
         if missing:
             yield from (missing[link] for link in links.in_body(note.body) if link in missing)
 
-    def _lacks(self, path: str, heading: str) -> bool:
-        anchors = self._anchors_of(path)
+    def _lacks_heading(self, path: str, heading: str) -> bool:
+        headings = self._headings_of(path)
         unnumbered = re.sub(r"[-_]\d+$", "", heading)  # A repeated heading gets a number after it.
-        return anchors is not None and not {_plain(heading), _plain(unnumbered)} & anchors
+        return headings is not None and not {_heading_key(heading), _heading_key(unnumbered)} & headings
 
-    def _anchors_of(self, path: str) -> set[str] | None:
-        """None where the note does not show them all."""
-        if path not in self._anchors:
+    def _headings_of(self, path: str) -> set[str] | None:
+        """Return the keys of the headings and ids that a link to this note may name.
+
+        It is None if the note includes other text, which may have more.
+        """
+        if path not in self._headings:
             note = self._snapshot.note(path)
             body = note.body if note else ""
             titles = [paragraph.title for paragraph in markdown.paragraphs(body) if paragraph.title]
             stated = ["".join(groups) for groups in _STATED_ID.findall(body)]
             bare = [_MARKUP.sub("", title[:500]) for title in titles]
             is_known = markdown.without_comments(body).strip() and not _INCLUDES.search(body)
-            self._anchors[path] = set(map(_plain, [*titles, *bare, *stated, "top"])) if is_known else None
-        return self._anchors[path]
+            self._headings[path] = set(map(_heading_key, [*titles, *bare, *stated, "top"])) if is_known else None
+        return self._headings[path]
 
 
-def _plain(heading: str) -> str:
-    """What a heading and its link have in common, whichever tool made the link."""
+def _heading_key(heading: str) -> str:
+    """Reduce a heading or a link's fragment to its letters and digits, which the two share whichever tool made the
+    link.
+    """
     return re.sub(r"[\W_]", "", fold_name(heading))
 
 
-# The findings of a review that come from how similar memories are, and how they are linked.
+# Findings that come from how similar memories are, and how they are linked
 
-_NO_KNOWLEDGE = (*meta.RECORD_TYPES, ownership.FOCUS)
+_RECORD_TYPES = (*meta.RECORD_TYPES, ownership.FOCUS)
 _NEIGHBOURS = 3
 _LARGEST_DISPUTE = 3  # More statements that differ only in a word or two are a table, or come from a template.
 _MOST_NAMED = 8
@@ -120,15 +129,18 @@ class _Pair(NamedTuple):
     similarity: float
 
 
-class Connections:
-    """Memories are named by their paths. Records, such as handoffs, are left out."""
+class _Connections:
+    """Finds duplicates, contradictions and missing links.
+
+    Memories are named by their paths, and records such as handoffs are left out.
+    """
 
     def __init__(self, edges: list[Edge], comparison: Comparison) -> None:
         self._edges = edges
         self._comparison = comparison
         rows = {note.path: row for row, note in enumerate(comparison.notes)}
         types = {note.path: meta.concept_type(note.fields) for note in comparison.notes}
-        self._rows = {path: rows[path] for path in sorted(rows) if types[path] not in _NO_KNOWLEDGE}
+        self._rows = {path: rows[path] for path in sorted(rows) if types[path] not in _RECORD_TYPES}
         self._owners = {note.path: ownership.owner_of(note.path, note.fields) for note in comparison.notes}
         self._linked = {frozenset((edge.source, edge.target)) for edge in edges}
         self._distilled: set[str] = set()  # conventions, and the memories that they came from
@@ -137,17 +149,18 @@ class Connections:
                 self._distilled.update((edge.source, edge.target))
 
     def problems(self) -> Iterator[tuple[str, Item]]:
-        """Each finding after the name of its section."""
+        """Yield the duplicates and the contradictions, each with the name of its section."""
         first_of = {}  # One memory stands for its duplicates.
-        for group in _groups(self._related[SAME]):
+        for group in _connected_groups(self._related[SAME]):
             first_of.update(dict.fromkeys(group, group[0]))
             yield "duplicates", self._group_item(group, "may duplicate {}")
         at_odds = [(first_of.get(one, one), first_of.get(two, two)) for one, two in self._related[AT_ODDS]]
-        for group in _groups([(one, two) for one, two in at_odds if one != two]):
+        for group in _connected_groups([(one, two) for one, two in at_odds if one != two]):
             if len(group) <= _LARGEST_DISPUTE:
                 yield "contradictions", self._group_item(group, "may contradict {}")
 
     def suggestions(self, *, with_links: bool) -> Iterator[tuple[str, Item]]:
+        """Yield possible links, clusters and orphans, each with the name of its section."""
         pairs = [_Pair(one, two, self._similarity(one, two)) for one, two in self._nearest]
         pairs.sort(key=lambda pair: (-pair.similarity, pair.one, pair.two))
         found = {*self._related[SAME], *self._related[AT_ODDS]}
@@ -158,21 +171,25 @@ class Connections:
         yield from self._clusters(pairs)
         yield from self._orphans(pairs)
         if with_links:
-            yield from self._links()
+            yield from self._doubtful_links()
 
     def _similarity(self, one: str, two: str) -> float:
         return self._comparison.between(self._rows[one], self._rows[two])
 
     @cached_property
     def _nearest(self) -> list[tuple[str, str]]:
-        """Each memory with its nearest neighbours."""
+        """The pairs of each memory with its nearest neighbours."""
         paths = {row: path for path, row in self._rows.items()}
         nearest = ((paths[one], paths[two]) for one, two in self._comparison.nearest(list(paths), _NEIGHBOURS))
         return sorted({(min(pair), max(pair)) for pair in nearest})
 
     @cached_property
     def _related(self) -> dict[str | None, list[tuple[str, str]]]:
-        """Two people may each hold their own preference, and a convention repeats what it came from."""
+        """The nearest pairs by their relation, such as `SAME`.
+
+        Pairs with different owners are left out, since two people may each hold their own preference. So are a
+        convention and its sources, which it repeats on purpose.
+        """
         related = defaultdict(list)
         for one, two in self._nearest:
             call.stop_if_cancelled()
@@ -186,7 +203,7 @@ class Connections:
         )
 
     def _clusters(self, pairs: list[_Pair]) -> Iterator[tuple[str, Item]]:
-        """A memory with those close to it, the largest groups first. Each memory is in one at most."""
+        """Yield groups of a memory and those close to it, the largest first. Each memory is in one group at most."""
         close: dict[str, list[str]] = defaultdict(list)
         for one, two, similarity in pairs:
             if similarity >= self._comparison.related and self._distilled.isdisjoint((one, two)):
@@ -202,7 +219,7 @@ class Connections:
                 yield "clusters", _connection_item(centre, "could be distilled with {}", *members[1:])
 
     def _orphans(self, pairs: list[_Pair]) -> Iterator[tuple[str, Item]]:
-        """Those with the closest neighbour come first, as the easiest to link."""
+        """Yield the memories with no links. Those with the closest neighbour come first, as the easiest to link."""
         nearest: dict[str, _Pair] = {}
         for one, two, similarity in pairs:
             nearest.setdefault(one, _Pair(one, two, similarity))
@@ -215,8 +232,8 @@ class Connections:
             else:
                 yield "orphans", _connection_item(path, "no links")
 
-    def _links(self) -> Iterator[tuple[str, Item]]:
-        """The most doubtful first: strong links between memories that have little in common."""
+    def _doubtful_links(self) -> Iterator[tuple[str, Item]]:
+        """Yield every link, starting with strong links between memories that have little in common."""
         edges = [edge for edge in self._edges if edge.source in self._rows and edge.target in self._rows]
         similarities = {edge: self._similarity(edge.source, edge.target) for edge in edges}
         for edge in sorted(edges, key=lambda edge: similarities[edge] - edge.strength):
@@ -229,8 +246,8 @@ class Connections:
             )
 
 
-def _groups(pairs: list[tuple[str, str]]) -> list[list[str]]:
-    """The memories that any chain of these pairs joins, the largest group first."""
+def _connected_groups(pairs: list[tuple[str, str]]) -> list[list[str]]:
+    """Return the groups that chains of these pairs join, the largest first."""
     joined = defaultdict(list)
     for one, two in pairs:
         joined[one].append(two)
@@ -251,7 +268,7 @@ def _groups(pairs: list[tuple[str, str]]) -> list[list[str]]:
 def _connection_item(
     path: str, detail: str, *others: str, similarity: float | None = None, strength: float | None = None
 ) -> Item:
-    """The names of the others take the place of `{}` in the detail."""
+    """Build a finding about several memories. The names of the others take the place of `{}` in the detail."""
     namespace, key = Ref.of(path)
     # A key with a colon, as a file may have, needs its namespace before it.
     names = [Ref.of(other).name_from("" if ":" in other else namespace) for other in others]
@@ -262,7 +279,7 @@ def _connection_item(
     return Item(key=key, namespace=namespace, detail=detail, others=names, similarity=similarity, strength=strength)
 
 
-# A report of what in a vault needs a decision, and dismissing its findings.
+# The review
 
 # The worst first.
 PROBLEMS = (
@@ -279,17 +296,20 @@ PROBLEMS = (
 )
 SUGGESTIONS = ("oversized", "clusters", "link_candidates", "orphans", "links")
 OVERSIZED = 8_000  # characters
-_MARK = 4  # characters at the start of an id, which tell the dismissals of an earlier text
+_ID_PREFIX = 4  # characters of an id that hash the memory's text, so that dismissals of an earlier text can be dropped
 _IRRELEVANT_MARGIN = 3  # how many more reports of `irrelevant` than of `useful` make a finding
 
 
 def review(
     context: Context, namespace: str | None, limit: int, *, suggestions: bool = False, with_links: bool = True
 ) -> Review:
-    """`with_links` is for the suggestions, of which `links` has an item for every edge."""
+    """Report a vault's problems, and on request its suggestions.
+
+    `with_links` adds the suggestion `links`, which has an item for every edge.
+    """
     if not isinstance(limit, int) or limit < 1:
         raise InvalidInput(f"Invalid limit {limit!r}. Use a whole number from 1.")
-    notes, findings, warnings = _survey(context, namespace, suggestions=suggestions, with_links=with_links)
+    notes, findings, warnings = _find_all(context, namespace, suggestions=suggestions, with_links=with_links)
     sections: dict[str, list[Item]] = {name: [] for name in (*PROBLEMS, *SUGGESTIONS)}
     dismissed = 0
     for name, item in findings:
@@ -303,7 +323,7 @@ def review(
 
 
 def joined(reviews: Scoped, limit: int) -> Review:
-    """Several vaults' reviews as one."""
+    """Join the reviews of several vaults into one."""
     each: list[Review] = list(reviews.vaults.values())
     names = (*PROBLEMS, *SUGGESTIONS)
     return Review(
@@ -316,11 +336,14 @@ def joined(reviews: Scoped, limit: int) -> Review:
 
 
 def dismiss(context: Context, id: str, namespace: str | None) -> Stored:
-    """The id goes into the file of the finding's first memory, which drops those of its earlier texts."""
+    """Dismiss a finding by writing its id into the file of its first memory.
+
+    Ids that were of earlier texts are dropped.
+    """
     context.require_writable()
-    notes, findings, _ = _survey(context, namespace, suggestions=False)
+    notes, findings, _ = _find_all(context, namespace, suggestions=False)
     if all(item.id != id for _, item in findings):
-        notes, findings, _ = _survey(context, namespace, suggestions=True)
+        notes, findings, _ = _find_all(context, namespace, suggestions=True)
     section, item = next((found for found in findings if found[1].id == id), (None, None))
     if item is None:
         raise NotFound(f"No finding {id!r:.40}. Its memories may have changed, so review again, in the same namespace.")
@@ -329,20 +352,20 @@ def dismiss(context: Context, id: str, namespace: str | None) -> Stored:
     if _path(item) not in notes:
         raise InvalidInput(f"{item.key} is deprecated, and its replacement is gone. Restore that, or delete this.")
     ref = Ref(item.namespace, item.key)
-    mark = _digest_of(notes[ref.path])[:_MARK]
+    prefix = _body_digest(notes[ref.path])[:_ID_PREFIX]
 
     def plan(change: Change) -> None:
         with change.draft(ref) as draft:
-            earlier = [one for one in meta.texts(draft.fields.get(schema.DISMISSED)) if one.startswith(mark)]
+            earlier = [one for one in meta.texts(draft.fields.get(schema.DISMISSED)) if one.startswith(prefix)]
             draft.set_fields({schema.DISMISSED: [*earlier, id]})
 
     return revise(context, ref, notes[ref.path].revision, plan)
 
 
 def of_memory(store: Store, note: Note) -> list[tuple[str, Item]]:
-    """The findings that need no other memory."""
+    """Return the problems of one memory that need no comparison with others."""
     notes = {note.path: note}
-    found = ((name, _identified(store, name, item, notes)) for name, item in _standing(store, notes))
+    found = ((name, _with_id(store, name, item, notes)) for name, item in _own_findings(store, notes))
     return [(name, item) for name, item in found if name in PROBLEMS and not is_dismissed(item, note)]
 
 
@@ -350,10 +373,10 @@ def is_dismissed(item: Item, note: Note | None) -> bool:
     return note is not None and item.id in meta.texts(note.fields.get(schema.DISMISSED))
 
 
-def _survey(
+def _find_all(
     context: Context, namespace: str | None, *, suggestions: bool, with_links: bool = True
 ) -> tuple[dict[str, Note], list[tuple[str, Item]], list[str]]:
-    """The memories by path, each finding after the name of its section, and warnings."""
+    """Return the memories by path, every finding with the name of its section, and the index's warnings."""
     with context.search.snapshot(vectors="soon") as snapshot:
         compare = snapshot.compare_later(Selection({"namespace": namespace}))
         edges = snapshot.edges()
@@ -361,10 +384,10 @@ def _survey(
     comparison = compare()
     notes = {note.path: note for note in sorted(comparison.notes, key=lambda note: note.path)}
     with context.search.snapshot(freshness=Freshness.MAY_LAG) as snapshot:
-        broken = [("broken_links", _item(*link)) for link in BrokenLinks(snapshot, context.store).find(notes)]
-    connections = Connections(edges, comparison)
+        broken = [("broken_links", _item(*link)) for link in _BrokenLinks(snapshot, context.store).find(notes)]
+    connections = _Connections(edges, comparison)
     found = chain(
-        _standing(context.store, notes),
+        _own_findings(context.store, notes),
         broken,
         connections.problems(),
         connections.suggestions(with_links=with_links) if suggestions else (),
@@ -373,30 +396,30 @@ def _survey(
     for name, item in found:
         call.stop_if_cancelled()
         if suggestions or name in PROBLEMS:
-            findings.append((name, _identified(context.store, name, item, notes)))
+            findings.append((name, _with_id(context.store, name, item, notes)))
     return notes, findings, warnings
 
 
-def _identified(store: Store, section: str, item: Item, notes: dict[str, Note]) -> Item:
-    """Its id lasts until the text of one of its memories changes, and is the same in every clone."""
+def _with_id(store: Store, section: str, item: Item, notes: dict[str, Note]) -> Item:
+    """Give a finding its id. It is the same in every clone, and lasts until the text of one of its memories changes."""
     paths = paths_of(item)
-    texts = [_digest_of(notes[path]) if path in notes else "" for path in paths]
+    texts = [_body_digest(notes[path]) if path in notes else "" for path in paths]
     parts = [section, *paths, *texts]
     if not item.others and section != "orphans":  # Other details have a similarity, which depends on the model.
         parts.append(item.detail)
     if section == "drifted":  # A further change to the code is news.
         parts += code_state(store, notes[paths[0]])
     whole = _digest("\0".join(parts))
-    return replace(item, id=f"{texts[0][:_MARK]}-{whole[:8]}", vault=store.name)
+    return replace(item, id=f"{texts[0][:_ID_PREFIX]}-{whole[:8]}", vault=store.name)
 
 
 def code_state(store: Store, note: Note) -> list[str]:
-    """It differs whenever the drifted code of a memory does."""
+    """Return a value that changes whenever the drifted code of a memory does."""
     return [str(state.now and state.now.hash) for state in states.drifted_anchors(store.project, note.fields)]
 
 
-def _digest_of(note: Note) -> str:
-    """Once, since a memory may have thousands of findings."""
+def _body_digest(note: Note) -> str:
+    """Hash a memory's text, once in a call, since a memory may have thousands of findings."""
     return call.remembered(("digest", note.revision), lambda: _digest(note.body))
 
 
@@ -405,22 +428,24 @@ def _digest(text: str) -> str:
 
 
 def _path(item: Item) -> str:
+    """Return the path of a finding's first memory."""
     return Ref(item.namespace, item.key).path
 
 
 def paths_of(item: Item) -> list[str]:
-    """Its own memory first."""
+    """Return the paths of a finding's memories, starting with its own."""
     others = (name.split(":", 1) if ":" in name else (item.namespace, name) for name in item.others)
     return [_path(item), *(Ref(*names).path for names in others)]
 
 
 def _item(path: str, detail: str) -> Item:
+    """Build a finding about one memory."""
     namespace, key = Ref.of(path)
     return Item(key=key, namespace=namespace, detail=detail, others=[], similarity=None, strength=None)
 
 
-def _standing(store: Store, notes: dict[str, Note]) -> Iterator[tuple[str, Item]]:
-    """What is wrong with each memory by itself."""
+def _own_findings(store: Store, notes: dict[str, Note]) -> Iterator[tuple[str, Item]]:
+    """Yield what is wrong with each memory by itself, with the name of its section."""
     judged = store.usage.judged()
     for path, note in notes.items():
         memory = Summary(**results.summary_fields(note, store, judged.get(path)))
@@ -449,6 +474,7 @@ def _standing(store: Store, notes: dict[str, Note]) -> Iterator[tuple[str, Item]
 
 
 def _bad_outcomes(record: dict[str, int]) -> list[str]:
+    """Return the reported outcomes that make a finding."""
     bad = [name for name in BAD_OUTCOMES if name in record]
     if record.get("irrelevant", 0) >= record.get("useful", 0) + _IRRELEVANT_MARGIN:
         bad.append("irrelevant")

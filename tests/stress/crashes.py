@@ -10,6 +10,7 @@ import traceback
 from collections import Counter
 
 import okf
+from okf.store import places
 from tests.support import note
 
 KINDS = ("put", "edit", "merge", "move", "handoff", "import", "index")
@@ -109,7 +110,7 @@ def run(scratch, kills, seed):
             delay = durations[kind] and rng.uniform(0, durations[kind] * 1.1)
             acknowledged, seconds = attempt(project, operation, delay)
             durations[kind] = durations[kind] or seconds
-        journalled = (okf.places.state_folder(project) / "journal.json").exists()
+        journalled = (places.state_folder(project) / "journal.json").exists()
         before, state = state, observe(project)
         assert state == after or (state == before and not acknowledged), (seed, step, kind)
         counts.update(["acknowledged"] if acknowledged else ["kills", kind, *["with a journal open"] * journalled])
