@@ -1,4 +1,4 @@
-"""What belongs to one public call, however deep the code that needs it: its warnings, and whether it was cancelled."""
+"""Hold the state of one public call, for code at any depth: its warnings, its cached values, and its cancellation."""
 
 import functools
 import inspect
@@ -18,21 +18,23 @@ _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 
 
 class Cancelled(BaseException):
-    """Nobody waits for the answer any more. It is no `Exception`, so that no handler of faults swallows it."""
+    """The caller no longer waits for the answer. This is no `Exception`, so that no error handler swallows it."""
 
 
 def is_open() -> bool:
+    """Tell whether a public call is under way in this context."""
     return _warnings.get() is not None
 
 
 def log(text: str) -> None:
+    """Log a warning that has no result to go into."""
     import logging  # A command seldom needs it, and it would add a twentieth to `okf get`.
 
     logging.getLogger("okf").warning("%s", text)
 
 
 def warn(text: str) -> None:
-    """Add to the warnings of the call that is under way."""
+    """Add a warning to the call that is under way, or log it if there is none."""
     collected = _warnings.get()
     if collected is None:
         log(text)
@@ -42,6 +44,7 @@ def warn(text: str) -> None:
 
 @contextmanager
 def cancelled_by(event: threading.Event) -> Iterator[None]:
+    """Let `event` cancel the calls that are made in the block."""
     token = _cancel.set(event)
     try:
         yield
@@ -50,7 +53,7 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
 
 
 def remembered(key: Hashable, compute: Callable[[], T]) -> T:
-    """A value that is worked out once in a call, such as the list of the project's files."""
+    """Return `compute()`, and cache it under `key` for the rest of the call. Outside a call, nothing is cached."""
     known = _memo.get()
     if known is None:
         return compute()
@@ -61,30 +64,33 @@ def remembered(key: Hashable, compute: Callable[[], T]) -> T:
 
 
 def act_for(person: str) -> None:
-    """For the rest of the call, this person takes the place of git's user."""
+    """Let this person take the place of git's user for the rest of the call."""
     remembered("person", lambda: person)
 
 
 def person() -> str | None:
+    """Return the person that `act_for` named in this call, if any."""
     return (_memo.get() or {}).get("person")
 
 
 def stop_if_cancelled() -> None:
-    """Call this in waits and long loops, wherever stopping leaves nothing half done."""
+    """Raise `Cancelled` if the call was cancelled. Use it in waits and long loops, where nothing is half done."""
     event = _cancel.get()
     if event is not None and event.is_set():
         raise Cancelled
 
 
 def public(kind: type[T]) -> type[T]:
-    """Make each public method of a class one call, whose warnings reach its result."""
+    """Decorate a class, so that each public method runs as one call and its warnings reach its result."""
     for name, member in list(vars(kind).items()):
         if inspect.isfunction(member) and not name.startswith("_"):
-            setattr(kind, name, _collecting(member))
+            setattr(kind, name, _as_call(member))
     return kind
 
 
-def _collecting(method: Callable[..., Any]) -> Callable[..., Any]:
+def _as_call(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a method so that it runs as a call. Inside another call, it joins that one."""
+
     @functools.wraps(method)
     def run(*arguments: Any, **keywords: Any) -> Any:
         if is_open():
@@ -101,14 +107,14 @@ def _collecting(method: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             _warnings.reset(token)
             _memo.reset(memo_token)
-        _deliver(collected, result)
+        _attach_warnings(collected, result)
         return result
 
     return run
 
 
-def _deliver(collected: list[str], result: object) -> None:
-    """A result that has no list of warnings, such as a path, leaves them to the log."""
+def _attach_warnings(collected: list[str], result: object) -> None:
+    """Add a call's warnings to its result. Log them if the result has no list of warnings, as a path has none."""
     warnings = getattr(result, "warnings", None)
     for text in dict.fromkeys(collected):
         if not isinstance(warnings, list):

@@ -1,4 +1,4 @@
-"""A memory may hold only while a file contains some text, or while none does. The text is literal."""
+"""Run a memory's checks: literal text that some file must contain, or that no file may contain."""
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -10,10 +10,12 @@ from okf.format import anchors, meta, schema
 from okf.format.meta import Fields
 from okf.format.text import unix_lines
 
-_SHOWN = 60  # characters of a check's text
+_MAX_QUOTED = 60  # characters of a check's text
 
 
 class Check(NamedTuple):
+    """One condition on the project's files, under which a memory holds."""
+
     path: str  # a file, a folder or a glob
     text: str
     is_wanted: bool  # `contains`, as against `lacks`
@@ -22,24 +24,30 @@ class Check(NamedTuple):
         return f"{self.path} {'contains' if self.is_wanted else 'lacks'} {self.quoted}"
 
     def entry(self) -> dict[str, str]:
+        """Return the check as it is stored in frontmatter."""
         return {"path": self.path, "contains" if self.is_wanted else "lacks": self.text}
 
     @property
     def quoted(self) -> str:
-        return f'"{self.text[:_SHOWN]}…"' if len(self.text) > _SHOWN else f'"{self.text}"'
+        """Return the start of the check's text in quotation marks, for a message."""
+        return f'"{self.text[:_MAX_QUOTED]}…"' if len(self.text) > _MAX_QUOTED else f'"{self.text}"'
 
 
 class Failure(NamedTuple):
+    """A check that does not hold, and why."""
+
     check: Check
     cause: str
     places: list[tuple[str, int]]  # each file that has the unwanted text, with its first such line
 
 
 def of(fields: Fields) -> list[Check]:
+    """Return the checks in a memory's frontmatter."""
     return [check for entry in meta.mappings(fields.get(schema.CHECKS)) for check in from_entry(entry)]
 
 
 def from_entry(entry: Mapping[str, Any]) -> Iterator[Check]:
+    """Yield the checks in one frontmatter entry, which may have both `contains` and `lacks`."""
     path = meta.text(entry.get("path"))
     for name in ("contains", "lacks"):
         if path and isinstance(entry.get(name), str) and entry[name]:
@@ -47,10 +55,12 @@ def from_entry(entry: Mapping[str, Any]) -> Iterator[Check]:
 
 
 def failures(project: Path, fields: Fields) -> list[Failure]:
+    """Run all of a memory's checks, and return those that fail."""
     return list(filter(None, (failure(project, check) for check in of(fields))))
 
 
 def failure(project: Path, check: Check) -> Failure | None:
+    """Run one check. Return None if it holds, or if it cannot be run."""
     if names_ignored_file(project, check):
         return None
     files = matching(project, check.path)
@@ -58,7 +68,7 @@ def failure(project: Path, check: Check) -> Failure | None:
     places = [(path, line) for path, line in lines if line]
     if not check.is_wanted:
         return Failure(check, has_unwanted(check, places), places) if places else None
-    if places or code.is_left_out(project, check.path):
+    if places or code.is_outside_sparse_checkout(project, check.path):
         return None
     if len(files) == 1:
         return Failure(check, f"{next(iter(files))} does not have {check.quoted}", [])
@@ -67,11 +77,12 @@ def failure(project: Path, check: Check) -> Failure | None:
 
 
 def names_ignored_file(project: Path, check: Check) -> bool:
-    """Such a check is never run: its result would confirm a guess at a secret."""
+    """Tell whether a check is on a file that git ignores. It is never run, since it could confirm a guessed secret."""
     return bool(code.find(project, check.path)) and not code.readable(project, check.path)
 
 
 def has_unwanted(check: Check, places: list[tuple[str, int]]) -> str:
+    """Describe where the text of a failed `lacks` check was found."""
     (path, line), *others = places
     return f"{path}:{line} has {check.quoted}" + (f", and {len(others)} more" if others else "")
 
@@ -88,6 +99,7 @@ def matching(project: Path, pattern: str) -> dict[str, code.File]:
 
 @lru_cache(maxsize=100_000)
 def first_line(file: code.File, text: str) -> int | None:
+    """Return the number of the first line at which a file has some text, or None if it lacks the text."""
     content = code.text(file) or ""
     at = content.find(text)
     return None if at < 0 else content.count("\n", 0, at) + 1

@@ -1,4 +1,7 @@
-"""The project's own files, as anchors and checks read them, and where each has been renamed to."""
+"""Read the project's own files for anchors and checks, and follow their renames.
+
+Nothing outside the project is ever opened.
+"""
 
 import hashlib
 import os
@@ -18,24 +21,24 @@ from okf.format.text import decode, nfc, unix_lines
 from okf.store import files, git, places
 from okf.store.files import signature
 
-# The project's own files, as anchors and checks read them. Nothing outside the project is ever opened.
 
 _SETTLED_SECONDS = 2  # The coarsest file systems keep times to this.
-_NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})  # without git
-_CACHED_TEXT = 2**20  # bytes
-_witnesses: dict[tuple[Path, str], str] = {}  # for a folder or a glob, the file that was last found in it
+# The folders to skip in a project that git does not manage.
+_NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})
+_MAX_CACHED_TEXT = 2**20  # bytes
+_last_match: dict[tuple[Path, str], str] = {}  # for a folder or a glob, the file that was last found in it
 
 
 class File(NamedTuple):
-    """One state of a regular file. What is worked out from it may be remembered under it."""
+    """One state of a regular file. It serves as the cache key for whatever is computed from the file's content."""
 
-    full: str
-    version: int
+    full: str  # its absolute path
+    version: int  # changes whenever the file does
     size: int
 
 
 def relative(project: Path, path: str | os.PathLike[str]) -> str:
-    """A path, absolute or from the project's root, in the form that is stored."""
+    """Convert a path, absolute or from the project's root, to the form that is stored. Refuse one that is outside."""
     name = os.fspath(path).replace("\\", "/")
     full = None if "\0" in name else Path(os.path.realpath(project / name))
     if full is None or not full.is_relative_to(project):
@@ -44,11 +47,12 @@ def relative(project: Path, path: str | os.PathLike[str]) -> str:
 
 
 def find(project: Path, path: str) -> File | None:
-    """None if the project has no such file."""
+    """Return a regular file of the project, or None if it has no such file."""
     return call.remembered(("file", project, path), lambda: _find(project, path))
 
 
 def _find(project: Path, path: str) -> File | None:
+    """Look a file up on disk. A link must lead to a file inside the project, and nothing in `.git` counts."""
     info = None
     inside = path
     if not (os.path.isabs(path) or ".." in path or "\\" in path or ":" in path):
@@ -60,19 +64,20 @@ def _find(project: Path, path: str) -> File | None:
             info = files.stat_inside(project, inside)
     if info is None or not stat.S_ISREG(info.st_mode) or ".git" in inside.lower().split("/"):
         return None
-    # A file that has just changed may change again with the same signature, so what is remembered must miss.
+    # A file that has just changed may change again with the same signature, so it must miss every cache.
     is_settled = time.time() - info.st_ctime > _SETTLED_SECONDS
     return File(f"{project}/{inside}", signature(info) if is_settled else time.time_ns(), info.st_size)
 
 
 def file_fingerprint(project: Path, path: str) -> str | None:
-    """A hash that line ends do not change. None if the project has no such file, or it is not to be read."""
+    """Return a file's hash, which ignores line ends. Return None if there is no such file, or git ignores it."""
     file = readable(project, path)
-    return _hash(file) if file else None
+    return _cached_fingerprint(file) if file else None
 
 
 @lru_cache(maxsize=20_000)
-def _hash(file: File) -> str | None:
+def _cached_fingerprint(file: File) -> str | None:
+    """Hash a file as `fingerprint_of` does, a block at a time. Return None if it cannot be read."""
     digest = hashlib.sha256()
     try:
         with open(file.full, "rb") as stream:
@@ -84,51 +89,57 @@ def _hash(file: File) -> str | None:
 
 
 def fingerprint_of(data: bytes) -> str:
+    """Return the hash of a file's bytes, without their carriage returns."""
     return "sha256:" + hashlib.sha256(data.replace(b"\r", b"")).hexdigest()[:16]
 
 
 def text(file: File) -> str | None:
-    """With LF line ends. None if it is binary, too large or unreadable."""
-    return _small_text(file) if file.size <= _CACHED_TEXT else _text(file)
+    """Return a file's text with LF line ends, or None if it is binary, too large or unreadable."""
+    return _read_small_text(file) if file.size <= _MAX_CACHED_TEXT else _read_text(file)
 
 
-def _text(file: File) -> str | None:
+def _read_text(file: File) -> str | None:
+    """Read and decode a file, without the cache that `text` has for small ones."""
     try:
         return text_of(files.read(file.full)[0])
     except OSError:
         return None
 
 
-_small_text = lru_cache(maxsize=16)(_text)
+_read_small_text = lru_cache(maxsize=16)(_read_text)
 
 
 def text_of(data: bytes) -> str | None:
+    """Decode a file's bytes to text with LF line ends. Return None for binary data."""
     decoded = unix_lines(decode(data).text)
     return None if "\0" in decoded else decoded
 
 
 def listing(project: Path) -> list[str]:
-    """The files that git has or would add, outside any vault. Some may have been deleted since."""
-    return call.remembered(("listing", project), lambda: _listing(project))
+    """List the files that git has or would add, outside any vault. Some may have been deleted since."""
+    return call.remembered(("listing", project), lambda: _list_files(project))
 
 
 def has_files(project: Path, pattern: str) -> bool:
     """Tell whether a folder or a glob covers any file."""
-    witness = _witnesses.get((project, pattern))
-    if witness and find(project, witness):
+    match = _last_match.get((project, pattern))
+    if match and find(project, match):
         return True
-    witness = next((path for path in listing(project) if anchors.covers(pattern, path) and find(project, path)), None)
-    if witness:
-        _witnesses[project, pattern] = witness
-    return witness is not None
+    for path in listing(project):
+        if anchors.covers(pattern, path) and find(project, path):
+            _last_match[project, pattern] = path
+            return True
+    return False
 
 
-def _listing(project: Path) -> list[str]:
+def _list_files(project: Path) -> list[str]:
+    """Ask git for the project's files, or walk the folder if git lists none."""
     paths = git.names(project, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or _walk(project)
     return sorted({path for path in paths if f"/{places.VAULT_FOLDER}/" not in f"/{path}"})
 
 
 def _walk(project: Path) -> list[str]:
+    """List the files of a project that git does not manage, without the folders of dependencies and caches."""
     paths = []
     for folder, folders, names in os.walk(project):
         folders[:] = [name for name in folders if name not in _NOT_SOURCE]
@@ -137,13 +148,13 @@ def _walk(project: Path) -> list[str]:
 
 
 def readable(project: Path, path: str) -> File | None:
-    """Find a file that okf may read on a memory's behalf. None if there is none, or git ignores it."""
+    """Find a file that okf may read on a memory's behalf. Return None if there is none, or git ignores it."""
     file = find(project, path)
     return file if file and not is_ignored(project, file.full) else None
 
 
 def listed(project: Path, path: str) -> File | None:
-    """Like `readable`, for a path from `listing`. That has no ignored file, so only a link needs the test."""
+    """Do as `readable` does, for a path from `listing`. That has no ignored file, so only a link needs the test."""
     file = find(project, path)
     return file if file is None or file.full == f"{project}/{path}" else readable(project, path)
 
@@ -157,7 +168,7 @@ def is_ignored(project: Path, full_path: str) -> bool:
     while repository := git.checkout_around(path.parent):
         top = repository.top
         folder = project if project.is_relative_to(top) and path.is_relative_to(project) else top
-        if not _is_listed(folder, repository, path.relative_to(folder).as_posix()):
+        if not _git_lists(folder, repository, path.relative_to(folder).as_posix()):
             return True
         if project not in top.parents:
             return False
@@ -165,16 +176,16 @@ def is_ignored(project: Path, full_path: str) -> bool:
     return False
 
 
-def _is_listed(folder: Path, repository: git.Checkout, name: str) -> bool:
+def _git_lists(folder: Path, repository: git.Checkout, name: str) -> bool:
     """Tell whether git has a file, or would add it. Where it lists nothing at all, it does not manage the folder."""
     index = None
     with suppress(OSError):
         index = signature(os.stat(repository.git_folder / "index"))
     try:
-        tracked = _tracked(folder, index)
+        tracked = _tracked_files(folder, index)
         if nfc(name) in tracked:
             return True
-        untracked = call.remembered(("addable", folder), lambda: _names(folder, "--others", "--exclude-standard"))
+        untracked = call.remembered(("addable", folder), lambda: _ls_files(folder, "--others", "--exclude-standard"))
     except (git.Failed, git.NoRepository) as error:
         call.warn(f"Every file counts as ignored, since git cannot say which are. {error}")
         return False
@@ -182,38 +193,43 @@ def _is_listed(folder: Path, repository: git.Checkout, name: str) -> bool:
 
 
 @lru_cache(maxsize=4)
-def _tracked(folder: Path, index_signature: int | None) -> frozenset[str]:
-    return _names(folder, "--cached")
+def _tracked_files(folder: Path, index_signature: int | None) -> frozenset[str]:
+    """Return the files that git tracks in a folder.
+
+    `index_signature` only ends the caching when git's index changes.
+    """
+    return _ls_files(folder, "--cached")
 
 
-def _names(folder: Path, *options: str) -> frozenset[str]:
+def _ls_files(folder: Path, *options: str) -> frozenset[str]:
+    """Run `git ls-files` with these options, and return the paths in Unicode's composed form."""
     return frozenset(nfc(name).removesuffix("/") for name in git.split(git.run(folder, "ls-files", "-z", *options)))
 
 
-def is_left_out(project: Path, path: str) -> bool:
-    """Whether a sparse checkout omits a file or folder, which is then not gone."""
+def is_outside_sparse_checkout(project: Path, path: str) -> bool:
+    """Tell whether a sparse checkout omits a file or a folder, which is then not gone."""
     place = git.checkout_around(project)
     if not place or not place.may_be_sparse():
         return False
     return any(row.startswith("S ") for row in git.names(project, "ls-files", "-tz", "--", path))
 
 
-# Where a file or a folder of the project has gone.
+# Following renames
 
 _MOST_RENAMES = 10
 _MOST_CANDIDATES = 2_000
-_known: dict[tuple[Path, str], str] = {}  # Each is checked before it is used.
+_found_renames: dict[tuple[Path, str], str] = {}  # new paths by old ones; each is checked before it is used
 
 
 def follow_rename(project: Path, path: str, fingerprint: str = "") -> str | None:
-    """The present path of a file that is no longer at `path`: by git's renames, or else by its content."""
-    known = _known.get((project, path))
+    """Return the present path of a file that has left `path`. Try git's renames, and then the file's content."""
+    known = _found_renames.get((project, path))
     if known and find(project, known):
         return known
-    found = call.remembered(("renamed", project, path), lambda: _by_git(project, path))
-    found = found or _by_content(project, path, fingerprint)
+    found = call.remembered(("renamed", project, path), lambda: _follow_git_renames(project, path))
+    found = found or _find_by_content(project, path, fingerprint)
     if found:
-        _known[project, path] = found
+        _found_renames[project, path] = found
     return found
 
 
@@ -234,43 +250,56 @@ def after_renames(project: Path, anchor: Anchor) -> Anchor:
 
 def _follow_folder(project: Path, folder: str) -> str | None:
     """Find where git has seen most of a folder's files go. Both paths end in a slash."""
-    return call.remembered(("renamed", project, folder), lambda: _by_git(project, folder))
+    return call.remembered(("renamed", project, folder), lambda: _follow_git_renames(project, folder))
 
 
-def _by_git(project: Path, path: str) -> str | None:
-    staged = call.remembered(("staged renames", project), lambda: _renames(project, "diff-index", "HEAD"))
+def _follow_git_renames(project: Path, path: str) -> str | None:
+    """Follow a file or a folder through staged and committed renames, until it reaches a path that exists."""
+    staged = call.remembered(("staged renames", project), lambda: _diff_renames(project, "diff-index", "HEAD"))
     for _ in range(_MOST_RENAMES):
-        renamed = _new_name(path, staged)
+        renamed = _apply_renames(path, staged)
         if not renamed:
             commit = git.ask(project, "log", "-1", "--format=%H", "--no-renames", "--diff-filter=D", "--", path)
-            renamed = _new_name(path, _renamed_by(project, commit)) if commit else None
-        if not renamed or (os.path.isdir(project / renamed) if path.endswith("/") else find(project, renamed)):
+            renamed = _apply_renames(path, _renames_in_commit(project, commit)) if commit else None
+        if not renamed:
+            return None
+        exists = os.path.isdir(project / renamed) if path.endswith("/") else find(project, renamed)
+        if exists:
             return renamed
         path = renamed
     return None
 
 
-def _new_name(path: str, renames: dict[str, str]) -> str | None:
+def _apply_renames(path: str, renames: dict[str, str]) -> str | None:
+    """Apply one set of renames to a path. A folder counts as renamed if most of its moved files went to one place."""
     if not path.endswith("/"):
         return renames.get(path)
     moved = {old.removeprefix(path): new for old, new in renames.items() if old.startswith(path)}
     folders = Counter(new.removesuffix(inside) for inside, new in moved.items() if new.endswith(f"/{inside}"))
-    return next((folder for folder, count in folders.most_common(1) if 2 * count > len(moved)), None)
+    if not folders:
+        return None
+    folder, count = folders.most_common(1)[0]
+    return folder if 2 * count > len(moved) else None
 
 
-def _renamed_by(project: Path, commit: str) -> dict[str, str]:
+def _renames_in_commit(project: Path, commit: str) -> dict[str, str]:
+    """Map the old path of each file that a commit renamed to its new path."""
     return call.remembered(
-        ("renames", project, commit), lambda: _renames(project, "diff-tree", "-r", f"{commit}^", commit)
+        ("renames", project, commit), lambda: _diff_renames(project, "diff-tree", "-r", f"{commit}^", commit)
     )
 
 
-def _renames(project: Path, command: str, *arguments: str) -> dict[str, str]:
+def _diff_renames(project: Path, command: str, *arguments: str) -> dict[str, str]:
+    """Run one of git's diff commands, and map the old path of each renamed file to its new path."""
     rows = git.names(project, command, "-z", "-M", "--diff-filter=R", "--name-status", "--relative", *arguments)
     return dict(zip(rows[1::3], rows[2::3], strict=True))
 
 
-def _by_content(project: Path, path: str, fingerprint: str) -> str | None:
-    """For a move that git has not been told of, and for a clone without its history."""
+def _find_by_content(project: Path, path: str, fingerprint: str) -> str | None:
+    """Find the one file with a missing file's content. If the move is uncommitted, the same name will do.
+
+    This covers a move that git has not been told of, and a clone without its history.
+    """
     untracked = call.remembered(
         ("untracked", project), lambda: git.names(project, "ls-files", "-z", "--others", "--exclude-standard")
     )

@@ -1,9 +1,8 @@
-"""What a file's outline is made of, and the outlines of Markdown, TOML, JSON and YAML."""
+"""Define a file's outline, and build it for Markdown, TOML, JSON and YAML. `treesitter` builds it for code."""
 
 import hashlib
 import json
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,9 +11,8 @@ import yaml
 
 from okf.format import jsonc, markdown
 
-# What every kind of outline consists of.
 
-PREVIEW = 80  # characters
+PREVIEW = 80  # the most characters in a symbol's preview
 
 
 class Unreadable(Exception):
@@ -22,6 +20,8 @@ class Unreadable(Exception):
 
 
 class Symbol(NamedTuple):
+    """A named part of a file."""
+
     syntax: str  # a hash of what it says, apart from layout and comments
     spans: list[list[int]]  # the first and the last line, from 1, of each definition that has this name
     preview: str = ""  # all of it, if it is one short line
@@ -29,25 +29,30 @@ class Symbol(NamedTuple):
 
 
 class Outline(NamedTuple):
+    """All the symbols of a file."""
+
     symbols: dict[str, Symbol]  # by full name, such as `Client.send`
     unparsed: str = ""  # the text that the parser could make nothing of
 
 
 def digest(text: str) -> str:
-    """A stored format: see docs/format.md before changing what goes into it."""
+    """Hash a symbol or some lines. This is a stored format: see docs/format.md before changing what goes into it."""
     return "sha256:" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-# The sections of a Markdown file, and the keys of a TOML, JSON or YAML file.
+# Markdown, TOML, JSON and YAML
 
 _MOST_VALUES = 500_000  # YAML's aliases can make a small file stand for a huge one.
-_NOT_TEXT = re.compile(r"(?s)<!--.{0,10000}?-->")
+_HTML_COMMENT = re.compile(r"(?s)<!--.{0,10000}?-->")
 _BULLET = re.compile(r"(?m)^[ \t]*[*+](?= )")
-_RULE = re.compile(r"(?<![^|: ])-+(?=[|:]| +\|)")  # under a table's header
+_TABLE_RULE = re.compile(r"(?<![^|: ])-+(?=[|:]| +\|)")  # under a table's header
 
 
 def markdown_outline(text: str) -> Outline:
-    """A section runs to the next heading of its level or above. A title that repeats is named with its parent's."""
+    """Build the outline of a Markdown text, with a symbol for each section.
+
+    A section runs to the next heading of its level or above. A title that repeats is named with its parent's.
+    """
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
     headings = markdown.outline_headings(lines)
     repeats = Counter(heading.title for heading in headings)
@@ -63,29 +68,29 @@ def markdown_outline(text: str) -> Outline:
         spans.setdefault(name, []).append(span)
         open_sections.append((heading, span))
     symbols = {}
-    for name, own in spans.items():
-        words = _words("".join(line for first, last in own for line in lines[first:last]))
-        symbols[name] = Symbol(digest(" ".join(words)), own, is_heading=True)
+    for name, section_spans in spans.items():
+        words = _normalised_words("".join(line for first, last in section_spans for line in lines[first:last]))
+        symbols[name] = Symbol(digest(" ".join(words)), section_spans, is_heading=True)
     return Outline(symbols)
 
 
-def _words(markdown: str) -> list[str]:
-    """With one kind of bullet and of emphasis, and without the padding of tables, which formatters choose."""
-    text = _BULLET.sub("-", _NOT_TEXT.sub("", markdown))
-    return _RULE.sub("-", text).replace("*", "_").replace("|", " | ").split()
+def _normalised_words(section: str) -> list[str]:
+    """Split Markdown into words, and even out what formatters choose: bullets, emphasis and the padding of tables."""
+    text = _BULLET.sub("-", _HTML_COMMENT.sub("", section))
+    return _TABLE_RULE.sub("-", text).replace("*", "_").replace("|", " | ").split()
 
 
 def data_outline(text: str, syntax: str) -> Outline:
-    """Each key by its dotted path, in which a list's items are numbered from 0."""
+    """Build the outline of TOML, JSON or YAML. Each key is named by its dotted path, and a list's items from 0."""
     reader = _KeyReader(text)
-    for document in _load(text, syntax):
+    for document in _parse_data(text, syntax):
         reader.read(document, "", 0)
     return Outline(reader.symbols)
 
 
 class _YamlLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
     def tagged(self, tag: str, node: yaml.Node) -> Any:
-        """A tag is part of the value: CloudFormation's `!Ref a` is not `!Sub a`."""
+        """Build a value that includes its YAML tag, since CloudFormation's `!Ref a` is not `!Sub a`."""
         if isinstance(node, yaml.MappingNode):
             return {**self.construct_mapping(node, deep=True), "!": tag}
         if isinstance(node, yaml.SequenceNode):
@@ -96,9 +101,12 @@ class _YamlLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignor
 _YamlLoader.add_multi_constructor("!", _YamlLoader.tagged)
 
 
-def _load(text: str, syntax: str) -> list[Any]:
+def _parse_data(text: str, syntax: str) -> list[Any]:
+    """Parse TOML, JSON or YAML into a list of documents. Raise `Unreadable` if the text is invalid."""
     try:
         if syntax == "toml":
+            import tomllib  # Every read loads this module, and few need TOML.
+
             return [tomllib.loads(text)]
         if syntax == "json":
             return [jsonc.load(jsonc.or_empty_object(text))]
@@ -109,6 +117,8 @@ def _load(text: str, syntax: str) -> list[Any]:
 
 
 class _KeyReader:
+    """Collects a symbol for each key of a parsed data file."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._values = 0
@@ -117,7 +127,10 @@ class _KeyReader:
         self.symbols: dict[str, Symbol] = {}
 
     def read(self, value: Any, name: str, offset: int) -> str:
-        """Returns its hash. The parsers keep no places, so a key's line is where its text next occurs."""
+        """Record the symbols of a value and of all that is in it, and return the value's hash.
+
+        `name` is the value's dotted path with a dot at its end, and `offset` is its place in the text.
+        """
         self._values += 1
         if self._values > _MOST_VALUES:
             raise Unreadable(f"it has over {_MOST_VALUES:,} values")
@@ -138,12 +151,17 @@ class _KeyReader:
         return syntax
 
     def _members(self, value: dict[Any, Any] | list[Any]) -> Iterator[tuple[str, Any, int]]:
+        """Yield the key, the value and the offset of each member.
+
+        The parsers keep no places, so a key's offset is where its text next occurs.
+        """
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             sought = str(key) if isinstance(value, dict) else item if isinstance(item, str) else ""
             found = self._text.find(sought, self._counted, self._counted + 20_000)
             yield str(key), item, max(found, self._counted)
 
     def _line_of(self, offset: int) -> int:
+        """Return the line of an offset, counting on from the last offset that was asked for."""
         self._line += self._text.count("\n", self._counted, offset)
         self._counted = max(offset, self._counted)
         return self._line

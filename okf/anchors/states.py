@@ -1,4 +1,4 @@
-"""Record anchors in the code, and test whether each is still as it was."""
+"""Make anchors and checks from what a caller gives, and test whether an anchor's code is still as it was."""
 
 import os
 import re
@@ -19,14 +19,15 @@ from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.meta import Fields
 
-# Whether what a memory is about is still as it was, and where it now is.
 
 MAX_LINES = 500  # of a range
-_DATA = ("toml", "json", "yaml")  # Any other key or file may have the same value.
-_witnesses: dict[tuple[Path, str], str] = {}  # for a moved symbol, the file where it was last found
+_DATA_FORMATS = ("toml", "json", "yaml")  # In these, an equal value elsewhere is no sign that a key has moved.
+_last_seen_in: dict[tuple[Path, str], str] = {}  # for a moved symbol, the file where it was last found
 
 
 class State(NamedTuple):
+    """The result of comparing an anchor with the project's files."""
+
     anchor: Anchor  # as stored
     outcome: str  # `same`, `changed`, `gone` or `unknown`
     now: Anchor | None = None  # with its present place and hash, where those are known
@@ -38,22 +39,25 @@ class State(NamedTuple):
 
 
 def drifted_anchors(project: Path, fields: Fields) -> list[State]:
+    """Return the states of a memory's anchors whose code has changed or gone."""
     states = (state(project, anchor) for anchor in anchors.of(fields))
     return [one for one in states if one.is_drifted]
 
 
 def state(project: Path, anchor: Anchor) -> State:
+    """Compare an anchor with the project's files, and follow it if its code has moved."""
     found = _area_state(project, anchor) if anchor.kind == "area" else _file_state(project, anchor)
-    if found.outcome == "gone" and code.is_left_out(project, anchors.before_glob(anchor.path) or "."):
+    if found.outcome == "gone" and code.is_outside_sparse_checkout(project, anchors.before_glob(anchor.path) or "."):
         return State(anchor, "unknown", cause=f"this sparse checkout leaves out {anchor.path}")
     return found
 
 
 def _file_state(project: Path, anchor: Anchor) -> State:
+    """Return the state of an anchor to a whole file, or to a symbol or some lines in it."""
     path: str | None = anchor.path
     file = code.find(project, anchor.path)
     if not file:
-        if anchor.kind == "file" and not anchor.hash and code.has_files(project, anchor.path):  # a folder, by hand
+        if anchor.kind == "file" and not anchor.hash and code.has_files(project, anchor.path):  # a hand-written folder
             return State(anchor, "same", anchor)
         path = code.follow_rename(project, anchor.path, anchor.hash if anchor.kind == "file" else "")
         file = code.find(project, path) if path else None
@@ -67,7 +71,7 @@ def _file_state(project: Path, anchor: Anchor) -> State:
         return State(anchor, "gone", cause=f"{anchor.path} is gone")
     place = anchor.path if path == anchor.path else f"{anchor.path}, now {path},"
     if anchor.lines:
-        lines = _lines_in(file, anchor)
+        lines = _find_lines_in_file(file, anchor)
         if lines:
             return State(anchor, "same", anchor._replace(path=path, lines=lines))
         return State(anchor, "changed", anchor._replace(path=path), f"{place} no longer has the text of these lines")
@@ -75,14 +79,13 @@ def _file_state(project: Path, anchor: Anchor) -> State:
     if present is None:
         return State(anchor, "unknown", cause=f"{path} cannot be read")
     now = Anchor(path, hash=present)
-    return (
-        State(anchor, "same", now)
-        if anchor.hash in ("", present)
-        else State(anchor, "changed", now, f"{place} has changed")
-    )
+    if anchor.hash in ("", present):
+        return State(anchor, "same", now)
+    return State(anchor, "changed", now, f"{place} has changed")
 
 
 def _area_state(project: Path, anchor: Anchor) -> State:
+    """Return the state of an anchor to a folder or a glob, which holds while it covers any file."""
     now = code.after_renames(project, anchor)
     if code.has_files(project, now.path):
         return State(anchor, "same", now)
@@ -93,15 +96,18 @@ def _area_state(project: Path, anchor: Anchor) -> State:
 
 
 def hash_of_lines(lines: list[str]) -> str:
+    """Hash some lines without the white space around each."""
     return digest("\n".join(map(str.strip, lines)))
 
 
 @lru_cache(maxsize=2_000)
-def _lines_in(file: code.File, anchor: Anchor) -> tuple[int, int] | None:
+def _find_lines_in_file(file: code.File, anchor: Anchor) -> tuple[int, int] | None:
+    """Find an anchor's lines in a file as `find_lines` does, and cache the result."""
     return find_lines(code.text(file) or "", anchor)
 
 
 def find_lines(text: str, anchor: Anchor) -> tuple[int, int] | None:
+    """Return where an anchor's lines now are in a text, or None. An anchor with no hash stays where it is."""
     assert anchor.lines
     if not anchor.hash:
         return anchor.lines if anchor.lines[1] <= text.count("\n") + 1 else None
@@ -109,7 +115,7 @@ def find_lines(text: str, anchor: Anchor) -> tuple[int, int] | None:
 
 
 def occurrences(text: str, anchor: Anchor) -> Iterator[tuple[int, int]]:
-    """The ranges that have the anchor's text, the nearest to where it was first."""
+    """Yield each range of lines that has the anchor's text, starting with the nearest to its old place."""
     assert anchor.lines
     lines = [line.strip() for line in text.split("\n")]
     first, last = anchor.lines
@@ -125,48 +131,51 @@ def occurrences(text: str, anchor: Anchor) -> Iterator[tuple[int, int]]:
 
 
 def _symbol_state(project: Path, anchor: Anchor, path: str | None) -> State:
-    """`path` is where its file now is."""
+    """Return the state of an anchor to a symbol. `path` is where its file now is, or None if that is gone."""
     file = code.find(project, path) if path else None
     try:  # Even for a file that is gone, only a parser can tell whether the symbol has moved.
         outline = outlines.of_file(file) if file else symbols.outline(anchor.path, "")
     except Unreadable as error:
         return State(anchor, "unknown", cause=f"the symbols of {anchor.path} are unknown: {error}")
-    # One that was written by hand may be short.
+    # An anchor that was written by hand has no hash, and may give only the end of the name.
     names = [anchor.symbol] if anchor.hash else symbols.lookup(outline.symbols, anchor.symbol)
     if path and names and names[0] in outline.symbols:
-        return _compared(anchor, path, outline.symbols[names[0]])
+        return _found_symbol_state(anchor, path, outline.symbols[names[0]])
     short_name = anchor.symbol.rpartition(".")[2]
-    namesakes = []
-    for other_path, symbol in _namesakes(project, anchor, short_name, besides=path):
+    files_with_name = []
+    for other_path, symbol in _symbols_of_same_name(project, anchor, short_name, besides=path):
         if symbol.syntax == anchor.hash:
-            _witnesses[project, str(anchor)] = other_path
-            return _compared(anchor, other_path, symbol)
-        namesakes.append(other_path)
+            _last_seen_in[project, str(anchor)] = other_path
+            return _found_symbol_state(anchor, other_path, symbol)
+        files_with_name.append(other_path)
     if re.search(rf"\b{re.escape(short_name)}\b", outline.unparsed):
         return State(anchor, "unknown", cause=f"{path} has a syntax error at {anchor.symbol}")
     cause = f"{anchor.symbol} is gone from {path}" if path else f"{anchor.path} is gone, and {anchor.symbol} with it"
-    # Either may be a stranger, so it is only offered.
-    heirs = {f"{other_path}#{anchor.symbol}" for other_path in namesakes}
-    if symbols.family(anchor.path) not in _DATA:
-        heirs |= {f"{path}#{name}" for name, symbol in outline.symbols.items() if symbol.syntax == anchor.hash}
-    return State(anchor, "gone", cause=f"{cause}; it may now be {heirs.pop()}" if len(heirs) == 1 else cause)
+    # A symbol with only the same name, or only the same hash, may be unrelated. So it is merely suggested.
+    successors = {f"{other_path}#{anchor.symbol}" for other_path in files_with_name}
+    if symbols.family(anchor.path) not in _DATA_FORMATS:
+        successors |= {f"{path}#{name}" for name, symbol in outline.symbols.items() if symbol.syntax == anchor.hash}
+    return State(anchor, "gone", cause=f"{cause}; it may now be {successors.pop()}" if len(successors) == 1 else cause)
 
 
-def _compared(anchor: Anchor, path: str, symbol: Symbol) -> State:
+def _found_symbol_state(anchor: Anchor, path: str, symbol: Symbol) -> State:
+    """Return the state of an anchor whose symbol was found at `path`: the same, or changed."""
     now = anchor._replace(path=path, hash=symbol.syntax)
     if anchor.hash in ("", symbol.syntax):
         return State(anchor, "same", now)
     cause = f"{anchor.symbol} has changed, at {path}:{symbol.spans[0][0]}"
-    named = f"{anchor.symbol} = {symbol.preview}"  # A password is known by its key.
+    named = f"{anchor.symbol} = {symbol.preview}"  # The secret guard needs the key to recognise a password.
     if symbol.preview and secrets.redact(named) == named:
         cause += f": {symbol.preview}"
     return State(anchor, "changed", now, cause)
 
 
-def _namesakes(project: Path, anchor: Anchor, short_name: str, *, besides: str | None) -> Iterator[tuple[str, Symbol]]:
-    """The symbols of its name in the other files of its language."""
+def _symbols_of_same_name(
+    project: Path, anchor: Anchor, short_name: str, *, besides: str | None
+) -> Iterator[tuple[str, Symbol]]:
+    """Yield each symbol with the anchor's name, and its path, from the other files of the same language."""
     family = symbols.family(anchor.path)
-    if not anchor.hash or family in _DATA:
+    if not anchor.hash or family in _DATA_FORMATS:
         return
 
     def found_in(path: str | None) -> Iterator[tuple[str, Symbol]]:
@@ -178,19 +187,20 @@ def _namesakes(project: Path, anchor: Anchor, short_name: str, *, besides: str |
             if anchor.symbol in known:
                 yield path, known[anchor.symbol]
 
-    yield from found_in(_witnesses.get((project, str(anchor))))  # It saves listing the project.
+    yield from found_in(_last_seen_in.get((project, str(anchor))))  # A hit here saves listing the project.
     for path in code.listing(project):
         yield from found_in(path)
 
 
-# Anchors and checks as a caller gives them: tried against the project's files, and made into frontmatter.
+# New anchors and checks, which are tried against the project's files before they are stored
 
 _MOST_OFFERED = 5
-# In backticks, called, dotted, or spelt as no plain word is.
+# A word that looks like code: in backticks, called, dotted, or spelt as no plain word is.
 _CODE_WORD = re.compile(r"`([\w.:]+)|([\w.]+)\(|\b(\w+\.\w[\w.]*\w|\w+_\w*|_\w+|\w+[A-Z]\w*)\b|(?<=[a-z,] )([A-Z]\w+)")
 
 
 def new_anchor(project: Path, given: str | os.PathLike[str]) -> Anchor:
+    """Build an anchor from one item of `about`, with the hash of the code as it now is."""
     if not isinstance(given, str | os.PathLike):
         raise InvalidInput("`about` is a list of files, each with #symbol or :first-last if wanted, folders and globs.")
     text = os.fspath(given)
@@ -212,6 +222,7 @@ def new_anchor(project: Path, given: str | os.PathLike[str]) -> Anchor:
 
 
 def _new_area_anchor(project: Path, wanted: Anchor) -> Anchor:
+    """Build an anchor to a folder or a glob. Refuse one that covers no file."""
     area = Anchor(f"{wanted.path}/" if os.path.isdir(project / wanted.path) else wanted.path)
     if wanted.symbol or wanted.lines or area.kind != "area":
         raise InvalidInput(f"{wanted.path!r} is not a readable file of the project. Give a path from {project}.")
@@ -221,6 +232,7 @@ def _new_area_anchor(project: Path, wanted: Anchor) -> Anchor:
 
 
 def _new_symbol_anchor(path: str, file: code.File, name: str) -> Anchor:
+    """Build an anchor to a symbol. Refuse a name that is unknown or ambiguous, and suggest others."""
     try:
         known = outlines.of_file(file).symbols
     except Unreadable as error:
@@ -240,6 +252,7 @@ def _new_symbol_anchor(path: str, file: code.File, name: str) -> Anchor:
 
 
 def _new_lines_anchor(path: str, file: code.File, span: tuple[int, int]) -> Anchor:
+    """Build an anchor to a range of lines. Refuse one that is blank, too long, or not unique in its file."""
     lines = (code.text(file) or "").removesuffix("\n").split("\n")
     first, last = span
     if not 1 <= first <= last <= len(lines):
@@ -249,21 +262,25 @@ def _new_lines_anchor(path: str, file: code.File, span: tuple[int, int]) -> Anch
     if not "".join(lines[first - 1 : last]).strip():
         raise InvalidInput(f"The lines {first}-{last} of {path} are blank. Name some that have text.")
     found = Anchor(path, lines=span, hash=hash_of_lines(lines[first - 1 : last]))
-    twin = next((other for other in occurrences("\n".join(lines), found) if other != span), None)
-    if twin:
+    duplicate = next((other for other in occurrences("\n".join(lines), found) if other != span), None)
+    if duplicate:
         raise InvalidInput(
-            f"The lines {first}-{last} of {path} have the same text as {twin[0]}-{twin[1]}, so a change to them could "
+            f"The lines {first}-{last} of {path} have the same text as {duplicate[0]}-{duplicate[1]}, so a change to them could "
             "go unseen. Give a longer range, or a symbol."
         )
     return found
 
 
 def suggest_symbols(project: Path, given: list[Anchor], text: str) -> str | None:
-    """A word on the symbols that a memory about a whole file names."""
+    """Return a hint to anchor a memory to the symbols that its text names, if it is about their whole file."""
     files = [one.path for one in given if one.kind == "file" and symbols.family(one.path) not in (None, "markdown")]
-    words = dict.fromkeys("".join(match).strip(".:") for match in _CODE_WORD.findall(text[:5_000])) if files else {}
+    if not files:
+        return None
+    words = dict.fromkeys("".join(match).strip(".:") for match in _CODE_WORD.findall(text[:5_000]))
+    if not words:
+        return None
     offered = []
-    for path in files if words else ():
+    for path in files:
         file = code.readable(project, path)
         with suppress(Unreadable):
             known = outlines.of_file(file).symbols if file else {}
@@ -276,7 +293,7 @@ def suggest_symbols(project: Path, given: list[Anchor], text: str) -> str | None
 
 
 def cleared_drift_notice(project: Path, before: Document, after: Document) -> str | None:
-    """A word on drift that ends only because an anchor was named again, and so took the code as it now is."""
+    """Return a warning if an edit ended a memory's drift only by naming an anchor again, with the same text."""
     if before.body != after.body:
         return None
     renewed = {str(one) for one in set(anchors.of(after.fields)) - set(anchors.of(before.fields))}
@@ -287,7 +304,7 @@ def cleared_drift_notice(project: Path, before: Document, after: Document) -> st
 
 
 def new_check(project: Path, given: object) -> dict[str, Any]:
-    """A check that fails already is refused."""
+    """Build the frontmatter entry for a check that a caller gives. Refuse a check that fails already."""
     found = list(checks.from_entry(given)) if isinstance(given, Mapping) else []
     if not isinstance(given, Mapping) or len(found) != 1 or len(given) != 2:
         raise InvalidInput('A check is {"path": ..., "contains": TEXT} or {"path": ..., "lacks": TEXT}.')

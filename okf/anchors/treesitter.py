@@ -1,4 +1,8 @@
-"""Find the symbols of source code with tree-sitter, and hash each without its layout."""
+"""Find the symbols of source code with tree-sitter, and hash each without its layout.
+
+A hash covers tokens and not the tree's shape, so that a newer grammar gives the same hash. To add a language, add it to
+`GRAMMARS`.
+"""
 
 import re
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,14 +13,17 @@ if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
 
-# For each programming language, the kinds of tree-sitter node that define a name.
+# Grammars
 
 
-def _kinds(text: str) -> frozenset[str]:
+def _set_of(text: str) -> frozenset[str]:
+    """Split a list of names at its spaces, into a set."""
     return frozenset(text.split())
 
 
 class Grammar(NamedTuple):
+    """The suffixes of a language's files, and the kinds of tree-sitter node that define a name in it."""
+
     suffixes: frozenset[str]
     functions: frozenset[str]
     types: frozenset[str]  # and whatever else has members, such as a module
@@ -26,82 +33,82 @@ class Grammar(NamedTuple):
 
 
 _JAVASCRIPT = Grammar(
-    suffixes=_kinds(".js .jsx .mjs .cjs"),
-    functions=_kinds(
+    suffixes=_set_of(".js .jsx .mjs .cjs"),
+    functions=_set_of(
         "function_declaration generator_function_declaration method_definition function_signature method_signature "
         "abstract_method_signature"
     ),
-    types=_kinds(
+    types=_set_of(
         "class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration "
         "internal_module"
     ),
-    values=_kinds("variable_declarator field_definition public_field_definition assignment_expression pair"),
+    values=_set_of("variable_declarator field_definition public_field_definition assignment_expression pair"),
     family="javascript",
     has_optional_semicolons=True,
 )
 _C = Grammar(
-    suffixes=_kinds(".c"),
-    functions=_kinds("function_definition"),
-    types=_kinds("struct_specifier union_specifier enum_specifier class_specifier namespace_definition"),
-    values=_kinds("type_definition alias_declaration declaration field_declaration preproc_def preproc_function_def"),
+    suffixes=_set_of(".c"),
+    functions=_set_of("function_definition"),
+    types=_set_of("struct_specifier union_specifier enum_specifier class_specifier namespace_definition"),
+    values=_set_of("type_definition alias_declaration declaration field_declaration preproc_def preproc_function_def"),
     family="c",
 )
 
-# By ast-grep's names.
+# The keys are ast-grep's names for the languages.
 GRAMMARS = {
     "python": Grammar(
-        suffixes=_kinds(".py .pyi"),
-        functions=_kinds("function_definition"),
-        types=_kinds("class_definition"),
-        values=_kinds("assignment augmented_assignment type_alias_statement"),
+        suffixes=_set_of(".py .pyi"),
+        functions=_set_of("function_definition"),
+        types=_set_of("class_definition"),
+        values=_set_of("assignment augmented_assignment type_alias_statement"),
         has_optional_semicolons=True,
     ),
     "javascript": _JAVASCRIPT,
-    "typescript": _JAVASCRIPT._replace(suffixes=_kinds(".ts .mts .cts")),
-    "tsx": _JAVASCRIPT._replace(suffixes=_kinds(".tsx")),
+    "typescript": _JAVASCRIPT._replace(suffixes=_set_of(".ts .mts .cts")),
+    "tsx": _JAVASCRIPT._replace(suffixes=_set_of(".tsx")),
     "go": Grammar(
-        suffixes=_kinds(".go"),
-        functions=_kinds("function_declaration method_declaration method_elem"),
-        types=_kinds("type_spec type_alias"),
-        values=_kinds("const_spec var_spec field_declaration"),
+        suffixes=_set_of(".go"),
+        functions=_set_of("function_declaration method_declaration method_elem"),
+        types=_set_of("type_spec type_alias"),
+        values=_set_of("const_spec var_spec field_declaration"),
         has_optional_semicolons=True,
     ),
     "rust": Grammar(
-        suffixes=_kinds(".rs"),
-        functions=_kinds("function_item function_signature_item macro_definition"),
-        types=_kinds("struct_item enum_item union_item trait_item mod_item impl_item"),
-        values=_kinds("const_item static_item type_item field_declaration enum_variant"),
+        suffixes=_set_of(".rs"),
+        functions=_set_of("function_item function_signature_item macro_definition"),
+        types=_set_of("struct_item enum_item union_item trait_item mod_item impl_item"),
+        values=_set_of("const_item static_item type_item field_declaration enum_variant"),
     ),
     "java": Grammar(
-        suffixes=_kinds(".java"),
-        functions=_kinds("method_declaration constructor_declaration compact_constructor_declaration"),
-        types=_kinds(
+        suffixes=_set_of(".java"),
+        functions=_set_of("method_declaration constructor_declaration compact_constructor_declaration"),
+        types=_set_of(
             "class_declaration interface_declaration enum_declaration record_declaration annotation_type_declaration"
         ),
-        values=_kinds("field_declaration constant_declaration enum_constant"),
+        values=_set_of("field_declaration constant_declaration enum_constant"),
     ),
     "c": _C,
-    "cpp": _C._replace(suffixes=_kinds(".h .cc .cpp .cxx .c++ .hh .hpp .hxx")),
+    "cpp": _C._replace(suffixes=_set_of(".h .cc .cpp .cxx .c++ .hh .hpp .hxx")),
     "csharp": Grammar(
-        suffixes=_kinds(".cs"),
-        functions=_kinds("method_declaration constructor_declaration property_declaration local_function_statement"),
-        types=_kinds(
+        suffixes=_set_of(".cs"),
+        functions=_set_of("method_declaration constructor_declaration property_declaration local_function_statement"),
+        types=_set_of(
             "class_declaration struct_declaration interface_declaration enum_declaration record_declaration "
             "delegate_declaration"
         ),
-        values=_kinds("field_declaration event_field_declaration enum_member_declaration"),
+        values=_set_of("field_declaration event_field_declaration enum_member_declaration"),
     ),
     "ruby": Grammar(
-        suffixes=_kinds(".rb .rake"),
-        functions=_kinds("method singleton_method"),
-        types=_kinds("class module"),
-        values=_kinds("assignment operator_assignment"),
+        suffixes=_set_of(".rb .rake"),
+        functions=_set_of("method singleton_method"),
+        types=_set_of("class module"),
+        values=_set_of("assignment operator_assignment"),
         has_optional_semicolons=True,
     ),
 }
 
 
-# The name that a tree-sitter node defines.
+# The names of definitions
 
 _NAME_FIELDS = ("name", "declarator", "left", "property", "key")
 _WRAPPERS = ("variable_declaration", "variable_declarator", "reference_declarator", "parenthesized_declarator")
@@ -110,50 +117,56 @@ _OWNERS = re.compile(r"^(?:module\.)?exports\.|^this\.|\.prototype(?=\.)")
 _NAME = re.compile(r"[\w$#@~.]+[?!=]?|(?:\w+\.)*operator\S+|[-+*/%<=>!\[\]&|^]+")
 
 
-def name_of(node: "SgNode", kind: str) -> str | None:
-    """None for a node that only mentions a type, or that binds a pattern."""
+def _defined_name(node: "SgNode", kind: str) -> str | None:
+    """Return the name that a node defines, or None if it only mentions a type or binds a pattern."""
     if kind.endswith("_specifier") and not node.field("body"):
         return None
     if kind == "impl_item":
-        return _last_type(node.field("type"))
-    found = _innermost(node)
+        return _type_name(node.field("type"))
+    found = _name_node(node)
     name = _OWNERS.sub("", _without_generics(found.text()).replace("::", ".").strip("'\"")) if found else ""
     if not _NAME.fullmatch(name):
         return None
     receiver = node.field("receiver") if kind == "method_declaration" else None
-    return f"{_last_type(receiver)}.{name}" if receiver else name
+    return f"{_type_name(receiver)}.{name}" if receiver else name
 
 
-def _innermost(node: "SgNode") -> "SgNode | None":
-    """C puts a name inside its declarators, and Java and C# a field's inside a list of them."""
+def _name_node(node: "SgNode") -> "SgNode | None":
+    """Find the node that holds a definition's name.
+
+    C puts a name inside its declarators, and Java and C# put a field's inside a list of them.
+    """
     inner = next(filter(None, map(node.field, _NAME_FIELDS)), None)
     if inner is None and node.kind() in (*_WRAPPERS, "field_declaration", "event_field_declaration"):
         children = node.named_children()
         inner = next((child for child in children if child.kind() in _WRAPPERS), children[-1] if children else None)
     if inner is not None and inner.kind().endswith(("declarator", "variable_declaration")):
-        return _innermost(inner)
+        return _name_node(inner)
     return inner
 
 
 def _without_generics(text: str) -> str:
+    """Remove white space and type parameters from a name: `Map<K, V>` becomes `Map`."""
     text = "".join(text[:300].split())
     for _ in range(4):
         text = _GENERICS.sub("", text) or text
     return text
 
 
-def _last_type(node: "SgNode | None") -> str | None:
-    """`Client` of `(c *Client[T])` and of `&'a crate::Client<T>`."""
+def _type_name(node: "SgNode | None") -> str | None:
+    """Return the bare name of a type: `Client` for `(c *Client[T])` and for `&'a crate::Client<T>`."""
     words = re.findall(r"\w+", _GENERICS.sub("", _GENERICS.sub("", node.text()[:300]))) if node else []
     return words[-1] if words else None
 
 
-# What a formatter may change in source code, evened out so that a symbol's hash does not depend on it.
+# Evening out what a formatter may change, so that a symbol's hash does not depend on it
 
-COMMENTS = frozenset({"comment", "line_comment", "block_comment", "html_comment", "line_continuation"})
+_COMMENTS = frozenset({"comment", "line_comment", "block_comment", "html_comment", "line_continuation"})
 # One of these inside another is always written in parentheses, whether the source has them or not.
-OPERATIONS = frozenset({"binary_expression", "binary_operator", "boolean_operator", "comparison_operator", "binary"})
-NUMBERS = frozenset({"number", "integer", "float", "int_literal", "integer_literal", "float_literal", "number_literal"})
+_OPERATIONS = frozenset({"binary_expression", "binary_operator", "boolean_operator", "comparison_operator", "binary"})
+_NUMBERS = frozenset(
+    {"number", "integer", "float", "int_literal", "integer_literal", "float_literal", "number_literal"}
+)
 
 _GROUPS = frozenset({"parenthesized_expression", "tuple", "tuple_pattern", "with_clause", "import_from_statement"})
 # Under these, parentheses group nothing that is not grouped anyway.
@@ -166,13 +179,13 @@ _QUOTED_OR_SPACE = re.compile(r"""'[^']*'|"[^"]*"|\s+""")
 _DECIMAL = re.compile(r"(\d*)\.(\d*)")
 
 
-def essential_children(node: "SgNode", kind: str, parent: str) -> list["SgNode"]:
-    """Without the brackets and separators that a formatter adds or takes away."""
+def _essential_children(node: "SgNode", kind: str, parent: str) -> list["SgNode"]:
+    """Return a node's children, without the brackets and separators that a formatter adds or takes away."""
     children = node.children()
     if kind in _GROUPS or (kind == "formal_parameters" and parent == "arrow_function"):
-        return _ungrouped(children, kind, parent)
-    if kind in OPERATIONS:
-        return [_operand(child) for child in children]
+        return _without_parentheses(children, kind, parent)
+    if kind in _OPERATIONS:
+        return [_unwrap_operation(child) for child in children]
     if kind in ("interface_body", "object_type"):
         return [child for child in children if child.kind() != ","]
     if kind in ("union_type", "intersection_type") and children[0].kind() in ("|", "&"):
@@ -180,37 +193,42 @@ def essential_children(node: "SgNode", kind: str, parent: str) -> list["SgNode"]
     if kind == "new_expression" and children[-1].text() == "()":
         return children[:-1]
     if kind == "match_arm":
-        return [_unbraced(child) for child in children if child.kind() != ","]
+        return [_unwrap_block(child) for child in children if child.kind() != ","]
     return children
 
 
-def _contents(node: "SgNode") -> list["SgNode"]:
-    return [child for child in node.named_children() if child.kind() not in COMMENTS]
+def _children_without_comments(node: "SgNode") -> list["SgNode"]:
+    """Return a node's named children, without comments."""
+    return [child for child in node.named_children() if child.kind() not in _COMMENTS]
 
 
-def _ungrouped(children: list["SgNode"], kind: str, parent: str) -> list["SgNode"]:
+def _without_parentheses(children: list["SgNode"], kind: str, parent: str) -> list["SgNode"]:
+    """Drop the parentheses and the trailing comma from a group's children, where they have no meaning."""
     is_single_value = kind == "parenthesized_expression" and parent in _HOLDS_WHOLE_VALUES
     if not is_single_value and not _NEEDS_NO_GROUPING.fullmatch(parent):
         return children
     if kind == "tuple" and parent == "assert_statement":  # `assert (a, b)` asserts a tuple.
         return children
-    inner = [child for child in children if child.kind() not in ("(", ")") and child.kind() not in COMMENTS]
+    inner = [child for child in children if child.kind() not in ("(", ")") and child.kind() not in _COMMENTS]
     if inner and inner[-1].kind() == ",":
         inner.pop()
     return inner or children
 
 
-def _operand(node: "SgNode") -> "SgNode":
-    inner = _contents(node) if node.kind() == "parenthesized_expression" else []
-    return inner[0] if len(inner) == 1 and inner[0].kind() in OPERATIONS else node
+def _unwrap_operation(node: "SgNode") -> "SgNode":
+    """Return the operation inside a pair of parentheses, or else the node itself."""
+    inner = _children_without_comments(node) if node.kind() == "parenthesized_expression" else []
+    return inner[0] if len(inner) == 1 and inner[0].kind() in _OPERATIONS else node
 
 
-def _unbraced(node: "SgNode") -> "SgNode":
-    inner = _contents(node) if node.kind() == "block" else []
+def _unwrap_block(node: "SgNode") -> "SgNode":
+    """Return the only item inside a block's braces, or else the node itself."""
+    inner = _children_without_comments(node) if node.kind() == "block" else []
     return inner[0] if len(inner) == 1 else node
 
 
-def normal_number(text: str, family: str) -> str:
+def _normalise_number(text: str, family: str) -> str:
+    """Return one spelling for a number, whatever its case and the zeros around its decimal point."""
     decimal = _DECIMAL.fullmatch(text)
     if not decimal:
         return text.lower()
@@ -218,8 +236,8 @@ def normal_number(text: str, family: str) -> str:
     return plain.removesuffix(".") if family == "javascript" else plain  # It has one type of number.
 
 
-def normal_string(node: "SgNode", kind: str, parent: str, family: str) -> str:
-    """The same for either quotation mark, and wherever Python's adjacent strings are cut."""
+def _normalise_string(node: "SgNode", kind: str, parent: str, family: str) -> str:
+    """Return one spelling for a string, whatever its quotation marks and wherever Python's adjacent strings are cut."""
     parts = [part for part in node.named_children() if part.kind() == "string"] if kind != "string" else [node]
     prefixes: set[str] = set()
     content = ""
@@ -228,9 +246,9 @@ def normal_string(node: "SgNode", kind: str, parent: str, family: str) -> str:
         if not match:
             return node.text()
         prefixes.update(match[1].lower())
-        text = _with_tight_fields(part, match[3]) if "f" in match[1].lower() else match[3]
+        text = _normalise_f_string(part, match[3]) if "f" in match[1].lower() else match[3]
         content += text.replace("\\'", "'").replace('\\"', '"')
-        if family == "ruby" and match[2] == "'" and re.search(r"\\|#\{", content):  # There the marks differ.
+        if family == "ruby" and match[2] == "'" and re.search(r"\\|#\{", content):  # Its quotes differ here.
             prefixes.add("r")
     if family == "javascript" and parent == "pair" and content.isidentifier() and not node.prev():
         return content  # A key may go without quotation marks.
@@ -239,8 +257,8 @@ def normal_string(node: "SgNode", kind: str, parent: str, family: str) -> str:
     return f'{"".join(sorted(prefixes - {"u"}))}"{content}"'
 
 
-def _with_tight_fields(string: "SgNode", content: str) -> str:
-    """The expressions of an f-string without their spaces, and with one kind of quotation mark."""
+def _normalise_f_string(string: "SgNode", content: str) -> str:
+    """Rewrite the expressions in an f-string without spaces, and with one kind of quotation mark."""
 
     def tightened(match: re.Match[str]) -> str:
         return "" if match[0].isspace() else f"'{match[0][1:-1]}'"
@@ -257,24 +275,23 @@ def _with_tight_fields(string: "SgNode", content: str) -> str:
     return "".join([*pieces, content[done:]])
 
 
-def is_tuple_of_one(node: "SgNode", kind: str) -> bool:
+def _is_tuple_of_one(node: "SgNode", kind: str) -> bool:
+    """Tell whether a Python node is a tuple only because of its trailing comma, as `(a,)` is."""
     if kind not in ("tuple", "subscript", "expression_list"):
         return False
-    kinds = [child.kind() for child in node.children() if child.kind() not in (*COMMENTS, ")", "]")]
+    kinds = [child.kind() for child in node.children() if child.kind() not in (*_COMMENTS, ")", "]")]
     return kinds.count(",") == 1 and kinds[-1] == ","
 
 
-def is_docstring(statement: "SgNode") -> bool:
+def _is_docstring(statement: "SgNode") -> bool:
+    """Tell whether a Python statement is only a plain string."""
     first = statement.child(0)
     return (
         first is not None and first.kind() in ("string", "concatenated_string") and not first.find(kind="interpolation")
     )
 
 
-# The definitions of a source file, each with a hash of its tokens.
-#
-# Tokens, and not the tree's shape, so that a newer grammar gives the same hash. `layout` evens out what a formatter
-# may change.
+# Reading a file's definitions
 
 # In most grammars these have text that is in none of their children.
 _VERBATIM = frozenset({"string_literal", "raw_string_literal", "interpreted_string_literal", "char_literal", "regex"})
@@ -287,6 +304,8 @@ _CLOSERS = frozenset(")]}>")
 
 
 class _Definition(NamedTuple):
+    """One definition of a name: its tokens, and its first and last line."""
+
     tokens: str
     first: int
     last: int
@@ -295,6 +314,7 @@ class _Definition(NamedTuple):
 
 
 def outline(text: str, language: str, only: str) -> Outline:
+    """Build the outline of source code. If `only` names a symbol, the others are left out."""
     try:
         from ast_grep_py import SgRoot
     except ImportError:
@@ -303,13 +323,18 @@ def outline(text: str, language: str, only: str) -> Outline:
     reader.read_children(SgRoot(text, language).root(), "module", scope="", is_local=False)
     lines = text.split("\n")
     symbols = {
-        name: _symbol(definitions, lines) for name, definitions in reader.definitions.items() if only in ("", name)
+        name: _combine_definitions(definitions, lines)
+        for name, definitions in reader.definitions.items()
+        if only in ("", name)
     }
     return Outline(symbols, " ".join(reader.unparsed))
 
 
-def _symbol(definitions: list[_Definition], lines: list[str]) -> Symbol:
-    """Overloads are one symbol, in whatever order they come. So are assignments to one name, in their order."""
+def _combine_definitions(definitions: list[_Definition], lines: list[str]) -> Symbol:
+    """Combine the definitions of one name into a symbol.
+
+    The order of assignments counts, and that of overloads does not.
+    """
     definitions = [one for one in definitions if not one.is_prototype] or definitions
     spans = [[one.first, one.last] for one in definitions]
     line = lines[spans[0][0] - 1].strip()
@@ -320,6 +345,8 @@ def _symbol(definitions: list[_Definition], lines: list[str]) -> Symbol:
 
 
 class _Reader:
+    """Walks a syntax tree, and collects its normalised tokens and its definitions."""
+
     def __init__(self, language: str, only: str) -> None:
         self._only = only
         self._sought = only.rpartition(".")[2]  # Outside that definition, a node without this text is passed over.
@@ -333,19 +360,20 @@ class _Reader:
         self.unparsed: list[str] = []
 
     def read_children(self, node: "SgNode", kind: str, *, scope: str, is_local: bool, parent: str = "") -> None:
+        """Read each child of a node. `scope` is the prefix of names, and `is_local` is true inside a function."""
         tokens = self._tokens
-        children = essential_children(node, kind, parent)
+        children = _essential_children(node, kind, parent)
         if kind == "const_declaration" and node.find(kind="iota"):
             constants = (child for child in children if child.kind() == "const_spec")
             self._iota = {child.range().start.index: place for place, child in enumerate(constants)}
         preamble: tuple[int, SgNode] | None = None  # where the decorators before a definition began
         for child in children:
             child_kind = child.kind()
-            if child_kind in COMMENTS:
+            if child_kind in _COMMENTS:
                 continue
             if child_kind in _PREAMBLES:
                 preamble = preamble or (len(tokens), child)
-                self._read_whole(child, child_kind, kind)
+                self._read_preamble(child, child_kind, kind)
                 continue
             start, preamble = preamble or (len(tokens), child), None
             if self._sought and self._sought not in child.text():
@@ -355,9 +383,10 @@ class _Reader:
             elif child_kind in self._defining:
                 self._read_definition(child, child_kind, start, scope, is_local, kind)
             else:
-                self._read(child, child_kind, scope, is_local, kind)
+                self._read_node(child, child_kind, scope, is_local, kind)
 
-    def _read_whole(self, node: "SgNode", kind: str, parent: str) -> None:
+    def _read_preamble(self, node: "SgNode", kind: str, parent: str) -> None:
+        """Add all the tokens of a decorator or a template header, even while only one symbol is sought."""
         sought, self._sought = self._sought, ""
         if node.is_leaf():
             self._add_token(node.text(), kind, parent)
@@ -366,42 +395,45 @@ class _Reader:
         self._sought = sought
 
     def _add_token(self, text: str, kind: str, parent: str) -> None:
+        """Add a leaf's text to the tokens. Trailing commas and optional semicolons are dropped."""
         if text in _CLOSERS and self._tokens[-1:] == [","]:
             self._tokens.pop()
         if kind == ";" and self._grammar.has_optional_semicolons and not parent.startswith("for_"):
             return
-        if kind in NUMBERS:
-            text = normal_number(text, self._family)
+        if kind in _NUMBERS:
+            text = _normalise_number(text, self._family)
         if kind in ("jsx_text", "preproc_arg"):
             text = " ".join(re.sub(r"\\\n|\s//.*|/\*.*?\*/", " ", text).split())
         if text.strip() or kind.endswith(("content", "fragment")):
             self._tokens.append(text)
 
-    def _read(self, node: "SgNode", kind: str, scope: str, is_local: bool, parent: str) -> None:
+    def _read_node(self, node: "SgNode", kind: str, scope: str, is_local: bool, parent: str) -> None:
+        """Read a node that defines no name, with the special rules for strings, blocks and nested operations."""
         if kind in ("string", "concatenated_string") and self._language not in ("c", "cpp"):
-            self._tokens.append(normal_string(node, kind, parent, self._family))
-        elif self._language == "python" and kind == "expression_statement" and is_docstring(node):
+            self._tokens.append(_normalise_string(node, kind, parent, self._family))
+        elif self._language == "python" and kind == "expression_statement" and _is_docstring(node):
             return
         elif self._language == "python" and kind == "block":  # Its indentation is syntax.
             self._tokens.append("{")
             self.read_children(node, kind, scope=scope, is_local=is_local, parent=parent)
             self._tokens.append("}")
-        elif kind in OPERATIONS and parent in OPERATIONS:
+        elif kind in _OPERATIONS and parent in _OPERATIONS:
             self._tokens.append("(")
             self.read_children(node, kind, scope=scope, is_local=is_local, parent=parent)
             self._tokens.append(")")
         else:
             if kind == "ERROR":
                 self.unparsed.append(node.text())
-            if self._language == "python" and is_tuple_of_one(node, kind):  # Here the trailing comma is syntax.
+            if self._language == "python" and _is_tuple_of_one(node, kind):  # Here the trailing comma is syntax.
                 self._tokens.append("tuple")
             self.read_children(node, kind, scope=scope, is_local=is_local or kind in _FUNCTION_VALUES, parent=parent)
 
     def _read_definition(
         self, node: "SgNode", kind: str, start: tuple[int, "SgNode"], scope: str, is_local: bool, parent: str
     ) -> None:
+        """Read a node that may define a name, and record the definition. `start` is where its decorators began."""
         is_hidden = is_local and kind in self._grammar.values and not _holds_function(node)
-        name = None if is_hidden else name_of(node, kind)
+        name = None if is_hidden else _defined_name(node, kind)
         if name is None:
             self.read_children(node, kind, scope=scope, is_local=is_local, parent=parent)
             return
@@ -418,7 +450,7 @@ class _Reader:
         end = node.range().end
         last_line = end.line if end.column == 0 else end.line + 1  # A macro takes in its line end.
         definition = _Definition(
-            tokens=" ".join([*self._context_of(node, kind), *self._tokens[first_token:]]),
+            tokens=" ".join([*self._outer_tokens(node, kind), *self._tokens[first_token:]]),
             first=first_node.range().start.line + 1,
             last=last_line,
             is_prototype=kind in _PROTOTYPES,
@@ -426,8 +458,8 @@ class _Reader:
         )
         self.definitions.setdefault(scope + name, []).append(definition)
 
-    def _context_of(self, node: "SgNode", kind: str) -> list[str]:
-        """What gives a definition its meaning from outside its own node."""
+    def _outer_tokens(self, node: "SgNode", kind: str) -> list[str]:
+        """Return the tokens from outside a definition's node that give it meaning: `export`, or its place under `iota`."""
         if self._family == "javascript":
             return _keywords_around(node)
         place = self._iota.get(node.range().start.index) if kind == "const_spec" else None
@@ -435,7 +467,7 @@ class _Reader:
 
 
 def _keywords_around(node: "SgNode") -> list[str]:
-    """JavaScript's `export` and `const` stand outside the node that has the name."""
+    """Return JavaScript's keywords before a definition, such as `export` and `const`, which are outside its node."""
     keywords = []
     outer = node.parent()
     while outer and outer.kind() in _DECLARATIONS:
@@ -445,5 +477,6 @@ def _keywords_around(node: "SgNode") -> list[str]:
 
 
 def _holds_function(node: "SgNode") -> bool:
+    """Tell whether a variable's value is a function."""
     value = node.field("value") or node.field("right")
     return value is not None and value.kind() in _FUNCTION_VALUES

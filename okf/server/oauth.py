@@ -1,4 +1,4 @@
-"""Checks the access tokens of the team's own identity provider. okf issues none."""
+"""Verify the access tokens of the team's own identity provider. okf issues no tokens."""
 
 import json
 import logging
@@ -27,18 +27,19 @@ _ALGORITHMS = {  # by the type of the key
     "EC": ["ES256", "ES384", "ES512"],
     "OKP": ["EdDSA"],
 }
-_KEYS_LAST = 300  # seconds
+_KEYS_LIFESPAN = 300  # seconds
 _PAUSE = 2  # seconds between two requests for keys, so that made-up tokens cannot flood the provider
 _TIMEOUT = 5
 _CLOCK_SKEW = 30  # seconds by which the provider's clock may be ahead
 
 
 class Verifier:
+    """The MCP SDK's token verifier, for JWTs of one issuer. `vault` names the vault that calls use by default."""
+
     def __init__(self, issuer: str, audience: str, vault: str | None) -> None:
-        """`vault` is the one that calls use by default."""
         _require_secure("--issuer", issuer)
         _require_secure("--audience", audience)
-        self._needed = {PROJECT, vault or PROJECT}
+        self._required_vaults = {PROJECT, vault or PROJECT}
         self._issuer = issuer
         self._audience = audience
         self._access = config.load().access
@@ -56,13 +57,14 @@ class Verifier:
         )
 
     async def verify_token(self, token: str) -> AccessToken | None:
+        """Return what a token grants, or None if it is invalid. An account without the default vaults gets no scope."""
         try:
-            claims = await to_thread.run_sync(self._claims, token)
+            claims = await to_thread.run_sync(self._verified_claims, token)
         except jwt.PyJWTError as error:
             _log.warning("A token was refused: %r", str(error)[:200])
             return None
         account = Account.of(claims, self._access)
-        roles = filter(account.has, ROLES) if all(map(account.may_use, self._needed)) else ()
+        roles = filter(account.has, ROLES) if all(map(account.may_use, self._required_vaults)) else ()
         return AccessToken(
             token=token,
             client_id=str(claims.get("client_id") or claims.get("azp") or ""),
@@ -73,10 +75,12 @@ class Verifier:
         )
 
     def account(self, request: Request) -> Account:
+        """Return the account of a request whose token has been verified."""
         return Account.of(request.user.access_token.claims, self._access)
 
-    def _claims(self, token: str) -> dict[str, Any]:
-        key = self._key(token)
+    def _verified_claims(self, token: str) -> dict[str, Any]:
+        """Check a token's signature, issuer, audience and expiry, and return its claims."""
+        key = self._signing_key(token)
         claims: dict[str, Any] = jwt.decode(
             token,
             key.key,
@@ -84,29 +88,32 @@ class Verifier:
             options={"require": ["exp", "sub"], "enforce_minimum_key_length": True},
             issuer=self._issuer,
             audience=self._audience,
-            leeway=_CLOCK_SKEW,  # The SDK holds the expiry to the second.
+            leeway=_CLOCK_SKEW,  # The SDK still checks the expiry to the second.
         )
         if not claims["sub"]:
             raise jwt.InvalidTokenError("Its subject is empty")
         return claims
 
-    def _key(self, token: str) -> jwt.PyJWK:
-        """A key that is not known makes PyJWT fetch them again, which is how a new one arrives."""
+    def _signing_key(self, token: str) -> jwt.PyJWK:
+        """Return the provider's key that signed a token.
+
+        An unknown key makes PyJWT fetch the keys again, as after a rotation.
+        """
         with self._lock:
             cache = self._keys and self._keys.jwk_set_cache
             if time.monotonic() - self._failed_at < _PAUSE and not (cache and cache.get()):
                 raise jwt.PyJWKClientError("The identity provider did not answer a moment ago")
             try:
                 self._keys = self._keys or jwt.PyJWKClient(
-                    self._keys_address(), lifespan=_KEYS_LAST, timeout=_TIMEOUT, cooldown_duration=_PAUSE
+                    self._discover_keys_url(), lifespan=_KEYS_LIFESPAN, timeout=_TIMEOUT, cooldown_duration=_PAUSE
                 )
                 return self._keys.get_signing_key_from_jwt(token)
             except (jwt.PyJWKClientConnectionError, HTTPException, OSError, ValueError) as error:
                 self._failed_at = time.monotonic()
                 raise jwt.PyJWKClientError(f"The identity provider's keys cannot be read: {error}") from None
 
-    def _keys_address(self) -> str:
-        """From OpenID Connect's metadata, or that of RFC 8414."""
+    def _discover_keys_url(self) -> str:
+        """Look up the URL of the provider's keys in OpenID Connect's metadata, or else in that of RFC 8414."""
         parts = urlsplit(self._issuer.rstrip("/"))
         for address in (
             f"{parts.geturl()}/.well-known/openid-configuration",
@@ -122,6 +129,7 @@ class Verifier:
 
 
 def _require_secure(name: str, url: str) -> None:
+    """Refuse a URL that is not https, unless it is http on loopback."""
     with suppress(ValueError):
         parts = urlsplit(url)
         is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")

@@ -1,1 +1,1 @@
-"""Keys to paths, locking, atomic writes and history. The only code that writes in a vault."""
+"""Keep a vault's files: keys, locking, atomic writes and history. No other package writes in a vault."""

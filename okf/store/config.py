@@ -1,4 +1,4 @@
-"""The user's config file. Nothing in a project can name a provider, an address or a key."""
+"""Read and check the user's config file. No file in a project can name a provider, an address or a key."""
 
 import dataclasses
 import os
@@ -60,6 +60,7 @@ class Embedding:
 
 
 def _is_address(url: str) -> bool:
+    """Tell whether a URL parses, and has a host and a usable port."""
     try:
         address = urlsplit(url)
         return bool(address.hostname) and address.port != 0
@@ -144,6 +145,8 @@ class Access:
 
 @dataclass(frozen=True)
 class Sharing:
+    """The settings that decide which vaults a call reads and writes."""
+
     vaults: dict[str, NamedVault]
     scopes: dict[str, list[str]]
     default_scope: str
@@ -152,6 +155,8 @@ class Sharing:
 
 @dataclass(frozen=True)
 class Config(Sharing):
+    """The whole config file."""
+
     access: dict[str, Access]
     embedding: Embedding
     recall: Recall
@@ -170,6 +175,7 @@ _TABLES: dict[str, type[Any]] = {
 
 
 def read_text() -> str:
+    """Return the text of the config file, or "" if there is none."""
     path = places.config_file()
     try:
         text, _, problem = decode(path.read_bytes())
@@ -183,22 +189,26 @@ def read_text() -> str:
 
 
 def load() -> Config:
+    """Read and parse the config file. Raise `InvalidInput` if it is faulty."""
     return parse(read_text())
 
 
 def load_sharing() -> Sharing:
-    """A faulty file stops a command only if it may hold vaults or routes: a private note must not go astray."""
+    """Read the settings for vaults, scopes and routes.
+
+    A faulty file stops the command only if it may hold such settings, since a private note must not go astray.
+    """
     if os.path.isfile(places.config_file()):
         try:
             return load()
         except InvalidInput:
             if _may_hold_sharing():
                 raise
-    return _sharing({})
+    return _parse_sharing({})
 
 
 def _may_hold_sharing() -> bool:
-    """The file is faulty, so its tables are unknown and only its words can tell."""
+    """Guess from its words whether a config file that does not parse mentions vaults, routes or scopes."""
     try:
         text = decode(places.config_file().read_bytes()).text
     except OSError:
@@ -208,51 +218,54 @@ def _may_hold_sharing() -> bool:
 
 
 def parse(text: str) -> Config:
+    """Parse and check the text of a config file. Raise `InvalidInput` for its first fault."""
     import tomllib
 
     try:
         tables = tomllib.loads(text)
         _refuse_unknown(tables, [*_TABLES, "vaults", "scopes", "default_scope", "routes", "access"])
-        sharing = _sharing(tables)
-        simple = {name: _table(kind, tables.get(name, {}), name) for name, kind in _TABLES.items()}
-        return Config(**vars(sharing), access=_access(tables.get("access", {}), sharing), **simple)
+        sharing = _parse_sharing(tables)
+        simple = {name: _parse_table(kind, tables.get(name, {}), name) for name, kind in _TABLES.items()}
+        return Config(**vars(sharing), access=_parse_access(tables.get("access", {}), sharing), **simple)
     except (ValueError, RecursionError) as error:
         cause = str(error) if str(error).endswith("?") else f"{error}. Mend the file."
         raise InvalidInput(f"{places.config_file()}: {cause}") from None
 
 
-def _sharing(tables: dict[str, Any]) -> Sharing:
+def _parse_sharing(tables: dict[str, Any]) -> Sharing:
+    """Build the settings for vaults, scopes and routes from the parsed TOML, and add the personal vault."""
     vaults = tables.get("vaults", {})
     scopes = tables.get("scopes", {})
     routes = tables.get("routes", [])
     if not (isinstance(vaults, dict) and isinstance(scopes, dict) and isinstance(routes, list)):
         raise ValueError("write [vaults.<name>], [scopes] and [[routes]]")
-    own = vaults.get(PERSONAL, {})
-    if PERSONAL not in scopes and isinstance(own, dict) and "path" not in own:
+    personal = vaults.get(PERSONAL, {})
+    if PERSONAL not in scopes and isinstance(personal, dict) and "path" not in personal:
         default = {"path": str(places.personal_folder()), "description": "Yours, in every project"}
-        vaults = vaults | {PERSONAL: default | own}
+        vaults = vaults | {PERSONAL: default | personal}
     default_scope = ",".join(meta.texts(tables.get("default_scope")))
     if not default_scope:
         default_scope = "routed" if routes else PROJECT
     sharing = Sharing(
-        vaults={name: _table(NamedVault, values, f"vaults.{name}") for name, values in vaults.items()},
+        vaults={name: _parse_table(NamedVault, values, f"vaults.{name}") for name, values in vaults.items()},
         scopes={name: meta.texts(members) for name, members in scopes.items()},
         default_scope=default_scope,
-        routes=[_table(Route, values, "routes") for values in routes],
+        routes=[_parse_table(Route, values, "routes") for values in routes],
     )
     _check_names(sharing)
     return sharing
 
 
-def _access(tables: object, sharing: Sharing) -> dict[str, Access]:
-    """A mistyped name is refused, since it would leave a vault open to everyone."""
+def _parse_access(tables: object, sharing: Sharing) -> dict[str, Access]:
+    """Build the `[access.<vault>]` tables. Refuse a mistyped name, which would leave a vault open to everyone."""
     if not isinstance(tables, dict):
         raise ValueError("write [access.<vault>]")
     _refuse_unknown(tables, [PROJECT, *(name for name in sharing.vaults if name != PERSONAL)], prefix="access.")
-    return {name: _table(Access, values, f"access.{name}") for name, values in tables.items()}
+    return {name: _parse_table(Access, values, f"access.{name}") for name, values in tables.items()}
 
 
 def _check_names(sharing: Sharing) -> None:
+    """Refuse a vault or a scope whose name is taken, and a route or a scope that names an undefined vault."""
     vaults = set(sharing.vaults)
     scopes = set(sharing.scopes)
     taken = ((vaults | scopes) & _BUILT_IN_SCOPES) | (vaults & scopes)
@@ -268,30 +281,33 @@ def _check_names(sharing: Sharing) -> None:
 
 
 def semantic_is_off() -> bool:
+    """Tell whether `OKF_SEMANTIC` turns semantic search off."""
     return os.environ.get("OKF_SEMANTIC", "").strip().lower() in ("0", "false", "off", "no")
 
 
 def _refuse_unknown(values: dict[str, Any], known: list[str], *, prefix: str = "") -> None:
+    """Raise ValueError for the first setting that is not `known`, with the nearest known name."""
     unknown = [name for name in values if name not in known]
     if unknown:
         hint = suggest(unknown[0], known) or f" Known: {', '.join(known)}"
         raise ValueError(f"unknown setting {prefix}{unknown[0]}.{hint}")
 
 
-def _table(kind: type[T], values: Any, name: str) -> T:
+def _parse_table(kind: type[T], values: Any, name: str) -> T:
     """Build a dataclass from a table, whose values must have the types of the defaults."""
     if not isinstance(values, dict):
         raise ValueError(f"{name} is a table: write [{name}] above its settings")
     defaults = {field.name: field.default for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     _refuse_unknown(values, list(defaults), prefix=f"{name}.")
-    settings = {key: _setting(value, type(defaults[key]), f"{name}.{key}") for key, value in values.items()}
+    settings = {key: _parse_setting(value, type(defaults[key]), f"{name}.{key}") for key, value in values.items()}
     try:
         return kind(**settings)
     except ValueError as error:
         raise ValueError(f"{name}.{error}") from None
 
 
-def _setting(value: Any, wanted: type, name: str) -> Any:
+def _parse_setting(value: Any, wanted: type, name: str) -> Any:
+    """Check that a value has the wanted type, and return it. A text or a list becomes a tuple where one is wanted."""
     if wanted is tuple and isinstance(value, str):
         return (value,)
     if wanted is tuple and isinstance(value, list):

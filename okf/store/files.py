@@ -20,7 +20,7 @@ from okf.store.keys import is_inside
 
 T = TypeVar("T")
 
-_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_READ_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _RETRY_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _INVALID_NAME = 123  # Windows, for a name with such characters as *
 _JUNCTION = 0xA0000003  # Windows' IO_REPARSE_TAG_MOUNT_POINT
@@ -36,13 +36,14 @@ _REMEDIES = {
 
 
 def cause(error: OSError) -> str:
+    """Return an OSError's description in a form that can follow a colon."""
     text = error.strerror or str(error)
     return text[:1].lower() + text[1:]
 
 
 @contextmanager
 def explained(action: str, path: str | Path) -> Iterator[None]:
-    """Turn an OSError into one line with a remedy."""
+    """Turn an OSError in the block into a `StorageError` that names the action, the path and a remedy."""
     try:
         yield
     except OSError as error:
@@ -51,12 +52,12 @@ def explained(action: str, path: str | Path) -> Iterator[None]:
 
 
 def is_link(info: os.stat_result) -> bool:
-    """True for a symlink, and for a Windows junction."""
+    """Tell whether a status is that of a symlink or a Windows junction."""
     return stat.S_ISLNK(info.st_mode) or getattr(info, "st_reparse_tag", 0) == _JUNCTION
 
 
 def stat_inside(folder: Path, path: str) -> os.stat_result | None:
-    """Stat `path` under `folder`; None if it is absent. Raises OSError if any part is a link."""
+    """Return the status of `path` under `folder`, or None if it is absent. Raise OSError if any part is a link."""
     current = str(folder)
     info = None
     for part in path.split("/"):
@@ -77,13 +78,14 @@ def stat_inside(folder: Path, path: str) -> os.stat_result | None:
 
 
 def is_folder(folder: Path, path: str) -> bool:
+    """Tell whether `path` under `folder` is a folder. Raise OSError if any part is a link."""
     info = stat_inside(folder, path)
     return info is not None and stat.S_ISDIR(info.st_mode)
 
 
 def read(path: str | Path, limit: int = MAX_FILE) -> tuple[bytes, os.stat_result]:
-    """The bytes of a regular file, and its status from just before they were read."""
-    descriptor = os.open(path, os.O_RDONLY | _FLAGS)
+    """Return the bytes of a regular file, and its status from just before they were read."""
+    descriptor = os.open(path, os.O_RDONLY | _READ_FLAGS)
     try:
         info = os.fstat(descriptor)
         if not stat.S_ISREG(info.st_mode):
@@ -97,7 +99,7 @@ def read(path: str | Path, limit: int = MAX_FILE) -> tuple[bytes, os.stat_result
 
 
 def read_inside(folder: Path, path: str) -> bytes | None:
-    """The bytes of `path` under `folder`; None if it is absent."""
+    """Return the bytes of `path` under `folder`, or None if it is absent."""
     with explained("read", f"{folder}/{path}"), suppress(FileNotFoundError):
         if stat_inside(folder, path):
             return read(f"{folder}/{path}")[0]
@@ -105,7 +107,7 @@ def read_inside(folder: Path, path: str) -> bytes | None:
 
 
 def stage(target: Path, data: bytes, name: int | str = 0, *, durable: bool = True, private: bool = False) -> Path:
-    """Write a temporary file beside `target`. Two writers that share no lock must not share a name."""
+    """Write a temporary file beside `target`, and return its path. Writers that share no lock need different names."""
     temporary = staging_path(target, name)
     make_folder(target.parent)
     with suppress(FileNotFoundError):
@@ -127,19 +129,25 @@ def stage(target: Path, data: bytes, name: int | str = 0, *, durable: bool = Tru
 
 
 def staging_path(target: Path, name: int | str) -> Path:
+    """Return the path of the temporary file that `stage` writes for `target`."""
     return target.with_name(f".okf-{name}.tmp")
 
 
 def replace(source: Path, target: Path) -> None:
+    """Rename a file over another, and retry while that is refused."""
     _with_retries(lambda: os.replace(source, target))
 
 
 def delete(path: Path) -> None:
+    """Delete a file if it exists, and retry while that is refused."""
     _with_retries(lambda: path.unlink(missing_ok=True))
 
 
 def _with_retries(action: Callable[[], None]) -> None:
-    """Windows refuses to rename or delete a file while a reader, an indexer or a virus scanner has it open."""
+    """Run `action`, and retry it after a PermissionError.
+
+    Windows refuses to rename or delete a file while a reader, an indexer or a virus scanner has it open.
+    """
     for pause in _RETRY_PAUSES:
         with suppress(PermissionError):
             action()
@@ -149,7 +157,7 @@ def _with_retries(action: Callable[[], None]) -> None:
 
 
 def write(target: Path, data: bytes, *, durable: bool = True, private: bool = False) -> None:
-    """Replace a file atomically. It needs no lock. One that is not `durable` may be lost in a power cut."""
+    """Replace a file atomically, which needs no lock. A write that is not `durable` may be lost in a power cut."""
     temporary = stage(target, data, f"{os.getpid()}-{threading.get_native_id()}", durable=durable, private=private)
     try:
         replace(temporary, target)
@@ -161,11 +169,13 @@ def write(target: Path, data: bytes, *, durable: bool = True, private: bool = Fa
 
 
 def discard(path: Path) -> None:
+    """Delete a file, and ignore any failure."""
     with suppress(OSError):
         os.unlink(path)
 
 
 def make_folder(folder: Path, mode: int = 0o777) -> None:
+    """Make a folder and any missing parents, and wait until each is on disk."""
     if not os.path.isdir(folder):
         make_folder(folder.parent, mode)
         folder.mkdir(mode, exist_ok=True)
@@ -173,7 +183,7 @@ def make_folder(folder: Path, mode: int = 0o777) -> None:
 
 
 def make_private_folder(folder: Path) -> None:
-    """For the state and the cache, which hold the text of memories."""
+    """Make a folder that only its owner can read, since the state and the cache hold memories' text."""
     make_folder(folder, 0o700)
 
 
@@ -190,6 +200,7 @@ def prune(folder: Path, top: Path) -> None:
 
 
 def sync(descriptor: int) -> None:
+    """Wait until an open file's data is on disk."""
     if sys.platform == "darwin":  # There, fsync leaves the data in the drive's own cache.
         import fcntl
 
@@ -208,6 +219,7 @@ def sync_file(path: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
+    """Wait until a folder's entries are on disk, where the system can do that."""
     with suppress(OSError):  # Windows and some network file systems cannot do this.
         sync_file(folder)
 
@@ -237,18 +249,19 @@ _MARKDOWN_SUFFIXES = (".md", *_MISSPELT_SUFFIXES)
 
 @dataclass
 class Scan:
-    """Markdown files by path, and the reason for each path that could not be taken."""
+    """The result of `scan`: each file's signature by its path, and the reason for each path that was skipped."""
 
     files: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
 
 def signature(info: os.stat_result) -> int:
+    """Return a number that changes whenever the file does."""
     return hash((info.st_mtime_ns, info.st_ctime_ns, info.st_size, info.st_ino))
 
 
 def attachments_signature(folder: str | Path, path: str) -> int:
-    """Part of a memory's signature, since its attachments are searched with it."""
+    """Return a signature of a memory's attachments. It is part of the memory's, since they are searched together."""
     place = f"{folder}/{path[:-3]}.files"
     try:
         if not stat.S_ISDIR(os.lstat(place).st_mode):
@@ -260,7 +273,7 @@ def attachments_signature(folder: str | Path, path: str) -> int:
 
 
 def scan(folder: Path, under: str = "", *, everything: bool = False) -> Scan:
-    """Scan the vault, or one file or folder in it. `everything` takes in files other than Markdown."""
+    """List the vault's Markdown files, or those at or below `under`. With `everything`, list other files too."""
     if not under:
         return _walk(str(folder), None, everything=everything)
     try:
@@ -275,7 +288,7 @@ def scan(folder: Path, under: str = "", *, everything: bool = False) -> Scan:
 
 
 def _walk(top: str, start: list[str] | None, *, everything: bool) -> Scan:
-    """From these paths down, or from the top. Dot-paths are not part of a vault."""
+    """List the files at or below the `start` paths, or all of `top`. Names that start with a dot are passed over."""
     found = Scan()
     pending = [("", start)]
     with_attachments = set()
@@ -298,12 +311,12 @@ def _walk(top: str, start: list[str] | None, *, everything: bool) -> Scan:
                     found.skipped[path] = cause(error)
                 continue
             if stat.S_ISREG(info.st_mode):
-                if name.endswith(".md") and name.isprintable() and "\\" not in name:  # nearly all
+                if name.endswith(".md") and name.isprintable() and "\\" not in name:  # the usual case
                     found.files[path] = signature(info)
                     continue
                 if not (everything or name.endswith(_MARKDOWN_SUFFIXES)):
                     continue
-            reason = _unusable(name, info)
+            reason = _reason_to_skip(name, info)
             if reason:
                 found.skipped[path] = reason
             elif stat.S_ISDIR(info.st_mode):
@@ -318,7 +331,8 @@ def _walk(top: str, start: list[str] | None, *, everything: bool) -> Scan:
     return found
 
 
-def _unusable(name: str, info: os.stat_result) -> str | None:
+def _reason_to_skip(name: str, info: os.stat_result) -> str | None:
+    """Return why a scan must skip this file or folder, or None if it need not."""
     if not name.isprintable() and any(c < " " or "\ud800" <= c <= "\udfff" for c in name):
         return "its name is not UTF-8, or has a control character; rename it"
     if "\\" in name:

@@ -1,5 +1,6 @@
-"""Versions of files, in the state folder as `history/<hash of path>/<time>-<revision>-<why>[-<next>][@<branch>]`.
+"""Keep the earlier versions of a vault's files, in the state folder.
 
+Each version is a file, `history/<hash of path>/<time>-<revision>-<why>[-<next>][@<branch>]`.
 Beside them, `path` names the file, and `moves` lists the paths that it was moved from. Release 0.1.0 wrote neither.
 Every worktree of a repository shares them, and each has a lock of its own, so nothing here relies on a lock.
 """
@@ -31,12 +32,12 @@ _MAX_BRANCH = 60  # characters in a file's name
 
 
 class Kept(NamedTuple):
-    """A version's file. Release 0.1.0 recorded neither the revision that followed it nor the branch."""
+    """The file of one version, as its name describes it. Release 0.1.0 recorded neither `successor` nor `branch`."""
 
-    micros: int
+    micros: int  # when it was saved, in microseconds since the epoch
     revision: str
     reason: str
-    successor: str | None
+    successor: str | None  # the revision that replaced it
     branch: str | None
 
     @property
@@ -50,14 +51,14 @@ class Kept(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A file was at `source` until its version of this time."""
+    """A record that a file was at the path `source`, up to its version of the time `micros`."""
 
     source: str
     micros: int
 
 
 def short_branch(branch: str | None) -> str | None:
-    """The name as a version records it."""
+    """Return a branch's name as a version records it. A long name is cut, and ends in a hash."""
     if branch is None:
         return None
     branch = branch.encode(errors="replace").decode()  # Git allows any bytes, and `quote` only Unicode.
@@ -71,6 +72,8 @@ def short_branch(branch: str | None) -> str | None:
 
 
 class History:
+    """The saved versions of one vault's files, and its records of moves and purges."""
+
     def __init__(self, state: Path) -> None:
         self._top = state / "history"
         self.purges = state / "purged"
@@ -78,7 +81,7 @@ class History:
     def keep(
         self, path: str, data: bytes, reason: str, now: datetime, branch: str | None, successor: str | None = None
     ) -> Path:
-        """Save a version, and `trim` once the write has succeeded."""
+        """Save a version, and return its file. Call `trim` once the write has succeeded."""
         folder = self.folder(path)
         earlier = listing(folder)
         micros = int(now.timestamp() * 1e6)
@@ -94,27 +97,31 @@ class History:
         return target
 
     def trim(self, path: str) -> None:
-        """Text that okf never saw replaced may exist nowhere else, so it has an allowance of its own."""
+        """Delete a file's oldest versions beyond the limits, and repeated copies of what okf wrote.
+
+        Text that okf never saw replaced may exist nowhere else, so it is counted against limits of its own.
+        """
         folder = self.folder(path)
         seen: set[tuple[str, str | None]] = set()
         ordinary: list[Kept] = []
-        rare: list[Kept] = []
+        irreplaceable: list[Kept] = []
         for kept in listing(folder):
             if kept.reason == WRITTEN and (kept.revision, kept.branch) in seen:
                 files.discard(folder / kept.name)
             elif kept.reason in (WRITTEN, OVERWRITTEN):
-                rare.append(kept)
+                irreplaceable.append(kept)
             else:
                 ordinary.append(kept)
             seen.add((kept.revision, kept.branch))
-        for group in (ordinary, rare):
+        for group in (ordinary, irreplaceable):
             _discard_excess(folder, group)
 
     def adopt(self, path: str, kept: Kept, data: bytes) -> None:
-        """Take over an earlier version of a file that moved here."""
+        """Copy an earlier version of a moved file into the history of its new `path`, with `data` as its content."""
         files.write(self.folder(path) / kept._replace(revision=revision_of(data)).name, data)
 
     def note_move(self, old: str, new: str) -> None:
+        """Record in the history of `new` that the file came from `old`, and from all of that path's earlier places."""
         versions = self.kept(old)
         moves = []
         if versions:
@@ -123,6 +130,7 @@ class History:
         files.write(self.folder(new) / "moves", json.dumps(list(dict.fromkeys(moves))).encode())
 
     def moves(self, path: str) -> list[Move]:
+        """List the paths that a file was moved from."""
         with suppress(OSError, ValueError, TypeError):
             return [Move(*move) for move in json.loads((self.folder(path) / "moves").read_bytes())]
         return []
@@ -133,16 +141,18 @@ class History:
         return [new for new in moved if any(move.source == path for move in self.moves(new))]
 
     def note_purge(self, path: str, now: datetime) -> None:
-        """Other branches may still have the memory. The note keeps it out of their search, and holds no key."""
+        """Record a purge, so that copies on other branches stay out of search. The record holds no key."""
         files.make_private_folder(self._top.parent)
         files.write(self.purges / self.folder(path).name, str(now.timestamp()).encode())
 
     def purged_at(self, path: str) -> float | None:
+        """Return when a file was purged, in seconds since the epoch, or None if it never was."""
         with suppress(OSError, ValueError):
             return float((self.purges / self.folder(path).name).read_bytes())
         return None
 
     def kept(self, path: str) -> list[Kept]:
+        """List the version files of a path, newest first."""
         return listing(self.folder(path))
 
     def has_written(self, path: str, revision: str) -> bool:
@@ -150,11 +160,11 @@ class History:
         return revision in (kept.revision if kept.reason == WRITTEN else kept.successor for kept in self.kept(path))
 
     def versions(self, path: str, present: str | None = None) -> list[Version]:
-        """Newest first. The copy of the `present` revision is no earlier version."""
+        """List a file's earlier versions for callers, newest first. The copy of the `present` revision is left out."""
         found = []
-        every = self.kept(path)
-        listed = {present, *(kept.revision for kept in every if kept.reason != WRITTEN)}
-        for kept in every:
+        saved = self.kept(path)
+        listed = {present, *(kept.revision for kept in saved if kept.reason != WRITTEN)}
+        for kept in saved:
             if kept.reason == WRITTEN and kept.revision in listed:
                 continue
             listed.add(kept.revision)
@@ -165,7 +175,7 @@ class History:
         return found
 
     def previous(self, path: str, present: str | None, branch: str | None) -> Kept | None:
-        """The version before the `present` revision, as this branch knew it; failing that, another branch's."""
+        """Return the version before the `present` revision as this branch knew it, or else another branch's."""
         versions = self.kept(path)
         candidates = [kept for kept in versions if kept.revision != present]
         # Text that came from elsewhere, by a merge for example, brings its own past.
@@ -176,6 +186,7 @@ class History:
         return candidates[0] if candidates else None
 
     def read(self, path: str, revision: str) -> bytes | None:
+        """Return the bytes of one revision of a file, or None if no whole copy is kept."""
         for kept in self.kept(path):
             if kept.revision == revision:
                 with suppress(StorageError):  # Another worktree may trim it meanwhile.
@@ -185,15 +196,19 @@ class History:
         return None
 
     def folder(self, path: str) -> Path:
-        """Writes give the path as the disk spells it, and reads in NFC. Both must find one history."""
+        """Return the folder of a file's versions, which is the same for every Unicode form of its path.
+
+        Writes give the path as the disk spells it, and reads give it in NFC.
+        """
         return self._top / hashlib.sha256(nfc(path).encode()).hexdigest()[:24]
 
     def folders(self) -> list[Path]:
+        """List the folders of all files that have a history."""
         return sorted(self._top.glob("*/"))
 
 
 def _discard_excess(folder: Path, newest_first: list[Kept]) -> None:
-    """The newest version stays, however large it is."""
+    """Delete the versions beyond `MAX_VERSIONS` or `MAX_BYTES`. The newest stays, however large it is."""
     total = 0
     for number, kept in enumerate(newest_first):
         with suppress(FileNotFoundError):
@@ -203,11 +218,12 @@ def _discard_excess(folder: Path, newest_first: list[Kept]) -> None:
 
 
 def is_of_branch(kept: Kept, branch: str | None) -> bool:
+    """Tell whether a version was saved on this branch. If either branch is unknown, it counts as the same."""
     return kept.branch is None or branch is None or kept.branch == short_branch(branch)
 
 
 def lineage(versions: list[Kept]) -> list[Kept]:
-    """Of a key's versions, newest first: those of its last memory, and none of one that had the key before."""
+    """Keep the versions of a key's last memory, and drop those of an earlier memory with that key. Newest first."""
     later: set[str] = set()
     for number, kept in enumerate(versions):
         if number and kept.reason == "deleted" and kept.revision not in later:  # Had it been restored, it would recur.
@@ -217,13 +233,14 @@ def lineage(versions: list[Kept]) -> list[Kept]:
 
 
 def path_of(folder: Path) -> str | None:
+    """Return the path of the file whose versions a folder holds, or None if that was not recorded."""
     with suppress(OSError):
         return os.fsdecode((folder / "path").read_bytes())
     return None
 
 
 def listing(folder: Path) -> list[Kept]:
-    """The versions of one file, newest first."""
+    """List the version files in a folder, newest first."""
     try:
         names = sorted(os.listdir(folder), reverse=True)
     except OSError:

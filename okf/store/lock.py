@@ -26,18 +26,24 @@ class Busy(StorageError):
 
 
 class WriteLock:
+    """The lock that every writer of one checkout's vault takes."""
+
     def __init__(self, project: Path, folder: Path, state: Path) -> None:
-        self._holder = state / "holder"
+        self._holder_file = state / "holder"
         self._project = project
         self._folder = folder
-        self._threads = threading.Lock()
+        self._thread_lock = threading.Lock()
 
     @contextmanager
     def held(self, wait: float | None = None) -> Iterator[None]:
+        """Hold the lock for a block.
+
+        Raise `Busy` if it is not free within `wait` seconds, by default `WAIT_SECONDS`.
+        """
         deadline = time.monotonic() + (wait or WAIT_SECONDS)
         with ExitStack() as locks:
-            self._wait_for(lambda: self._threads.acquire(timeout=0.05), deadline)
-            locks.callback(self._threads.release)
+            self._wait_for(lambda: self._thread_lock.acquire(timeout=0.05), deadline)
+            locks.callback(self._thread_lock.release)
             with files.explained("write in", self._folder):
                 files.make_folder(self._project)
                 files.stat_inside(self._folder, ".lock")  # It refuses a symlink.
@@ -47,14 +53,15 @@ class WriteLock:
                     self._lock_folder(locks, deadline)
                     self._lock_file(locks, deadline)
             call.stop_if_cancelled()
-            self._sign()
+            self._record_holder()
             yield
 
     def _lock_folder(self, locks: ExitStack, deadline: float) -> None:
+        """Lock the project's folder, where the file system allows it."""
         with suppress(OSError):  # Some network file systems lock only files.
             descriptor = os.open(self._project, os.O_RDONLY)
             locks.callback(os.close, descriptor)
-            self._wait_for(lambda: _flock(descriptor), deadline)
+            self._wait_for(lambda: _try_lock(descriptor), deadline)
             locks.callback(_unlock, descriptor)
 
     def _lock_file(self, locks: ExitStack, deadline: float) -> None:
@@ -69,7 +76,7 @@ class WriteLock:
                 files.make_folder(self._folder)
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
                 opened.callback(os.close, descriptor)
-                if _flock(descriptor) and os.path.samestat(os.fstat(descriptor), os.lstat(path)):
+                if _try_lock(descriptor) and os.path.samestat(os.fstat(descriptor), os.lstat(path)):
                     opened.callback(_unlock, descriptor)
                     opened.callback(files.discard, path)
                     locks.push(opened.pop_all())
@@ -79,7 +86,7 @@ class WriteLock:
         self._wait_for(attempt, deadline)
 
     def _lock_on_windows(self, locks: ExitStack, deadline: float) -> None:
-        """There, nothing can delete a lock file while it is held."""
+        """Lock a file with filelock. That suffices on Windows, where nothing can delete a file while it is held."""
         import filelock
 
         def attempt() -> bool:
@@ -93,34 +100,36 @@ class WriteLock:
         locks.callback(lock.release)
 
     def _wait_for(self, attempt: Callable[[], bool], deadline: float) -> None:
+        """Repeat `attempt` until it succeeds. Raise `Busy` at the deadline, and stop if the call is cancelled."""
         while not attempt():
             call.stop_if_cancelled()
             if time.monotonic() > deadline:
-                raise self._busy()
+                raise self._busy_error()
             time.sleep(_POLL_SECONDS)
 
-    def _sign(self) -> None:
-        """Leave our name for whoever has to wait. It is rewritten only when the holder changes."""
+    def _record_holder(self) -> None:
+        """Record this process as the holder, for the error of a writer that waits. Write only if the holder changed."""
         program = os.path.basename(sys.argv[0]) if sys.argv else "python"
         name = f"process {os.getpid()} ({program})".encode(errors="replace")  # A program's name may be any bytes.
         with suppress(OSError):
             with suppress(FileNotFoundError):
-                if files.read(self._holder)[0] == name:
+                if files.read(self._holder_file)[0] == name:
                     return
-            files.make_private_folder(self._holder.parent)
-            self._holder.write_bytes(name)
+            files.make_private_folder(self._holder_file.parent)
+            self._holder_file.write_bytes(name)
 
-    def _busy(self) -> StorageError:
+    def _busy_error(self) -> StorageError:
+        """Build the error for a wait that timed out, with the name of the lock's holder."""
         holder = "another process"
         with suppress(OSError):
-            data, _ = files.read(self._holder)
+            data, _ = files.read(self._holder_file)
             name = data[:100].decode(errors="replace").strip()  # The cut may fall inside a character.
             holder = printable(name) or holder
         return Busy(f"The vault has been locked by {holder} for {WAIT_SECONDS:g} s. Try again, or stop that process.")
 
 
-def _flock(descriptor: int) -> bool:
-    """False if someone else holds it."""
+def _try_lock(descriptor: int) -> bool:
+    """Try to lock an open file without waiting. Return False if someone else holds it."""
     if sys.platform != "win32":
         import fcntl
 
@@ -131,7 +140,7 @@ def _flock(descriptor: int) -> bool:
 
 
 def _unlock(descriptor: int) -> None:
-    """Closing is not enough, since a child that was forked meanwhile shares the descriptor."""
+    """Unlock an open file. Closing it is not enough, since a child that was forked meanwhile shares the descriptor."""
     if sys.platform != "win32":
         import fcntl
 

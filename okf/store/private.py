@@ -19,36 +19,40 @@ _HEADER = ["# Written by okf. These memories are about a person, and stay on thi
 
 
 def is_private(path: str, data: bytes | None) -> bool:
+    """Tell whether a file is a memory that only its person may have."""
     if not data or not is_memory(path) or schema.PERSON not in decode(data).text:  # Parsing takes far longer.
         return False
     return ownership.is_private(path, Document.parse(data).fields)
 
 
 def hide(folder: Path, paths: Iterable[str]) -> None:
-    """Add memories to the lists. Call it before they are written, so that git never sees them."""
-    for namespace, lines in _lines_by_namespace(paths).items():
-        listed = _read(folder, namespace)
+    """Add memories to their namespaces' `.gitignore`.
+
+    Call this before they are written, so that git never sees them.
+    """
+    for namespace, lines in _rules_by_namespace(paths).items():
+        listed = _read_rules(folder, namespace)
         if listed is None:
             raise StorageError(
                 f"okf keeps memories about a person out of git by {folder / namespace}/.gitignore, which is someone "
                 f"else's file. Move its rules to {folder}/.gitignore, and delete it."
             )
         if not lines <= listed:
-            _write(folder, namespace, listed | lines)
+            _write_rules(folder, namespace, listed | lines)
 
 
 def unhide(folder: Path, paths: Iterable[str]) -> None:
-    """Take memories off the lists, once they are gone or have become the team's."""
-    for namespace, lines in _lines_by_namespace(paths).items():
-        listed = _read(folder, namespace)
+    """Remove memories from their namespaces' `.gitignore`, once they are gone or have become the team's."""
+    for namespace, lines in _rules_by_namespace(paths).items():
+        listed = _read_rules(folder, namespace)
         if listed and listed & lines:
-            _write(folder, namespace, listed - lines)
+            _write_rules(folder, namespace, listed - lines)
 
 
 def hidden(folder: Path) -> set[str]:
-    """List the paths that the lists name."""
+    """Return the paths that the `.gitignore` files keep out of git."""
     namespaces = [path.parent.name for path in folder.glob("*/.gitignore")]
-    return {name + line.replace("\\", "") for name in namespaces for line in _read(folder, name) or ()}
+    return {name + line.replace("\\", "") for name in namespaces for line in _read_rules(folder, name) or ()}
 
 
 def among(contents: Mapping[str, bytes | None]) -> set[str]:
@@ -56,7 +60,8 @@ def among(contents: Mapping[str, bytes | None]) -> set[str]:
     return {path for path, data in contents.items() if is_private(path, data)}
 
 
-def _lines_by_namespace(paths: Iterable[str]) -> dict[str, set[str]]:
+def _rules_by_namespace(paths: Iterable[str]) -> dict[str, set[str]]:
+    """Build the `.gitignore` lines for some memories and their attachment folders, grouped by namespace."""
     found: dict[str, set[str]] = defaultdict(set)
     for path in filter(is_memory, paths):
         namespace, _, inside = path.partition("/")
@@ -65,13 +70,14 @@ def _lines_by_namespace(paths: Iterable[str]) -> dict[str, set[str]]:
     return found
 
 
-def _read(folder: Path, namespace: str) -> set[str] | None:
-    """Read a namespace's list. None if okf did not write the file."""
+def _read_rules(folder: Path, namespace: str) -> set[str] | None:
+    """Return the rules in a namespace's `.gitignore`, or None if okf did not write that file."""
     lines = decode(files.read_inside(folder, f"{namespace}/.gitignore") or b"").text.splitlines()
     return set(lines) - set(_HEADER) if not lines or _HEADER[0] in lines else None
 
 
-def _write(folder: Path, namespace: str, lines: set[str]) -> None:
+def _write_rules(folder: Path, namespace: str, lines: set[str]) -> None:
+    """Write a namespace's `.gitignore`, or delete it if there are no rules."""
     target = folder / namespace / ".gitignore"
     with files.explained("write", target):
         if lines:

@@ -1,4 +1,4 @@
-"""Reads, and all-or-nothing changes, of the files in one vault. Paths are relative to `.memory`."""
+"""Read the files of one vault, and change them all or not at all. Paths are relative to `.memory`."""
 
 import os
 import time
@@ -39,7 +39,7 @@ _STAND_IN_GITIGNORE = b"""\
 .*
 !.gitattributes
 """
-_ATTEMPTS = 20  # at a change, while other programs keep saving its files
+_ATTEMPTS = 20  # how often a change is tried while other programs keep saving its files
 
 
 class Transaction:
@@ -48,19 +48,20 @@ class Transaction:
     def __init__(self, store: "Store", *, is_locked: bool = False) -> None:
         self._store = store
         self.is_locked = is_locked  # Other writers are waiting, so the plan must do nothing slow.
-        self.seen: dict[str, bytes | None] = {}
-        self.wanted: dict[str, bytes | None] = {}
-        self.expendable: set[str] = set()  # deleted files that need no earlier version, as those that a move has copied
+        self.seen: dict[str, bytes | None] = {}  # what each file held when it was first read
+        self.wanted: dict[str, bytes | None] = {}  # what each changed file is to hold
+        self.expendable: set[str] = set()  # deleted files that need no saved version, as after a move has copied them
         self.surveyed = False  # The plan asked the index, so any other write may matter to it.
         self.progress: Callable[[int, int], None] = lambda done, total: None
 
     def read(self, path: str) -> bytes | None:
+        """Return a file's bytes as this transaction would leave them, or None if it is absent."""
         if path not in self.seen:
             self.seen[path] = self._store.read_exact(path)
         return self.wanted.get(path, self.seen[path])
 
     def write(self, path: str, data: bytes | None) -> None:
-        """None deletes the file."""
+        """Plan to write a file, or with None to delete it. Writing what the file already holds plans nothing."""
         if not is_inside(path):
             raise InvalidInput(f"{path!r} is not a path inside the vault.")
         self.read(path)
@@ -70,6 +71,8 @@ class Transaction:
 
 
 class Store:
+    """One vault on disk, with its history, usage counts and write lock."""
+
     is_in_sections = False  # Whether the notes of one folder are parts of one text.
     holds_plain_files = True  # Another process would read the same notes from the project's `.memory`.
 
@@ -82,7 +85,7 @@ class Store:
         self.state = self.identity.own
         self.cache = self.identity.cache
         self.tracked = Tracked(project, self.folder)
-        self.other_holders: Callable[[Ref], list[str]] = lambda ref: []  # names of vaults, for a hint
+        self.other_holders: Callable[[Ref], list[str]] = lambda ref: []  # names the other vaults that have a key
         self.usage = Usage(self.identity.shared)
         self._disk = Disk(self.folder, self.identity, clock=clock, tracked=self.tracked, warn=self._warn)
         self.history = self._disk.history
@@ -93,7 +96,7 @@ class Store:
         self._existed = os.path.isdir(project)
 
     def find(self, path: str) -> tuple[str, bytes] | None:
-        """A file's path as spelt on disk, and its bytes."""
+        """Return a file's path as it is spelt on disk, and its bytes. Return None if it is absent."""
         self.settle()
         data = self._read(path)
         if data is None and not path.isascii():
@@ -102,30 +105,33 @@ class Store:
         return None if data is None else (path, data)
 
     def require(self, ref: Ref) -> tuple[str, bytes]:
+        """Return a memory's path on disk and its bytes, or raise `NotFound`."""
         found = self.find(ref.path)
         if found is None:
             raise self.not_found(ref)
         return found
 
     def read_exact(self, path: str) -> bytes | None:
-        """Like `find`, but never a file that differs by case, even where the file system would give it."""
+        """Return a file's bytes, or None. A name that differs by case never matches, whatever the file system does."""
         path, clash = self._names.spell(path)
         return None if clash else self._read(path)
 
     def scan(self, under: str = "") -> Scan:
+        """List the vault's Markdown files, or only those at or below the path `under`."""
         self.settle()
         places.vault_folder(self.project)
         return scan(self.folder, under)
 
     def read_file(self, file: str) -> tuple[bytes, os.stat_result]:
-        """One that `scan` has listed. Raises OSError if it cannot be read."""
+        """Return the bytes and the status of a file that `scan` has listed. Raise OSError if it cannot be read."""
         return files.read(f"{self.folder}/{file}")
 
     def has_documents(self) -> bool:
+        """Tell whether the vault has adopted any of the project's documents."""
         return os.path.exists(f"{self.folder}/{ADOPTED}")
 
     def attached(self, path: str) -> list[str]:
-        """The files in a memory's attachment folder."""
+        """List the paths of the files in a memory's attachment folder."""
         folder = media.folder(path)
         spelt = self._names.spell(folder).path
         with files.explained("read", self.folder / spelt):
@@ -136,6 +142,7 @@ class Store:
         return [path for path in paths if is_inside(path) and not path.endswith(".md")]
 
     def not_found(self, ref: Ref) -> NotFound:
+        """Build the error for a missing memory, with the best hint at where it is."""
         ref.check_portable()
         if self.tracked.omitted([ref.path]):
             return NotFound(self._sparse_message(ref.path))
@@ -189,11 +196,12 @@ class Store:
         places.vault_folder(self.project)
         with self._lock.held():
             self._require_project()
-            self._disk.catch_up()
+            self._disk.prepare()
             yield
             self.identity.register()
 
     def _commit(self, transaction: Transaction) -> None:
+        """Check the transaction's new paths, keep private memories out of git, and write. Hold the write lock."""
         if not transaction.wanted:
             return
         before = {path: transaction.seen[path] for path in transaction.wanted}
@@ -210,32 +218,41 @@ class Store:
             private.unhide(self.folder, transaction.wanted.keys() - hidden)
 
     def _sparse_message(self, path: str) -> str:
+        """Build the message for a file that a sparse checkout leaves out."""
         return (
             f"{printable(path)} is committed, but this sparse checkout leaves it out. "
             f"Bring it in with `git sparse-checkout add {self.tracked.prefix.rstrip('/') or '.'}`."
         )
 
     def spellings(self) -> Spellings:
+        """Start a check that several new paths collide neither with the vault's nor with each other."""
         return Spellings(self._names)
 
     def check_new(self, path: str) -> None:
+        """Refuse a new path that differs from an existing one only by case."""
         self._names.check_new([path])
 
     def is_initialised(self) -> bool:
+        """Tell whether the vault has its `.gitignore`, which the first write makes."""
         return os.path.lexists(self.folder / ".gitignore")
 
     def initialise(self) -> None:
+        """Make the vault's folder and its `.gitignore`."""
         with self.locked():
             self._write_gitignore()
 
     def settle(self) -> None:
-        """Begin every use here. Waits for a change to several files, or finishes one that was interrupted."""
+        """Wait for a change to several files that is under way, or finish one that was interrupted.
+
+        Every use of the store begins here, so this also delivers the warnings of background threads.
+        """
         self._require_project()
         with suppress(IndexError):  # Another thread may take the last one first.
             while self._pending_warnings and call.is_open():
                 call.warn(self._pending_warnings.pop(0))
         deadline = time.monotonic() + WAIT_SECONDS
-        while self._disk.journal.is_open():  # In short waits: the lock's next holder may need what our caller holds.
+        # Each wait is short, since the lock's next holder may need something that our caller holds.
+        while self._disk.journal.is_open():
             try:
                 with self._lock.held(wait=0.05):
                     places.vault_folder(self.project)
@@ -246,14 +263,14 @@ class Store:
                     return
 
     def _warn(self, text: str) -> None:
-        """What a background thread finds waits for the next call."""
+        """Add a warning to the current call. On a background thread, keep it for the next call."""
         if call.is_open():
             call.warn(text)
         elif text not in self._pending_warnings:
             self._pending_warnings.append(text)
 
     def _require_project(self) -> None:
-        """A first write may make the project's folder. It must not make again one that has moved."""
+        """Refuse to go on if the project's folder has gone. Only one that never existed may be made by a write."""
         if os.path.isdir(self.project):
             self._existed = True
         elif self._existed:
@@ -262,10 +279,12 @@ class Store:
             )
 
     def _read(self, path: str) -> bytes | None:
+        """Return a file's bytes, or None, after checking that the vault's folder is no link to elsewhere."""
         places.vault_folder(self.project)
         return files.read_inside(self.folder, path)
 
     def _write_gitignore(self) -> None:
+        """Write the vault's `.gitignore` if there is none. Where another branch has it, write a stand-in."""
         target = self.folder / ".gitignore"
         if os.path.lexists(target) or self.tracked.omitted([target.name]):
             return
