@@ -21,7 +21,6 @@ from okf.format.text import decode, nfc, unix_lines
 from okf.store import files, git, places
 from okf.store.files import signature
 
-
 _SETTLED_SECONDS = 2  # The coarsest file systems keep times to this.
 # The folders to skip in a project that git does not manage.
 _NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})

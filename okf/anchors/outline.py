@@ -11,7 +11,6 @@ import yaml
 
 from okf.format import jsonc, markdown
 
-
 PREVIEW = 80  # the most characters in a symbol's preview
 
 

@@ -19,7 +19,6 @@ from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.meta import Fields
 
-
 MAX_LINES = 500  # of a range
 _DATA_FORMATS = ("toml", "json", "yaml")  # In these, an equal value elsewhere is no sign that a key has moved.
 _last_seen_in: dict[tuple[Path, str], str] = {}  # for a moved symbol, the file where it was last found
@@ -265,8 +264,8 @@ def _new_lines_anchor(path: str, file: code.File, span: tuple[int, int]) -> Anch
     duplicate = next((other for other in occurrences("\n".join(lines), found) if other != span), None)
     if duplicate:
         raise InvalidInput(
-            f"The lines {first}-{last} of {path} have the same text as {duplicate[0]}-{duplicate[1]}, so a change to them could "
-            "go unseen. Give a longer range, or a symbol."
+            f"The lines {first}-{last} of {path} have the same text as {duplicate[0]}-{duplicate[1]}, "
+            "so a change to them could go unseen. Give a longer range, or a symbol."
         )
     return found
 

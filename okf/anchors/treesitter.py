@@ -459,7 +459,7 @@ class _Reader:
         self.definitions.setdefault(scope + name, []).append(definition)
 
     def _outer_tokens(self, node: "SgNode", kind: str) -> list[str]:
-        """Return the tokens from outside a definition's node that give it meaning: `export`, or its place under `iota`."""
+        """Return the tokens outside a definition's node that affect its meaning: `export`, or its `iota` value."""
         if self._family == "javascript":
             return _keywords_around(node)
         place = self._iota.get(node.range().start.index) if kind == "const_spec" else None

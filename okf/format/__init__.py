@@ -1,1 +1,1 @@
-"""Text to document and back, models, links and validation. No I/O."""
+"""Parse, edit and validate the text of memories: frontmatter, Markdown and links. Nothing here touches a file."""

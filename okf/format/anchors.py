@@ -1,4 +1,4 @@
-"""Where in the project a memory applies, and what brings it up without a search."""
+"""Parse a memory's anchors, which say where in the project it applies, and the cues that recall it without a search."""
 
 import re
 from fnmatch import fnmatchcase
@@ -9,8 +9,6 @@ from okf.format import meta, schema
 from okf.format.meta import Fields
 from okf.format.text import lazy_pattern
 
-# Where in the project a memory applies: a file, a symbol, some lines, a folder or a glob.
-
 _RANGE = lazy_pattern(r"L?(\d{1,9})(?:-L?(\d{1,9}))?")
 _BRACES = lazy_pattern(r"\{([^{}]*,[^{}]*)\}")
 _MOST_ALTERNATIVES = 64
@@ -18,19 +16,23 @@ _HASH_KEYS = {"file": "hash", "symbol": "syntax", "lines": "text"}
 
 
 class Anchor(NamedTuple):
-    path: str  # A folder's ends in a slash.
+    """A place in the project: a file, a symbol, some lines, a folder or a glob."""
+
+    path: str  # A folder's path ends in a slash.
     symbol: str = ""
     lines: tuple[int, int] | None = None  # the first and the last, from 1
-    hash: str = ""  # of what it was when it was last checked
+    hash: str = ""  # of the code, when the memory was written or last verified
 
     @property
     def kind(self) -> str:
-        """`symbol`, `lines`, `file`, or `area` for a folder or a glob."""
+        """Return `symbol`, `lines`, `file`, or `area` for a folder or a glob."""
         if self.symbol:
             return "symbol"
         if self.lines:
             return "lines"
-        return "area" if not self.hash and (self.path.endswith("/") or is_glob(self.path)) else "file"
+        if self.hash:  # Only a file has a hash, even one whose name looks like a glob.
+            return "file"
+        return "area" if self.path.endswith("/") or is_glob(self.path) else "file"
 
     def __str__(self) -> str:
         if self.symbol:
@@ -38,7 +40,10 @@ class Anchor(NamedTuple):
         return f"{self.path}:{_range_text(self.lines)}" if self.lines else self.path
 
     def entry(self) -> dict[str, str]:
-        """Each kind has its own key for its hash, since release 0.1.0 takes `hash` for the whole file's."""
+        """Return the anchor as it is stored in frontmatter.
+
+        Each kind has its own key for its hash, since release 0.1.0 takes `hash` for the whole file's.
+        """
         entry = {"path": self.path, "symbol": self.symbol, "lines": _range_text(self.lines) if self.lines else ""}
         if self.hash:
             entry[_HASH_KEYS[self.kind]] = self.hash
@@ -46,26 +51,33 @@ class Anchor(NamedTuple):
 
 
 def of(fields: Fields) -> list[Anchor]:
+    """Return the anchors in a memory's frontmatter."""
     return [anchor for anchor in map(from_entry, meta.mappings(fields.get(schema.ABOUT))) if anchor.path]
 
 
 def from_entry(entry: dict[str, Any]) -> Anchor:
-    anchor = Anchor(meta.text(entry.get("path")), meta.text(entry.get("symbol")), _range(meta.text(entry.get("lines"))))
+    """Build an anchor from its entry in frontmatter."""
+    anchor = Anchor(
+        meta.text(entry.get("path")), meta.text(entry.get("symbol")), _parse_range(meta.text(entry.get("lines")))
+    )
     return anchor._replace(hash=meta.text(entry.get(_HASH_KEYS.get(anchor.kind, "hash"))))
 
 
 def parse(text: str) -> Anchor:
-    """As people type it: `a.py#Client.send`, `a.py:10-20`, and GitHub's `a.py#L10-L20`."""
+    """Parse an anchor as people type it: `a.py#Client.send`, `a.py:10-20`, or GitHub's `a.py#L10-L20`."""
     path, _, symbol = text.partition("#")
-    if symbol.startswith("L") and _range(symbol):
-        return Anchor(path, lines=_range(symbol))
+    if symbol.startswith("L") and _parse_range(symbol):
+        return Anchor(path, lines=_parse_range(symbol))
     if symbol.strip():
         return Anchor(path, symbol.strip())
     start, _, numbers = path.rpartition(":")
-    return Anchor(start, lines=_range(numbers)) if start and _range(numbers) else Anchor(path)
+    if start and _parse_range(numbers):
+        return Anchor(start, lines=_parse_range(numbers))
+    return Anchor(path)
 
 
-def _range(text: str) -> tuple[int, int] | None:
+def _parse_range(text: str) -> tuple[int, int] | None:
+    """Parse `10`, `10-20` or `L10-L20` into a first and a last line. Return None for any other text."""
     match = _RANGE.fullmatch(text)
     return (int(match[1]), int(match[2] or match[1])) if match else None
 
@@ -85,15 +97,18 @@ def before_glob(path: str) -> str:
 
 
 def covers(pattern: str, path: str) -> bool:
-    """Whether a file is, or is in, a file, folder or glob. As for git, a glob without a slash matches at any depth."""
+    """Tell whether a path is the given file, lies in the given folder, or matches the given glob.
+
+    As in git, a glob without a slash matches at any depth.
+    """
     if pattern in (path, "./") or path.startswith(pattern.rstrip("/") + "/"):
         return True
-    return is_glob(pattern) and any(_matches(parts, path.split("/")) for parts in _alternatives(pattern))
+    return is_glob(pattern) and any(_matches_glob(parts, path.split("/")) for parts in _expand_braces(pattern))
 
 
 @lru_cache(maxsize=1_000)
-def _alternatives(pattern: str) -> list[list[str]]:
-    """With `{a,b}` spelt out, each as its parts."""
+def _expand_braces(pattern: str) -> list[list[str]]:
+    """Expand each `{a,b}` in a glob, and split each resulting glob at its slashes."""
     patterns = [pattern]
     done: list[str] = []
     while patterns and len(patterns) + len(done) <= _MOST_ALTERNATIVES:
@@ -107,11 +122,11 @@ def _alternatives(pattern: str) -> list[list[str]]:
     return [(one + "**" if one.endswith("/") else one).split("/") for one in anywhere]
 
 
-def _matches(pattern: list[str], parts: list[str]) -> bool:
-    """`fnmatch` knows no `**`. This keeps every number of parts that the pattern so far can have used up."""
+def _matches_glob(pattern: list[str], parts: list[str]) -> bool:
+    """Tell whether the parts of a path match those of a glob. `fnmatch` alone cannot, since it knows no `**`."""
     if pattern[-1] != "**" and not fnmatchcase(parts[-1], pattern[-1]):
         return False
-    used = {0}
+    used = {0}  # every number of parts that the pattern so far can have matched
     for piece in pattern:
         if piece == "**":
             used = set(range(min(used), len(parts) + 1))
@@ -122,12 +137,14 @@ def _matches(pattern: list[str], parts: list[str]) -> bool:
     return len(parts) in used
 
 
-# What brings a memory up without a search: the files that it is about or checks, and its `when` texts.
+# Cues
 
 CUE_FIELDS = (schema.ABOUT, schema.CHECKS, schema.WHEN)
 
 
 class Cues(NamedTuple):
+    """What recalls a memory without a search: the files that it is about or checks, and its `when` texts."""
+
     path: str  # of the memory
     importance: int
     places: dict[str, int]  # each file, folder or glob, with how specific its anchor is
@@ -137,11 +154,12 @@ class Cues(NamedTuple):
 
 
 def may_arrive(fields: Fields) -> bool:
-    """Drafts, deprecated memories and records of handoffs come only when they are asked for."""
+    """Tell whether a memory may be shown unasked. Drafts, deprecated memories and records of sessions may not."""
     return meta.is_claim(fields) and meta.status(fields) != "draft"
 
 
 def cues_of(path: str, fields: Fields) -> Cues | None:
+    """Return a memory's cues, or None if it has none or may not be shown unasked."""
     if not may_arrive(fields) or not any(fields.get(name) for name in CUE_FIELDS):
         return None
     by_specificity = sorted(of(fields), key=_specificity)
@@ -156,11 +174,12 @@ def cues_of(path: str, fields: Fields) -> Cues | None:
 
 
 def fold_trigger(text: str) -> str:
-    """A trigger matches in any case, and however its words are spaced."""
+    """Normalise a `when` text, so that it matches in any case and however its words are spaced."""
     return " ".join(text.casefold().split())
 
 
 def _specificity(anchor: Anchor) -> int:
-    if anchor.kind == "area":  # the more of it is spelt out, the higher
+    """Rank an anchor by how narrow it is: symbols and lines above files, and files above folders and globs."""
+    if anchor.kind == "area":  # The more of the path is spelt out, the higher it ranks.
         return min(len(anchor.path.replace("*", "")), 999)
     return 1_000 if anchor.kind == "file" else 2_000

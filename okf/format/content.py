@@ -1,4 +1,4 @@
-"""A memory's content as the body of its file, and when one text repeats another."""
+"""Convert a memory's content to and from the body of its file, and tell when one text repeats another."""
 
 import json
 import math
@@ -12,8 +12,6 @@ from okf.format.document import MAX_FILE
 from okf.format.text import decode, lazy_pattern, nfc, unix_lines
 from okf.types import Content
 
-# Content as a body: text stays as it is, and a dict becomes one fenced JSON block.
-
 MAX_DEPTH = 64
 
 _REASON = "\n\nReason: "
@@ -21,15 +19,16 @@ _QUOTE = "\n\nFrom the conversation: "
 
 
 def to_body(content: Content) -> str:
+    """Return the body that stores some content: text as it is, and a dict or a list as one fenced JSON block."""
     if isinstance(content, str):
         refuse_if_too_long(len(content))
-        return unix_lines(content + "\n")[:-1]  # As it will read back, with the file's last line end after it.
+        return unix_lines(content + "\n")[:-1]  # The file will end in a line end, which joins a final CR.
     if not isinstance(content, dict | list):
         raise InvalidInput(f"Content is text or a dict, not {type(content).__name__}.")
     try:
         refuse_if_too_long(len(json.dumps(content, ensure_ascii=False)))  # Without indents it is ten times as fast.
         text = json.dumps(content, indent=2, ensure_ascii=False)
-        if _load(text) != content:
+        if _parse_json(text) != content:
             raise ValueError("it has a tuple, or a key that is not text")
     except InvalidInput:  # It is a ValueError too.
         raise
@@ -44,18 +43,18 @@ def refuse_if_too_long(characters: int) -> None:
 
 
 def from_body(fields: Mapping[str, Any], body: str) -> Content:
-    """The stored value; the text itself where it is not marked as JSON or no longer parses."""
+    """Return the content that a body stores. That is the text itself, unless it is marked as JSON and still parses."""
     if fields.get(schema.CONTENT) != "json":
         return body
     text = markdown.sole_json_block(body)
     if text is not None:
         with suppress(ValueError, RecursionError):
-            return _load(text)
+            return _parse_json(text)
     return body
 
 
-def _load(text: str) -> Content:
-    """An object or a list that any JSON reader would take."""
+def _parse_json(text: str) -> Content:
+    """Parse a JSON object or list that any JSON reader would take. Raise ValueError for anything else."""
     value = json.loads(text)
     if not isinstance(value, dict | list):
         raise ValueError("it is not an object or a list")
@@ -64,7 +63,10 @@ def _load(text: str) -> Content:
 
 
 def check(value: Any) -> None:
-    """Raises ValueError. How deep `json` itself goes depends on the version of Python."""
+    """Raise ValueError if a value is nested too deeply, or has a number that is not finite.
+
+    The depth that `json` itself allows depends on the version of Python.
+    """
     level: list[Any] = [value]
     for _ in range(MAX_DEPTH + 1):
         level = [item for parent in level if isinstance(parent, dict | list) for item in _children(parent)]
@@ -80,11 +82,12 @@ def _children(parent: dict[str, Any] | list[Any]) -> Iterable[Any]:
 
 
 def is_broken(fields: Mapping[str, Any], body: str) -> bool:
+    """Tell whether a body is marked as JSON, but does not parse."""
     return fields.get(schema.CONTENT) == "json" and isinstance(from_body(fields, body), str)
 
 
 def from_input(data: bytes, name: str) -> str:
-    """The text of a file or pipe, less its last line end."""
+    """Decode the bytes of a file or a pipe as content, without the last line end. `name` is for errors."""
     if len(data) > MAX_FILE:
         raise InvalidInput(f"{name} is larger than {MAX_FILE >> 20} MB, the limit for a memory. Split it.")
     text, _, problem = decode(data)
@@ -96,41 +99,47 @@ def from_input(data: bytes, name: str) -> str:
 
 
 def from_json(text: str) -> Content:
+    """Parse content that a caller gave as JSON. Raise `InvalidInput` unless it is a usable object or list."""
     try:
-        return _load(text)
+        return _parse_json(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"The content is not usable JSON ({error}). Mend it, or store it as text.") from None
 
 
 def gist(body: str) -> str:
-    """What two bodies share if one is an exact repeat of the other."""
+    """Return a body without the white space that an exact repeat of it may differ in."""
     return body.strip() if "\n" in body.strip() else " ".join(body.split())
 
 
 def with_reason(text: str, reason: str) -> str:
+    """Append a paragraph with the reason for a memory, if one is given."""
     return f"{text.rstrip()}{_REASON}{reason.strip()}" if reason.strip() else text
 
 
 def statement(body: str) -> str:
-    """Its gist, without the reason or the quotation that was given for it."""
+    """Return the `gist` of a body without the reason or the quotation that was appended to it."""
     return gist(without_reason(body))
 
 
 def without_reason(body: str) -> str:
+    """Cut the appended reason or quotation off a body."""
     return body.partition(_REASON)[0].partition(_QUOTE)[0]
 
 
 def with_quote(text: str, quote: str) -> str:
+    """Append a paragraph that quotes the conversation from which a memory was taken."""
     return f'{text.rstrip()}{_QUOTE}"{quote}"'
 
 
 def quote_in(body: str) -> str:
+    """Return the quotation that `with_quote` appended to a body, or ""."""
     return body.partition(_QUOTE)[2].strip().removeprefix('"').removesuffix('"')
 
 
-# When one text repeats another: they differ only in white space, a final full stop and the first letter's case.
+# Comparing texts
 #
-# Any other sign may make another fact, as in `save!` and `save`, or "Do not merge, wait" without its comma.
+# One text repeats another if they differ only in white space, a final full stop and the first letter's case. Any other
+# sign may make another fact, as in `save!` and `save`, or "Do not merge, wait" without its comma.
 
 # The dot of `git add .` or of `cd ..` is no full stop.
 _FULL_STOP = lazy_pattern(r"""(?<=[\w)`"'’”%+#])[.。]\Z""")

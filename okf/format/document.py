@@ -1,4 +1,4 @@
-"""A Markdown file with frontmatter, held in pieces that join back into the same bytes."""
+"""Parse a Markdown file with frontmatter, and edit it without touching its other bytes."""
 
 import re
 from collections.abc import Mapping
@@ -15,9 +15,10 @@ from okf.format import markdown, markers, schema, yaml12
 from okf.format.meta import DEFAULT_TYPE, is_absent
 from okf.format.text import Problem, decode, encode, lazy_pattern, unix_lines
 
-# Our handler for python-frontmatter, whose own reads YAML 1.1 and strips the body.
+MAX_FILE = 32 * 2**20  # bytes
+MAX_FRONTMATTER = 2**20  # characters
 
-MAX_FRONTMATTER = 2**20
+_TOP_LEVEL_KEY = lazy_pattern(r"^(?=[^\s#-])", re.MULTILINE)
 
 # Blank lines may come first, but four spaces would make it a code block.
 _OPENING = r"\A\s*+(?<![ \t]{4})---[ \t]*(?:\r*\n|\r)"
@@ -25,12 +26,15 @@ _CLOSING = r"(?<=[\r\n])---[ \t]*(?:\r*\n|\r|\Z)"
 
 
 class Handler(YAMLHandler):
-    """`detect` and `split` are the library's. With this boundary, they keep every character of the two parts."""
+    """okf's handler for python-frontmatter, whose own handler reads YAML 1.1 and strips the body.
+
+    `detect` and `split` are inherited. With this boundary, they keep every character of the two parts.
+    """
 
     FM_BOUNDARY: re.Pattern[str] = re.compile(f"{_OPENING}|{_CLOSING}")
 
     def opening(self, text: str) -> str:
-        """The opening line as it is written, which `split` drops."""
+        """Return the opening `---` line as it is written, which `split` drops."""
         found = self.FM_BOUNDARY.match(text)
         return found[0] if found else ""
 
@@ -50,18 +54,14 @@ class Handler(YAMLHandler):
         return f"{header}\n{post.content}\n" if post.content else header
 
 
-# A Markdown file with frontmatter, held in pieces that join back into the same bytes.
-
-MAX_FILE = 32 * 2**20
-
-_TOP_LEVEL_KEY = lazy_pattern(r"^(?=[^\s#-])", re.MULTILINE)
-
-
 _HANDLER = Handler()
 
 
 def differs(one: bytes | None, other: bytes | None) -> bool:
-    """Carriage returns aside, since git may add them. None stands for an absent file."""
+    """Tell whether two files differ in more than carriage returns, which git may add.
+
+    None stands for an absent file.
+    """
     if one is None or other is None:
         return one != other
     return one.replace(b"\r", b"") != other.replace(b"\r", b"")
@@ -69,7 +69,10 @@ def differs(one: bytes | None, other: bytes | None) -> bool:
 
 @dataclass(frozen=True)
 class Document:
-    """`damage` says why `fields` may be incomplete, which makes a change to them unsafe."""
+    """A Markdown file, held in pieces that join back into the same bytes.
+
+    `damage` says why `fields` may be incomplete, which makes a change to them unsafe.
+    """
 
     rest: str  # all that follows the frontmatter
     opening: str = ""  # the first `---` line; empty if there is no frontmatter
@@ -83,9 +86,9 @@ class Document:
 
     @staticmethod
     def parse(data: bytes) -> "Document":
-        """Read any bytes. What is wrong with them goes in `problems`."""
+        """Parse any bytes. This never raises: what is wrong with them is listed in `problems`."""
         text, bom, undecodable = decode(data)
-        document = _split(text, bom)
+        document = _split_frontmatter(text, bom)
         conflict = _find_conflict(document)
         if conflict:
             document = replace(document, conflict=conflict)
@@ -98,9 +101,10 @@ class Document:
 
     @staticmethod
     def new(fields: Mapping[str, Any], body: str) -> "Document":
+        """Build the document for a new file."""
         post = frontmatter.Post(body, _HANDLER)
         post.metadata.update(fields)  # As keywords, the keys `content` and `handler` would be refused.
-        return _split(frontmatter.dumps(post), b"")
+        return _split_frontmatter(frontmatter.dumps(post), b"")
 
     @property
     def text(self) -> str:
@@ -112,6 +116,7 @@ class Document:
 
     @property
     def newline(self) -> str:
+        """Return the line end that the file uses."""
         found = re.search(r"\r\n|\n", self.opening or self.rest)
         if found:
             return found[0]
@@ -119,15 +124,16 @@ class Document:
 
     @property
     def body(self) -> str:
-        """The text after the frontmatter, less the blank line before it and the line end after it."""
+        """Return the text after the frontmatter, without the blank line before it and the line end after it."""
         text = unix_lines(self.rest)
         if self.opening:
             text = text.removeprefix("\n")
         return text.removesuffix("\n")
 
     def to_bytes(self) -> bytes:
+        """Encode the document as its file was encoded. Refuse one that is too large, or that could not be decoded."""
         if self.lossy:
-            self._refuse()
+            self._refuse_as_damaged()
         try:
             data = encode(self.text, self.bom)
         except UnicodeEncodeError:
@@ -141,11 +147,11 @@ class Document:
         return yaml12.parse(self.header)
 
     def line_at(self, offset: int) -> int:
-        """The file's line number for an offset in `rest`."""
-        return _line(self.opening + self.header + self.closing + self.rest[:offset])
+        """Return the file's line number for an offset in `rest`."""
+        return _last_line_number(self.opening + self.header + self.closing + self.rest[:offset])
 
     def line_of(self, *path: str | int) -> int:
-        """The line of a frontmatter value, or of the nearest thing around it."""
+        """Return the line of a frontmatter value, given by its keys and indexes, or of the nearest value around it."""
         if self.damage:
             return self.damage.line
         node = self._nodes
@@ -157,10 +163,10 @@ class Document:
             elif isinstance(step, int) and step < len(node.items):
                 node = node.items[step]
                 offset = node.start
-        return 1 if offset is None else _line(self.opening + self.header[:offset])
+        return 1 if offset is None else _last_line_number(self.opening + self.header[:offset])
 
     def with_fields(self, changes: Mapping[str, Any]) -> "Document":
-        """Set top-level keys; None removes one."""
+        """Return a copy with these top-level keys set. The value None removes a key."""
         wanted = {**self.fields, **changes}
         for name, value in changes.items():
             if value is None:
@@ -168,7 +174,7 @@ class Document:
         if yaml12.same(wanted, self.fields):
             return self
         if self.damage:
-            self._refuse()
+            self._refuse_as_damaged()
         try:
             header = yaml12.rewrite(self.header, wanted, self.newline)
             fields = _HANDLER.load(header)
@@ -182,12 +188,13 @@ class Document:
         return replace(self, opening=delimiter, header=header, closing=delimiter, rest=rest, fields=fields)
 
     def typed(self) -> "Document":
-        """With the one key that OKF requires, where it can be added."""
+        """Return a copy with the default `type`, the one key that OKF requires, if that is missing and can be added."""
         if self.damage or not is_absent(self.fields.get("type")):
             return self
         return self.with_fields({"type": DEFAULT_TYPE})
 
     def with_body(self, body: str) -> "Document":
+        """Return a copy with another body, written with the file's own line ends."""
         if body == self.body:
             return self
         if not body:
@@ -196,21 +203,25 @@ class Document:
         return self.with_rest(f"{gap}{body}\n".replace("\n", self.newline))
 
     def with_rest(self, rest: str) -> "Document":
+        """Return a copy in which exactly this text follows the frontmatter."""
         closing = self.closing
         if rest and closing and not closing.endswith(("\r", "\n")):
             closing += self.newline
         return replace(self, rest=rest, closing=closing)
 
-    def _refuse(self) -> NoReturn:
+    def _refuse_as_damaged(self) -> NoReturn:
+        """Raise the error for a change to a damaged file."""
         line, message, _ = self.damage or Problem(1, "unreadable")
         raise InvalidInput(f"The file cannot be changed safely. Mend line {line} first: {message}.")
 
 
-def _line(before: str) -> int:
+def _last_line_number(before: str) -> int:
+    """Return the number of the line at which a text ends."""
     return unix_lines(before).count("\n") + 1
 
 
-def _split(text: str, bom: bytes) -> Document:
+def _split_frontmatter(text: str, bom: bytes) -> Document:
+    """Split a text into frontmatter and the rest, and parse the frontmatter as far as it can be parsed."""
     if not _HANDLER.detect(text):
         return Document(text, bom=bom)
     try:
@@ -224,19 +235,21 @@ def _split(text: str, bom: bytes) -> Document:
     try:
         fields = _HANDLER.load(header)
     except yaml12.YamlError as error:
-        fields = _salvage(header)
+        fields = _salvage_fields(header)
         damage = _yaml_problem(error, opening, header)
     return Document(rest, opening, header, closing, bom=bom, fields=fields, damage=damage)
 
 
 def _yaml_problem(error: yaml12.YamlError, opening: str, header: str) -> Problem:
+    """Describe a YAML error with its line in the file, and a remedy."""
     line_start = header.rfind("\n", 0, error.offset) + 1
     line = header[line_start:].partition("\n")[0]
-    number = _line(opening + header[: error.offset])
-    return Problem(number, f"bad YAML ({error}); {_remedy(str(error), line)}")
+    number = _last_line_number(opening + header[: error.offset])
+    return Problem(number, f"bad YAML ({error}); {_yaml_remedy(str(error), line)}")
 
 
-def _remedy(fault: str, line: str) -> str:
+def _yaml_remedy(fault: str, line: str) -> str:
+    """Suggest how to mend a YAML error, from its message and its line's text."""
     if "duplicate" in fault:
         return "keep one"
     if re.search("nest| than ", fault):
@@ -246,8 +259,8 @@ def _remedy(fault: str, line: str) -> str:
     return "quote a value that has : # [ or {"
 
 
-def _salvage(header: str) -> dict[str, Any]:
-    """Read each top-level key by itself, so that one bad line does not hide the tags or the status."""
+def _salvage_fields(header: str) -> dict[str, Any]:
+    """Parse each top-level key of damaged frontmatter by itself, so that one bad line does not hide the others."""
     fields: dict[str, Any] = {}
     for chunk in _TOP_LEVEL_KEY.split(header[: MAX_FRONTMATTER // 16]):
         fields.update(_salvage_key(chunk))
@@ -255,7 +268,7 @@ def _salvage(header: str) -> dict[str, Any]:
 
 
 def _salvage_key(chunk: str) -> dict[str, Any]:
-    """As YAML if it can be read so, else with the value as plain text."""
+    """Parse one top-level key as YAML, or if that fails, take its value as plain text."""
     may_have_aliases = "&" in chunk and "*" in chunk  # Many chunks could each expand to the limit.
     if not may_have_aliases:
         with suppress(yaml12.YamlError):
@@ -265,7 +278,7 @@ def _salvage_key(chunk: str) -> dict[str, Any]:
 
 
 def _find_conflict(document: Document) -> Problem | None:
-    """Markers inside a code block may be an example, so they are only advice."""
+    """Find the first unresolved git conflict. One in a code block may be an example, and so is only advice."""
     text = document.text
     starts = sorted(conflict.start for conflict in markers.find(text))
     if not starts:
@@ -274,7 +287,7 @@ def _find_conflict(document: Document) -> Problem | None:
     body_start = len(text) - len(document.rest)
     # A JSON body is one code block, and holds no examples.
     if starts[0] < body_start or schema.CONTENT in document.fields:
-        return Problem(_line(text[: starts[0]]), message)
+        return Problem(_last_line_number(text[: starts[0]]), message)
     fenced = markdown.fenced_lines(text[body_start : starts[-1] + 1])
     line = 0
     position = body_start
@@ -282,5 +295,5 @@ def _find_conflict(document: Document) -> Problem | None:
         line += text.count("\n", position, start)
         position = start
         if line not in fenced:
-            return Problem(_line(text[:start]), message)
-    return Problem(_line(text[: starts[0]]), message, error=False)
+            return Problem(_last_line_number(text[:start]), message)
+    return Problem(_last_line_number(text[: starts[0]]), message, error=False)

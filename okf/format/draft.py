@@ -1,4 +1,4 @@
-"""How a put or an edit changes a document."""
+"""Apply a put or an edit to a document, and keep its authorship, reviews and disputes right."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,24 +25,27 @@ class Draft:
     actor: str
     now: datetime
     author: str | None = None  # of the content, if not the actor
-    agent: str | None = None  # who relays any review by a person
+    agent: str | None = None  # the agent that makes the call, and so only relays a person's review
     notices: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._document = self.before or Document("")
         self._changes: dict[str, Any] = {}
-        self._replaced = False  # The whole content was given, as by a put.
+        self._is_put = False  # The whole content was given.
         self._verifier: str | None = None
 
     @property
     def fields(self) -> dict[str, Any]:
+        """Return the frontmatter with the changes so far. A field that is to be removed has the value None."""
         return {**self._document.fields, **self._changes}
 
     @property
     def rewritten(self) -> bool:
+        """Tell whether the document is new, or its text has changed."""
         return not self.before or unix_lines(self.before.rest) != unix_lines(self._document.rest)
 
     def set_content(self, value: Content) -> None:
+        """Replace the whole content. An equal value leaves the body as it is written."""
         body = content.to_body(value)
         unchanged = self.before and same(value, content.from_body(self.before.fields, self.before.body))
         if not unchanged:
@@ -50,12 +53,14 @@ class Draft:
             self._changes[schema.CONTENT] = None if isinstance(value, str) else "json"
         if meta.is_absent(self.fields.get("type")):
             self._changes["type"] = meta.DEFAULT_TYPE
-        self._replaced = True
+        self._is_put = True
 
     def set_rest(self, rest: str) -> None:
+        """Replace all the text after the frontmatter with exactly this."""
         self._document = self._document.with_rest(rest)
 
     def append(self, text: str) -> None:
+        """Add text on a new line at the end."""
         if not isinstance(text, str) or self.fields.get(schema.CONTENT) == "json":
             raise InvalidInput("Only text can be appended, and only to text. For a dict, store the whole new one.")
         document = self._document
@@ -69,6 +74,10 @@ class Draft:
             self._document = document.with_rest(document.rest + lines.replace("\n", document.newline))
 
     def replace(self, old: str, new: str, *, everywhere: bool) -> None:
+        """Replace a piece of the text, whatever its line ends.
+
+        It must occur exactly once, unless `everywhere` is set.
+        """
         if not old:
             raise InvalidInput("The text to replace is empty. Quote some of the memory, or append instead.")
         document = self._document
@@ -96,6 +105,7 @@ class Draft:
             self._changes[name] = value
 
     def revive(self) -> None:
+        """Make a deprecated memory current again."""
         if meta.status(self.fields) == "deprecated":
             self._changes |= {"status": None, "superseded_by": None, schema.REASON: None, schema.PREVIOUS: None}
             self.notices.append("It was deprecated, and is now current again.")
@@ -114,11 +124,12 @@ class Draft:
             self._changes[name] = old + new
 
     def keep(self, name: str, value: Any) -> None:
-        """Set a field to values that come from files, which are not ours to refuse."""
+        """Set a field without validating it, for values that come from files. An empty value removes the field."""
         if value or not meta.is_absent(self.fields.get(name)):
             self._changes[name] = value or None
 
     def retag(self, add: Sequence[str], remove: Sequence[str]) -> None:
+        """Add and remove tags, which are compared without case and without `#`."""
         if not add and not remove:
             return
         tags = meta.listed(self.fields.get("tags"))
@@ -132,15 +143,19 @@ class Draft:
             self._changes["tags"] = wanted or None
 
     def finish(self) -> Document:
-        """The new document, with `generated` moved if its meaning changed."""
+        """Return the new document.
+
+        If its meaning changed, `generated` is updated and old reviews no longer cover it.
+        """
         body = self._document.body
         changed = self.rewritten or self._computation_changed()
         if changed:
             self.stamp()
-        self._mark_relayed_names()
+        self._record_relaying_agent()
         if self._verifier or changed:
-            standing = [] if self._verifier else trust.open_disputes(self.path, self.fields, body)
-            self.keep(schema.DISPUTES, [one for one in standing if one.get(schema.HASH) or not self.before])
+            open_disputes = [] if self._verifier else trust.open_disputes(self.path, self.fields, body)
+            # A dispute without a hash would stand for ever, so a change to an existing memory ends it.
+            self.keep(schema.DISPUTES, [one for one in open_disputes if one.get(schema.HASH) or not self.before])
         self._update_reviews(content_changed=changed)
         if self.before and self.before.body.strip() and not body.strip():
             self.notices.append("Its text is now empty. Restore it if that was not meant.")
@@ -151,8 +166,8 @@ class Draft:
             return self._document.with_fields(self._changes)
         return self._new_document(body)
 
-    def _mark_relayed_names(self) -> None:
-        """An agent may name a person as the author of a text or of a dispute, but cannot sign for them."""
+    def _record_relaying_agent(self) -> None:
+        """Record the agent beside each person that it names as an author, since it cannot sign for them."""
         if not self.agent:
             return
         relay = {schema.RELAYED_BY: self.agent}
@@ -168,7 +183,7 @@ class Draft:
             ]
 
     def _refuse_new_faults(self, body: str) -> None:
-        """A fault that the file had already must not stop an edit of something else."""
+        """Refuse a change that makes the memory invalid. A fault that the file had already does not stop an edit."""
         before = self.before
         if lacks_runtime(self.fields) and not (before and lacks_runtime(before.fields)):
             raise InvalidInput("An Attested Computation requires `runtime`, such as bigquery or python.")
@@ -176,6 +191,7 @@ class Draft:
             raise InvalidInput("The edit would leave invalid JSON. Store the whole new dict instead.")
 
     def _new_document(self, body: str) -> Document:
+        """Build the document of a new memory, and refuse frontmatter that could not be read back."""
         fields = {name: value for name, value in self._changes.items() if value is not None}
         document = Document.new(fields, body)
         if len(document.header) > MAX_FRONTMATTER:
@@ -185,11 +201,15 @@ class Draft:
         return document
 
     def _computation_changed(self) -> bool:
+        """Tell whether a field of an Attested Computation has changed, which changes the memory's meaning."""
         return any(self._document.fields.get(name) != self.fields.get(name) for name in meta.COMPUTATION_FIELDS)
 
     def stamp(self) -> None:
-        """Record that the meaning changed."""
-        if self._document.damage and not self._replaced:
+        """Record in `generated` that the meaning changed.
+
+        A put also ends a deprecation and an expired `stale_after`.
+        """
+        if self._document.damage and not self._is_put:
             self.notices.append("The frontmatter has a fault, so `generated` was left as it is.")
             return
         old = self._document.fields.get("generated")
@@ -197,7 +217,7 @@ class Draft:
             stamp = normalise({"generated": {"by": self.author or self.actor, "at": meta.format_time(self.now)}})
             kept = {name: value for name, value in meta.mapping(old).items() if name != schema.RELAYED_BY}
             self._changes["generated"] = kept | stamp["generated"]
-        if not self._replaced:
+        if not self._is_put:
             return
         if "status" not in self._changes:
             self.revive()
@@ -220,18 +240,20 @@ class Draft:
             self._changes["verified"] = events or None
 
     def _hashes(self) -> dict[str, str]:
+        """Return the hashes that a review of the draft, as it now stands, would record."""
         return trust.hashes(self.path, self.fields, self._document.body)
 
     def _given_reviews(self, old: list[Any]) -> list[Any]:
+        """Return the list of reviews to store, when the caller has given `verified`."""
         given = meta.mappings(self._changes["verified"])
         present = self._hashes()
         events = [trust.recorded(event, old, present, self.now, self.agent) for event in given]
-        if self._replaced and given:  # A put adds to the record; an edit may rewrite it.
+        if self._is_put and given:  # A put adds to the record; an edit may rewrite it.
             return old + [event for event in events if event not in old]
         return events
 
     def _pin_old_reviews(self, events: list[Any], before: Document, *, content_changed: bool) -> list[Any]:
-        """A review that lacks a hash would go on covering what it never saw. It gets the hashes from before."""
+        """Add the hashes from before the change to old reviews that lack them, so that they do not cover the change."""
         old = meta.mappings(before.fields.get("verified"))
         covering = trust.current(self.path, before.fields, before.body)
         retitled = trust.title_hash(before.fields) != trust.title_hash(self.fields)
@@ -250,4 +272,5 @@ class Draft:
 
 
 def _tag_identity(tag: Any) -> str:
+    """Return the form in which two tags are compared: without `#` and without case."""
     return meta.bare_tag(meta.text(tag)).casefold()

@@ -12,6 +12,8 @@ _CLOSING = {"{": "}", "[": "]"}
 
 
 class _Member(NamedTuple):
+    """One entry of an object, or one item of an array."""
+
     key: str | int  # in an array, the index
     start: int  # with its key
     node: "_Node"
@@ -19,6 +21,8 @@ class _Member(NamedTuple):
 
 @dataclass
 class _Node:
+    """A parsed value, and its span in the text."""
+
     value: Any
     start: int
     end: int
@@ -29,26 +33,27 @@ class _Node:
 
 
 def load(text: str) -> Any:
-    """Raises ValueError, naming the line."""
+    """Parse the text. Raise ValueError, with the line of the fault, if it is invalid."""
     return _parse(text).value
 
 
 def or_empty_object(text: str) -> str:
-    """A blank or missing file counts as an object with nothing in it."""
+    """Return the text, or that of an empty object if the text is blank."""
     return text if text.strip() else "{}\n"
 
 
 def _parse(text: str) -> _Node:
+    """Parse a whole text into a tree of nodes."""
     tokens = _TOKEN.finditer(text)
-    root = _node(text, next(tokens), tokens)
+    root = _parse_value(text, next(tokens), tokens)
     extra = next(tokens)
     if extra[1]:
         raise _unexpected(text, extra)
     return root
 
 
-def _node(text: str, token: re.Match[str], tokens: Iterator[re.Match[str]]) -> _Node:
-    """The value that starts with `token`."""
+def _parse_value(text: str, token: re.Match[str], tokens: Iterator[re.Match[str]]) -> _Node:
+    """Parse the value that starts with `token`, and take its other tokens from `tokens`."""
     closing = _CLOSING.get(token[1])
     if closing is None:
         try:
@@ -62,12 +67,12 @@ def _node(text: str, token: re.Match[str], tokens: Iterator[re.Match[str]]) -> _
         start = token.start(1)
         key: str | int = len(node.members)
         if is_object:
-            key = _node(text, token, tokens).value
+            key = _parse_value(text, token, tokens).value
             colon = next(tokens)
             if not isinstance(key, str) or colon[1] != ":" or node.child(key):
                 raise _unexpected(text, token)
             token = next(tokens)
-        node.members.append(_Member(key, start, _node(text, token, tokens)))
+        node.members.append(_Member(key, start, _parse_value(text, token, tokens)))
         token = next(tokens)
         if token[1] == ",":
             token = next(tokens)
@@ -80,6 +85,7 @@ def _node(text: str, token: re.Match[str], tokens: Iterator[re.Match[str]]) -> _
 
 
 def _unexpected(text: str, token: re.Match[str]) -> ValueError:
+    """Build the error for a token that does not belong where it is."""
     line = text.count("\n", 0, token.start(1)) + 1
     return ValueError(f"unexpected {token[1][:20] or 'end'} on line {line}")
 
@@ -96,7 +102,7 @@ def put(text: str, path: list[str | int], value: Any) -> str:
         if child is None:
             for inner in reversed(path[depth + 1 :]):
                 value = {inner: value} if isinstance(inner, str) else [value]
-            return _insert(text, node, step, value)
+            return _append_member(text, node, step, value)
         node = child
     if node.value == value:
         return text
@@ -117,11 +123,11 @@ def remove(text: str, path: list[str | int]) -> str:
         if len(parent.members) > 1 or _has_comment(text[parent.start : parent.end]):
             break
         node = trail.pop()
-    return _cut(text, trail[-1], node)
+    return _remove_member(text, trail[-1], node)
 
 
-def _cut(text: str, parent: _Node, node: _Node) -> str:
-    """Take a member out, with the comma after it or else the one before it."""
+def _remove_member(text: str, parent: _Node, node: _Node) -> str:
+    """Remove a member from the text, with the comma after it or else the one before it."""
     index = next(index for index, member in enumerate(parent.members) if member.node is node)
     before = text[: parent.members[index].start]
     if before.rstrip(" \t").endswith("\n"):
@@ -140,6 +146,7 @@ def _cut(text: str, parent: _Node, node: _Node) -> str:
 
 
 def _comma_after(text: str, node: _Node) -> int | None:
+    """Return the offset of the comma that follows a value, or None if none does."""
     token = _TOKEN.match(text, node.end)
     return token.start(1) if token and token[1] == "," else None
 
@@ -148,7 +155,7 @@ def _has_comment(text: str) -> bool:
     return any(text[token.start() : token.start(1)].strip() for token in _TOKEN.finditer(text))
 
 
-def _insert(text: str, parent: _Node, key: str | int, value: Any) -> str:
+def _append_member(text: str, parent: _Node, key: str | int, value: Any) -> str:
     """Add a last member, after any comment at the end of its container."""
     outer = _indentation(text, parent.start)
     inner = outer + _indent_unit(text)
@@ -167,14 +174,17 @@ def _insert(text: str, parent: _Node, key: str | int, value: Any) -> str:
 
 
 def _dump(text: str, value: Any, indentation: str) -> str:
+    """Write a value as JSON, indented in the style of `text` and starting from `indentation`."""
     return json.dumps(value, indent=_indent_unit(text)).replace("\n", "\n" + indentation)
 
 
 def _indentation(text: str, at: int) -> str:
+    """Return the leading white space of the line that holds the offset `at`."""
     line = text[text.rfind("\n", 0, at) + 1 :]
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 def _indent_unit(text: str) -> str:
+    """Return the white space by which a text indents one level, by default two spaces."""
     found = re.search(r'\n([ \t]+)"', text)
     return found[1] if found else "  "

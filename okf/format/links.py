@@ -1,4 +1,7 @@
-"""Find the links in a memory, and the files that they lead to."""
+"""Find the links in a memory, and the files that they lead to.
+
+Paths are relative to the vault, so their first part is the namespace: `default/db/engine.md`.
+"""
 
 import posixpath
 import re
@@ -10,10 +13,6 @@ from okf.debug import suppress
 from okf.format import markdown, meta, schema
 from okf.format.meta import Fields
 from okf.format.text import fold_name, lazy_pattern
-
-# Links in bodies and path fields, and the files that they point to.
-#
-# Paths are relative to the vault, so their first part is the namespace: `default/db/engine.md`.
 
 _LINK = lazy_pattern(
     # [[target#heading|label]], but not a nested list of JSON
@@ -55,7 +54,7 @@ def without_code(body: str) -> str:
 
 
 def in_body(body: str) -> list[Link]:
-    """Local Markdown links and wikilinks, outside code."""
+    """List the local Markdown links and wikilinks in a body, except those in code."""
     # Finding the code is the slow part, and most bodies have no link at all.
     if "]" not in body or not any(even_in_code(body)):
         return []
@@ -63,7 +62,7 @@ def in_body(body: str) -> list[Link]:
 
 
 def even_in_code(text: str) -> Iterator[Link]:
-    """Like `in_body`, and far quicker."""
+    """Yield the local Markdown links and wikilinks in a text, those in code too. This is far quicker than `in_body`."""
     for match in _LINK.finditer(text):
         group = match.lastgroup or 0
         if group == "wiki" or not _EXTERNAL.match(match[group]):
@@ -71,7 +70,7 @@ def even_in_code(text: str) -> Iterator[Link]:
 
 
 def fragment(body: str, link: Link) -> str:
-    """The heading or block that a link points to in its target, if it names one."""
+    """Return the heading or block that a link points to in its target, or ""."""
     if not link.wiki:
         return unquote(link.target.partition("#")[2])
     rest = body[link.end : body.find("]]", link.end)]
@@ -79,7 +78,7 @@ def fragment(body: str, link: Link) -> str:
 
 
 def paths_in_fields(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    """The place and the value of each path field that names a local file."""
+    """Yield each frontmatter value that names a local file, after the keys and indexes that lead to it."""
     for place, value in _path_values(fields):
         target = meta.text(value)
         is_prose = " " in target and not target.endswith(".md")  # A source may describe a scope in words.
@@ -88,7 +87,10 @@ def paths_in_fields(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], str
 
 
 def wikilinks_in_fields(fields: Fields) -> Iterator[tuple[str, int | None, Link]]:
-    """Obsidian's properties, such as `up: "[[parent]]"`: each with its field, and its place if that is a list."""
+    """Yield the wikilinks in Obsidian's properties, such as `up: "[[parent]]"`.
+
+    Each comes with its field's name, and with its index if the field is a list.
+    """
     for name, value in fields.items():
         for place, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
             if isinstance(item, str) and item.startswith("[[") and item.endswith("]]"):
@@ -96,6 +98,7 @@ def wikilinks_in_fields(fields: Fields) -> Iterator[tuple[str, int | None, Link]
 
 
 def _path_values(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], object]]:
+    """Yield the place and the raw value of each field or entry for which the schema has a `path_key`."""
     for name, field in schema.FIELDS.items():
         if field.path_key is None or name not in fields:
             continue
@@ -109,31 +112,32 @@ def _path_values(fields: Fields) -> Iterator[tuple[tuple[str | int, ...], object
 
 
 def locate(source: str, target: str) -> str:
-    """The path that a link in `source` names. It starts with `../` if it leaves the vault."""
+    """Return the path that a link in `source` names. It starts with `../` if it leaves the vault."""
     name = unquote(re.split(r"[#?]", target, maxsplit=1)[0])
     base = source.partition("/")[0] if name.startswith("/") else posixpath.dirname(source)
     return posixpath.normpath(f"{base}/{name}")
 
 
 def resolve(source: str, target: str) -> str | None:
-    """The path inside the vault that a link in `source` names."""
+    """Return the path that a link in `source` names, or None if it is not inside the vault."""
     path = locate(source, target)
     return None if path.partition("/")[0] in ("..", ".") else path
 
 
 def candidates(source: str, target: str) -> list[str]:
-    """The paths that a path field may name: from the file's folder, else from the bundle's root."""
+    """List the paths that a path field may name: from the file's folder, and then from the namespace's root."""
     paths = (resolve(source, target), resolve(source, "/" + target))
     return [path for path in dict.fromkeys(paths) if path]
 
 
 def names_memory(source: str, target: str) -> bool:
+    """Tell whether a link in `source` leads to a path that a memory could have."""
     path = resolve(source, target) or ""
     return path.endswith(".md") and posixpath.basename(path) not in ("index.md", "log.md")
 
 
 def relative(source: str, path: str) -> str:
-    """A link from one file to another, which also works on a git host and in Obsidian."""
+    """Build a link from one file to another, which also works on a git host and in Obsidian."""
     here = source.split("/")[:-1]
     there = path.split("/")
     shared = len(posixpath.commonprefix([here, there[:-1]]))
@@ -142,7 +146,7 @@ def relative(source: str, path: str) -> str:
     return re.sub(r"[ -,:-@\[-^`{-}]", lambda found: f"%{ord(found[0]):02X}", name)
 
 
-# Which file a wikilink names. The caller says which files there are.
+# Wikilinks
 
 # Obsidian also links by alias, Basic Memory by title and permalink, and Claude Code by name.
 NAMING_FIELDS = ("title", "aliases", "permalink", "name")
@@ -154,12 +158,12 @@ def note_titles(fields: meta.Fields) -> frozenset[str]:
 
 
 def wikilink_file_name(target: str) -> str:
-    """The Markdown file that `[[target]]` stands for."""
+    """Return the name of the Markdown file that `[[target]]` stands for."""
     return target.strip().removesuffix(".md") + ".md"
 
 
 def last_name(path: str) -> str:
-    """Of a path or a target: what `[[name]]` would call it."""
+    """Return the last part of a path or a target without `.md`, which is what `[[name]]` would call it."""
     return posixpath.basename(path.strip()).removesuffix(".md")
 
 
@@ -171,10 +175,10 @@ def resolve_wikilink(
     loose: Callable[[str], Iterable[str]],
     folder_first: bool = False,
 ) -> str | None:
-    """The file that `name` means in `source`: one at just that path, or else the nearest loose match.
+    """Return the file that a wikilink in `source` means: one at just that path, or else the nearest loose match.
 
-    `exact` gives the file at a path, if there is one. `loose` gives the files whose paths end in a name, whatever
-    its case, as in Obsidian. A path is tried from the namespace's root, the source's folder and the vault's root.
+    `exact` gives the file at a path, if there is one. `loose` gives the files whose paths end in a name, whatever its
+    case, as in Obsidian. A path is tried from the namespace's root, the source's folder and the vault's root.
     `folder_first` swaps the first two.
     """
     namespace = _namespace(source)
@@ -196,7 +200,7 @@ def _namespace(path: str) -> str:
     return path.partition("/")[0]
 
 
-# The edges that a memory's text and frontmatter assert, before it is known which targets exist.
+# The graph's edges that a memory states, before it is known which targets exist
 
 DEFAULT_TYPE = "related_to"
 DEFAULT_STRENGTH = 0.7
@@ -205,7 +209,10 @@ MENTION_STRENGTH = 0.5
 
 
 class StatedLink(NamedTuple):
-    """`kind` is `link`, `wiki` or `field`; for an entry of the links list, `typed` or `weight`."""
+    """An edge as a memory states it.
+
+    `kind` is `link`, `wiki` or `field`. For an entry of the links list, it is `typed` or `weight`.
+    """
 
     target: str
     kind: str
@@ -214,7 +221,7 @@ class StatedLink(NamedTuple):
 
 
 def stated_links(fields: Fields, body: str) -> list[StatedLink]:
-    """Explicit links come last, so that they can re-weight an implied edge of the same type."""
+    """List all the edges that a memory states. Explicit ones come last, so that they can re-weight an implied one."""
     found = [StatedLink(link.target, link.kind, MENTION, MENTION_STRENGTH) for link in in_body(body)]
     in_fields = (link for _, _, link in wikilinks_in_fields(fields))
     found += [StatedLink(link.target, link.kind, MENTION, MENTION_STRENGTH) for link in in_fields]
@@ -235,6 +242,7 @@ def link_type(link: dict[str, Any]) -> str:
 
 
 def _strength(value: Any) -> float:
+    """Read a link's strength, and fall back on the default unless it is a number from 0 to 1."""
     with suppress(TypeError, ValueError):
         if 0 <= float(value) <= 1:
             return float(value)

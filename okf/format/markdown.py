@@ -1,4 +1,8 @@
-"""Find the blocks of Markdown: code, paragraphs and headings."""
+"""Find the blocks of Markdown: code, paragraphs and headings. No other module should look for them by itself.
+
+`scan` reads as CommonMark does, through markdown-it, and decides whatever changes a file or reports a fault.
+`paragraphs` and `without_markup` go line by line. Search runs them on every note, where markdown-it is too slow.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,11 +16,6 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 
-# The one place that knows what a heading or a code fence is.
-#
-# `scan` reads as CommonMark does, through markdown-it. It decides whatever changes a file or reports a fault.
-# `paragraphs` and `without_markup` go line by line. Search runs them on every note, where markdown-it is too slow.
-
 HEADING = "heading_open"
 FENCE = "fence"
 INDENTED_CODE = "code_block"
@@ -27,7 +26,7 @@ _WINDOW = 2_000  # lines
 
 _MAY_HOLD_CODE = lazy_pattern(rf"{FENCE_SIGNS}|^(?: {{4}}|\t)", re.MULTILINE)
 # A heading, its underline, a fence, or HTML that may hide them.
-_MAY_SHAPE = lazy_pattern(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-++\s*+$|<)")
+_MAY_CHANGE_STRUCTURE = lazy_pattern(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-++\s*+$|<)")
 
 _COMMENT = lazy_pattern(r"<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
 _OPENING_FENCE = lazy_pattern(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
@@ -57,7 +56,10 @@ class Paragraph(NamedTuple):
 
 
 def scan(text: str) -> Iterator[Block]:
-    """A window at a time, since the tokens of a whole large note would take a hundred times its size."""
+    """Yield the headings and code blocks of a text.
+
+    The text is parsed a window at a time, since the tokens of a whole large note would take a hundred times its size.
+    """
     # markdown-it would count a lone carriage return as a line end, and our callers do not.
     lines = text.replace("\r\n", "\n").replace("\r", " ").split("\n")
     start = 0
@@ -75,7 +77,7 @@ def scan(text: str) -> Iterator[Block]:
 
 
 def _parse_window(lines: list[str], start: int) -> tuple[list["Token"], int]:
-    """The tokens from line `start` on, and the number of lines for which they are final."""
+    """Parse some lines from `start` on. Return their tokens, and the number of lines for which those are final."""
     size = _WINDOW
     while True:
         tokens = _parser().parse("\n".join(lines[start : start + size]))
@@ -90,20 +92,21 @@ def _parse_window(lines: list[str], start: int) -> tuple[list["Token"], int]:
 
 @cache
 def _parser() -> "MarkdownIt":
+    """Return a markdown-it parser that finds blocks, and skips the markup inside them."""
     from markdown_it import MarkdownIt  # Most commands do without it, and it doubles the merge driver's start-up time.
 
     return MarkdownIt().disable(["inline", "text_join"])
 
 
 def code_lines(text: str) -> list[range]:
-    """The lines of each fenced or indented code block."""
+    """List the range of lines of each fenced or indented code block."""
     if not _MAY_HOLD_CODE.search(text):
         return []
     return [block.lines for block in scan(text) if block.kind != HEADING]
 
 
 def fenced_lines(text: str) -> set[int]:
-    """The lines that are in a fenced code block."""
+    """Return the numbers, from 0, of the lines that are in a fenced code block."""
     if not re.search(FENCE_SIGNS, text):
         return set()
     return {line for block in scan(text) if block.kind == FENCE for line in block.lines}
@@ -124,12 +127,12 @@ def sole_json_block(text: str) -> str | None:
 
 
 def may_shape(lines: Iterable[str]) -> bool:
-    """False if adding or removing these lines cannot make or end a heading or a fence. Far cheaper than `scan`."""
-    return any(map(_MAY_SHAPE.match, lines))
+    """Tell whether adding or removing these lines could start or end a heading or a fence. Far cheaper than `scan`."""
+    return any(map(_MAY_CHANGE_STRUCTURE.match, lines))
 
 
 def paragraphs(text: str) -> Iterator[Paragraph]:
-    """Headings, and the runs of lines between blank ones. A fenced code block is never divided."""
+    """Yield the headings, and the runs of lines between blank ones. A fenced code block is never divided."""
     start = 0  # of the paragraph that is being read
     line_start = 0
     fence = ""
@@ -137,7 +140,7 @@ def paragraphs(text: str) -> Iterator[Paragraph]:
         line_end = line_start + len(line)
         has_text_above = start < line_start
         if fence:
-            if _closes(fence, line):
+            if _closes_fence(fence, line):
                 fence = ""
         elif opening := _OPENING_FENCE.match(line):
             fence = opening[1]
@@ -157,29 +160,35 @@ def paragraphs(text: str) -> Iterator[Paragraph]:
         yield Paragraph(start, len(text))
 
 
-def _closes(fence: str, line: str) -> bool:
+def _closes_fence(fence: str, line: str) -> bool:
+    """Tell whether a line closes the code block that `fence` opened."""
     signs = line.strip()
     return signs.startswith(fence) and not signs.strip(fence[0])
 
 
 def without_markup(excerpt: str) -> str:
-    """Without headings, fences and rules. An excerpt may begin inside a code block, so each line is judged alone."""
+    """Remove the lines that are headings, fences or rules.
+
+    An excerpt may begin inside a code block, so each line is judged alone.
+    """
     if excerpt[:1].isalnum() and "\n" not in excerpt:  # The pattern would be tried at every character.
         return excerpt
     return _MARKUP_LINE.sub("", excerpt)
 
 
 def without_comments(text: str) -> str:
-    """Those of HTML and of MDX. One that never ends runs to the end, as in a browser."""
+    """Remove the comments of HTML and of MDX. One that is never closed runs to the end, as in a browser."""
     return _COMMENT.sub("", text)
 
 
-# Where each line of a Markdown text stands: under which headings, and whether in a code block.
+# Outlines: under which headings each line stands, and whether it is in a code block
 
 Place = tuple[str, ...]  # the headings above a line, from the outermost, and then the fence of its code block
 
 
 class Outline(NamedTuple):
+    """The structure of a file, as a merge needs it."""
+
     places: list[Place]  # of each line
     levels: dict[str, int]  # of each heading, by its first line
 
@@ -191,21 +200,24 @@ class Heading(NamedTuple):
 
 
 def outline_headings(lines: list[str]) -> list[Heading]:
-    found = (block for block in _blocks(lines) if block.kind == HEADING and not block.is_nested)
+    """List the headings in a file's lines, except those in lists and quotations."""
+    found = (block for block in _blocks_after_frontmatter(lines) if block.kind == HEADING and not block.is_nested)
     return [Heading(block.lines.start, block.level, block.title) for block in found]
 
 
-def _blocks(lines: list[str]) -> Iterator[Block]:
+def _blocks_after_frontmatter(lines: list[str]) -> Iterator[Block]:
+    """Yield the headings and code blocks in a file's lines, and pass over its frontmatter."""
     skipped = _frontmatter_length(lines)
     return scan("\n" * skipped + "".join(lines[skipped:]))
 
 
 def read_outline(lines: list[str]) -> Outline:
+    """Work out under which headings, and in which code block, each of a file's lines stands."""
     places: list[Place] = []
     levels: dict[str, int] = {}
     above: dict[int, str] = {}  # the open headings, by level
     place: Place = ()
-    for block in _blocks(lines):
+    for block in _blocks_after_frontmatter(lines):
         is_heading = block.kind == HEADING and not block.is_nested
         if not is_heading and block.kind != FENCE:
             continue
@@ -224,7 +236,7 @@ def read_outline(lines: list[str]) -> Outline:
 
 
 def _frontmatter_length(lines: list[str]) -> int:
-    """Markdown would take its comments for headings, and its closing line for an underline."""
+    """Count the lines of frontmatter. Markdown would take its comments for headings, and its end for an underline."""
     if lines[:1] == ["---\n"] and "---\n" in lines[1:]:
         return lines.index("---\n", 1) + 1
     return 0

@@ -1,4 +1,4 @@
-"""Git's conflict markers, of any size: writing them, finding them, and reading the versions between them."""
+"""Write and find git's conflict markers, of any size, and read the versions between them."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from okf.format.text import lazy_pattern
 
 DEFAULT_SIZE = 7
 
-# okf's labels
+# The names that okf writes after the markers.
 OURS = "ours"
 BASE = "base"
 THEIRS = "theirs"
@@ -45,10 +45,12 @@ class Block(NamedTuple):
 
 
 def is_clean(pieces: list[Piece]) -> bool:
+    """Tell whether a merge's result has no conflict."""
     return not any(isinstance(piece, Region) for piece in pieces)
 
 
 def write(pieces: list[Piece], style: Style) -> str:
+    """Join a merge's result into a text, with markers around each conflict."""
     lines: list[str] = []
     for piece in pieces:
         if not isinstance(piece, Region):
@@ -66,7 +68,7 @@ def is_marker(line: str) -> bool:
 
 
 def find(text: str) -> Iterator[Block]:
-    """Each opening marker that a closing one of its size follows."""
+    """Yield each conflict in a text: an opening marker that is followed by a closing one of the same size."""
     if not text.startswith("<") and "\n<" not in text:
         return
     opened: dict[int, re.Match[str]] = {}
@@ -87,7 +89,10 @@ def find(text: str) -> Iterator[Block]:
 
 
 def read(text: str) -> tuple[str | None, str, str] | None:
-    """The base (if every conflict shows it), ours and theirs. None if the markers can be read in several ways."""
+    """Split a text with conflicts into the base, ours and theirs. The base is None unless every conflict shows it.
+
+    Return None if the markers can be read in several ways.
+    """
     base = []
     ours = []
     theirs = []
@@ -112,4 +117,5 @@ def read(text: str) -> tuple[str | None, str, str] | None:
 
 
 def _size(marker: re.Match[str]) -> int:
+    """Count the signs of a marker."""
     return len(marker["signs"] or marker["separator"])

@@ -1,4 +1,4 @@
-"""Attachments: their names, their types and the text in them."""
+"""Work out the names and types of attachments, and extract their text."""
 
 import io
 import mimetypes
@@ -29,17 +29,20 @@ _RECORDING_TYPES = {
 
 
 def folder(path: str) -> str:
-    """Where the memory at `path` keeps its attachments."""
+    """Return the folder in which the memory at `path` keeps its attachments."""
     return path.removesuffix(".md") + ".files"
 
 
 def file_name(name: str) -> str:
-    """A Markdown attachment gets a further suffix, so that it is no concept."""
+    """Return the name under which an attachment is stored. Markdown gets `.txt` added, or it would be a memory."""
     return name + ".txt" if name.lower().endswith(".md") else name
 
 
 def entries(fields: Fields) -> dict[str, dict[str, Any]]:
-    """Entries by file name. Only the name is trusted: the file is always in the memory's own folder."""
+    """Return a memory's attachment entries by file name.
+
+    Only the name is trusted: the file is always in the memory's own folder.
+    """
     found = {}
     for entry in meta.mappings(fields.get(schema.ATTACHMENTS)):
         name = posixpath.basename(unquote(meta.text(entry.get("path"))))
@@ -49,6 +52,7 @@ def entries(fields: Fields) -> dict[str, dict[str, Any]]:
 
 
 def media_type(name: str, data: bytes) -> str:
+    """Guess an attachment's media type from its name and its first bytes."""
     if name.lower().endswith(".md"):
         return "text/markdown"
     guessed, compression = mimetypes.guess_type(name, strict=False)
@@ -61,16 +65,20 @@ def media_type(name: str, data: bytes) -> str:
 
 
 def is_for_models(media_type: str) -> bool:
-    """Whether it is an image, a sound or a video. SVG is searched as the text that it is."""
+    """Tell whether a type is an image, a sound or a video, whose text only a model can give. SVG is text already."""
     return bool(re.fullmatch(r"(image|audio|video)/[\w.+-]+", media_type)) and not media_type.startswith(_TEXT_TYPES)
 
 
 def is_machine_made(entry: Mapping[str, Any]) -> bool:
+    """Tell whether an attachment is text that a model or OCR made from another attachment."""
     return bool(entry.get(schema.MACHINE_MADE))
 
 
 def made_from(entries: Mapping[str, dict[str, Any]], revision: str) -> dict[str, dict[str, Any]]:
-    """The machine-made texts of a file. They are tied to its bytes, so they follow a rename but no replacement."""
+    """Pick the entries of the texts that were made from the file with this hash.
+
+    They are tied to the file's bytes, so they follow a rename but not a replacement.
+    """
     return {
         name: entry
         for name, entry in entries.items()
@@ -79,26 +87,27 @@ def made_from(entries: Mapping[str, dict[str, Any]], revision: str) -> dict[str,
 
 
 def origin(entry: Mapping[str, Any]) -> str:
-    """How a machine-made text came about, such as `transcript by whisper-1`."""
+    """Describe how a machine-made text came about, such as `transcript by whisper-1`."""
     kind = MACHINE_KINDS.get(meta.text(entry.get(schema.MACHINE_MADE)), "text")
     maker = " ".join(meta.text(entry.get(schema.MADE_BY)).split())[:100]
     return f"{kind} by {maker}" if maker else kind
 
 
 def caption(entry: Mapping[str, Any]) -> str:
+    """Return an attachment's caption. That of a machine-made text always says how it was made."""
     if is_machine_made(entry):
         return f"Machine-made {origin(entry)}"
     return meta.text(entry.get("caption"))
 
 
 def summary(fields: Mapping[str, Any]) -> str:
-    """What stands for the text of a memory that is attachments alone."""
+    """Return the line that stands for the text of a memory that has only attachments."""
     names = [name for name, entry in entries(fields).items() if not is_machine_made(entry)]
     return f"Attached: {', '.join(names)}" if names else ""
 
 
 def as_text(data: bytes, *, cut: bool = False) -> str | None:
-    """None for binary data. `cut` forgives a broken last character."""
+    """Decode bytes as text, or return None if they are binary. `cut` forgives a broken last character."""
     text, _, problem = decode(data)
     if cut:
         text = text.removesuffix("\ufffd")
@@ -108,11 +117,12 @@ def as_text(data: bytes, *, cut: bool = False) -> str | None:
 
 
 def reads_pdf() -> bool:
+    """Tell whether the `pdf` extra is installed."""
     return find_spec("pypdf") is not None
 
 
 def extract(data: bytes) -> str | None:
-    """The text of a text file or a PDF, if it can be had."""
+    """Return the text of a text file or a PDF, or None if it has none that can be read."""
     if data.startswith(b"%PDF"):
         return _pdf_text(data) if reads_pdf() else None
     text = as_text(data)
@@ -120,6 +130,7 @@ def extract(data: bytes) -> str | None:
 
 
 def _pdf_text(data: bytes) -> str | None:
+    """Extract a PDF's text, up to about `MAX_TEXT` characters. Return None if the PDF cannot be read."""
     import logging
 
     from pypdf import PdfReader

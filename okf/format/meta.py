@@ -1,4 +1,4 @@
-"""What frontmatter means, read tolerantly: nothing here raises on an odd value."""
+"""Read the values of frontmatter tolerantly. People edit these files, so nothing here raises on an odd value."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -22,34 +22,39 @@ COMPUTATION_FIELDS = ("runtime", "parameters", "computation", "executor", "attes
 
 
 def is_absent(value: Any) -> bool:
+    """Tell whether a value is None, blank or empty."""
     return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
 
 
 def text(value: Any) -> str:
+    """Return a scalar as stripped text, and "" for anything else."""
     return "" if value is None or isinstance(value, dict | list) else str(value).strip()
 
 
 def listed(value: Any) -> list[Any]:
-    """A list as it is, and a lone value as a list of one."""
+    """Return a list as it is, a lone value as a list of one, and an absent value as an empty list."""
     if is_absent(value):
         return []
     return value if isinstance(value, list) else [value]
 
 
 def texts(value: Any) -> list[str]:
+    """Return the scalars of a list, or a lone scalar, as a list of texts that are not empty."""
     return [name for name in map(text, listed(value)) if name]
 
 
 def mappings(value: Any) -> list[dict[str, Any]]:
+    """Return the mappings of a list, or a lone mapping, as a list."""
     return [item for item in listed(value) if isinstance(item, dict)]
 
 
 def mapping(value: Any) -> dict[str, Any]:
+    """Return a mapping as it is, and an empty one for anything else."""
     return value if isinstance(value, dict) else {}
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Every scalar, under its dotted name. The items of a list share the list's name."""
+    """Yield every scalar in a value, with its dotted name. The items of a list share the list's name."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from leaves(item, f"{name}.{key}" if name else key)
@@ -61,16 +66,18 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def parse_time(value: Any) -> datetime | None:
-    """A date or date-time in UTC, if the value can mean only one."""
+    """Parse a date or a date-time into UTC. Return None unless the value can mean exactly one moment."""
     moments = dates.readings(value)
     return moments[0] if len(moments) == 1 else None
 
 
 def format_time(moment: datetime) -> str:
+    """Write a moment as it is stored, such as `2026-06-30T14:00:00Z`."""
     return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def title(fields: Fields, key: str) -> str:
+    """Return a memory's title, or else the last part of its key."""
     return text(fields.get("title")) or key.rpartition("/")[2]
 
 
@@ -79,7 +86,7 @@ def tags(fields: Fields) -> list[str]:
 
 
 def bare_tag(tag: str) -> str:
-    """People write `#redis` for the tag `redis`."""
+    """Remove the `#` from a tag, since people write `#redis` for the tag `redis`."""
     return tag.removeprefix("#") or tag
 
 
@@ -88,6 +95,7 @@ def concept_type(fields: Fields) -> str:
 
 
 def status(fields: Fields) -> str:
+    """Return a memory's status, by default `stable`. One that OKF does not know is returned as it is written."""
     value = fields.get("status")
     if is_absent(value):
         return "stable"
@@ -96,21 +104,22 @@ def status(fields: Fields) -> str:
 
 
 def is_claim(fields: Fields) -> bool:
-    """Whether it states something that is meant to hold, unlike a record or a deprecated memory."""
+    """Tell whether a memory states something that is meant to hold, unlike a session's record or a deprecated one."""
     return status(fields) != "deprecated" and concept_type(fields) not in RECORD_TYPES
 
 
 def is_bare_entity(fields: Fields, body: str) -> bool:
-    """Whether it only stands for a name in the graph."""
+    """Tell whether a memory has no text, and only stands for a name in the graph."""
     return concept_type(fields) == ENTITY_TYPE and not body.strip() and is_absent(fields.get("description"))
 
 
 def updated(fields: Fields) -> datetime | None:
+    """Return when a memory's meaning last changed, if it says so."""
     return parse_time(mapping(fields.get("generated")).get("at") or fields.get("timestamp"))
 
 
 def arrived(fields: Fields) -> datetime | None:
-    """Like `updated`, but in order even where the clock went back."""
+    """Return the time by which memories are ordered. It is `updated`, or later if the clock had been set back."""
     moments = (updated(fields), parse_time(fields.get(schema.ORDER)))
     return max(filter(None, moments), default=None)
 
@@ -120,12 +129,16 @@ def author(fields: Fields) -> str:
 
 
 def importance(fields: Fields) -> int:
+    """Return a memory's importance from 1 to 10, or 5 if it has no valid one."""
     value = fields.get(schema.IMPORTANCE)
     return value if type(value) is int and 1 <= value <= 10 else 5
 
 
 def stale_at(fields: Fields) -> float:
-    """Seconds since the epoch. Of two possible days the earlier counts, and what is no date is never fresh."""
+    """Return when a memory goes stale, in seconds since the epoch.
+
+    Of two possible days the earlier counts. A `stale_after` that is no date makes the memory stale at once.
+    """
     value = fields.get("stale_after")
     if is_absent(value):
         return float("inf")
@@ -134,13 +147,13 @@ def stale_at(fields: Fields) -> float:
 
 
 def has_expired(fields: Fields, now: datetime) -> bool:
-    """Whether `stale_after` is a real date, and has passed."""
+    """Tell whether `stale_after` is a real date, and has passed."""
     moment = parse_time(fields.get("stale_after"))
     return moment is not None and moment.timestamp() <= now.timestamp()
 
 
 def several(value: Any) -> list[Any]:
-    """A sequence as a list, and a lone value as a list of one."""
+    """Return a caller's list, tuple or set as a list, and a lone value as a list of one."""
     if isinstance(value, list | tuple | set):
         return list(value)
     return [value] if value else []

@@ -22,7 +22,7 @@ from okf.errors import InvalidInput
 from okf.format import content, dates, meta, schema
 from okf.format.document import MAX_FRONTMATTER
 
-# Values that OKF does not allow, but whose meaning is clear: their valid form, and a word on each.
+# Mending values that OKF does not allow, but whose meaning is clear
 
 _ACTOR = re.compile(r"[^\s:/][^:/\n]*[:/]\S.*")
 _STATUS_WORDS = {
@@ -34,15 +34,22 @@ _NAMES_OF_A_SOURCE = ("url", "uri", "href", "link", "path", "file", "title", "na
 
 
 class Mended(NamedTuple):
+    """A value in its valid form, and a notice for each change. Without notices, the value is as it was given."""
+
     value: Any
     notices: list[str]
 
 
 def mend_fields(given: Mapping[str, Any]) -> Mended:
-    """Whatever else is wrong with them is left for validation to refuse."""
+    """Correct the status, actors and sources that a caller gave. Any other fault is left for validation to refuse."""
     mended = dict(given)
     notices = []
-    for name, mend in (("status", _status), ("verified", _reviews), ("generated", _authored), ("sources", _sources)):
+    for name, mend in (
+        ("status", _mend_status),
+        ("verified", _mend_reviews),
+        ("generated", _mend_author),
+        ("sources", _mend_sources),
+    ):
         if given.get(name):
             result = mend(given[name])
             if result.notices:
@@ -52,7 +59,7 @@ def mend_fields(given: Mapping[str, Any]) -> Mended:
 
 
 def mend_actor(given: object) -> Mended:
-    """A bare name is taken for a program's. Only `human:` says that it is a person's, and okf never adds that."""
+    """Turn a bare name into a program's, as `name/unknown`. Only `human:` names a person, and okf never adds that."""
     if not isinstance(given, str) or meta.is_absent(given) or _ACTOR.fullmatch(given.strip()):
         return Mended(given, [])
     name = "-".join(re.findall(r"[^\s:/]+", given))
@@ -64,37 +71,44 @@ def mend_actor(given: object) -> Mended:
 
 
 def status_meant(word: str) -> str | None:
+    """Return the OKF status that a word such as `archived` stands for, or None."""
     folded = word.strip().lower()
     return next((status for status, words in _STATUS_WORDS.items() if folded in (status, *words)), None)
 
 
 def status_notice(word: str, status: str) -> str:
+    """Build the notice that a word was stored as one of OKF's statuses."""
     return f"The status {word!r:.80} is stored as {status}. OKF has draft, stable and deprecated."
 
 
-def _status(given: object) -> Mended:
+def _mend_status(given: object) -> Mended:
+    """Replace a synonym of a status with the status."""
     status = status_meant(given) if isinstance(given, str) else None
     if status is None or status == given:
         return Mended(given, [])
     return Mended(status, [status_notice(str(given), status)])
 
 
-def _authored(given: object) -> Mended:
+def _mend_author(given: object) -> Mended:
+    """Mend the actor in the `by` of one entry."""
     if not isinstance(given, Mapping):
         return Mended(given, [])
     by, notices = mend_actor(given.get("by"))
     return Mended({**given, "by": by} if notices else given, notices)
 
 
-def _reviews(given: object) -> Mended:
-    return _together([_authored(event) for event in meta.several(given)])
+def _mend_reviews(given: object) -> Mended:
+    """Mend the actor of each entry of `verified`."""
+    return _combine([_mend_author(event) for event in meta.several(given)])
 
 
-def _sources(given: object) -> Mended:
-    return _together([_source(source) for source in meta.several(given)])
+def _mend_sources(given: object) -> Mended:
+    """Give each entry of `sources` a `resource`."""
+    return _combine([_mend_source(source) for source in meta.several(given)])
 
 
-def _source(given: object) -> Mended:
+def _mend_source(given: object) -> Mended:
+    """Give a source that has no `resource` one from another of its keys, such as `url`."""
     if not isinstance(given, Mapping) or not meta.is_absent(given.get("resource")):
         return Mended(given, [])
     names = (name for name in (*_NAMES_OF_A_SOURCE, *given) if meta.text(given.get(name)))
@@ -105,27 +119,33 @@ def _source(given: object) -> Mended:
     return Mended({**given, "resource": meta.text(given[name])}, [notice])
 
 
-def _together(entries: list[Mended]) -> Mended:
+def _combine(entries: list[Mended]) -> Mended:
+    """Combine mended entries into one mended list, with all their notices."""
     return Mended([entry.value for entry in entries], [notice for entry in entries for notice in entry.notices])
 
 
-# Pydantic models of OKF v0.2 frontmatter and of okf's extensions. Unknown keys are kept.
+# The models of OKF v0.2 frontmatter and of okf's extensions
+#
+# Unknown keys are kept. The docstrings of the public models go into `schemas/frontmatter.schema.json`.
 
 
-def _timestamp(value: Any) -> str:
+def _validate_timestamp(value: Any) -> str:
+    """Validate a date, and return it in ISO 8601 and UTC."""
     moment = meta.parse_time(value)
     if moment is None:
         raise PydanticCustomError("timestamp", dates.why_refused(value))
     return moment.isoformat().replace("+00:00", "Z")
 
 
-def _actor(value: str) -> str:
+def _validate_actor(value: str) -> str:
+    """Validate that a text names a person, a process or a program."""
     if not _ACTOR.fullmatch(value):
         raise PydanticCustomError("actor", "should be human:<id>, process:<id> or <producer>/<version>")
     return value
 
 
 def _as_list(value: Any) -> Any:
+    """Turn a tuple, a set or a lone value into a list."""
     if isinstance(value, tuple):
         return list(value)
     if isinstance(value, set):
@@ -134,8 +154,10 @@ def _as_list(value: Any) -> Any:
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Timestamp = Annotated[str, BeforeValidator(_timestamp), Field(description="An ISO 8601 date or date-time")]
-Actor = Annotated[Text, AfterValidator(_actor), Field(description="human:<id>, process:<id> or <producer>/<version>")]
+Timestamp = Annotated[str, BeforeValidator(_validate_timestamp), Field(description="An ISO 8601 date or date-time")]
+Actor = Annotated[
+    Text, AfterValidator(_validate_actor), Field(description="human:<id>, process:<id> or <producer>/<version>")
+]
 Names = Annotated[
     list[Text],
     BeforeValidator(_as_list, json_schema_input_type=list[Text] | Text),
@@ -144,7 +166,7 @@ Names = Annotated[
 
 
 def _extension(name: str, **limits: Any) -> Any:
-    """An optional field whose name in the file is no Python name."""
+    """Declare an optional field whose name in the file is no Python name."""
     return Field(None, alias=name, **limits)
 
 
@@ -154,6 +176,7 @@ class _Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_empty(cls, data: Any) -> Any:
+        """Remove the known fields whose values are blank or empty, so that they count as not given."""
         if not isinstance(data, Mapping):
             return data
         known = {field.alias or name for name, field in cls.model_fields.items()}
@@ -185,7 +208,7 @@ class UsageWindow(_Model):
     to: Timestamp | None = None
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _require_order(self) -> Self:
         if self.start and self.to and self.start > self.to:
             raise PydanticCustomError("window", "should have `from` before `to`")
         return self
@@ -252,7 +275,7 @@ class Check(_Model):
     lacks: str | None = None
 
     @model_validator(mode="after")
-    def _has_text(self) -> Self:
+    def _require_text(self) -> Self:
         if not (self.contains or self.lacks):
             raise PydanticCustomError("check", "should have `contains` or `lacks`")
         return self
@@ -283,8 +306,7 @@ class Attachment(_Model):
 Verifications = Annotated[
     list[Verification], BeforeValidator(_as_list, json_schema_input_type=list[Verification] | Verification)
 ]
-
-
+Sources = Annotated[list[Source], BeforeValidator(_as_list, json_schema_input_type=list[Source] | Source)]
 Parameters = Annotated[list[Parameter], BeforeValidator(_as_list, json_schema_input_type=list[Parameter] | Parameter)]
 
 
@@ -306,9 +328,7 @@ class Frontmatter(_Model):
     status: Literal["draft", "stable", "deprecated"] | None = None
     superseded_by: Text | None = None
     stale_after: Timestamp | None = None
-    sources: Annotated[list[Source], BeforeValidator(_as_list, json_schema_input_type=list[Source] | Source)] | None = (
-        None
-    )
+    sources: Sources | None = None
     usage_window: UsageWindow | None = None
     runtime: Text | None = None
     parameters: Parameters | None = None
@@ -331,11 +351,12 @@ class Frontmatter(_Model):
 
 
 def lacks_runtime(fields: Mapping[str, Any]) -> bool:
+    """Tell whether a memory is an Attested Computation without the `runtime` that OKF requires."""
     return fields.get("type") == "Attested Computation" and meta.is_absent(fields.get("runtime"))
 
 
 def describe(error: ErrorDetails) -> str:
-    """One validation error as `place: what it should be`."""
+    """Describe one validation error, as its place and what the value should be."""
     place = ".".join(str(step) for step in error["loc"])
     if error["type"] == "missing":
         return f"{place} is required"
@@ -345,14 +366,18 @@ def describe(error: ErrorDetails) -> str:
     return f"{place} {should}, not {error['input']!r:.60}"
 
 
-def _jsonable(value: Any) -> str:
+def _date_to_json(value: Any) -> str:
+    """Convert a date to text for `json.dumps`, and refuse any other value that JSON lacks."""
     if not isinstance(value, date):
         raise TypeError(f"{type(value).__name__} is not a JSON value")
     return value.isoformat()
 
 
 def _refuse_if_too_long(changes: Mapping[str, Any]) -> None:
-    """Before the slow work of validating and writing YAML. Each item takes two characters beside its text."""
+    """Refuse fields that cannot fit in frontmatter, before the slow work of validating and writing them.
+
+    The length is an estimate, in which each item takes two characters beside its text.
+    """
     length = 0
     pending = list(changes.values())
     while pending and length <= MAX_FRONTMATTER:
@@ -375,12 +400,12 @@ def _refuse_if_too_long(changes: Mapping[str, Any]) -> None:
 
 
 def normalise(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Check values that are about to be written, and give their written form. None means removal."""
+    """Validate fields that are about to be written, and return them as they are written. None means removal."""
     _refuse_if_too_long(changes)
     try:
         model = Frontmatter.model_validate({"type": meta.DEFAULT_TYPE, **changes})
         values = model.model_dump(by_alias=True, exclude_unset=True)
-        text = json.dumps(values, default=_jsonable, allow_nan=False, ensure_ascii=False)
+        text = json.dumps(values, default=_date_to_json, allow_nan=False, ensure_ascii=False)
         values = json.loads(text.encode())  # Encoding refuses a lone surrogate.
         content.check(values)
     except ValidationError as error:
@@ -392,5 +417,5 @@ def normalise(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def json_schema() -> dict[str, Any]:
-    """What `schemas/frontmatter.schema.json` holds."""
+    """Build the content of `schemas/frontmatter.schema.json`."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Frontmatter.model_json_schema()}

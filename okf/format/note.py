@@ -1,4 +1,4 @@
-"""A memory's file, parsed: the one form in which the store and the index both give it."""
+"""Parse a memory's file into a `Note`, the one form in which both the store and the index give it."""
 
 import hashlib
 from typing import Any, NamedTuple, Self
@@ -10,10 +10,13 @@ from okf.format.text import nfc
 
 
 def revision_of(data: bytes) -> str:
+    """Return the revision of a file, which is the start of the SHA-256 of its bytes."""
     return hashlib.sha256(data).hexdigest()[:12]
 
 
 class Note(NamedTuple):
+    """A parsed memory."""
+
     path: str  # in the vault, in Unicode's composed form
     fields: dict[str, Any]
     body: str
@@ -25,15 +28,20 @@ class Note(NamedTuple):
 
     @property
     def file(self) -> str:
+        """Return the path as it is spelt on disk."""
         return self.spelling or self.path
 
     @property
     def is_in_conflict(self) -> bool:
-        """Whether it has git's conflict markers. Those in a code block may be an example, and are no problem."""
+        """Tell whether the file has git's conflict markers.
+
+        Those in a code block may be an example, and do not count.
+        """
         return bool(self.problems) and any(markers.find(f"{self.unparsed}\n{self.body}\n"))
 
     @classmethod
     def parse(cls, file: str, data: bytes) -> Self:
+        """Parse the bytes of the file at a path in the vault. What is wrong with them is listed in `problems`."""
         document = Document.parse(data)
         name = printable(file)
         problems = [f"{name}:{problem.line}: {problem.message}" for problem in document.problems if problem.error]

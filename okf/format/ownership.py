@@ -1,4 +1,4 @@
-"""Which memories are one person's, and the checkpoints that one file can hold."""
+"""Tell which memories are one person's and not the team's, and read and join checkpoints."""
 
 import re
 from datetime import datetime
@@ -8,7 +8,7 @@ from okf.format import meta, schema
 from okf.format.document import Document
 from okf.format.meta import Fields
 
-# Which memories are one person's, and not the team's: work state, preferences and remarks about people.
+# Personal memories: work state, preferences and remarks about people
 
 LOOP = "Open Loop"
 FOCUS = "Next Focus"
@@ -17,7 +17,7 @@ RELATIONSHIP = "Relationship Change"
 PREFERENCE_NAMES = ("preference", "preferences")  # as a type, a tag or a folder
 FOLDERS = {LOOP: "open-loops", FOCUS: "next-focus", PREFERENCE: "preferences", "Handoff": "handoffs"}
 RECORDED_IN = "recorded_in"  # The link to a handoff's record, which may have stayed on its author's machine.
-# The lines of `.gitignore` that keep all of it out of git.
+# The lines of `.gitignore` that keep personal memories out of git.
 IGNORE_RULES = "\n".join([f"/*/{meta.CHECKPOINT_KEY}.md", *(f"/*/{name}/" for name in sorted(FOLDERS.values()))])
 
 
@@ -33,6 +33,7 @@ def is_private(path: str, fields: Fields) -> bool:
 
 
 def is_about_a_person(path: str, fields: Fields) -> bool:
+    """Tell whether a memory is a preference, by its type, a tag or its folder, or is about a relationship."""
     kind = meta.concept_type(fields)
     if kind in ("Decision", "Constraint", "Warning", LOOP, FOCUS, *meta.RECORD_TYPES):
         return False
@@ -41,31 +42,33 @@ def is_about_a_person(path: str, fields: Fields) -> bool:
 
 
 def is_checkpoint(path: str) -> bool:
+    """Tell whether a path is that of a namespace's checkpoint, or of an account's."""
     return path.partition("/")[2] == f"{meta.CHECKPOINT_KEY}.md" or _is_checkpoint_of_account(path)
 
 
 def _is_checkpoint_of_account(path: str) -> bool:
-    """On a server with accounts, each person has a file of their own."""
+    """Tell whether a path is that of one account's checkpoint. A server with accounts keeps one for each person."""
     return path.partition("/")[2].rpartition("/")[0] == meta.CHECKPOINT_KEY
 
 
 def stays_local(path: str) -> bool:
-    """Whether `IGNORE_RULES` cover it."""
+    """Tell whether `IGNORE_RULES` cover a path."""
     parts = path.split("/")
     return is_checkpoint(path) or (len(parts) > 2 and parts[1] in FOLDERS.values())
 
 
 def is_kept_local(gitignore: str) -> bool:
+    """Tell whether the text of a `.gitignore` has all of `IGNORE_RULES`."""
     return set(IGNORE_RULES.splitlines()) <= set(gitignore.splitlines())
 
 
 def person_of(fields: Fields) -> str:
-    """Empty for what is the team's, as all that release 0.1.0 wrote is."""
+    """Return the person that a memory records, or "" if it is the team's, as all from release 0.1.0 are."""
     return meta.text(fields.get(schema.PERSON))
 
 
 def owner_of(path: str, fields: Fields) -> str:
-    """Like `person_of`, but a memory that has since become a decision, say, is the team's."""
+    """Return the person that a memory belongs to. That is "" if it has since become the team's, such as a decision."""
     name = person_of(fields)
     return name if name and is_personal(path, fields) else ""
 
@@ -78,7 +81,7 @@ def is_same_person(one: str, other: str) -> bool:
     return one.casefold() == other.casefold()
 
 
-# The checkpoints that one file holds. Two never conflict: a merge keeps both.
+# Checkpoints. One file can hold several, since a merge keeps both sides' and never conflicts.
 
 _SECTION = re.compile(r"^(?=## Checkpoint of \S+, by )", re.MULTILINE)
 _HEADING = re.compile(r"## Checkpoint of (\S+), by (.+?)(?: on (\S+|\(detached[^)]*\)))?(?:, for (.+))?")
@@ -97,6 +100,7 @@ class CheckpointEntry(NamedTuple):
 
     @staticmethod
     def of(fields: Fields, text: str) -> "CheckpointEntry":
+        """Build the entry for a checkpoint's text, with the details from its file's frontmatter."""
         return CheckpointEntry(
             text=text.strip(),
             author=meta.author(fields),
@@ -114,7 +118,7 @@ class CheckpointEntry(NamedTuple):
 
 
 def checkpoint_entries(fields: Fields, body: str) -> list[CheckpointEntry]:
-    """The file's own checkpoint, or those that merges have joined in it."""
+    """List the checkpoints in a file: its own, or those that merges have joined in it."""
     latest = CheckpointEntry.of(fields, body)
     own, *joined = _SECTION.split(body)
     found = [latest._replace(text=own.strip())] if own.strip() or not joined else []
@@ -129,7 +133,7 @@ def checkpoint_entries(fields: Fields, body: str) -> list[CheckpointEntry]:
 
 
 def unseen_checkpoints(fields: Fields) -> list[CheckpointEntry]:
-    """Those that it replaced before anyone had read them."""
+    """List the checkpoints that this one replaced before anyone had read them."""
     return [
         CheckpointEntry(
             text=meta.text(other.get("text")),
@@ -143,23 +147,28 @@ def unseen_checkpoints(fields: Fields) -> list[CheckpointEntry]:
 
 
 def join_checkpoints(base: Document | None, later: Document, earlier: Document) -> str:
-    """Each under a heading, newest first. What an earlier merge joined is taken apart again, not nested."""
-    newer = _sections(later)
-    older = _sections(earlier)
-    in_base = set(_sections(base)) if base else set()
+    """Merge two checkpoint files into one body, with each checkpoint under a heading and the newest first.
+
+    What an earlier merge joined is taken apart again, not nested.
+    """
+    newer = _checkpoint_sections(later)
+    older = _checkpoint_sections(earlier)
+    in_base = set(_checkpoint_sections(base)) if base else set()
     replaced = in_base - (set(newer) & set(older))
     kept = [section for section in dict.fromkeys(newer + older) if section not in replaced]
-    return "\n\n".join(sorted(kept, key=_time_order, reverse=True))
+    return "\n\n".join(sorted(kept, key=_time_sort_key, reverse=True))
 
 
-def _sections(document: Document) -> list[str]:
+def _checkpoint_sections(document: Document) -> list[str]:
+    """Split a checkpoint file into one text for each checkpoint, each starting with its heading."""
     own, *joined = (part.strip("\n") for part in _SECTION.split(document.body))
     if not own.strip():
         return joined
-    return [f"{_heading(document)}\n\n{own}", *joined]
+    return [f"{_checkpoint_heading(document)}\n\n{own}", *joined]
 
 
-def _heading(document: Document) -> str:
+def _checkpoint_heading(document: Document) -> str:
+    """Build the heading that records the time, author, branch and person of a file's own checkpoint."""
     updated = meta.updated(document.fields)
     time = meta.format_time(updated) if updated else "undated"
     author = meta.author(document.fields) or "unknown"
@@ -171,6 +180,6 @@ def _heading(document: Document) -> str:
     return f"{heading}, for {person}" if person else heading
 
 
-def _time_order(section: str) -> str:
-    """Times in this form sort as text. An undated section counts as the oldest."""
+def _time_sort_key(section: str) -> str:
+    """Return the key that sorts a checkpoint's section by time. An undated one counts as the oldest."""
     return section.partition(",")[0].replace("undated", "")

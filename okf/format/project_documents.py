@@ -1,4 +1,7 @@
-"""A project's own documents, such as guides, decision records and rule files: their sections and their standing."""
+"""Split a project's own documents into sections, and read the status of its decision records.
+
+Documents are guides, decision records and rule files, in Markdown, reStructuredText or AsciiDoc.
+"""
 
 import posixpath
 import re
@@ -22,14 +25,14 @@ _UNDERLINED = re.compile(
 _ASCIIDOC = re.compile(r"(?m)^(={1,6}) +(\S.*)$")
 _HEADING_ID = re.compile(r"\s*\{[^{}]*\}\s*$")
 _RECORD_PATH = re.compile(r"(?i)(?:^|/)(?:adrs?|decisions?|decision-records|rfcs?)/|(?:^|/)(?:adr[-_]?\d|\d{3,5}[-_])")
-_LEAD = r"^(?:_|[^\w\n]){0,12}+"  # the marks of a heading, a list or a table, or an emoji
-_STATUS = re.compile(rf"(?im){_LEAD}status[\W_]{{1,200}}+(\w.{{0,300}})")
+_LINE_START = r"^(?:_|[^\w\n]){0,12}+"  # the signs of a heading, a list or a table, or an emoji
+_STATUS = re.compile(rf"(?im){_LINE_START}status[\W_]{{1,200}}+(\w.{{0,300}})")
 _STRUCK = re.compile(r"~~[^~\n]{1,100}+~~")
 _TABLE = re.compile(r"(?m)^\|(.*)\n\|[-:| ]++\n\|(.*)")
 _SUPERSEDED_BY = re.compile(
-    rf"(?im){_LEAD}(?:status(?:_|[^\w\n]){{0,20}}+)?(?:super[sc]eded|replaced)[ _-]by([ \t:*_|]*+.{{1,300}})"
+    rf"(?im){_LINE_START}(?:status(?:_|[^\w\n]){{0,20}}+)?(?:super[sc]eded|replaced)[ _-]by([ \t:*_|]*+.{{1,300}})"
 )
-_SUPERSEDES = re.compile(rf"(?im)(?:{_LEAD}|accepted[,.;( ]++)(?:super[sc]edes|replaces)([ \t:*_|]*+.{{1,300}})")
+_SUPERSEDES = re.compile(rf"(?im)(?:{_LINE_START}|accepted[,.;( ]++)(?:super[sc]edes|replaces)([ \t:*_|]*+.{{1,300}})")
 _NUMBER = re.compile(r"(?i)(?:[a-z]+[-_ .]|adr|rfc|[a-z]+(?=\d{3}))?(\d{1,5})(?!\d|-\d\d-\d\d)")  # not a date's year
 _IN_PART = re.compile(
     r"(?i)(?<!-)\b(?:part(?:s|ly|ial|ially)?|only|except|apart|sections?|portions?|mostly|largely|some)\b(?!-)"
@@ -47,6 +50,8 @@ _UNDECIDED = ("proposed", "draft")
 
 
 class Section(NamedTuple):
+    """The text under one heading, or a piece of it if it is long."""
+
     heading: str
     trail: str  # the headings above it, and its own
     line: int  # of its text, from 1
@@ -73,7 +78,7 @@ class _Heading(NamedTuple):
 
 
 def read(path: str, data: bytes) -> tuple[Outline, list[Section]]:
-    """What okf itself wrote there is left out, since the memories have it."""
+    """Parse a document into its outline and sections. What okf wrote there is left out, since the memories have it."""
     document = Document.parse(data)
     text = unix_lines(document.rest)
     if EXPORT_MARK in text or "\0" in text:
@@ -82,19 +87,23 @@ def read(path: str, data: bytes) -> tuple[Outline, list[Section]]:
     headings = list(_headings(path, text))
     title = meta.text(document.fields.get("title")) or (headings[0].title if headings else posixpath.basename(path))
     sections = list(_sections(text, headings, title, first_line=document.line_at(0)))
-    standing = _standing(document.fields, text) if _RECORD_PATH.search(path) else ("stable", [], [], [])
-    status, *references = standing
+    record = _read_status(document.fields, text) if _RECORD_PATH.search(path) else ("stable", [], [], [])
+    status, *references = record
     return Outline(title, len(sections), status, patterns(document.fields), *references), sections
 
 
 def patterns(fields: Fields) -> list[str]:
-    """Claude Code's `paths`, Cursor's `globs` and VS Code's `applyTo`. A comma outside braces separates two."""
+    """List the globs that a rule file applies to: Claude Code's `paths`, Cursor's `globs` or VS Code's `applyTo`.
+
+    A comma outside braces separates two globs.
+    """
     values = meta.texts(fields.get("paths") or fields.get("globs") or fields.get("applyTo"))
     parts = (part for value in values for part in re.findall(r"(?:\{[^{}]*\}|[^,{])+", value[:2_000]))
     return [name for name in (part.strip(" \"'").removeprefix("./").lstrip("/") for part in parts) if name]
 
 
 def _headings(path: str, text: str) -> Iterator[_Heading]:
+    """Yield a document's headings, in the syntax that its suffix names."""
     if path.lower().endswith((".rst", ".txt")):
         styles: list[tuple[str, bool]] = []  # A style's level is the order in which it first appears.
         for match in _UNDERLINED.finditer(text):
@@ -113,6 +122,7 @@ def _headings(path: str, text: str) -> Iterator[_Heading]:
 
 
 def _sections(text: str, headings: list[_Heading], title: str, *, first_line: int) -> Iterator[Section]:
+    """Yield the sections of a text. What comes before the first heading goes under the document's title."""
     above: list[_Heading] = []
     line = first_line
     counted = 0
@@ -120,28 +130,36 @@ def _sections(text: str, headings: list[_Heading], title: str, *, first_line: in
     for heading, end in zip([_Heading(0, 0, 0, title), *headings], starts, strict=True):
         above = [*(other for other in above if other.level < heading.level), heading]
         trail = " > ".join(dict.fromkeys(other.title for other in above))
-        for start, piece in _pieces(text, heading.end, end):
+        for start, piece in _split_section(text, heading.end, end):
             line += text.count("\n", counted, start)
             counted = start
             yield Section(heading.title, trail, line, piece)
 
 
-def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
-    """A long section is cut between paragraphs, so that its length gives it no advantage."""
+def _split_section(text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
+    """Yield the offset and the text of each piece of a section.
+
+    A long section is cut between paragraphs, so that its length gives it no advantage in a search.
+    """
     while start < end:
         stop = end
         if end - start > _LONGEST_SECTION:
             gap = text.rfind("\n\n", start + _LONGEST_SECTION // 3, start + _LONGEST_SECTION)
             line_end = text.rfind("\n", start + _LONGEST_SECTION // 3, start + _LONGEST_SECTION)
-            stop = gap if gap > 0 else line_end if line_end > 0 else start + _LONGEST_SECTION
+            if gap > 0:
+                stop = gap
+            elif line_end > 0:
+                stop = line_end
+            else:
+                stop = start + _LONGEST_SECTION
         piece = text[start:stop].lstrip("\n")
         if piece.strip():
             yield stop - len(piece), piece.rstrip()
         start = stop
 
 
-def _standing(fields: Fields, text: str) -> tuple[str, list[str], list[str], list[str]]:
-    """A decision record's status, what replaces it, what it replaces, and what replaces a part of it."""
+def _read_status(fields: Fields, text: str) -> tuple[str, list[str], list[str], list[str]]:
+    """Return a decision record's status, the records that replace it, those it replaces, and those replacing a part."""
     names = ("status", "superseded_by", "superseded-by", "superseded by", "supersedes")
     stated = [f"{name}: {value}" for name in names for value in meta.texts(fields.get(name))]
     start = _STRUCK.sub("", text[:3_000])
@@ -150,8 +168,8 @@ def _standing(fields: Fields, text: str) -> tuple[str, list[str], list[str], lis
         stated += [f"{name}: {value}" for name, value in cells if value.strip() and name.strip(" *").lower() in names]
     opening = "\n".join([*stated, start])
     successors = [match[1] for match in _SUPERSEDED_BY.finditer(opening)]
-    superseded_by = [name for text in successors for name in _wholly(text)]
-    supersedes = [name for match in _SUPERSEDES.finditer(opening) for name in _wholly(match[1])]
+    superseded_by = [name for text in successors for name in _full_references(text)]
+    supersedes = [name for match in _SUPERSEDES.finditer(opening) for name in _full_references(match[1])]
     mentioned = (name for text in (*successors, *_PARTLY_SUPERSEDED_BY.findall(opening)) for name in _references(text))
     partly = [name for name in mentioned if name not in superseded_by]
     status = _STATUS.search(opening)
@@ -160,21 +178,24 @@ def _standing(fields: Fields, text: str) -> tuple[str, list[str], list[str], lis
         return "deprecated", superseded_by, supersedes, partly
     if word.startswith(_UNDECIDED):
         return "draft", [], [], partly
-    return ("rejected", [], [], partly) if word.startswith("rejected") else ("stable", [], supersedes, partly)
+    if word.startswith("rejected"):
+        return "rejected", [], [], partly
+    return "stable", [], supersedes, partly
 
 
-def _wholly(text: str) -> list[str]:
-    """The records that a statement names as replaced, or as replacing, in full."""
+def _full_references(text: str) -> list[str]:
+    """List the records that a statement names as replaced, or as replacing, in full."""
     clauses = re.split(r";(?=.*\d)|, and ", _ASIDE.sub("", text))
     return [name for clause in clauses if not _is_partial(clause) for name in _references(clause)]
 
 
 def _is_partial(text: str) -> bool:
-    """Tell whether a statement limits itself. The words of the other record's title or description do not count."""
+    """Tell whether a statement applies only in part. Words in the other record's title or description do not count."""
     return _IN_PART.search(_DESCRIPTION.sub("", _LINK_TEXT.sub("", text))) is not None
 
 
 def _references(text: str) -> list[str]:
+    """List the records that a text refers to: by their file names, or else by their numbers."""
     files = [word for word in re.findall(r"[\w.%-]+", text) if word.lower().endswith(SUFFIXES)]
     numbers = re.findall(r"(?i)\b(?:adr|rfc|decision)[ #_-]{0,2}(\d{1,5})\b", text)
     # A bare number counts only as the whole value, or as a title's. "Replaces 3 cron jobs" is prose.
@@ -183,6 +204,7 @@ def _references(text: str) -> list[str]:
 
 
 def is_named(path: str, reference: str) -> bool:
+    """Tell whether a reference, which is a file's name or a record's number, means the document at `path`."""
     name = posixpath.basename(path)
     number = _NUMBER.match(name)
     return reference.replace("%20", " ") == name or (number is not None and reference == str(int(number[1])))

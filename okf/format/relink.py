@@ -1,4 +1,4 @@
-"""Rewrite a document's links because it moved, or what they point to did. Its meaning stays the same."""
+"""Rewrite a document's links after it has moved, or after their targets have. Its meaning stays the same."""
 
 import copy
 import re
@@ -15,13 +15,16 @@ _MAX_LABEL = 500  # characters
 
 @dataclass(frozen=True)
 class Relinker:
-    """`locate(source, target, kind)` gives the path that a link names today. `moved` maps old paths to new."""
+    """Rewrites links for a set of moves. In its methods, `old` and `new` are the paths of the linking file.
+
+    `locate(source, target, kind)` gives the path that a link names today. `moved` maps old paths to new.
+    """
 
     locate: Callable[[str, str, str], str | None]
     moved: Mapping[str, str]
 
     def document(self, document: Document, old: str, new: str) -> Document:
-        """The document at `old`, as it should be at `new`. A review that covered it still does."""
+        """Return the document at `old` as it should be at `new`. A review that covered it still does."""
         result = document.with_rest(self.text(document.rest, old, new))
         if document.damage:
             return result
@@ -34,6 +37,7 @@ class Relinker:
         return result.with_fields({name: value for name, value in fields.items() if value != document.fields[name]})
 
     def text(self, text: str, old: str, new: str) -> str:
+        """Rewrite the links in a Markdown text."""
         spans: list[Splice] = []
         for link in links.in_body(text):
             target = self.target(link.target, link.kind, old, new)
@@ -47,6 +51,9 @@ class Relinker:
         return splice(text, spans)
 
     def fields(self, original: Mapping[str, Any], old: str, new: str) -> dict[str, Any]:
+        """Return a copy of frontmatter with its paths and wikilinks rewritten, and without the duplicates that this
+        makes.
+        """
         fields = copy.deepcopy(dict(original))
         for place, target in links.paths_in_fields(original):
             holder: Any = fields
@@ -68,7 +75,7 @@ class Relinker:
         return fields
 
     def target(self, target: str, kind: str, old: str, new: str) -> str:
-        """How a link that is written `target` in the file at `old` has to be written at `new`."""
+        """Return how a link that is written `target` in the file at `old` must be written at `new`."""
         path = self.locate(old, target, kind)
         if path is None or (old == new and path not in self.moved):
             return target
@@ -99,14 +106,17 @@ class Relinker:
 
 
 def _whole_wikilink(text: str, link: links.Link) -> Splice:
-    """Its span with the brackets, and its label."""
+    """Return the start and the end of a wikilink with its brackets, and its label."""
     closing = text.index("]]", link.end)
     label = text[link.start : closing].rpartition("|")[2]
     return link.start - len("[["), closing + len("]]"), label
 
 
 def _whole_inline_link(text: str, link: links.Link) -> Splice | None:
-    """Its span with the brackets, and its label. None for the definition of a reference."""
+    """Return the start and the end of a Markdown link with its brackets, and its label.
+
+    Return None for the definition of a reference.
+    """
     earliest = max(link.start - _MAX_LABEL, 0)
     opening = re.search(r"\[([^\[\]]*)\]\(\s*<?$", text[earliest : link.start])
     if not opening:
@@ -115,7 +125,7 @@ def _whole_inline_link(text: str, link: links.Link) -> Splice | None:
 
 
 def distinct_links(entries: Any, source: str) -> list[Any]:
-    """Typed links without repeats and self-links. Of two alike, the first is kept."""
+    """Remove repeats and links to `source` itself from a list of typed links. Of two alike, the first is kept."""
     found: dict[Any, Any] = {}
     for number, entry in enumerate(meta.listed(entries)):
         if not isinstance(entry, dict):

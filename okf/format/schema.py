@@ -1,4 +1,4 @@
-"""The one table of frontmatter fields: their names, and how each is read, merged, searched and linked."""
+"""Define the frontmatter fields in one table: their names, and how each is read, merged, searched and linked."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ ITSELF = ""  # As a `path_key`: the value is the path.
 
 
 class Field(NamedTuple):
-    """A field that is not in the table is searched, read as YAML types it, and merged as one value."""
+    """How okf treats one field. By default it is searched, typed as YAML types it, and merged as one value."""
 
     option: str | None = None  # its name in `put` and `edit`, where that differs
     is_text: bool = False  # Its scalars stay as written, so that the tag `1.10` is not the number 1.1.
@@ -46,7 +46,7 @@ class Field(NamedTuple):
     text_keys: tuple[str, ...] = ()  # more such keys, for this field alone
     is_searched: bool = True  # False where it says nothing of the subject, or is searched as a name.
     unsearched_keys: tuple[str, ...] = ()
-    identity: tuple[str, ...] | None = None  # It merges as a set. Two entries are one if these keys agree.
+    identity: tuple[str, ...] | None = None  # If set, it merges as a set, with entries compared by these keys.
     later_wins: bool = False  # in a merge where both sides changed it
     is_gathered: bool = False  # `okf merge` gives the target the entries of all its sources.
     path_key: str | None = None  # where it, or each of its entries, names a file
@@ -138,11 +138,15 @@ _UNKNOWN = Field()
 
 
 def of(name: str) -> Field:
+    """Return the rules for a field, or the defaults if it is not in the table."""
     return FIELDS.get(name, _UNKNOWN)
 
 
 def identity(name: str, entry: Any) -> Any:
-    """What makes two entries of a list field the same one. An entry with none of the keys is its whole value."""
+    """Return the value by which two entries of a list field count as the same one.
+
+    That is the values of the field's `identity` keys, or the whole entry if it has none of them.
+    """
     keys = of(name).identity or ()
     if isinstance(entry, Mapping) and any(entry.get(key) for key in keys):
         return [entry.get(key) for key in keys]

@@ -1,4 +1,8 @@
-"""Find credentials in text, to refuse a write or to redact a capture."""
+"""Find credentials in text, to refuse a write or to redact a capture.
+
+There are three searches: for private keys, for vendors' tokens (`SHAPES`), and for passwords by the text around them
+(`_RULES`). Each runs on the text as it is, and again with its escapes decoded.
+"""
 
 import html
 import re
@@ -43,7 +47,7 @@ class Unescaped:
         pieces = []
         for match in re.finditer(_ESCAPE, original):
             plain = original[self._original_edges[-1] : match.start()]
-            decoded = _decode(match)
+            decoded = _decode_escape(match)
             start = self._edges[-1] + len(plain)
             pieces += [plain, decoded]
             self._original_edges += match.span()
@@ -51,23 +55,25 @@ class Unescaped:
         self.text = "".join(pieces) + original[self._original_edges[-1] :]
 
     def original_span(self, start: int, end: int) -> tuple[int, int]:
-        """Where `text[start:end]` came from. Colour codes at either side are left out."""
+        """Return the span in the original from which `text[start:end]` came, without colour codes at either side."""
         first = bisect_right(self._edges, start) - 1
         last = bisect_left(self._edges, end)
         if last == len(self._edges) or self._edges[last] > end:
             last -= 1
-        return self._original(first, start), self._original(last, end)
+        return self._original_position(first, start), self._original_position(last, end)
 
-    def _original(self, edge: int, position: int) -> int:
+    def _original_position(self, edge: int, position: int) -> int:
+        """Convert a position in `text` to one in the original. `edge` is the index of the last edge before it."""
         return self._original_edges[edge] + position - self._edges[edge]
 
 
 def ends_with_escape(text: str) -> bool:
-    """Whether the last letter or digit only closes an escape, as in `\\n`, `%3D` or a colour code."""
+    """Tell whether a text ends in an escape, such as `%3D`, a colour code, or a backslash and a letter."""
     return re.search(_LAST_ESCAPE, text) is not None
 
 
-def _decode(match: re.Match[str]) -> str:
+def _decode_escape(match: re.Match[str]) -> str:
+    """Return the character that an escape stands for, or "" for a colour code."""
     code = match["percent"] or match["code"]
     if code:
         return chr(int(code, 16))
@@ -79,12 +85,12 @@ def _decode(match: re.Match[str]) -> str:
     return match["literal"] or ""
 
 
-# The search for private keys, whatever comment sign, quotation mark or log prefix comes before their lines.
+# Private keys, whatever comment sign, quotation mark or log prefix comes before their lines
 
 # The headers of PEM, PGP and SSH2, and of PuTTY.
-_HEADER = r"----[- ]BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d"
+_KEY_HEADER = r"----[- ]BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-{4,5}|Private-Lines: \d"
 # A key stops at its footer, or at the next header.
-_LIMIT = r"----[- ](?:(?P<footer>END [A-Z0-9 ]{0,40}-{0,5})|BEGIN )|Private-Lines: "
+_KEY_END = r"----[- ](?:(?P<footer>END [A-Z0-9 ]{0,40}-{0,5})|BEGIN )|Private-Lines: "
 # The first 32 characters are much the same in every key, and manuals quote them.
 _FULL_LINE = r"[A-Za-z0-9+/]{33,}"
 _ANY_LINE = r"[A-Za-z0-9+/=]{16,}"
@@ -93,11 +99,11 @@ _MAX_GAP = 500
 
 
 def _find_private_keys(text: str) -> Iterator[tuple[str, int, int]]:
-    """The kind, start and end of each key. A header with no key after it is none."""
+    """Yield the kind, start and end of each private key. A header with no key data after it does not count."""
     if "PRIVATE KEY" not in text and "Private-Lines" not in text:
         return
-    for header in re.finditer(_HEADER, text):
-        limit = re.compile(_LIMIT).search(text, header.end())
+    for header in re.finditer(_KEY_HEADER, text):
+        limit = re.compile(_KEY_END).search(text, header.end())
         body = text[header.end() : limit.start() if limit else len(text)]
         if not any(_looks_like_key_data(line) for line in re.findall(_FULL_LINE, body[:_MAX_GAP])):
             continue
@@ -106,12 +112,16 @@ def _find_private_keys(text: str) -> Iterator[tuple[str, int, int]]:
 
 
 def _looks_like_key_data(line: str) -> bool:
-    """Two fifths of base64 are capitals. Paths, names and hashes have far fewer, or no small letters."""
+    """Tell whether a line looks like random base64, of which two fifths are capitals.
+
+    Paths, names and hashes have far fewer capitals, or no small letters.
+    """
     capitals = sum(character.isupper() for character in line)
     return capitals >= len(line) / 5 and not line.isupper()
 
 
 def _length_of_cut_key(body: str) -> int:
+    """Return how far the key data runs in the text after a header, for a key whose footer is missing."""
     end = 0
     for line in re.finditer(_ANY_LINE, body):
         if line.start() - end > _MAX_GAP:
@@ -121,14 +131,14 @@ def _length_of_cut_key(body: str) -> int:
     return end
 
 
-# The shapes of vendors' tokens, and the search for them.
+# Vendors' tokens
 
 
 class Shape(NamedTuple):
-    """A token is `before`, one of the literal `marks` (separated by spaces), then `after`."""
+    """The form of a vendor's token: `before`, one of the `literals` (which spaces separate), and then `after`."""
 
     kind: str
-    marks: str
+    literals: str
     after: str
     before: str = ""
 
@@ -142,7 +152,7 @@ _PADDED = "[A-Za-z0-9_=-]"
 _UUID = f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
 _END = f"(?!{_ALNUM})"
 
-# Vendors lengthen their tokens, so most lengths are minimums. A mark that ordinary text has too takes an exact length.
+# Vendors lengthen their tokens, so most lengths are minimums. Where ordinary text has the literal too, they are exact.
 # Only the last repeat of a pattern may be unbounded, which keeps a search linear.
 SHAPES = [
     # Clouds and hosting
@@ -285,7 +295,7 @@ SHAPES = [
     ),
 ]
 
-_MARKS = [(mark, shape) for shape in SHAPES for mark in shape.marks.split()]
+_LITERALS = [(literal, shape) for shape in SHAPES for literal in shape.literals.split()]
 _SHORTEST_TOKEN = 20
 _TOKEN_PLACEHOLDER = r"(?i)example|placeholder|redacted|your[_-]|x{6}|0{10}"
 # Words, as in a branch's name or a constant's. Random text mixes cases and digits.
@@ -293,21 +303,21 @@ _NAME = r"[a-z_.-]+|[A-Z_.-]+"
 
 
 def _find_tokens(text: str) -> Iterator[tuple[str, int, int]]:
-    """The kind, start and end of each token."""
-    # Compiling every pattern would slow each command, so only those whose mark is there are tried.
+    """Yield the kind, start and end of each vendor's token."""
+    # Compiling every pattern would slow each command, so only those whose literal is there are tried.
     words = " ".join(word for word in text.split() if len(word) >= _SHORTEST_TOKEN)
     if not words:
         return
-    for mark, shape in _MARKS:
-        if mark not in words:
+    for literal, shape in _LITERALS:
+        if literal not in words:
             continue
-        for match in re.finditer(shape.before + re.escape(mark) + shape.after, text, re.ASCII):
-            if _stands_alone(match) and not _is_placeholder_token(match[0], mark):
+        for match in re.finditer(shape.before + re.escape(literal) + shape.after, text, re.ASCII):
+            if _stands_alone(match) and not _is_placeholder_token(match[0], literal):
                 yield shape.kind, match.start(), match.end()
 
 
 def _stands_alone(match: re.Match[str]) -> bool:
-    """Whether it is no part of a longer word, or of base64 data. Letters of other scripts join no token."""
+    """Tell whether a match is no part of a longer word, or of base64 data. Letters of other scripts do not join it."""
     before = match.string[max(0, match.start() - 64) : match.start()]
     if ends_with_escape(before):
         return True
@@ -317,11 +327,12 @@ def _stands_alone(match: re.Match[str]) -> bool:
     return not (follows_base64 and re.fullmatch(f"{_BASE64}+", match[0]))
 
 
-def _is_placeholder_token(token: str, mark: str) -> bool:
-    return bool(re.search(_TOKEN_PLACEHOLDER, token) or re.fullmatch(_NAME, token.removeprefix(mark)))
+def _is_placeholder_token(token: str, literal: str) -> bool:
+    """Tell whether a token is only an example, or is made of words as a name is."""
+    return bool(re.search(_TOKEN_PLACEHOLDER, token) or re.fullmatch(_NAME, token.removeprefix(literal)))
 
 
-# The search for passwords and keys that have no shape of their own, and are known by where they stand.
+# Passwords and keys that have no shape of their own, and are recognised by the text around them
 
 # A password may hold `/` or `@`. An `@` before a digest ends an image's tag.
 _URL = (
@@ -380,11 +391,12 @@ _LONGEST_WORD = 15  # letters
 
 
 def _is_placeholder(value: str) -> bool:
+    """Tell whether a value only stands for a secret, as a variable, a template or `changeme` does."""
     return re.fullmatch("|".join(_PLACEHOLDERS), value) is not None
 
 
 def _is_url_password(match: re.Match[str]) -> bool:
-    """Whether it reads as user:password@host, and not as host:port or host:path with an `@` further on."""
+    """Tell whether a match reads as user:password@host, and not as host:port or host:path with an `@` further on."""
     user = match["user"]
     value = match["value"]
     if re.match(_PORT, value) or (value == user and value.isalpha()):  # root:root is a default, and no secret.
@@ -400,11 +412,12 @@ def _is_url_password(match: re.Match[str]) -> bool:
 
 
 def _is_in_query(match: re.Match[str]) -> bool:
+    """Tell whether a match is a parameter in a URL's query."""
     return re.search(r"[?&][\w.]*\Z", _line_before(match)) is not None
 
 
 def _is_in_connection_string(match: re.Match[str]) -> bool:
-    """Whether it is one of the `key=value;` pairs of JDBC, ODBC or ADO.NET."""
+    """Tell whether a match is one of the `key=value;` pairs of JDBC, ODBC or ADO.NET."""
     before = _line_before(match)
     after = match.string[match.end() : match.end() + 300].partition("\n")[0]
     if _has_connection_key(before) and re.search(r"; ?\w*\Z", before):
@@ -413,16 +426,21 @@ def _is_in_connection_string(match: re.Match[str]) -> bool:
 
 
 def _has_connection_key(text: str) -> bool:
+    """Tell whether a text has a key that is typical of a connection string, such as `server=`."""
     compact = text.lower().replace(" ", "")
     return any(key in compact for key in _CONNECTION_KEYS)
 
 
 def _is_in_conninfo(match: re.Match[str]) -> bool:
-    """Whether it is one of libpq's pairs, which spaces separate. A comma would make it an argument in code."""
+    """Tell whether a match is one of libpq's pairs, which spaces separate.
+
+    A comma would make it an argument in code.
+    """
     return re.search(r"\b(?:host|port|dbname|user)=[^\s,]+ \Z", _line_before(match)) is not None
 
 
 def _line_before(match: re.Match[str]) -> str:
+    """Return up to 300 characters that come before a match on its line."""
     return match.string[max(0, match.start() - 300) : match.start()].rpartition("\n")[2]
 
 
@@ -431,7 +449,7 @@ def _has_digit(match: re.Match[str]) -> bool:
 
 
 def _looks_random(match: re.Match[str]) -> bool:
-    """Whether letters, digits and cases change as often as in generated text. In a name they seldom do."""
+    """Tell whether a value changes between letters, digits and cases as often as generated text does, unlike a name."""
     value = match["value"]
     if re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value):  # an id more often than a key
         return False
@@ -448,14 +466,18 @@ def _is_password(match: re.Match[str]) -> bool:
     return not all(_is_word(part) or (part.isdigit() and len(parts) > 1) for part in parts)
 
 
-def _is_strong(match: re.Match[str]) -> bool:
-    """For a value that only stands near the word: it must mix both cases with digits, as no word or name does."""
+def _is_strong_password(match: re.Match[str]) -> bool:
+    """Tell whether a value looks like a password and mixes both cases with digits, as no word or name does.
+
+    This stricter test is for a value that only stands near the word "password".
+    """
     value = match["value"]
     is_mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d"))
     return is_mixed and _is_password(match) and not re.fullmatch(r"(?:[A-Za-z][a-z]+){2,}V?\d", value)
 
 
 def _is_word(part: str) -> bool:
+    """Tell whether a text is a technical term, or pronounceable words such as those of a name in camelCase."""
     if re.fullmatch(_TECHNICAL_TERM, part):
         return True
     runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)  # as in camelCase
@@ -464,31 +486,38 @@ def _is_word(part: str) -> bool:
     return not any(len(run) > _LONGEST_WORD or re.search("(?i)[^aeiouy]{6}", run) for run in runs)
 
 
-def _is_literal(match: re.Match[str]) -> bool:
-    """For a place where even a plain word is the password itself."""
+def _is_literal_password(match: re.Match[str]) -> bool:
+    """Tell whether a value is neither a dummy nor a reference.
+
+    This is for places where a plain word is the password.
+    """
     return not re.fullmatch(f"{_DUMMY}|{_REFERENCE}", match["value"])
 
 
-def _is_argument(match: re.Match[str]) -> bool:
+def _is_password_argument(match: re.Match[str]) -> bool:
     """Tell an option's value from the next word of a sentence, as in "sshpass -p exposes it"."""
     after = match.string[match.end() : match.end() + 20]
     goes_on_as_command = re.match(r"[\"'`]| +(?:-|ssh\b|scp\b|sftp\b|rsync\b|ping\b|[A-Z]{3})", after)
-    return _is_literal(match) if goes_on_as_command else _is_password(match)
+    return _is_literal_password(match) if goes_on_as_command else _is_password(match)
 
 
 class Rule(NamedTuple):
-    """The pattern is tried if the text holds one of the `marks`, in any case. Its group `value` is the secret."""
+    """A search for a secret by its surroundings.
+
+    `pattern` is tried if the text holds one of the `keywords`, in any case. Its group `value` is the secret, if
+    `confirm` accepts the match.
+    """
 
     kind: str
-    marks: tuple[str, ...]
+    keywords: tuple[str, ...]
     pattern: str
     confirm: Callable[[re.Match[str]], bool] = bool
 
 
 _IN_CONNECTION_STRING = "password in a connection string"
-_NAMES = ("password=", "password =", "pwd=", "pwd =")
+_PARAMETER_KEYWORDS = ("password=", "password =", "pwd=", "pwd =")
 _PASSWORD = r"(?:pass(?:w(?:or)?d|phrase|code)|(?<![a-z])pw|_pass|_pwd)"
-_PASSWORD_MARKS = ("pass", "pw")
+_PASSWORD_KEYWORDS = ("pass", "pw")
 _PASSWORD_WORDS = (
     "password",
     "passwort",
@@ -501,7 +530,7 @@ _PASSWORD_WORDS = (
     "パスワード",
 )
 # "The password of the staging database is now", or "password:".
-_SAYS = (
+_BEFORE_VALUE = (
     r"[\"'*`]{0,2}(?:(?: (?:for|of|to|on)(?: [^\s,;]{1,40}){1,5}?)?"
     r"(?: (?:is|was)(?: now| still| (?:re)?set to| changed to)?(?::|(?= ))| changed to|'s(?= )|:)| ?=>?)[*]{0,2} ?"
 )
@@ -515,12 +544,17 @@ _IN_COMMAND = "password in a command"
 _RULES = [
     Rule("password in a URL", ("://",), _URL, _is_url_password),
     Rule("password in a URL", ("password=",), r"(?i)password=(?P<value>[^\s&;\"'`]{1,200})", _is_in_query),
-    Rule(_IN_CONNECTION_STRING, _NAMES, _PARAMETER + r"(?P<value>[^\s;\"'`]{1,200})", _is_in_connection_string),
-    Rule(_IN_CONNECTION_STRING, _NAMES, _PARAMETER + _QUOTED, _is_in_connection_string),
+    Rule(
+        _IN_CONNECTION_STRING,
+        _PARAMETER_KEYWORDS,
+        _PARAMETER + r"(?P<value>[^\s;\"'`]{1,200})",
+        _is_in_connection_string,
+    ),
+    Rule(_IN_CONNECTION_STRING, _PARAMETER_KEYWORDS, _PARAMETER + _QUOTED, _is_in_connection_string),
     # ODBC puts braces around a password with special characters. A plain name in braces is a template's.
     Rule(
         _IN_CONNECTION_STRING,
-        _NAMES,
+        _PARAMETER_KEYWORDS,
         _PARAMETER + r"\{(?![a-z_. ]*[}\[(]|\d\}|\{)(?P<value>[^\n}]{1,200})\}",
         _is_in_connection_string,
     ),
@@ -553,38 +587,43 @@ _RULES = [
         "bearer token", ("bearer ",), r"(?ai)authorization\W{1,4}bearer (?P<value>[\w+/=~.-]{20,2000})", _looks_random
     ),
     Rule(_IN_COMMAND, ("curl ",), r" (?:-u|--user) [\"']?[A-Za-z][\w.@-]{0,100}:" + _ARGUMENT, _is_password),
-    Rule(_IN_COMMAND, ("sshpass",), rf"\bsshpass{_OPTIONS}-p ?{_ARGUMENT}", _is_argument),
-    Rule(_IN_COMMAND, ("mysql", "mariadb"), rf"\b(?:mysql|mariadb)[a-z-]{{0,9}}{_OPTIONS}-p{_ARGUMENT}", _is_literal),
-    Rule(_IN_COMMAND, ("-cli",), rf"\b(?:redis|valkey)-cli{_OPTIONS}(?:-a|--pass) +{_ARGUMENT}", _is_argument),
+    Rule(_IN_COMMAND, ("sshpass",), rf"\bsshpass{_OPTIONS}-p ?{_ARGUMENT}", _is_password_argument),
+    Rule(
+        _IN_COMMAND,
+        ("mysql", "mariadb"),
+        rf"\b(?:mysql|mariadb)[a-z-]{{0,9}}{_OPTIONS}-p{_ARGUMENT}",
+        _is_literal_password,
+    ),
+    Rule(_IN_COMMAND, ("-cli",), rf"\b(?:redis|valkey)-cli{_OPTIONS}(?:-a|--pass) +{_ARGUMENT}", _is_password_argument),
     Rule(
         _IN_COMMAND,
         ("mongo", " login"),
         rf"\b(?:mongo[a-z]{{0,7}}|(?:docker|podman|az) login){_OPTIONS}-p +{_ARGUMENT}",
-        _is_argument,
+        _is_password_argument,
     ),
-    Rule(_IN_COMMAND, ("sqlcmd",), rf"\bsqlcmd{_OPTIONS}-P ?{_ARGUMENT}", _is_argument),
-    Rule(_IN_COMMAND, ("password",), rf"(?<!\S)--(?:[a-z]{{1,20}}-)?password[ =]{_ARGUMENT}", _is_argument),
+    Rule(_IN_COMMAND, ("sqlcmd",), rf"\bsqlcmd{_OPTIONS}-P ?{_ARGUMENT}", _is_password_argument),
+    Rule(_IN_COMMAND, ("password",), rf"(?<!\S)--(?:[a-z]{{1,20}}-)?password[ =]{_ARGUMENT}", _is_password_argument),
     Rule(
         _IN_COMMAND,
         ("identified by", "password '"),
         r"(?:IDENTIFIED BY|PASSWORD) '(?P<value>[^'\s]{3,200})'",
-        _is_literal,
+        _is_literal_password,
     ),
-    Rule("password", _PASSWORD_MARKS, rf"(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD)={_VALUE}", _is_literal),
-    Rule("password", _PASSWORD_MARKS, rf"(?i:{_PASSWORD}{_SAYS}){_VALUE}", _is_password),
+    Rule("password", _PASSWORD_KEYWORDS, rf"(?:PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD)={_VALUE}", _is_literal_password),
+    Rule("password", _PASSWORD_KEYWORDS, rf"(?i:{_PASSWORD}{_BEFORE_VALUE}){_VALUE}", _is_password),
     Rule(
         "password",
         _PASSWORD_WORDS,
         rf"(?i:{'|'.join(_PASSWORD_WORDS)})(?: [^\W\d]{{1,8}} |[是为は:：] ?| ){_VALUE}",
-        _is_strong,
+        _is_strong_password,
     ),
     Rule(
         "password",
         ("password",),
         rf"(?<![^\s\"'`]){_VALUE}[\"'`]? (?:is|as) (?:the|our|my) (?:\w+ )?password",
-        _is_strong,
+        _is_strong_password,
     ),
-    Rule("password", ("login",), rf"(?i:login:) [\w.@-]{{1,60}} ?/ ?{_VALUE}", _is_strong),
+    Rule("password", ("login",), rf"(?i:login:) [\w.@-]{{1,60}} ?/ ?{_VALUE}", _is_strong_password),
     Rule(
         "password or key",
         ("secret", "key", "token"),
@@ -595,17 +634,17 @@ _RULES = [
 
 
 def _find_values(text: str) -> Iterator[tuple[str, int, int]]:
-    """The kind, start and end of each value that is no placeholder."""
+    """Yield the kind, start and end of each value that a rule finds, unless it is a placeholder."""
     lowered = text.lower()
     for rule in _RULES:
-        if not any(mark in lowered for mark in rule.marks):
+        if not any(keyword in lowered for keyword in rule.keywords):
             continue
         for match in re.finditer(rule.pattern, text):
             if rule.confirm(match) and not _is_placeholder(match["value"]):
                 yield rule.kind, *match.span("value")
 
 
-# Credentials in text: find them for the guard, and blank them out of captures.
+# Finding, refusing and redacting
 
 # Too loose to refuse a write for, but a capture loses little by a false alarm.
 _LIKELY = (
@@ -628,12 +667,12 @@ class Secret(NamedTuple):
 
 
 def find(text: str) -> list[Secret]:
-    """In order of place, and without overlaps. Placeholders, hashes and UUIDs are not secrets."""
-    return _merged(_search(text, _FINDERS))
+    """List the secrets in a text, in order and without overlaps. Placeholders, hashes and UUIDs are not secrets."""
+    return _merge_overlaps(_search(text, _FINDERS))
 
 
 def located(text: str, known: str = "") -> list[tuple[int, str]]:
-    """The line and the kind of each secret that `known` does not hold already."""
+    """List the line and the kind of each secret that the text `known` does not hold already."""
     secrets = find(text)
     if not secrets:
         return []
@@ -664,7 +703,7 @@ def redact(text: str) -> str:
     """Replace each secret, and each value that a name such as `token` announces, with its kind."""
     pieces = []
     position = 0
-    for kind, start, end in _merged(_search(text, [*_FINDERS, _find_likely])):
+    for kind, start, end in _merge_overlaps(_search(text, [*_FINDERS, _find_likely])):
         pieces += [text[position:start], f"[redacted {kind}]"]
         position = end
     return "".join(pieces) + text[position:]
@@ -678,6 +717,7 @@ def removed(text: str) -> str:
 
 
 def _find_likely(text: str) -> Iterator[tuple[str, int, int]]:
+    """Yield the span of every value after a name such as `token`, whatever the value looks like."""
     for match in re.finditer(_LIKELY, text):
         yield "secret", *match.span(match.lastgroup or 0)
 
@@ -694,7 +734,8 @@ def _search(text: str, finders: list[_Finder]) -> Iterator[Secret]:
             yield Secret(kind, *unescaped.original_span(start, end))
 
 
-def _merged(secrets: Iterable[Secret]) -> list[Secret]:
+def _merge_overlaps(secrets: Iterable[Secret]) -> list[Secret]:
+    """Sort secrets by their place, and join those that overlap."""
     merged: list[Secret] = []
     for secret in sorted(secrets, key=lambda secret: secret.start):
         if not merged or secret.start >= merged[-1].end:

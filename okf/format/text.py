@@ -1,14 +1,16 @@
-"""Text as it enters okf: its encoding, its line ends and its Unicode form."""
+"""Decode and normalise text as it enters okf: its encoding, its line ends and its Unicode form."""
 
 import codecs
 import re
 import unicodedata
 from typing import Any, NamedTuple, cast
 
-# Regular expressions that are compiled on first use. A command loads about a hundred, and uses ten.
+# Regular expressions
 
 
-class _Lazy:
+class _LazyPattern:
+    """Stands in for a regular expression, and compiles it when one of its methods is first used."""
+
     def __init__(self, source: str, flags: int) -> None:
         self._source = source
         self._flags = flags
@@ -20,22 +22,22 @@ class _Lazy:
 
 
 def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
-    """Use its methods. The functions of `re` do not take it."""
-    return cast("re.Pattern[str]", _Lazy(source, flags))
+    """Return a pattern that is compiled on first use, since a command loads about a hundred and uses ten.
 
-
-# What is wrong in a file, and where.
+    Call its methods. The functions of `re` do not accept it.
+    """
+    return cast("re.Pattern[str]", _LazyPattern(source, flags))
 
 
 class Problem(NamedTuple):
-    """One that is not an `error` is advice."""
+    """Something that is wrong in a file, and its line. One that is not an `error` is only advice."""
 
     line: int
     message: str
     error: bool = True
 
 
-# Bytes to text and back. This is the one place that knows byte order marks.
+# Encodings and line ends. No other module knows byte order marks.
 
 # UTF-32 comes first, because its little-endian mark begins with that of UTF-16.
 _CODECS = {
@@ -48,7 +50,7 @@ _CODECS = {
 
 
 class Decoded(NamedTuple):
-    """With a `problem`, the text is fit to be searched and shown, but never to be written back."""
+    """A decoded file. If it has a `problem`, its text may be searched and shown, but never written back."""
 
     text: str
     bom: bytes
@@ -56,15 +58,17 @@ class Decoded(NamedTuple):
 
 
 def find_bom(data: bytes) -> bytes:
+    """Return the byte order mark with which some bytes start, or b""."""
     return next((bom for bom in _CODECS if data.startswith(bom)), b"")
 
 
 def is_utf8(bom: bytes) -> bool:
-    """Whether a file with this mark, which may be empty, is read as UTF-8."""
+    """Tell whether a file with this byte order mark, which may be empty, is read as UTF-8."""
     return _codec(bom) == "utf-8"
 
 
 def decode(data: bytes) -> Decoded:
+    """Decode a file by its byte order mark, or as UTF-8. Bad bytes are replaced, and reported as a `problem`."""
     bom = find_bom(data)
     codec = _codec(bom)
     data = data[len(bom) :]
@@ -81,6 +85,7 @@ def decode(data: bytes) -> Decoded:
 
 
 def encode(text: str, bom: bytes) -> bytes:
+    """Encode a text with the byte order mark that `decode` found, and in that encoding."""
     return bom + text.encode(_codec(bom))
 
 
@@ -89,7 +94,7 @@ def _codec(bom: bytes) -> str:
 
 
 def unix_lines(text: str) -> str:
-    """Text with LF line ends. A lone carriage return ends a line only in a text that has no line feed."""
+    """Convert line ends to LF. A lone carriage return ends a line only in a text that has no line feed."""
     if "\r" not in text:
         return text
     if "\n" not in text:
@@ -97,7 +102,7 @@ def unix_lines(text: str) -> str:
     return re.sub(r"(?<!\r)\r++(\n|\Z)", "\n", text)
 
 
-# Unicode forms of names and words.
+# Unicode forms of names and words
 
 # Russian й is a letter of its own, on which endings depend. U+0640 only stretches an Arabic word.
 _ACCENTS = lazy_pattern("(?!(?<=и)\u0306)[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u0652\u0670]")
@@ -107,24 +112,26 @@ _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ
 
 
 def nfc(text: str) -> str:
+    """Put a text in Unicode's composed form."""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def single_spaced(text: str) -> str:
+    """Strip a text, and replace each run of white space in it with one space."""
     if "  " in text or not text.isprintable():  # Every other kind of space counts as unprintable.
         return " ".join(text.split())
     return text.strip()
 
 
 def fold_name(name: str) -> str:
-    """The name as a file system that ignores case and Unicode form sees it."""
+    """Return a name as a file system that ignores case and Unicode form sees it."""
     if name.isascii():
         return name.lower()
     return nfc(nfc(name).casefold())  # Folding the case can take a letter apart again.
 
 
 def fold_word(word: str) -> str:
-    """The word without case and accents."""
+    """Return a word without case and accents."""
     if word.isascii():
         return word.lower()
     bare = _ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold()))

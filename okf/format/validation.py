@@ -1,4 +1,4 @@
-"""What `okf validate` looks for in one file."""
+"""Find the problems that `okf validate` reports in one file."""
 
 import posixpath
 import re
@@ -12,14 +12,21 @@ from okf.format import content, dates, links, markdown, media, meta, models, own
 from okf.format.document import Document
 from okf.format.text import Problem, is_utf8
 
-_TIMES = ("generated.at", "verified.at", "stale_after", "sources.last_modified", "usage_window.from", "usage_window.to")
+_TIME_FIELDS = (
+    "generated.at",
+    "verified.at",
+    "stale_after",
+    "sources.last_modified",
+    "usage_window.from",
+    "usage_window.to",
+)
 _WITHOUT_OFFSET = re.compile(r"\d{4}-\d\d-\d\d[Tt ][\d:.]+")
 
 
 def check(
     path: str, document: Document, exists: Callable[[str], bool], now: datetime, *, is_lenient: bool = False
 ) -> list[Problem]:
-    """Every problem of the file at `path`, whose first part is its bundle. `is_lenient` is for a bundle of OKF 0.3."""
+    """List every problem of the file at `path`, whose first part is its bundle. `is_lenient` is for OKF 0.3."""
     problems = document.problems
     if document.fields.get(schema.ALLOW_SECRETS) is not True:
         problems += check_secrets(document.text)
@@ -29,14 +36,14 @@ def check(
         problems.append(Problem(1, "OKF files are UTF-8; other tools may not read this one", error=False))
     name = posixpath.basename(path)
     if name == "index.md":
-        problems += _index(path, document)
+        problems += _check_index(path, document)
     elif name == "log.md":
-        problems += _log(document)
+        problems += _check_log(document)
     elif is_lenient and is_no_concept(document):
         problems.append(Problem(1, "it has no type, so OKF 0.3 takes it for no concept", error=False))
     else:
         problems += check_fields(document, is_lenient=is_lenient)
-        problems += _advice(document, now)
+        problems += _likely_mistakes(document, now)
         problems += _missing_attachments(path, document, exists)
     problems += _broken_links(path, document, exists)
     problems += _broken_path_fields(path, document, exists)
@@ -44,40 +51,44 @@ def check(
 
 
 def is_lenient(root_index: Document | None) -> bool:
-    """Whether a bundle declares OKF 0.3 or later, in which a file or an entry that lacks a required key is ignored."""
+    """Tell whether a bundle declares OKF 0.3 or later, which ignores a file or an entry that lacks a required key."""
     version = meta.text(root_index.fields.get("okf_version")) if root_index else ""
     return [int(number) for number in re.findall(r"\d{1,4}", version)] >= [0, 3]
 
 
 def is_no_concept(document: Document) -> bool:
+    """Tell whether a file has no `type`, so that OKF 0.3 takes it for no concept."""
     return not document.damage and meta.is_absent(document.fields.get("type"))
 
 
 def check_secrets(text: str) -> list[Problem]:
+    """Report each secret in a text."""
     remedy = f"revoke and remove it, or give the memory `{schema.ALLOW_SECRETS}: true`"
     return [Problem(line, f"a secret ({kind}); {remedy}") for line, kind in secrets.located(text)]
 
 
 def is_listing(path: str, document: Document) -> bool:
-    """Whether a file with a reserved name has the shape that goes with it."""
+    """Tell whether an `index.md` or a `log.md` has the shape that OKF gives it, and so is not a misnamed note."""
     if not path.endswith("index.md"):
-        return not any(problem.error for problem in _log(document))
+        return not any(problem.error for problem in _check_log(document))
     if has_prose(document) and "](" not in document.body:
         return False
-    return not any(problem.error for problem in _index(path, document))
+    return not any(problem.error for problem in _check_index(path, document))
 
 
 def has_prose(document: Document) -> bool:
+    """Tell whether a body has a line that is neither a heading, nor a list's item, nor indented."""
     return bool(re.search(r"^[^#*+\s-]", document.body, re.MULTILINE))
 
 
 def invalid_fields(fields: meta.Fields, *, is_lenient: bool) -> list[str]:
-    """The names of those whose values are errors."""
+    """List the names of the fields whose values are errors."""
     errors = (error for error in _field_errors(fields) if not _is_tolerated(error, is_lenient=is_lenient))
     return list(dict.fromkeys(str(error["loc"][0]) for error in errors if error["loc"] and error["loc"][0] in fields))
 
 
 def _field_errors(fields: meta.Fields) -> list[ErrorDetails]:
+    """Validate frontmatter against the model, and return pydantic's errors."""
     try:
         models.Frontmatter.model_validate(fields)
     except ValidationError as invalid:
@@ -86,11 +97,13 @@ def _field_errors(fields: meta.Fields) -> list[ErrorDetails]:
 
 
 def _is_tolerated(error: ErrorDetails, *, is_lenient: bool) -> bool:
+    """Tell whether a validation error is only advice: an odd actor or status, or in OKF 0.3 an incomplete entry."""
     is_incomplete_entry = error["type"] == "missing" and len(error["loc"]) > 1
     return error["type"] == "actor" or error["loc"] == ("status",) or (is_lenient and is_incomplete_entry)
 
 
 def check_fields(document: Document, *, is_lenient: bool = False) -> Iterator[Problem]:
+    """Report missing or invalid frontmatter, and a JSON body that does not parse."""
     if not document.opening:
         yield Problem(1, "no frontmatter; `okf validate --fix` adds it")
         return
@@ -105,15 +118,16 @@ def check_fields(document: Document, *, is_lenient: bool = False) -> Iterator[Pr
         yield Problem(document.line_at(0), "x-okf-content is json, but the body is not one valid JSON block")
 
 
-def _advice(document: Document, now: datetime) -> Iterator[Problem]:
+def _likely_mistakes(document: Document, now: datetime) -> Iterator[Problem]:
+    """Report what is valid but probably unintended, such as an expired memory or a time without an offset."""
     fields = document.fields
     if meta.has_expired(fields, now):
         yield Problem(document.line_of("stale_after"), f"stale since {fields['stale_after']}", error=False)
     for name, value in meta.leaves(fields):
-        if name in _TIMES and _WITHOUT_OFFSET.fullmatch(str(value).strip()):
+        if name in _TIME_FIELDS and _WITHOUT_OFFSET.fullmatch(str(value).strip()):
             message = f"{name} has no offset, and is taken as UTC; end it with Z or one such as +02:00"
             yield Problem(document.line_of(*name.split(".")), message, error=False)
-        elif name in _TIMES and not dates.iso(value) and (moment := meta.parse_time(value)):
+        elif name in _TIME_FIELDS and not dates.iso(value) and (moment := meta.parse_time(value)):
             message = f"{name} is not ISO 8601, which other tools need; write {meta.format_time(moment)}"
             yield Problem(document.line_of(*name.split(".")), message, error=False)
     tags = fields.get("tags")
@@ -124,7 +138,10 @@ def _advice(document: Document, now: datetime) -> Iterator[Problem]:
 
 
 def _missing_attachments(path: str, document: Document, exists: Callable[[str], bool]) -> Iterator[Problem]:
-    """An error, where a broken link is not: a link may name what is yet to be written, but this is content lost."""
+    """Report each attachment whose file is missing.
+
+    This is an error, since content is lost. A broken link is only advice, since it may name what is yet to be written.
+    """
     folder = media.folder(path)
     for name in media.entries(document.fields):
         if not exists(f"{folder}/{name}"):
@@ -133,6 +150,7 @@ def _missing_attachments(path: str, document: Document, exists: Callable[[str], 
 
 
 def _broken_links(path: str, document: Document, exists: Callable[[str], bool]) -> Iterator[Problem]:
+    """Report the Markdown links in the body whose targets do not exist."""
     line = document.line_at(0)
     position = 0
     for link in links.in_body(document.rest):
@@ -147,6 +165,7 @@ def _broken_links(path: str, document: Document, exists: Callable[[str], bool]) 
 
 
 def _broken_path_fields(path: str, document: Document, exists: Callable[[str], bool]) -> Iterator[Problem]:
+    """Report the paths in frontmatter whose targets do not exist."""
     typed = meta.mappings(document.fields.get(schema.LINKS))
     records = [link.get("to") for link in typed if link.get("type") == ownership.RECORDED_IN]
     for place, value in links.paths_in_fields(document.fields):
@@ -160,7 +179,8 @@ def _broken_path_fields(path: str, document: Document, exists: Callable[[str], b
             yield Problem(document.line_of(*place), f"broken link to {value}", error=False)
 
 
-def _index(path: str, document: Document) -> Iterator[Problem]:
+def _check_index(path: str, document: Document) -> Iterator[Problem]:
+    """Report where an `index.md` is not a listing."""
     if document.opening and path.count("/") > 1:
         yield Problem(1, "only the root index.md may have frontmatter; if this is a note, rename it")
     elif document.body.strip() and not re.search(r"^\s*(#|[*+-] )", document.body, re.MULTILINE):
@@ -171,7 +191,8 @@ def _index(path: str, document: Document) -> Iterator[Problem]:
         )
 
 
-def _log(document: Document) -> Iterator[Problem]:
+def _check_log(document: Document) -> Iterator[Problem]:
+    """Report where a `log.md` is not a series of entries under dates, newest first."""
     headings = [block for block in markdown.scan(document.rest) if block.markup == "##" and not block.is_nested]
     if not headings and re.search(r"^[^#\s]", document.body, re.MULTILINE):
         yield Problem(1, "log.md is reserved for entries under `## YYYY-MM-DD`; if this is a note, rename it")

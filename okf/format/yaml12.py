@@ -1,4 +1,7 @@
-"""Read YAML 1.2 with the place of each value, and edit it without touching the other bytes."""
+"""Read YAML 1.2 with the place of each value, and edit it without touching the other bytes.
+
+PyYAML parses and emits the text. The types of scalars are decided here, since PyYAML's are those of YAML 1.1.
+"""
 
 import json
 import math
@@ -14,7 +17,7 @@ from okf.errors import InvalidInput
 from okf.format import schema
 from okf.format.text import lazy_pattern
 
-# YAML 1.2 values on PyYAML's parser and emitter, with the place of each value in the text.
+# Reading and writing
 
 MAX_DEPTH = 32
 MAX_EXPANDED = 2_000_000  # characters, once aliases are expanded
@@ -24,7 +27,8 @@ _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _INTEGER = lazy_pattern(r"[-+]?[0-9]{1,100}|0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
 _FLOAT = lazy_pattern(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_CODE = lazy_pattern(r"0\d+|\d+\.\d+0|\d+[eE]\d+")  # 0054, 1.10, 12e45: as numbers they would lose their spelling
+# As numbers, 0054, 1.10 and 12e45 would lose their spelling.
+_NUMBER_LIKE_ID = lazy_pattern(r"0\d+|\d+\.\d+0|\d+[eE]\d+")
 _TIMESTAMP = lazy_pattern(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _TAG = "tag:yaml.org,2002:"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -76,7 +80,7 @@ def parse(text: str) -> Node:
 
 
 def parse_value(name: str, text: str) -> Any:
-    """A field's value as typed in a shell: a list, a mapping or one word of YAML, else plain text."""
+    """Parse a field's value as typed in a shell. Only a list, a mapping, a quotation or one word is YAML."""
     if not re.fullmatch(r"\s*([\[{'\"].*|[\w.+~-]*)\s*", text, re.DOTALL):
         return text
     try:
@@ -86,12 +90,15 @@ def parse_value(name: str, text: str) -> Any:
 
 
 class _Reader:
+    """Builds nodes from PyYAML's events, within the limits on depth and size."""
+
     def __init__(self, text: str, events: Iterator[Any]) -> None:
         self.text = text
         self.events = events
         self.anchors: dict[str, Node] = {}
 
     def node(self, event: Any, path: tuple[str, ...], depth: int = 0) -> Node:
+        """Build the node that starts with `event`. `path` lists the keys above it."""
         node = Node(None, event.start_mark.index, event.end_mark.index)
         if isinstance(event, yaml.AliasEvent):
             target = self.anchors.get(event.anchor or "")
@@ -101,12 +108,12 @@ class _Reader:
             node.size = target.size
             node.height = target.height
         elif isinstance(event, yaml.ScalarEvent):
-            node.value = _scalar(event, path)
+            node.value = _scalar_value(event, path)
             node.size = len(event.value) + 4
             if event.style in ("|", ">"):  # The parser's span takes in the blank lines after it.
                 node.end = node.start + len(self.text[node.start : node.end].rstrip())
         elif depth < MAX_DEPTH:
-            self._fill(node, event, path, depth)
+            self._read_members(node, event, path, depth)
         else:
             node.height = 1
         if depth + node.height > MAX_DEPTH:
@@ -117,7 +124,8 @@ class _Reader:
             self.anchors[event.anchor] = node
         return node
 
-    def _fill(self, node: Node, opening: Any, path: tuple[str, ...], depth: int) -> None:
+    def _read_members(self, node: Node, opening: Any, path: tuple[str, ...], depth: int) -> None:
+        """Read the members of a mapping or a list into its node, up to the closing event."""
         mapping = isinstance(opening, yaml.MappingStartEvent)
         node.flow = bool(opening.flow_style)
         event = next(self.events)
@@ -146,7 +154,11 @@ class _Reader:
             node.value = [item.value for item in node.items]
 
 
-def _scalar(event: yaml.ScalarEvent, path: tuple[str, ...]) -> Any:
+def _scalar_value(event: yaml.ScalarEvent, path: tuple[str, ...]) -> Any:
+    """Convert a scalar to its YAML 1.2 value.
+
+    It stays text if it is quoted, or if the schema says so for its `path`.
+    """
     text: str = event.value
     if event.style or event.tag == _TAG + "str":
         return text
@@ -158,7 +170,7 @@ def _scalar(event: yaml.ScalarEvent, path: tuple[str, ...]) -> Any:
         return text
     if text in _BOOLEANS:
         return _BOOLEANS[text]
-    if _CODE.fullmatch(text) and path[-1:] != ("strength",):
+    if _NUMBER_LIKE_ID.fullmatch(text) and path[-1:] != ("strength",):
         return text
     if _INTEGER.fullmatch(text):
         return int(text, 0 if text[:2] in ("0o", "0x") else 10)
@@ -171,18 +183,19 @@ def dump(value: Any, *, flow: bool = False, key: str = "") -> str:
     """Write a JSON-like value so that YAML 1.1 and 1.2 read it alike. No line end follows."""
     # Only inside brackets does the emitter quote what needs quotes there. They are cut off below.
     node = _represent([value] if flow else value, flow=flow, key=key)
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper) if _is_basic(value) else yaml.SafeDumper
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper) if _suits_fast_emitter(value) else yaml.SafeDumper
     text: str = yaml.serialize(node, Dumper=dumper, allow_unicode=True, width=2**30)
     text = text.removesuffix("\n...\n").removesuffix("\n")
     return text[1:-1] if flow else text
 
 
-def _is_basic(value: Any) -> bool:
-    """The fast emitter escapes emoji, which people should be able to read."""
+def _suits_fast_emitter(value: Any) -> bool:
+    """Tell whether a value has no character above U+FFFF. The fast emitter would escape those, such as emoji."""
     return max(str(value), default=" ") <= "\uffff"
 
 
 def _represent(value: Any, *, flow: bool, key: str = "") -> yaml.Node:
+    """Convert a value to PyYAML's nodes. A list of scalars goes in brackets, and `key` is the value's own key."""
     if isinstance(value, dict):
         pairs = [(_represent(name, flow=flow), _represent(item, flow=flow, key=name)) for name, item in value.items()]
         return yaml.MappingNode(_TAG + "map", pairs, flow_style=flow)
@@ -194,11 +207,11 @@ def _represent(value: Any, *, flow: bool, key: str = "") -> yaml.Node:
         return yaml.representer.SafeRepresenter().represent_data(value)
     if key in _TIME_FIELDS and not flow and _TIMESTAMP.fullmatch(value):
         return yaml.ScalarNode(_TAG + "timestamp", value)
-    return yaml.ScalarNode(_TAG + "str", value, style=_style(value, flow=flow))
+    return yaml.ScalarNode(_TAG + "str", value, style=_quoting_style(value, flow=flow))
 
 
-def _style(text: str, *, flow: bool) -> str | None:
-    """None leaves the choice to the emitter."""
+def _quoting_style(text: str, *, flow: bool) -> str | None:
+    """Choose how a string is quoted. None leaves the choice to the emitter."""
     if "\n" in text and not flow and text == text.strip() and text.replace("\n", "").isprintable():
         return "|"
     if not text.isprintable():
@@ -209,7 +222,7 @@ def _style(text: str, *, flow: bool) -> str | None:
     return None
 
 
-# Change values in YAML text, and leave every other character where it is.
+# Editing in place
 
 Splice = tuple[int, int, str]  # start, end and replacement
 
@@ -218,11 +231,12 @@ _COMMA = lazy_pattern(r"\s*,[ \t]*")
 
 
 def same(left: Any, right: Any) -> bool:
-    """Equality that tells `1` from `true` and `1.0`."""
+    """Tell whether two values are equal, where `1`, `true` and `1.0` all differ."""
     return canonical(left) == canonical(right)
 
 
 def canonical(value: Any) -> str:
+    """Return a text that is equal for two values exactly if they are the `same`."""
     return json.dumps(value, sort_keys=True)
 
 
@@ -237,14 +251,15 @@ def splice(text: str, splices: list[Splice]) -> str:
 
 
 def rewrite(text: str, wanted: dict[str, Any], newline: str) -> str:
-    """Make the mapping in `text` equal `wanted`. Raises YamlError unless the result reads back as that."""
+    """Edit the mapping in `text` so that it equals `wanted`. Raise `YamlError` unless the result reads back as that."""
     root = parse(text)
     with suppress(YamlError):
-        return _rewritten(text, root, wanted, newline, by_item=True)
-    return _rewritten(text, root, wanted, newline, by_item=False)
+        return _try_rewrite(text, root, wanted, newline, by_item=True)
+    return _try_rewrite(text, root, wanted, newline, by_item=False)
 
 
-def _rewritten(text: str, root: Node, wanted: dict[str, Any], newline: str, *, by_item: bool) -> str:
+def _try_rewrite(text: str, root: Node, wanted: dict[str, Any], newline: str, *, by_item: bool) -> str:
+    """Make one attempt at `rewrite`, and check that the result reads back as `wanted`."""
     if root.pairs or root.flow:
         splices = list(_Editor(text, by_item=by_item).change(root, wanted, None, flow=root.flow))
     else:
@@ -256,34 +271,42 @@ def _rewritten(text: str, root: Node, wanted: dict[str, Any], newline: str, *, b
 
 
 class _Editor:
-    """Unless `by_item`, a changed value without comments is written anew, which suits any layout."""
+    """Works out the splices that change values in a YAML text.
+
+    With `by_item`, lists and mappings are edited member by member. Without it, a changed value that has no comments is
+    written anew, which suits any layout.
+    """
 
     def __init__(self, text: str, *, by_item: bool) -> None:
         self.by_item = by_item
         self.text = text
 
     def change(self, node: Node, new: Any, key: Node | None, *, flow: bool) -> Iterator[Splice]:
-        """`key` is None for the root and for an item of a list. `flow` says that the node is inside brackets."""
+        """Yield the splices that give a node the value `new`.
+
+        `key` is None for the root and for an item of a list. `flow` says that the node is inside brackets.
+        """
         if same(node.value, new):
             return
         name = key.value if key else ""
         in_place = key is None or self.by_item or self._has_comment(node)
         # An empty value has to be written out as `{}` or `[]`, or it would read back as null.
         if in_place and node.pairs and isinstance(new, dict) and (new or key is None):
-            yield from self._mapping(node, new)
+            yield from self._edit_mapping(node, new)
         elif in_place and node.items and isinstance(new, list) and new:
-            yield from self._sequence(node, new, name)
+            yield from self._edit_sequence(node, new, name)
         elif isinstance(new, str) and new.isprintable() and self.text.startswith('"', node.start, node.end):
             yield node.start, node.end, json.dumps(new, ensure_ascii=False)  # The quoting stays.
         elif key is None or flow:
             yield node.start, node.end, dump(new, flow=True, key=name)
         else:
-            yield from self._replace(node, new, key)
+            yield from self._replace_value(node, new, key)
 
     def _has_comment(self, node: Node) -> bool:
         return re.search(r"\s#", self.text[node.start : node.end]) is not None
 
-    def _replace(self, node: Node, new: Any, key: Node) -> Iterator[Splice]:
+    def _replace_value(self, node: Node, new: Any, key: Node) -> Iterator[Splice]:
+        """Yield the splices that write a key's whole value anew, and keep a comment on the key's line."""
         after_colon = self.text.index(":", key.end) + 1
         after_value = self._line_end(node.end)
         written = dump({key.value: new}).removeprefix(dump(key.value) + ":")
@@ -299,7 +322,8 @@ class _Editor:
         if block:
             yield after_value, after_value, self._indented(block, self._column(key.start))
 
-    def _mapping(self, node: Node, new: dict[str, Any]) -> Iterator[Splice]:
+    def _edit_mapping(self, node: Node, new: dict[str, Any]) -> Iterator[Splice]:
+        """Yield the splices that change, remove and add the keys of a mapping."""
         pairs = list(node.pairs.values())
         gone = [key for key, _ in pairs if key.value not in new]
         added = {name: value for name, value in new.items() if name not in node.pairs}
@@ -320,7 +344,8 @@ class _Editor:
             end = self._line_end(node.end)
             yield end, end, self._indented(dump(added), self._column(first_key.start))
 
-    def _sequence(self, node: Node, new: list[Any], name: str) -> Iterator[Splice]:
+    def _edit_sequence(self, node: Node, new: list[Any], name: str) -> Iterator[Splice]:
+        """Yield the splices that change, remove, add and move the items of a list."""
         from difflib import SequenceMatcher  # A read never needs it.
 
         old = node.items
@@ -334,24 +359,25 @@ class _Editor:
                 for item, value in zip(old[first:last], values, strict=True):
                     yield from self.change(item, value, None, flow=node.flow)
             elif node.flow:
-                yield self._flow_items(old, first, last, dump(values, flow=True, key=name)[1:-1])
+                yield self._splice_flow_items(old, first, last, dump(values, flow=True, key=name)[1:-1])
             else:
                 for item in old[first:last]:
                     yield *self._item_lines(item), ""
-                first_dash = self._dash(old[0])
+                first_dash = self._dash_offset(old[0])
                 at = self._line_end(old[last - 1].end) if last else self._line_start(first_dash)
                 for value in values:
                     yield at, at, self._block_item(value, written.get(canonical(value)), self._column(first_dash))
 
     def _block_item(self, value: Any, moved: Node | None, column: int) -> str:
+        """Return the lines of a list's item, with its dash at `column`. A `moved` item keeps its text and comments."""
         if moved:  # It takes its comments along.
             start, end = self._item_lines(moved)
             return _LINE_END.sub("\n", self.text[start:end])
         lines = dump([value]) if isinstance(value, dict) else "- " + dump(value, flow=True)
         return self._indented(lines, column)
 
-    def _flow_items(self, old: list[Node], first: int, last: int, values: str) -> Splice:
-        """Put `values` in the place of `old[first:last]`, with the commas that this needs."""
+    def _splice_flow_items(self, old: list[Node], first: int, last: int, values: str) -> Splice:
+        """Return the splice that puts `values` in the place of `old[first:last]`, with the commas that this needs."""
         if first == last == 0:
             return old[0].start, old[0].start, values + ", "
         end = old[last - 1].end
@@ -367,18 +393,21 @@ class _Editor:
         return start, comma.end() if comma else end, ""
 
     def _item_lines(self, item: Node) -> tuple[int, int]:
-        return self._line_start(self._dash(item)), self._line_end(item.end)
+        """Return the start and the end of the whole lines that a list's item takes."""
+        return self._line_start(self._dash_offset(item)), self._line_end(item.end)
 
     def _starts_line(self, node: Node) -> bool:
         return not self.text[self._line_start(node.start) : node.start].strip()
 
-    def _dash(self, item: Node) -> int:
+    def _dash_offset(self, item: Node) -> int:
+        """Return the offset of the dash before a list's item."""
         return self.text.rfind("-", 0, item.start)
 
     def _line_start(self, offset: int) -> int:
         return max(self.text.rfind("\n", 0, offset), self.text.rfind("\r", 0, offset)) + 1
 
     def _line_end(self, offset: int) -> int:
+        """Return the offset after the line end that follows `offset`."""
         found = _LINE_END.search(self.text, offset)
         return found.end() if found else len(self.text)
 
@@ -387,4 +416,5 @@ class _Editor:
 
     @staticmethod
     def _indented(lines: str, column: int) -> str:
+        """Indent each line to `column`, and end it with a line feed."""
         return "".join(" " * column + line + "\n" for line in lines.split("\n"))

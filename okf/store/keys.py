@@ -14,7 +14,6 @@ from okf.debug import suppress
 from okf.errors import InvalidInput, printable
 from okf.format.text import fold_name, nfc
 
-
 DEFAULT_NAMESPACE = "default"
 PROJECT = "project"  # the name of the project's own vault
 PERSONAL = "personal"  # the name of the vault that follows the user into every project
