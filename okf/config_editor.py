@@ -1,4 +1,4 @@
-"""Get and set the user's config. A provider is tried before it is saved."""
+"""Read and change the user's config, for `okf config`."""
 
 import dataclasses
 import os
@@ -15,7 +15,7 @@ from okf.store.config import Embedding, NamedVault
 
 
 def get(name: str | None = None) -> Any:
-    """A setting or a table by its dotted name, defaults included; with no name, everything."""
+    """Return a setting or a table by its dotted name, defaults included. With no name, return everything."""
     value: Any = dataclasses.asdict(config.load())
     steps = name.split(".") if name else []
     for step in steps:
@@ -28,7 +28,10 @@ def get(name: str | None = None) -> Any:
 
 
 def update(changes: Mapping[str, Any], *, check: bool = True) -> None:
-    """Set values by dotted name; None removes one. Comments and other settings stay."""
+    """Set values by dotted name; None removes one. Comments and other settings stay.
+
+    With `check`, a changed embedding provider is tried first, and nothing is saved if it fails.
+    """
     import tomlkit  # It is slow to load, and `okf --help` loads this module.
 
     if any(name.startswith("routes.") for name in changes):
@@ -63,7 +66,7 @@ def update(changes: Mapping[str, Any], *, check: bool = True) -> None:
 
 
 def parse_value(name: str, text: str) -> Any:
-    """A value as typed in a shell: TOML if it reads as a number, a boolean or a list, else text."""
+    """Convert a value as typed in a shell: to TOML if it reads as a number, a boolean, a list or a table, else text."""
     if name.endswith(".path") and not text.startswith("~"):
         return os.path.abspath(text)
     try:
@@ -76,7 +79,7 @@ def parse_value(name: str, text: str) -> Any:
 
 
 def _takes_text(name: str) -> bool:
-    """Such as a model's name, which may look like a number."""
+    """Tell whether a setting is always text, as a model's name is even if it looks like a number."""
     setting = name.rpartition(".")[2]
     defaults = [getattr(table, setting, None) for table in (Embedding, NamedVault)]
     return any(isinstance(default, str) for default in defaults)

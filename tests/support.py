@@ -40,8 +40,8 @@ class Cli:
         assert result.exit_code == code, result.output
         return result
 
-    def json(self, *arguments):
-        return json.loads(self(*arguments, "--json").stdout)
+    def json(self, *arguments, input=None):
+        return json.loads(self(*arguments, "--json", input=input).stdout)
 
     def process(self, *arguments, env=None, **settings):
         settings.setdefault("input", "")

@@ -1,4 +1,7 @@
-"""The `okf` command: parse arguments, call the library, format the result."""
+"""The `okf` command: parse arguments, call the library, format the result.
+
+This module has the top-level group, which loads a command from the table in `commands` and reports every error.
+"""
 
 import errno
 import io
@@ -16,12 +19,14 @@ from okf.version import __version__
 
 
 def _is_closed_pipe(error: OSError) -> bool:
+    """Tell whether the error means that the reader of our output has gone. Windows reports that as EINVAL."""
     if sys.platform == "win32" and error.errno == errno.EINVAL:
         return error.filename is None
     return isinstance(error, BrokenPipeError)
 
 
 def _prepare_streams() -> None:
+    """Make standard output and error able to print any text, as UTF-8 where they are not a terminal."""
     for stream in (sys.stdout, sys.stderr):
         if not isinstance(stream, io.TextIOWrapper):
             continue
@@ -32,7 +37,7 @@ def _prepare_streams() -> None:
 
 
 class _Group(click.Group):
-    """Loads a command only when it is needed, lists the commands by job, and handles every error."""
+    """The top-level group. It loads a command only when it is needed, and turns each error into one line."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(commands.MODULES)
@@ -41,17 +46,13 @@ class _Group(click.Group):
         return commands.load(cmd_name) if cmd_name in commands.MODULES else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args and args[0] not in commands.MODULES:  # So that click can suggest a name.
+        if args and args[0] not in commands.MODULES:  # click can suggest only a command that is loaded.
             self.commands = {name: commands.load(name) for name in commands.MODULES}
         return super().resolve_command(ctx, params.shield_bullets(args))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """The commands come first, since they are what a newcomer looks for."""
-        width = max(map(len, commands.MODULES))
-        for title, names in commands.GROUPS.items():
-            shown = [command for command in map(commands.load, names) if not command.hidden]
-            with formatter.section(title):
-                formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str(limit=200)) for one in shown])
+        """List the common commands before the options, since a newcomer looks for the commands."""
+        commands.write_list(formatter, commands.COMMON)
         click.Command.format_options(self, ctx, formatter)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -69,7 +70,11 @@ class _Group(click.Group):
         raise SystemExit(1)
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Group,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`okf help --all` lists every command, and `okf help COMMAND` explains one.",
+)
 @click.option("--root", metavar="DIR", help="The project. Default: $OKF_ROOT, else found from here.")
 @click.option("--vault", metavar="NAME", help="Work on a vault that the user config names.")
 @click.version_option(__version__, prog_name="okf")

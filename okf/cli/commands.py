@@ -1,60 +1,80 @@
-"""Every command, by the job under which `okf --help` lists it, with the module that defines it."""
+"""The table of commands: the group under which the help lists each, and the module that defines it."""
 
+from collections.abc import Collection
 from importlib import import_module
 
 import click
 
 GROUPS = {
-    "Everyday commands": {
+    "Set up a project": {
         "setup": "admin",
+        "status": "admin",
+        "adopt": "exchange",
+        "import": "exchange",
+        "config": "admin",
+        "init": "admin",
+    },
+    "Store and find memories": {
         "remember": "write",
-        "search": "read",
-        "get": "read",
         "put": "write",
         "edit": "write",
+        "search": "read",
+        "get": "read",
         "list": "read",
+        "delete": "write",
+        "restore": "write",
+        "history": "read",
+        "move": "curate",
+    },
+    "Carry work between conversations": {
         "brief": "continuity",
         "handoff": "continuity",
-        "review": "curate",
-    },
-    "Keep memories true": {
-        "drift": "curate",
-        "verify": "curate",
-        "feedback": "curate",
-        "forget": "curate",
-        "merge": "curate",
-        "distill": "curate",
-    },
-    "Move, delete and restore": {"move": "curate", "delete": "write", "history": "read", "restore": "write"},
-    "Links and attachments": {"link": "write", "graph": "write", "attach": "write", "attachments": "write"},
-    "Conversations": {
-        "recall": "read",
         "checkpoint": "write",
+        "recall": "read",
         "capture": "continuity",
         "captures": "continuity",
         "session": "continuity",
     },
-    "Git and teams": {"changes": "exchange", "resolve": "exchange", "validate": "admin", "vaults": "exchange"},
-    "Import and export": {
-        "adopt": "exchange",
-        "import": "exchange",
-        "export": "exchange",
-        "toc": "exchange",
+    "Keep memories true": {
+        "review": "curate",
+        "drafts": "curate",
+        "drift": "curate",
+        "verify": "curate",
+        "forget": "curate",
         "view": "exchange",
+        "feedback": "curate",
+        "merge": "curate",
+        "distill": "curate",
     },
-    "Upkeep": {
-        "status": "admin",
-        "config": "admin",
-        "init": "admin",
-        "reindex": "admin",
-        "watch": "admin",
-    },
+    "Links and attachments": {"link": "write", "graph": "write", "attach": "write", "attachments": "write"},
+    "Git and teams": {"changes": "exchange", "resolve": "exchange", "validate": "admin", "vaults": "exchange"},
+    "Export and upkeep": {"export": "exchange", "toc": "exchange", "reindex": "admin", "watch": "admin"},
     "Run by other programs": {"serve": "admin", "hook": "continuity", "merge-driver": "exchange"},
+    "Help": {"help": "help"},
 }
 MODULES = {name: module for group in GROUPS.values() for name, module in group.items()}
 
+# The commands that `okf --help` lists. Keep them to twenty, so that a newcomer can read them all.
+COMMON = frozenset(
+    {"setup", "status", "adopt", "import"}
+    | {"remember", "put", "edit", "search", "get", "list", "delete", "restore"}
+    | {"brief", "handoff"}
+    | {"review", "drafts", "drift", "verify", "forget", "view"}
+)
+
 
 def load(name: str) -> click.Command:
-    """Only the command's own module is imported."""
+    """Return the command of this name. Only its own module is imported, which keeps the start short."""
     members = vars(import_module(f"okf.cli.{MODULES[name]}")).values()
     return next(member for member in members if isinstance(member, click.Command) and member.name == name)
+
+
+def write_list(formatter: click.HelpFormatter, names: Collection[str]) -> None:
+    """Write these commands into a help text, each with its summary, under the titles of their groups."""
+    width = max(map(len, names))
+    for title, group in GROUPS.items():
+        listed = [load(name) for name in group if name in names]
+        rows = [(f"{one.name:{width}}", one.get_short_help_str(limit=200)) for one in listed if not one.hidden]
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows)

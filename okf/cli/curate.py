@@ -1,6 +1,6 @@
-"""Commands that keep memories true."""
+"""Commands that keep memories true: verifying, retiring and merging them, reviews, drafts and drift."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,13 +10,13 @@ from okf.cli.params import read_content
 from okf.cli.read import show_memory
 from okf.errors import OkfError
 from okf.render import as_text
-from okf.reports import Drift
-from okf.types import OUTCOMES, Memory, Repair
+from okf.types import OUTCOMES, Content, Memory, Repair
 from okf.vault import Vault
 
-# Commands that keep memory true.
+if TYPE_CHECKING:
+    from okf.reports import Drift
 
-_guarded = params.together(
+_write_options = params.together(
     params.namespace_option, params.revision_guard, params.json_option, params.with_vault(writes=True)
 )
 
@@ -24,7 +24,7 @@ _guarded = params.together(
 @click.command()
 @params.key_argument()
 @click.option("--reason", required=True, help="Why it no longer holds.")
-@_guarded
+@_write_options
 def forget(vault: Vault, as_json: bool, **arguments: Any) -> None:
     """Deprecate a memory that nothing replaces. It stays readable.
 
@@ -39,7 +39,7 @@ def forget(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @params.key_argument()
 @params.key_argument("more", nargs=-1, metavar="[KEY]...")
 @click.option("--stale-after", metavar="DATE", help="When it next needs checking.")
-@_guarded
+@_write_options
 def verify(
     vault: Vault, key: str, more: tuple[str, ...], if_revision: str | None, as_json: bool, **arguments: Any
 ) -> None:
@@ -79,7 +79,7 @@ def feedback(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @click.command()
 @params.key_argument()
 @click.argument("to")
-@_guarded
+@_write_options
 def move(vault: Vault, as_json: bool, **arguments: Any) -> None:
     """Rename a memory and repair the links to it. TO may be NAMESPACE:KEY.
 
@@ -136,12 +136,15 @@ def distill(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_
     emit(vault.distill(content, **details), as_json)
 
 
+# Reviews and drafts
+
+
 @click.command()
-@click.option("-i", "--interactive", is_flag=True, help="Walk through the drafts.")
-@click.option("--drafts", is_flag=True, help="List the drafts.")
-@click.option("--approve", metavar="KEY", help="Make a draft stable and verified.")
+@click.option("-i", "--interactive", is_flag=True, help="As `okf drafts -i`.")
+@click.option("--drafts", is_flag=True, help="As `okf drafts`.")
+@click.option("--approve", metavar="KEY", help="As `okf drafts approve KEY`.")
 @click.option("--text", help="With --approve: correct its text first.")
-@click.option("--reject", metavar="KEY", help="Deprecate a draft.")
+@click.option("--reject", metavar="KEY", help="As `okf drafts reject KEY`.")
 @click.option("--reason", help="With --reject: why.")
 @click.option("--dismiss", metavar="ID", help="Hide a finding from the team, until its memories change.")
 @click.option("--suggestions", is_flag=True, help="Add orphans, links to make, clusters and long memories.")
@@ -165,12 +168,12 @@ def review(
     namespace: str | None,
     as_json: bool,
 ) -> None:
-    """Report failed checks, disputes, drafts, drift and duplicates; or decide on drafts.
+    """Report failed checks, disputes, drafts, drift and duplicates.
 
     \b
     Example:
       okf review
-      okf review --reject guess-a1b2 --reason "Not what the code does."
+      okf review --dismiss 80b8-e9eb57a0
     """
     chosen = [option for option in (interactive, drafts, approve, reject, dismiss) if option]
     if len(chosen) > 1:
@@ -178,35 +181,125 @@ def review(
     if chosen and scope:
         raise click.UsageError("--scope is for the report. To decide in another vault, give --vault.")
     if approve:
-        emit(vault.drafts.approve(approve, text, namespace=namespace), as_json)
+        _run_drafts(vault, "approve", approve, content=text, namespace=namespace, as_json=as_json)
     elif reject:
-        emit(vault.drafts.reject(reject, reason or "", namespace=namespace), as_json)
+        _run_drafts(vault, "reject", reject, reason=reason, namespace=namespace, as_json=as_json)
     elif dismiss:
         emit(vault.dismiss(dismiss, namespace=namespace), as_json)
     elif drafts:
-        emit(vault.drafts.list(namespace=namespace), as_json, "No drafts.")
+        _run_drafts(vault, "list", namespace=namespace, as_json=as_json)
     elif interactive:
         _walk_through_drafts(vault, namespace)
     else:
         emit(vault.review(namespace=namespace, limit=limit, suggestions=suggestions, scope=scope), as_json)
 
 
-def _walk_through_drafts(vault: Vault, namespace: str | None) -> None:
+@click.command()
+@click.argument(
+    "action", type=click.Choice(["list", "approve", "reject"]), default="list", metavar="[list|approve|reject]"
+)
+@params.key_argument(required=False)
+@click.option("-i", "--interactive", is_flag=True, help="Show each draft, and ask what to do with it.")
+@click.option("--limit", type=click.IntRange(1), help="The most drafts to list. Default: all.")
+@click.option("--text", help="With approve: correct its text first.")
+@params.content_options
+@click.option("--reason", help="With reject: why.")
+@params.namespace_for("Of KEY. Default: default; with no KEY, all.")
+@params.revision_guard
+@params.json_option
+@params.with_vault(writes=True)
+def drafts(
+    vault: Vault,
+    action: str,
+    key: str | None,
+    interactive: bool,
+    limit: int | None,
+    text: str | None,
+    file: str | None,
+    as_dict: bool,
+    reason: str | None,
+    namespace: str | None,
+    if_revision: str | None,
+    as_json: bool,
+) -> None:
+    """List the drafts, or approve or reject one.
+
+    Approving makes a draft stable and verified. Rejecting deprecates it, and brings back whatever it had superseded.
+
+    \b
+    Example:
+      okf drafts -i
+      okf drafts approve guess-a1b2 --text "Staging uses port 5433."
+      okf drafts reject guess-c3d4 --reason "Not what the code does."
+    """
+    is_corrected = text is not None or bool(file)
+    if action == "list" and (key or if_revision):
+        raise click.UsageError("KEY and --if-revision go with approve and reject.")
+    if action != "list" and not key:
+        raise click.UsageError(f"Give the KEY of the draft to {action}.")
+    if action != "list" and (interactive or limit):
+        raise click.UsageError("-i and --limit go without approve and reject.")
+    if (is_corrected and action != "approve") or (as_dict and not is_corrected):
+        raise click.UsageError("--text and --file go with approve, and --dict with one of them.")
+    if (reason is not None) != (action == "reject"):
+        raise click.UsageError("reject and --reason go together.")
+    if interactive and as_json:
+        raise click.UsageError("-i goes without --json.")
+    if interactive:
+        _walk_through_drafts(vault, namespace, limit)
+        return
+    _run_drafts(
+        vault,
+        action,
+        key or "",
+        content=read_content(text, file, as_dict=as_dict) if is_corrected else None,
+        reason=reason,
+        limit=limit,
+        namespace=namespace,
+        if_revision=if_revision,
+        as_json=as_json,
+    )
+
+
+def _run_drafts(
+    vault: Vault,
+    action: str,
+    key: str = "",
+    *,
+    content: Content | None = None,
+    reason: str | None = None,
+    limit: int | None = None,
+    namespace: str | None,
+    if_revision: str | None = None,
+    as_json: bool = False,
+) -> None:
+    """List, approve or reject drafts, and print the result. `okf drafts` and `okf review` both come here."""
+    if action == "approve":
+        emit(vault.drafts.approve(key, content, namespace=namespace, if_revision=if_revision), as_json)
+    elif action == "reject":
+        emit(vault.drafts.reject(key, reason or "", namespace=namespace, if_revision=if_revision), as_json)
+    else:
+        emit(vault.drafts.list(namespace=namespace, limit=limit), as_json, "No drafts.")
+
+
+def _walk_through_drafts(vault: Vault, namespace: str | None, limit: int | None = None) -> None:
+    """Show each draft, and ask whether to approve, reject, correct or skip it."""
     choices = click.Choice(["a", "r", "c", "s", "q"])
-    for draft in vault.drafts.list(namespace=namespace):
+    for draft in vault.drafts.list(namespace=namespace, limit=limit):
         show()
         show_memory(draft)
         choice = click.prompt("[a]pprove, [r]eject, [c]orrect, [s]kip, [q]uit", "s", type=choices, show_choices=False)
         if choice == "q":
             return
         try:
-            _decide(vault, draft, choice)
+            _decide_on_draft(vault, draft, choice)
         except OkfError as error:
             notice(f"Error: {error}", "red")
     notice("No more drafts.")
 
 
-def _decide(vault: Vault, draft: Memory, choice: str) -> None:
+def _decide_on_draft(vault: Vault, draft: Memory, choice: str) -> None:
+    """Apply the letter that the user chose to a draft, provided that it is still at the revision that was shown."""
     guard: dict[str, Any] = {"namespace": draft.namespace, "if_revision": draft.revision}
     if choice == "a":
         show_result(vault.drafts.approve(draft.key, **guard))
@@ -219,7 +312,7 @@ def _decide(vault: Vault, draft: Memory, choice: str) -> None:
             show_result(vault.drafts.approve(draft.key, content, **guard))
 
 
-# The command that shows what the code has done to the memories.
+# Drift: memories whose code has changed
 
 
 @click.command()
@@ -246,7 +339,7 @@ def drift(vault: Vault, check: bool, markdown: bool, interactive: bool, as_json:
     found = vault.drift(**arguments)
     if interactive:
         warn(found.warnings)
-        _walk_through(vault, found)
+        _walk_through_drift(vault, found)
     elif markdown and not as_json:
         show(as_markdown(found))
         warn(found.warnings)
@@ -257,7 +350,8 @@ def drift(vault: Vault, check: bool, markdown: bool, interactive: bool, as_json:
         raise SystemExit(1)
 
 
-def _walk_through(vault: Vault, found: list[Drift]) -> None:
+def _walk_through_drift(vault: Vault, found: list["Drift"]) -> None:
+    """Show each memory whose code changed or whose check fails, and ask whether to keep, correct or retire it."""
     by_memory: dict[tuple[str, str], list[Drift]] = {}
     for one in found:
         if one.kind in ("failed_check", "gone", "changed"):
@@ -274,8 +368,8 @@ def _walk_through(vault: Vault, found: list[Drift]) -> None:
     notice("No more memories to repair.")
 
 
-def _repair(vault: Vault, drifts: list[Drift], choice: str) -> bool:
-    """Whether it was repaired."""
+def _repair(vault: Vault, drifts: list["Drift"], choice: str) -> bool:
+    """Keep, correct or retire one memory, as the letter `choice` says. Return whether that succeeded."""
     first = drifts[0]
     repair = Repair(key=first.key, namespace=first.namespace, action="keep", if_revision=first.revision)
     text = None
@@ -290,7 +384,7 @@ def _repair(vault: Vault, drifts: list[Drift], choice: str) -> bool:
             content = read_content(text.rstrip("\n"), None, as_dict=not isinstance(first.content, str))
             repair |= {"action": "correct", "content": content}
         if choice != "r":
-            repair |= _replacements(vault, drifts)
+            repair |= _ask_for_new_anchors(vault, drifts)
         show_result(vault.repair([repair]))
     except OkfError as error:
         notice(f"Error: {error}", "red")
@@ -300,8 +394,11 @@ def _repair(vault: Vault, drifts: list[Drift], choice: str) -> bool:
     return True
 
 
-def _replacements(vault: Vault, drifts: list[Drift]) -> Any:
-    """An anchor that is gone, or a check that fails, cannot be kept."""
+def _ask_for_new_anchors(vault: Vault, drifts: list["Drift"]) -> Any:
+    """Ask what replaces each anchor that is gone, and whether to drop each failed check, since neither can be kept.
+
+    Return the `about` and `checks` of the repair, where they change.
+    """
     from okf.anchors import checks
     from okf.format import anchors
 
@@ -312,9 +409,8 @@ def _replacements(vault: Vault, drifts: list[Drift]) -> Any:
         answers = {old: click.prompt(f"In place of {old} (- for nothing)") for old in gone}
         about = [answers.get(str(anchor), str(anchor)) for anchor in anchors.of(fields)]
         changes["about"] = [anchor for anchor in about if anchor != "-"]
-    dropped = [
-        one.anchor for one in drifts if one.kind == "failed_check" and click.confirm(f"Drop the check {one.anchor}?")
-    ]
+    failed = [one.anchor for one in drifts if one.kind == "failed_check"]
+    dropped = [check for check in failed if click.confirm(f"Drop the check {check}?")]
     if dropped:
         changes["checks"] = [check.entry() for check in checks.of(fields) if str(check) not in dropped]
     return changes

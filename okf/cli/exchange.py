@@ -1,4 +1,4 @@
-"""Commands for git, import and export."""
+"""Commands for import and export, the page, git and other vaults."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from okf.cli.output import emit, notice, show, warn
 from okf.types import FOLDER_FORMATS
 from okf.vault import Vault
 
-# Commands that bring memories in and write them out.
+# Import and export
 
 
 @click.command()
@@ -139,9 +139,11 @@ def view(
         raise click.UsageError("--port goes with --serve, and --output without it.")
 
     def announce(name: str, place: str, address: str) -> None:
+        """Print where the page is, under the JSON key `name`, and open `address` in a browser if that is wanted."""
         show(json.dumps({name: place}) if as_json else place)
-        if params.at_terminal() if launch is None else launch:
-            import webbrowser  # `okf --help` loads this module, and need not wait for that one.
+        should_open = params.at_terminal() if launch is None else launch
+        if should_open:
+            import webbrowser  # It is slow to load, and `okf --help` loads this module.
 
             webbrowser.open(address)
 
@@ -154,7 +156,7 @@ def view(
         announce("path", str(path), path.as_uri())
 
 
-# Commands for git and for other vaults. Each imports its own feature, since `okf --help` loads this module.
+# Git and other vaults. Each command imports what it needs itself, since `okf --help` loads this module.
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Data goes to standard output, and notices and progress to standard error."""
+"""Print results. Data goes to standard output, and notices and progress go to standard error."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _PROGRESS_DELAY = 0.5  # seconds
 
 
 def show(*pieces: Piece, err: bool = False) -> None:
-    """Print one line. A terminal gets colour, and no escape codes but ours."""
+    """Print one line. On a terminal it is coloured, and any escape codes in the text itself are made harmless."""
     stream = sys.stderr if err else sys.stdout
     terminal = bool(stream and stream.isatty())
     line = ""
@@ -30,6 +30,7 @@ def show(*pieces: Piece, err: bool = False) -> None:
 
 
 def _styled(text: str, style: str) -> str:
+    """Return the text in a style: `bold`, `dim` or a colour. `NO_COLOR` turns styles off."""
     if not style or os.environ.get("NO_COLOR"):
         return text
     if style == "bold":
@@ -40,6 +41,7 @@ def _styled(text: str, style: str) -> str:
 
 
 def notice(text: str, style: str = "") -> None:
+    """Print one line to standard error."""
     show((escape.line(text), style), err=True)
 
 
@@ -53,11 +55,12 @@ def show_json(value: Any) -> None:
 
 
 def show_heading(memory: Summary) -> None:
-    notes = labels(memory)
+    """Print a memory's name, title, tags and labels on one line."""
+    memory_labels = labels(memory)
     title = f"  {escape.name(memory.title)}" if has_own_title(memory) else ""
     tags = "  " + " ".join(f"#{escape.name(tag)}" for tag in memory.tags) if memory.tags else ""
-    standing = f"  [{', '.join(notes)}]" if notes else ""
-    show((label(memory), "cyan"), (title, "bold"), (tags, "dim"), (standing, "yellow"))
+    bracketed = f"  [{', '.join(memory_labels)}]" if memory_labels else ""
+    show((label(memory), "cyan"), (title, "bold"), (tags, "dim"), (bracketed, "yellow"))
 
 
 def emit(result: Any, as_json: bool, if_empty: str = "Nothing found.") -> None:
@@ -69,6 +72,7 @@ def emit(result: Any, as_json: bool, if_empty: str = "Nothing found.") -> None:
 
 
 def show_result(result: Any, if_empty: str = "Nothing found.") -> None:
+    """Print any result as text, or `if_empty` if it has none, and then its warnings."""
     if isinstance(result, Stored):  # `describe` loads every type of result, which a write has no use for.
         text = describe_stored(result)
     else:
@@ -83,7 +87,7 @@ def show_result(result: Any, if_empty: str = "Nothing found.") -> None:
 
 
 class ProgressBar:
-    """Appears on a terminal, once a stage has run for half a second."""
+    """A progress callback that draws a bar on a terminal, once a stage has run for half a second."""
 
     def __init__(self) -> None:
         self._open = ExitStack()
@@ -103,7 +107,7 @@ class ProgressBar:
             self.close()
 
     def close(self) -> None:
-        """It shows the cursor again, which a bar hides."""
+        """End the bar, and show the cursor that it hid."""
         self._open.close()
         self._bar = None
         self._started = None

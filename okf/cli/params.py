@@ -1,4 +1,4 @@
-"""The options and arguments that commands share."""
+"""What the commands share on the way in: opening the vault, common options and arguments, and reading content."""
 
 import functools
 import os
@@ -21,13 +21,11 @@ from okf.store.keys import DEFAULT_NAMESPACE, Ref, is_memory
 from okf.types import Content
 from okf.vault import Vault
 
-# Arguments and options that mean the same in every command.
-
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def together(*decorators: Decorator) -> Decorator:
-    """Several decorators as one, as if they were written above each other in this order."""
+    """Combine decorators into one, as if they were written above each other in this order."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
@@ -38,15 +36,20 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def named_root(root: str | None) -> str | None:
+    """Return the project that the user named: after the command, else before it, else in `OKF_ROOT`."""
     return root or click.get_current_context().find_root().params.get("root") or os.environ.get("OKF_ROOT")
 
 
 def shield_bullets(arguments: list[str]) -> list[str]:
-    """Keep click from reading text such as "- done" as an option. No real argument holds a NUL."""
+    """Put a NUL before each argument such as "- done", which click would otherwise read as an option.
+
+    No real argument holds a NUL, so `_unshielded` can safely take it off again.
+    """
     return ["\0" + argument if re.match(r"-+\s", argument) else argument for argument in arguments]
 
 
 def _unshielded(value: Any) -> Any:
+    """Remove the NUL that `shield_bullets` put before a value, or before each value of a list."""
     if isinstance(value, list | tuple):
         return type(value)(map(_unshielded, value))
     return value.removeprefix("\0") if isinstance(value, str) else value
@@ -57,13 +60,15 @@ _secrets_option = click.option("--allow-secrets", is_flag=True, help="Store even
 
 
 def named_vault(name: str | None) -> str | None:
+    """Return the vault that `--vault` names, after the command or else before it."""
     return name or click.get_current_context().find_root().params.get("vault")
 
 
 def with_vault(*, writes: bool = False, guarded: bool = True) -> Decorator:
-    """Pass the vault as the first argument. `--root` and `--vault` may also follow the command's name.
+    """Decorate a command to get the open vault as its first argument, and to take `--root` and `--vault`.
 
-    A command that `writes` has an actor; one that is not `guarded` writes no text that could hold a secret.
+    A command that `writes` has an actor, and takes `--allow-secrets`. Set `guarded` to False if it writes no text that
+    could hold a secret.
     """
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,7 +90,10 @@ def with_vault(*, writes: bool = False, guarded: bool = True) -> Decorator:
 
 
 def open_vault(root: str | Path | None, *, actor: str | None = None, name: str | None = None) -> Vault:
-    """Commands share one session; agents that run them side by side each set `OKF_ACTOR`."""
+    """Open a vault that shows progress, and close it when the command ends.
+
+    All commands share one session. Agents that run them side by side each set `OKF_ACTOR` to get their own.
+    """
     progress = ProgressBar()
     click.get_current_context().call_on_close(progress.close)
     vault = Vault(root, actor=actor, progress=progress, session=f"cli {os.environ.get('OKF_ACTOR', '')}")
@@ -95,14 +103,20 @@ def open_vault(root: str | Path | None, *, actor: str | None = None, name: str |
 
 
 def at_terminal() -> bool:
+    """Tell whether both standard input and standard output are a terminal."""
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
 def _actor(project: Path) -> str:
+    """Return whom to record as the author: `OKF_ACTOR`, else the git user at a terminal, else the command itself."""
     return os.environ.get("OKF_ACTOR") or (git.person(project) if at_terminal() else "process:okf-cli")
 
 
+# Keys, and the callbacks that convert the values of options
+
+
 def _complete_key(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
+    """Return the keys that begin with `start`, for the shell's completion."""
     try:
         root = Vault(ctx.params.get("root") or ctx.find_root().params.get("root")).root
         paths = scan(places.vault_folder(root), ctx.params.get("namespace") or DEFAULT_NAMESPACE).files
@@ -113,17 +127,19 @@ def _complete_key(ctx: click.Context, _: click.Parameter, start: str) -> list[st
     if os.environ.get("_OKF_COMPLETE") != "bash_complete":  # Zsh and fish quote what they are given.
         return matching
     words = os.environ.get("COMP_WORDS", "").split("\n")
-    place = int(os.environ.get("COMP_CWORD", 0))
-    typed = words[place] if place < len(words) else ""
+    word_number = int(os.environ.get("COMP_CWORD", 0))
+    typed = words[word_number] if word_number < len(words) else ""
     completions = [escape.bash_completion(key, typed) for key in matching]
     return [completion for completion in completions if completion]
 
 
 def key_argument(name: str = "key", **settings: Any) -> Decorator:
+    """Declare an argument that is a memory's key, which the shell can complete."""
     return click.argument(name, shell_complete=_complete_key, **settings)
 
 
 def assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Split each `NAME=VALUE` of an option into a pair."""
     pairs = []
     for value in values:
         name, equals, text = value.partition("=")
@@ -133,50 +149,59 @@ def assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...]) 
     return pairs
 
 
-def _yaml_fields(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+def _parse_yaml_fields(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    """Turn each `--set NAME=VALUE` into a field, reading the value as YAML."""
     return {name: yaml12.parse_value(name, text) for name, text in assignments(ctx, param, values)}
 
 
-def _field_filters(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, list[str]]:
+def _parse_field_filters(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, list[str]]:
+    """Group the values of each `--field NAME=VALUE` by name."""
     filters: dict[str, list[str]] = {}
     for name, text in assignments(ctx, param, values):
         filters.setdefault(name, []).append(text)
     return filters
 
 
-def _given(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+def _list_or_none(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """Return the values of a repeatable option as a list, or None if there are none."""
     return list(values) or None
 
 
 def project_paths(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
-    """A path is from the working directory if it exists there, else from the project's root."""
+    """Make absolute each path that exists in the working directory. Any other is from the project's root."""
     return [os.path.abspath(value) if os.path.lexists(value) else value for value in values] or None
 
 
-def _from_here(value: str) -> str:
-    """As `project_paths`, for a path that a symbol or a range of lines may follow."""
+def _anchor_from_cwd(value: str) -> str:
+    """Make an anchor absolute if its file is in the working directory. A symbol or lines may follow the path."""
     is_here = os.path.lexists(value) or os.path.isfile(anchors.parse(value).path)
     return os.path.join(os.getcwd(), value) if is_here else value
 
 
-def _anchors(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
-    return list(map(_from_here, values)) or None
+def _parse_anchors(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """Return the anchors given to `--about`, or None if there are none."""
+    return list(map(_anchor_from_cwd, values)) or None
 
 
-def _checks(ctx: click.Context, param: click.Parameter, pairs: tuple[tuple[str, str], ...]) -> None:
-    """Both options fill one argument. A check with an empty path stands for none, so that all can be removed."""
+def _collect_checks(ctx: click.Context, param: click.Parameter, pairs: tuple[tuple[str, str], ...]) -> None:
+    """Add the pairs of `--contains` or `--lacks` to the command's one `checks` argument.
+
+    A pair with an empty path adds no check but still sets the argument, so that all checks can be removed.
+    """
     ctx.params.setdefault("checks", None)
     if pairs:
-        checks = [{"path": _from_here(path), str(param.name): _unshielded(text)} for path, text in pairs if path]
+        checks = [{"path": _anchor_from_cwd(path), str(param.name): _unshielded(text)} for path, text in pairs if path]
         ctx.params["checks"] = (ctx.params["checks"] or []) + checks
 
 
 def _check_option(name: str, meaning: str) -> Decorator:
-    settings: dict[str, Any] = {"nargs": 2, "multiple": True, "expose_value": False, "callback": _checks}
+    """Declare `--contains` or `--lacks`."""
+    settings: dict[str, Any] = {"nargs": 2, "multiple": True, "expose_value": False, "callback": _collect_checks}
     return click.option(name, metavar="PATH TEXT", help=meaning, **settings)
 
 
-def _links(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[dict[str, str | None]]:
+def _parse_links(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[dict[str, str | None]]:
+    """Turn each `--link [TYPE=]KEY` into a link."""
     links = []
     for value in values:
         kind, _equals, key = value.rpartition("=")
@@ -184,12 +209,16 @@ def _links(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     return links
 
 
+# The shared options
+
+
 def many(*names: str, **settings: Any) -> Decorator:
-    """A repeatable option, which is None when absent."""
-    return click.option(*names, multiple=True, callback=_given, **settings)
+    """Declare a repeatable option whose value is None when it is absent."""
+    return click.option(*names, multiple=True, callback=_list_or_none, **settings)
 
 
 def namespace_for(meaning: str) -> Decorator:
+    """Declare `--namespace` with this help text."""
     return click.option("-n", "--namespace", metavar="NAME", help=meaning)
 
 
@@ -214,7 +243,7 @@ field_options = together(
     click.option(
         "--about",
         multiple=True,
-        callback=_anchors,
+        callback=_parse_anchors,
         metavar="PATH",
         help="What it is about: FILE#SYMBOL, FILE:10-20, a file, a folder or a glob.",
     ),
@@ -225,7 +254,7 @@ field_options = together(
     ),
     click.option("--stale-after", metavar="DATE", help="When it needs checking again."),
     click.option(
-        "--set", "fields", metavar="NAME=VALUE", multiple=True, callback=_yaml_fields, help="Any field, as YAML."
+        "--set", "fields", metavar="NAME=VALUE", multiple=True, callback=_parse_yaml_fields, help="Any field, as YAML."
     ),
 )
 store_options = together(
@@ -233,7 +262,9 @@ store_options = together(
     namespace_option,
     many("-t", "--tag", "tags", metavar="TAG", help="Its tags, in place of any that it has."),
     field_options,
-    click.option("--link", "links", multiple=True, callback=_links, metavar="[TYPE=]KEY", help="A memory to link to."),
+    click.option(
+        "--link", "links", multiple=True, callback=_parse_links, metavar="[TYPE=]KEY", help="A memory to link to."
+    ),
     many("--supersedes", metavar="KEY", help="A memory that it replaces."),
     json_option,
 )
@@ -246,20 +277,21 @@ filter_options = together(
     many("--trust", metavar="TIER", help=f"One of {', '.join(TRUST_TIERS)}."),
     click.option("--stale/--fresh", default=None, help="Only stale memories, or only fresh ones."),
     click.option("--prefix", help="With a key that starts so."),
-    click.option("--about", multiple=True, callback=_anchors, metavar="PATH", help="About this file or folder."),
+    click.option("--about", multiple=True, callback=_parse_anchors, metavar="PATH", help="About this file or folder."),
     many("--entity", metavar="NAME", help="Mentioning this entity."),
     click.option("--since", metavar="DATE", help="Last changed on or after this date."),
     click.option("--until", metavar="DATE", help="Last changed on or before this date."),
     click.option(
-        "--field", "fields", metavar="NAME=VALUE", multiple=True, callback=_field_filters, help="With this field."
+        "--field", "fields", metavar="NAME=VALUE", multiple=True, callback=_parse_field_filters, help="With this field."
     ),
 )
 
 
-# Content from an argument, a file or standard input.
+# Reading the content to store
 
 
 def read_content(text: str | None, file: str | None, *, as_dict: bool) -> Content:
+    """Return the content to store, from the argument, a file or standard input. `as_dict` reads it as JSON."""
     if text is not None and file:
         raise click.UsageError("Give the text or --file, not both.")
     if file and file != "-":
@@ -276,7 +308,7 @@ def read_content(text: str | None, file: str | None, *, as_dict: bool) -> Conten
 
 
 def optional_content(text: str | None, file: str | None, *, as_dict: bool, attached: object) -> Content | None:
-    """A memory with attachments needs no text."""
+    """Read the content as `read_content` does, but allow a memory that has attachments to have none."""
     if attached and text is None and not file:
         return None
     return read_content(text, file, as_dict=as_dict)

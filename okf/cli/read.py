@@ -1,7 +1,7 @@
 """Commands that read memories."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,23 +10,23 @@ from okf.cli import params
 from okf.cli.output import emit, notice, show, show_heading, show_json, show_result, warn
 from okf.format import escape
 from okf.render import NO_MATCH, as_text, date_and_reads, explained, label, label_details, labels, search_lead
-from okf.reports import Arrival
 from okf.types import Memory, Results
 from okf.vault import Vault
 
-# Commands that read memories.
+if TYPE_CHECKING:
+    from okf.reports import Arrival
 
 _details_option = click.option("--details", is_flag=True, help="Show each one's date and count of retrievals.")
 
 
 def show_memory(memory: Memory) -> None:
-    """A pipe gets the content alone."""
-    notes = labels(memory)
+    """Print a memory. A terminal gets its heading too; a pipe gets the content alone, with labels on standard error."""
+    memory_labels = labels(memory)
     if sys.stdout.isatty():
         show_heading(memory)
         show()
-    elif notes:
-        show(f"{label(memory)}: {', '.join(notes)}", err=True)
+    elif memory_labels:
+        show(f"{label(memory)}: {', '.join(memory_labels)}", err=True)
     for line in label_details(memory):
         notice(line, "yellow")
     replacement = memory.frontmatter.get("superseded_by")
@@ -103,7 +103,7 @@ def search(
     if hits.related:
         show(("Related:", "dim"))
         show_result(hits.related)
-    _say_how_many(hits)
+    _note_if_truncated(hits)
     warn(hits.warnings)
 
 
@@ -131,11 +131,12 @@ def list_(vault: Vault, details: bool, as_json: bool, **arguments: Any) -> None:
             show("    ", (date_and_reads(memory), "dim"))
     if not memories:
         notice(NO_MATCH)
-    _say_how_many(memories)
+    _note_if_truncated(memories)
     warn(memories.warnings)
 
 
-def _say_how_many(found: Results[Any]) -> None:
+def _note_if_truncated(found: Results[Any]) -> None:
+    """Say how many results there are in all, if the limit left some out."""
     if found.total > len(found):
         notice(f"{len(found)} of {found.total}. Raise --limit for more.", "dim")
 
@@ -155,9 +156,6 @@ def history(vault: Vault, as_json: bool, **arguments: Any) -> None:
       okf history db/engine
     """
     emit(vault.history(**arguments), as_json, "No earlier versions.")
-
-
-# The command that shows what would arrive unasked.
 
 
 @click.command()
@@ -181,7 +179,10 @@ def recall(
         raise click.UsageError("Give some TEXT or --file, or else --replay.")
     if replay:
         steps = vault.captures.replay(replay)
-        show_json(steps) if as_json else _show_steps(steps)
+        if as_json:
+            show_json(steps)
+        else:
+            _show_steps(steps)
         return
     hits = vault.recall(" ".join(text), files=files or (), budget=budget)
     if as_json:
@@ -192,10 +193,11 @@ def recall(
     warn(hits.warnings)
 
 
-def _show_steps(steps: list[Arrival]) -> None:
+def _show_steps(steps: list["Arrival"]) -> None:
+    """Print each step of a replayed conversation with what it would have added, and then the totals."""
     for step in steps:
         show(f"{step.step:>3} {escape.line(step.event)}")
         if step.text:
             show(f"      +{step.characters:,} characters: {escape.line(', '.join(step.keys)) or 'the briefing'}")
-    spoken = sum(bool(step.text) for step in steps)
-    notice(f"{sum(step.characters for step in steps):,} characters, at {spoken} of {len(steps)} steps.")
+    steps_with_text = sum(bool(step.text) for step in steps)
+    notice(f"{sum(step.characters for step in steps):,} characters, at {steps_with_text} of {len(steps)} steps.")

@@ -21,33 +21,7 @@ from okf.store import files
 from okf.types import DIRECTIONS, VIEWS, Stored
 from okf.vault import Vault
 
-# `okf edit KEY`: a copy of the file goes to the user's editor, and comes back only if it is valid.
-
-
-def edit_by_hand(vault: Vault, key: str, namespace: str | None, if_revision: str | None) -> Stored:
-    path = vault.get(key, namespace=namespace).path
-    if not (at_terminal() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
-        raise click.UsageError("Name a change such as --append, or set $EDITOR.")
-    original = files.read(path)[0]
-    revision = if_revision or revision_of(original)
-    draft = Path(tempfile.mkdtemp(prefix="okf-")) / path.name
-    draft.write_bytes(original)
-    while True:
-        try:
-            click.edit(filename=str(draft))
-            stored = vault.rewrite(key, draft.read_bytes(), namespace=namespace, if_revision=revision)
-            break
-        except (OkfError, click.ClickException) as error:
-            if isinstance(error, InvalidInput) and at_terminal():
-                notice(str(error), "red")
-                if click.confirm("Edit it again?", default=True, err=True):
-                    continue
-            raise OkfError(f"{str(error).rstrip('.')}. Nothing was saved; your text is in {draft}") from None
-    shutil.rmtree(draft.parent, ignore_errors=True)
-    return stored
-
-
-# Commands that write memories.
+# Memories
 
 
 @click.command()
@@ -120,12 +94,39 @@ def edit(
     if any(map(_is_given, changes.values())):
         stored = vault.edit(key, namespace=namespace, if_revision=if_revision, **changes)
     else:
-        stored = edit_by_hand(vault, key, namespace, if_revision)
+        stored = _edit_in_editor(vault, key, namespace, if_revision)
     emit(stored, as_json)
 
 
+def _edit_in_editor(vault: Vault, key: str, namespace: str | None, if_revision: str | None) -> Stored:
+    """Open a copy of the memory's file in the user's editor, and store the result if it is valid.
+
+    If it is refused, the copy stays on disk and the error names it, so that no typing is lost.
+    """
+    path = vault.get(key, namespace=namespace).path
+    if not (at_terminal() or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        raise click.UsageError("Name a change such as --append, or set $EDITOR.")
+    original = files.read(path)[0]
+    revision = if_revision or revision_of(original)
+    copy = Path(tempfile.mkdtemp(prefix="okf-")) / path.name
+    copy.write_bytes(original)
+    while True:
+        try:
+            click.edit(filename=str(copy))
+            stored = vault.rewrite(key, copy.read_bytes(), namespace=namespace, if_revision=revision)
+            break
+        except (OkfError, click.ClickException) as error:
+            if isinstance(error, InvalidInput) and at_terminal():
+                notice(str(error), "red")
+                if click.confirm("Edit it again?", default=True, err=True):
+                    continue
+            raise OkfError(f"{str(error).rstrip('.')}. Nothing was saved; your text is in {copy}") from None
+    shutil.rmtree(copy.parent, ignore_errors=True)
+    return stored
+
+
 def _is_given(option: object) -> bool:
-    """Empty text and 0 are given, so this is no test of truth."""
+    """Tell whether an option was given. Empty text and 0 count as given, so a test of truth would not do."""
     return option is not False and option not in (None, (), {})
 
 
@@ -204,7 +205,7 @@ def checkpoint(
         notice("No checkpoint yet.")
 
 
-# Commands for the files stored beside a memory.
+# Attachments
 
 
 @click.command()
@@ -224,8 +225,8 @@ def attach(vault: Vault, key: str, paths: list[str], namespace: str | None, as_j
     """
     if details["name"] and len(paths) > 1:
         raise click.UsageError("--name goes with one file.")
-    files = [{"path": path, **details} for path in paths]
-    emit(vault.put(key, namespace=namespace, attachments=files), as_json)
+    uploads = [{"path": path, **details} for path in paths]
+    emit(vault.put(key, namespace=namespace, attachments=uploads), as_json)
 
 
 @click.command()
@@ -272,7 +273,7 @@ def attachments(
         warn([f"Truncated at {max_bytes} bytes."])
 
 
-# Commands for links between memories.
+# Links
 
 
 @click.command()

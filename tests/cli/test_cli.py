@@ -1,11 +1,12 @@
 import os
+import re
 import shlex
 import subprocess
 import sys
 
 import pytest
 
-from okf.cli import main
+from okf.cli import commands, main
 from tests.support import OKF, linux_only, note, obey_permissions, tree
 
 
@@ -92,6 +93,67 @@ def test_bad_input_gets_one_line_and_changes_nothing(cli, project, arguments):
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_help_has_an_example(cli, name):
     assert "okf " in cli(name, "--help").stdout.partition("Example")[2]
+
+
+def listed_commands(text):
+    return re.findall(r"^  ([a-z-]+)  ", text.partition("Options:")[0], re.MULTILINE)
+
+
+def test_help_lists_the_common_commands_and_says_how_to_list_the_rest(cli):
+    text = cli("--help").stdout
+    assert set(listed_commands(text)) == commands.COMMON
+    assert len(commands.COMMON) <= 20
+    assert "`okf help --all`" in text
+    assert cli("help").stdout == text
+    assert listed_commands(cli("help", "--all").stdout) == [name for name in commands.MODULES if name != "merge-driver"]
+
+
+def test_help_explains_one_command(cli):
+    for name in commands.MODULES:
+        text = cli(name, "--help").stdout
+        assert f"Usage: main {name} " in text
+        assert cli("help", name).stdout == text
+    assert "Did you mean 'search'?" in cli("help", "serch", code=2).stderr
+    cli("help", "search", "--all", code=2)
+
+
+def test_drafts_are_listed_approved_and_rejected(cli, vault):
+    assert cli("drafts").stderr == "No drafts.\n"
+    for key in "abcd":
+        vault.put(key, f"Guess {key}.", status="draft")
+    vault.put("e", "Guess e.", status="draft", namespace="ops")
+    assert cli.json("drafts") == cli.json("drafts", "list") == cli.json("review", "--drafts")
+    assert [draft["key"] for draft in cli.json("drafts", "--limit", 2)["results"]] == ["a", "b"]
+    assert [draft["key"] for draft in cli.json("drafts", "-n", "ops")["results"]] == ["e"]
+    cli("drafts", "approve", "a", "--if-revision", "0" * 12, code=1)
+    approved = cli.json("drafts", "approve", "a", "--if-revision", vault.get("a").revision)
+    assert (approved["status"], approved["content"]) == ("stable", "Guess a.")
+    assert cli.json("drafts", "approve", "b", "--text", "- Known.")["content"] == "- Known."
+    assert cli.json("drafts", "approve", "c", "-f", "-", "--dict", input='{"x": 1}')["content"] == {"x": 1}
+    assert cli.json("drafts", "reject", "e", "-n", "ops", "--reason", "Wrong.")["status"] == "deprecated"
+    cli("drafts", "-i", input="a\n")
+    assert vault.get("d").status == "stable"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a",
+        "list a",
+        "approve",
+        "reject a",
+        "approve a --reason x",
+        "approve a --dict",
+        "approve a -i",
+        "reject a --reason x --text y",
+        "--if-revision abc",
+        "-i --json",
+    ],
+)
+def test_drafts_refuses_options_that_do_not_fit_the_action(cli, vault, line):
+    vault.put("a", "A guess.", status="draft")
+    cli("drafts", *line.split(), code=2)
+    assert vault.get("a").status == "draft"
 
 
 def editor(tmp_path, monkeypatch, old, new):
