@@ -1,4 +1,4 @@
-"""The MCP server."""
+"""The MCP server: which tools it offers, which vault and caller each request has, and in what form it replies."""
 
 import asyncio
 import gc
@@ -41,16 +41,20 @@ if TYPE_CHECKING:
     from okf.server.oauth import Verifier
 
 
-# Runs the library's blocking calls in threads, and tells them when nobody waits any more.
+# Running the library's blocking calls in threads
 
 T = TypeVar("T")
 
-_QUICK = 0.02  # seconds for which the event loop itself waits. Waking it would add a tenth to most calls.
+# The event loop blocks this long for a call before it awaits it. Being woken would add a tenth to most calls.
+_BLOCKING_SECONDS = 0.02
 _threads = ThreadPoolExecutor(40, thread_name_prefix="okf-call")
 
 
 async def run_in_worker(function: Callable[[], T]) -> T:
-    """If the request is cancelled, a write that has not begun never does, and long reading stops."""
+    """Run a blocking function in a thread, and return its result.
+
+    If the request is cancelled, a write that has not begun never does, and long reading stops.
+    """
     abandoned = threading.Event()
 
     def work() -> T:
@@ -64,13 +68,13 @@ async def run_in_worker(function: Callable[[], T]) -> T:
     future = _threads.submit(work)
     try:
         with suppress(TimeoutError):
-            return future.result(_QUICK)
+            return future.result(_BLOCKING_SECONDS)
         return await asyncio.wrap_future(future)
     finally:
         abandoned.set()
 
 
-# The server itself: which tools it offers, to whom, and in what form it replies.
+# The server
 
 _Request = ServerRequestContext[Any, Any]
 _SHARED_PAUSE = (
@@ -80,12 +84,16 @@ _SHARED_PAUSE = (
 
 
 class _Caller(NamedTuple):
+    """Who sent a request. Only a server with an identity provider knows an account."""
+
     actor: str
     session: Session
     account: "Account | None"
 
 
 class Server(MCPServer[None]):
+    """okf's MCP server, for standard input and output or for HTTP. Run it inside `running()`."""
+
     def __init__(
         self,
         root: str | None,
@@ -96,7 +104,10 @@ class Server(MCPServer[None]):
         structured: bool | None = None,
         verifier: "Verifier | None" = None,
     ) -> None:
-        """By default, `structured` content goes to every client but those that would show it to their model."""
+        """Serve the project at `root`, or with None whichever each call means.
+
+        With `structured` None, structured content goes to every client but those that would show it to their model.
+        """
         self._instructions = partial(resources.instructions, read_only=read_only, has_status=not core_only)
         super().__init__(
             "okf",
@@ -104,7 +115,7 @@ class Server(MCPServer[None]):
             version=__version__,
             log_level="WARNING",
             subscriptions=False,
-            middleware=[self._advise_once],
+            middleware=[self._drop_repeated_advice],
             auth=verifier.settings if verifier else None,
             token_verifier=verifier,
         )
@@ -128,6 +139,7 @@ class Server(MCPServer[None]):
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Prepare the process for serving. On leaving, end all sessions and close all vaults."""
         gc.freeze()  # The SDK's many classes would lengthen every collection.
         try:
             yield
@@ -136,22 +148,24 @@ class Server(MCPServer[None]):
             self._projects.close()
 
     async def run_stdio_async(self) -> None:
+        """Serve on standard input and output, through the faster streams of `stdio` where they can be used."""
         server = self._lowlevel_server
         async with stdio.streams() as pipes, stdio_server(*pipes) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     def share(self) -> None:
-        """From now on its callers may be other people."""
+        """Treat callers from now on as possibly other people, who must not reach the user's personal vault."""
         if self._vault == PERSONAL:
             raise InvalidInput("The personal vault is never served to other people. Choose another --vault.")
         self._is_shared = True
 
-    async def _advise_once(self, ctx: _Request, call_next: CallNext) -> HandlerResult:
+    async def _drop_repeated_advice(self, ctx: _Request, call_next: CallNext) -> HandlerResult:
+        """Leave the advice out of the handshake's instructions, if the client reads it from the project's files."""
         result = await call_next(ctx)
         if ctx.method not in ("initialize", "server/discover") or not isinstance(result, dict):
             return result
         introduction = meta.mapping((ctx.params or {}).get("clientInfo"))
-        client = registry.introduced_as(meta.text(introduction.get("name")) or _client(ctx).name)
+        client = registry.introduced_as(meta.text(introduction.get("name")) or _client_info(ctx).name)
         with suppress(OkfError):
             # A client over HTTP may be on another machine, with other files.
             files = Edits(self._projects.default)
@@ -160,7 +174,7 @@ class Server(MCPServer[None]):
         return result
 
     def _open(self, caller: _Caller, folder: Path | None, root: str | None = None, name: str | None = None) -> Opened:
-        """`folder` is where the client is, and `root` and `name` are what the call asks for."""
+        """Open the vault for a call. `folder` is where the client is; `root` and `name` are what the call asks for."""
         project, warnings = self._projects.choose(root, folder)
         vault = self._projects.vault(project).for_agent(caller.actor, caller.session)
         if self._is_shared:
@@ -169,7 +183,8 @@ class Server(MCPServer[None]):
         return Opened(vault.using(chosen) if chosen else vault, warnings)
 
     def _caller(self, request: _Request) -> _Caller:
-        client = _client(request)
+        """Identify the actor, the session and the account of a request."""
+        client = _client_info(request)
         actor = _actor(client)
         account = self._account(request)
         session = self.sessions.of_person(account.subject) if account else self.sessions.of(request.request, actor)
@@ -177,6 +192,7 @@ class Server(MCPServer[None]):
         return _Caller(actor, session, account)
 
     def _account(self, request: _Request) -> "Account | None":
+        """Return the account that the request's access token names, if the server takes such tokens."""
         return self.verifier.account(request.request) if self.verifier and request.request else None
 
     # Tools
@@ -186,7 +202,7 @@ class Server(MCPServer[None]):
         return [tool.definition(read_only=self._read_only) for tool in self._listed.values()]
 
     def _warm_up(self) -> None:
-        """Start indexing once the client has what it waits for. A fault here shows in the first call."""
+        """Start indexing, once the client has the list of tools that it waits for. The first call reports any fault."""
         with suppress(OkfError):
             self._projects.vault(self._projects.default)
 
@@ -212,12 +228,13 @@ class Server(MCPServer[None]):
         except (OkfError, OSError) as error:
             warnings = [f"Warning: {note}" for note in getattr(error, "__notes__", ())]
             raise ToolError("\n".join(map(one_line, [str(error), *warnings]))) from None
-        return _result(reply, structured=self._wants_structured(context.request_context))
+        return _tool_result(reply, structured=self._wants_structured(context.request_context))
 
     def _wants_structured(self, request: _Request) -> bool:
+        """Tell whether a reply to this request should carry structured content beside its text."""
         if self._structured is not None:
             return self._structured
-        client = registry.introduced_as(_client(request).name)
+        client = registry.introduced_as(_client_info(request).name)
         return not (client and client.shows_structured)
 
     # Prompts
@@ -242,9 +259,9 @@ class Server(MCPServer[None]):
     async def _handle_list_resources(
         self, ctx: _Request, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
-        """The SDK's `list_resources` is not given the cursor."""
+        """List a page of resources. This overrides a private method, since the SDK's public one is given no cursor."""
         offset = resources.offset_of(params.cursor if params else None)
-        caller = _Caller(_actor(_client(ctx)), Session(), self._account(ctx))
+        caller = _Caller(_actor(_client_info(ctx)), Session(), self._account(ctx))
         try:
             return await run_in_worker(lambda: resources.page(self._vault_for(caller), offset))
         except OkfError:
@@ -269,15 +286,18 @@ class Server(MCPServer[None]):
         return [ReadResourceContents(_encodable(replies.whole(memory)), "text/markdown")]
 
     def _vault_for(self, caller: _Caller) -> Vault:
+        """Open the vault for a request about resources, in the folder where the client was at its last tool call."""
         return self._open(caller, self._projects.last_folder).vault
 
 
-def _client(request: _Request) -> types.Implementation:
+def _client_info(request: _Request) -> types.Implementation:
+    """Return the name and version that the client gave, which are empty if it gave none."""
     params = request.session.client_params
     return params.client_info if params else types.Implementation(name="", version="")
 
 
 def _actor(client: types.Implementation) -> str:
+    """Return the `name/version` that is recorded as the author of a client's writes."""
     name = client.name.replace(":", " ").replace("/", " ")  # A client cannot name itself `human:...`.
     name = "-".join(name.split()) or "mcp-client"
     version = "-".join(client.version.split()) or "unknown"
@@ -285,11 +305,12 @@ def _actor(client: types.Implementation) -> str:
 
 
 def _encodable(text: str) -> str:
-    """A lone surrogate would end the stdio connection."""
+    """Replace any lone surrogate in the text, since one would end the stdio connection."""
     return text.encode(errors="replace").decode()
 
 
-def _result(reply: Reply, *, structured: bool) -> types.CallToolResult:
+def _tool_result(reply: Reply, *, structured: bool) -> types.CallToolResult:
+    """Convert a tool's reply to the SDK's result, with structured content if that is wanted."""
     content: list[types.ContentBlock] = [types.TextContent(text=_encodable(reply.text))]
     if reply.image:
         content.append(types.ImageContent(data=reply.image.base64, mime_type=reply.image.media_type))

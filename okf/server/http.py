@@ -27,7 +27,7 @@ TOKEN = "OKF_TOKEN"
 _MIN_TOKEN_LENGTH = 16
 
 
-def _is_address(host: str) -> bool:
+def _is_ip_address(host: str) -> bool:
     try:
         ipaddress.ip_address(host)
     except ValueError:
@@ -36,13 +36,13 @@ def _is_address(host: str) -> bool:
 
 
 def _is_loopback(host: str) -> bool:
-    if _is_address(host):
+    if _is_ip_address(host):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
 
 
 def _host_name(url: str) -> str | None:
-    """None if the URL is malformed."""
+    """Return the host name in a URL, or None if the URL is malformed."""
     try:
         return urlsplit(url).hostname or ""
     except ValueError:
@@ -50,7 +50,10 @@ def _host_name(url: str) -> str | None:
 
 
 class Guard:
-    """A page in a browser can reach loopback, and can point a name of its own at it. Neither gets through."""
+    """Middleware that refuses a request with an unknown Host or Origin, or without the bearer token.
+
+    A page in a browser can reach loopback, and can point a name of its own at it. Neither gets through.
+    """
 
     def __init__(self, app: ASGIApp, names: Sequence[str], *, token: str, exposed: bool) -> None:
         self._app = app
@@ -68,6 +71,7 @@ class Guard:
             await self._app(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> PlainTextResponse | None:
+        """Return the response that refuses a request with these headers, or None if it may pass."""
         host = headers.get("host", "")
         if not self._allows_host(host):
             return PlainTextResponse("Unknown Host. Start the server with --allow-host for it.", 421)
@@ -82,19 +86,24 @@ class Guard:
         return None
 
     def _allows_host(self, host: str) -> bool:
-        """An address, unlike a name, cannot be pointed here by someone else."""
+        """Tell whether a Host header is allowed.
+
+        A server beyond loopback allows any IP address, since nobody else can point an address at it as they can a name.
+        """
         name = _host_name(f"//{host}")
         if name is None:
             return False
-        return self._is_known(name) or (self._exposed and _is_address(name))
+        return self._is_known(name) or (self._exposed and _is_ip_address(name))
 
     def _allows_origin(self, origin: str, host: str) -> bool:
+        """Tell whether an Origin header names the request's own host, or another that is known."""
         if origin.partition("://")[2] == host:
             return True
         name = _host_name(origin)
         return name is not None and self._is_known(name)
 
     def _is_known(self, name: str) -> bool:
+        """Tell whether a host name is loopback, or one that the server was started with."""
         return _is_loopback(name) or name in self._names
 
     def _has_token(self, authorization: str) -> bool:
@@ -102,12 +111,12 @@ class Guard:
         return scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self._token.encode())
 
 
-class Tracking:
-    """Gives a cookie to a client that has no session, and ends the session of one that says goodbye."""
+class SessionTracking:
+    """Middleware that gives a cookie to a client with no session, and ends a session on its DELETE request."""
 
-    def __init__(self, app: ASGIApp, known: callers.Sessions) -> None:
+    def __init__(self, app: ASGIApp, sessions: callers.Sessions) -> None:
         self._app = app
-        self._sessions = known
+        self._sessions = sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -122,15 +131,18 @@ class Tracking:
 
 
 def _setting_cookie(send: Send, value: str) -> Send:
-    async def sending(message: Message) -> None:
+    """Wrap `send` so that the response sets the cookie which identifies the client."""
+
+    async def send_with_cookie(message: Message) -> None:
         if message["type"] == "http.response.start":
             MutableHeaders(scope=message).append("set-cookie", f"{callers.COOKIE}={value}; HttpOnly; SameSite=Strict")
         await send(message)
 
-    return sending
+    return send_with_cookie
 
 
 def serve(server: Server, host: str, port: int, names: Sequence[str]) -> None:
+    """Serve over HTTP until interrupted. `names` are the host names by which clients may reach the server."""
     token = os.environ.get(TOKEN, "").strip()
     exposed = not _is_loopback(host)
     if token or server.verifier:
@@ -156,7 +168,7 @@ def serve(server: Server, host: str, port: int, names: Sequence[str]) -> None:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     address = f"[{host}]" if is_ipv6 else host
     print(f"Serving http://{address}:{listener.getsockname()[1]}/mcp", file=sys.stderr, flush=True)
-    guarded = Guard(Tracking(app, server.sessions), [*names, host], token=token, exposed=exposed)
+    guarded = Guard(SessionTracking(app, server.sessions), [*names, host], token=token, exposed=exposed)
     settings = uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=2)
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(settings).run([listener])

@@ -1,4 +1,4 @@
-"""`okf view --serve`: the live page, on loopback and behind the token in its link."""
+"""Serve the live page of `okf view --serve`, on loopback and behind the token in its link."""
 
 import base64
 import hmac
@@ -32,7 +32,10 @@ _HEADERS = {
 
 
 class App:
-    """Any page in the browser can send requests to loopback, and so can any other user of the machine."""
+    """The ASGI application: the page at `/`, and the board's methods under `/api/`.
+
+    Every request needs the token, since any page in the browser and any other user of the machine can reach loopback.
+    """
 
     def __init__(self, board: Board, port: int, token: str) -> None:
         self._board = board
@@ -51,39 +54,41 @@ class App:
         await response(scope, receive, send)
 
     def _refusal(self, request: Request) -> Response | None:
+        """Return the response that refuses a request with a wrong Host, Origin or token, or None if it may pass."""
         host = request.headers.get("host")
         if host not in self._hosts:
             return PlainTextResponse("Unknown Host.", 421)
         if request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return PlainTextResponse("This Origin is not allowed.", 403)
-        given = request.headers.get("authorization", "").removeprefix("Bearer ") or request.query_params.get(
-            "token", ""
-        )
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        given = bearer or request.query_params.get("token", "")
         if not hmac.compare_digest(given.encode(), self._token.encode()):
             return PlainTextResponse("Open the link that `okf view --serve` printed.", 401)
         return None
 
     async def _answer(self, request: Request) -> Response:
+        """Answer an allowed request with the page, or with the JSON of a call or of its error."""
         path = request.scope["path"]
         if path == "/" and request.method == "GET":
             return HTMLResponse(self._board.html())
         if path not in self._calls or request.method != "POST":
             return PlainTextResponse("Not found.", 404)
         if int(request.headers.get("content-length", 4 * MAX_FILE)) > 2 * MAX_FILE:
-            return _json({"error": "The request is too large, or does not state its length."}, 413)
+            return _json_response({"error": "The request is too large, or does not state its length."}, 413)
         try:
-            answer = await run_in_threadpool(self._calls[path], _arguments(await request.body()))
+            answer = await run_in_threadpool(self._calls[path], _parse_request(await request.body()))
         except OkfError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-            return _json({"error": str(error)}, status)
-        return _json({"value": answer.value, "warnings": answer.warnings})
+            return _json_response({"error": str(error)}, status)
+        return _json_response({"value": answer.value, "warnings": answer.warnings})
 
     def _file(self, request: dict[str, Any]) -> Answer:
-        """In JSON like the rest, so that no browser ever takes a file of the vault for a page of ours."""
+        """Return a file of the vault as base64 in JSON, so that no browser ever opens it as a page of this origin."""
         return Answer(base64.b64encode(self._board.file(str(request.get("path")))).decode())
 
 
-def _arguments(body: bytes) -> dict[str, Any]:
+def _parse_request(body: bytes) -> dict[str, Any]:
+    """Parse the body of an API call, which must be a JSON object."""
     with suppress(ValueError, RecursionError):
         value = json.loads(body)
         if isinstance(value, dict) and all(isinstance(value.get(name, 0), int) for name in ("offset", "number")):
@@ -91,12 +96,12 @@ def _arguments(body: bytes) -> dict[str, Any]:
     raise InvalidInput("The request is not a JSON object of the expected shape.")
 
 
-def _json(value: object, status: int = 200) -> Response:
+def _json_response(value: object, status: int = 200) -> Response:
     return Response(json.dumps(value), status, media_type="application/json")
 
 
 def serve(vault: Vault, namespace: str | None, port: int, on_ready: Callable[[str], None]) -> None:
-    """Until it is interrupted. `on_ready` gets the link."""
+    """Serve the page until interrupted. `on_ready` is called with its link."""
     with files.explained("listen on", f"{_HOST}:{port}"):
         listener = socket.create_server((_HOST, port))
     with listener:
@@ -106,6 +111,6 @@ def serve(vault: Vault, namespace: str | None, port: int, on_ready: Callable[[st
         app = App(board, port, token)
         settings = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=2)
         with vault.watch(lambda changes: board.changed()), suppress(KeyboardInterrupt):
-            board.graph({})  # The page would wait for the watcher to start, and for the links to be resolved.
+            board.graph({})  # Wait here for the watcher and for resolved links, so that the page need not.
             on_ready(f"http://{_HOST}:{port}/?token={token}")
             uvicorn.Server(settings).run([listener])

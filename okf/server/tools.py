@@ -1,6 +1,10 @@
-"""The MCP tools. Prompts written for other memory servers rely on the names and parameters of the first six."""
+"""The MCP tools. Prompts written for other memory servers rely on the names and parameters of the first six.
+
+A tool's docstring and the `doc` of each parameter are sent to the model in every conversation, so keep them short.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import WithJsonSchema
@@ -16,6 +20,7 @@ from okf.server.toolkit import (
     Names,
     Object,
     Objects,
+    Options,
     Paths,
     Reply,
     Scope,
@@ -29,7 +34,7 @@ from okf.server.toolkit import (
 from okf.types import AttachmentContent, Details, Hits, Learnt, Repair, Results, Stored
 from okf.vault import Vault
 
-# The six core tools. Prompts written for other memory servers rely on their names and parameters.
+# The six core tools
 
 _IMAGE_BYTES = 3_000_000
 
@@ -91,71 +96,52 @@ def memory_update_last(
     return replies.stored(stored)
 
 
+@dataclass
+class StoreOptions(Options):
+    """The parameters of `memory_store` that go to the library as `Details`."""
+
+    tags: Names = None
+    namespace: Text = None
+    concept_type: Annotated[Text, doc("E.g. Decision")] = None
+    title: Text = None
+    description: Text = None
+    resource: Text = None
+    status: NewStatus = None
+    stale_after: Annotated[Text, doc("Date")] = None
+    sources: Annotated[Objects, doc("{resource, title?}")] = None
+    usage_window: Object = None
+    verified: Objects = None
+    generated_by: Text = None
+    runtime: Text = None
+    parameters: Objects = None
+    executor: Object = None
+    attester: Object = None
+    computation: Text = None
+    importance: Annotated[int | None, doc("1 to 10")] = None
+    entities: Names = None
+    when: Annotated[Names, doc("Trigger texts")] = None
+    about: About = None
+    checks: Checks = None
+    links: Annotated[Objects, objects_or("to"), doc("{to: key, type?}")] = None
+    supersedes: Annotated[Names, doc("Old keys")] = None
+    derived_from: Names = None
+    attachments: Attachments = None
+
+
 @tool(destructive=True, idempotent=False)
 def memory_store(
     vault: Vault,
+    *,
     key: Annotated[Text, doc("E.g. db/engine")] = None,
     content: Content | None = None,
-    tags: Names = None,
-    namespace: Text = None,
-    concept_type: Annotated[Text, doc("E.g. Decision")] = None,
-    title: Text = None,
-    description: Text = None,
-    resource: Text = None,
-    status: NewStatus = None,
-    stale_after: Annotated[Text, doc("Date")] = None,
-    sources: Annotated[Objects, doc("{resource, title?}")] = None,
-    usage_window: Object = None,
-    verified: Objects = None,
-    generated_by: Text = None,
-    runtime: Text = None,
-    parameters: Objects = None,
-    executor: Object = None,
-    attester: Object = None,
-    computation: Text = None,
-    importance: Annotated[int | None, doc("1 to 10")] = None,
-    entities: Names = None,
-    when: Annotated[Names, doc("Trigger texts")] = None,
-    about: About = None,
-    checks: Checks = None,
-    links: Annotated[Objects, objects_or("to"), doc("{to: key, type?}")] = None,
-    supersedes: Annotated[Names, doc("Old keys")] = None,
-    derived_from: Names = None,
-    attachments: Attachments = None,
+    options: StoreOptions,
     if_revision: Text = None,
     create_only: bool = False,
 ) -> Reply:
     """Save a lasting fact, decision or preference, in Markdown. An existing key keeps its other fields.
     if_revision, in any tool, refuses a memory changed since you read it."""
-    details = Details(
-        namespace=namespace,
-        tags=tags,
-        type=concept_type,
-        title=title,
-        description=description,
-        resource=resource,
-        status=status,
-        stale_after=stale_after,
-        sources=sources,
-        usage_window=usage_window,
-        verified=verified,
-        generated_by=generated_by,
-        runtime=runtime,
-        parameters=parameters,
-        executor=executor,
-        attester=attester,
-        computation=computation,
-        importance=importance,
-        entities=entities,
-        when=when,
-        about=about,
-        checks=checks,
-        links=links,
-        supersedes=supersedes,
-        derived_from=derived_from,
-        attachments=attachments,
-    )
-    if content == "" and attachments:  # Clients fill unused arguments with empty values.
+    details: Details = options.as_arguments()
+    if content == "" and options.attachments:  # Clients fill unused arguments with empty values.
         content = None
     if key is not None and content == "" and not (if_revision or create_only):
         return replies.stored(_create_empty(vault, key, details))
@@ -167,6 +153,10 @@ def memory_store(
 
 
 def _create_empty(vault: Vault, key: str, details: Details) -> Stored:
+    """Create a memory with no text.
+
+    Refuse to empty one that exists, since the client may have sent a blank by mistake.
+    """
     try:
         return vault.put(key, "", create_only=True, **details)
     except Conflict as conflict:
@@ -192,7 +182,7 @@ def memory_retrieve(
     if attachment:
         limit = max_bytes or _IMAGE_BYTES
         found = vault.attachments.read(key, attachment, namespace=namespace, max_bytes=limit)
-        form = format or _best_form(found)
+        form = format or _default_format(found)
         if form != "image" and not max_bytes:  # Text costs far more tokens than an image of the same size.
             limit = replies.TEXT_BYTES
             found = vault.attachments.read(key, attachment, namespace=namespace, max_bytes=limit)
@@ -200,71 +190,56 @@ def memory_retrieve(
     return replies.memory(vault.get(key, namespace=namespace, revision=revision), max_bytes)
 
 
-def _best_form(found: AttachmentContent) -> str:
+def _default_format(found: AttachmentContent) -> str:
+    """Choose how to send an attachment: as an image if it is a whole one, else as its text, else as base64."""
     if replies.is_whole_image(found):
         return "image"
     return "base64" if found.text is None else "text"
 
 
+@dataclass
+class SearchOptions(Options):
+    """The parameters of `memory_search` that go to the library's `search`."""
+
+    tags: Names = None
+    namespace: Text = None
+    limit: int = 10
+    scope: Scope = None
+    all_tags: bool = False
+    concept_type: Text = None
+    status: Status = None
+    trust: Literal["unverified", "machine-confirmed", "human-reviewed"] | None = None
+    stale: bool | None = None
+    prefix: Text = None
+    since: Text = None
+    until: Text = None
+    fields: Object = None
+    include_deprecated: bool = False
+    mode: Literal["keyword", "semantic", "hybrid"] | None = None
+    about: Annotated[TextOrList, doc("File or folder")] = None
+    entity: Text = None
+    related: bool = False
+    signals: bool = True
+    explain: bool = False
+
+
 @tool(read_only=True)
 def memory_search(
     vault: Vault,
+    *,
     query: str = "",
-    tags: Names = None,
-    namespace: Text = None,
-    limit: int = 10,
-    scope: Scope = None,
-    all_tags: bool = False,
-    concept_type: Text = None,
-    status: Status = None,
-    trust: Literal["unverified", "machine-confirmed", "human-reviewed"] | None = None,
-    stale: bool | None = None,
-    prefix: Text = None,
-    since: Text = None,
-    until: Text = None,
-    fields: Object = None,
-    include_deprecated: bool = False,
-    mode: Literal["keyword", "semantic", "hybrid"] | None = None,
-    about: Annotated[TextOrList, doc("File or folder")] = None,
-    entity: Text = None,
-    related: bool = False,
-    signals: bool = True,
-    explain: bool = False,
+    options: SearchOptions,
     captures: Annotated[bool, doc("Transcripts")] = False,
     details: Annotated[bool, doc("Dates, reads")] = False,
 ) -> Reply:
     """Find memories by a question, words, "a phrase" or a prefix*. With no query, the newest."""
-    hits = search(
-        vault,
-        query,
-        captures=captures,
-        limit=limit,
-        tags=tags,
-        namespace=namespace,
-        scope=scope,
-        all_tags=all_tags,
-        concept_type=concept_type,
-        status=status,
-        trust=trust,
-        stale=stale,
-        prefix=prefix,
-        since=since,
-        until=until,
-        fields=fields,
-        include_deprecated=include_deprecated,
-        mode=mode,
-        about=about,
-        entity=entity,
-        related=related,
-        signals=signals,
-        explain=explain,
-    )
-    return replies.hits(hits, details=details)
+    return replies.hits(search(vault, query, options, captures=captures), details=details)
 
 
-def search(vault: Vault, query: str, *, captures: bool, concept_type: Text, **options: Any) -> Hits:
+def search(vault: Vault, query: str, options: SearchOptions, *, captures: bool) -> Hits:
+    """Search the memories, or with `captures` the captured transcripts."""
     find: Callable[..., Hits] = vault.captures.search if captures else vault.search
-    return find(query, type=concept_type, **options)
+    return find(query, **options.as_arguments())
 
 
 @tool(destructive=True)
@@ -276,7 +251,7 @@ def memory_delete(vault: Vault, key: str, namespace: Text = None, if_revision: T
 CORE_TOOLS = [memory_get_last, memory_update_last, memory_store, memory_retrieve, memory_search, memory_delete]
 
 
-# The tool that changes part of a memory.
+# Changing part of a memory
 
 # Agents name fields as memory_store does. But `when` is an argument here, so a field of that name stays the user's.
 _ARGUMENT_NAMES = schema.STORED_AS | {"concept_type": "type", "when": "when"}
@@ -333,7 +308,7 @@ def memory_edit(
     return replies.stored(stored)
 
 
-# The tools that keep memory true.
+# Keeping memories true
 
 
 @tool(destructive=True)
@@ -458,7 +433,7 @@ def memory_review(
 CURATION_TOOLS = [memory_link, memory_graph, memory_feedback, memory_merge, memory_review]
 
 
-# The tools for the connection itself.
+# The session and the server's status
 
 _LISTED_TEXT = 200  # characters from the end of each capture in a list
 
