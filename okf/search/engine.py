@@ -128,10 +128,12 @@ class Engine:
 
         with self.catalogue.lock:
             if self.catalogue.index is not index or (
-                self.catalogue.waiting and Freshness.MAY_BE_PARTIAL not in freshness
+                self.catalogue.pending.unread and Freshness.MAY_BE_PARTIAL not in freshness
             ):
                 self._catch_up(freshness=freshness)  # Another thread came in between.
-            view = View(self.catalogue.index, self.catalogue.warnings(), is_partial=self.catalogue.is_partial())
+            view = View(
+                self.catalogue.index, self.catalogue.warnings(), is_partial=self.catalogue.pending.has_deferred()
+            )
             if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
                 view.warnings.append(self._unsaved())
             if self.watcher and self.watcher.problem:
@@ -186,7 +188,7 @@ class Engine:
                 catalogue.cache.delete(name)
             self.forget()
             catalogue.reconcile()
-        self.committer.index_backlog()  # Without the lock, which a watcher at the same work needs too.
+        self.committer.index_deferred()  # Without the lock, which a watcher at the same work needs too.
         with catalogue.lock:
             self.committer.commit()
             embeddings = self.embeddings if catalogue.index.rows else None
@@ -247,7 +249,7 @@ class Engine:
             if watcher:
                 watcher.last_used = time.monotonic()
                 watcher.catch_up()
-                if Freshness.MAY_BE_PARTIAL in freshness and len(self.catalogue.waiting) > _QUICKLY_INDEXED:
+                if Freshness.MAY_BE_PARTIAL in freshness and len(self.catalogue.pending.unread) > _QUICKLY_INDEXED:
                     return
                 self._wait_for(watcher, _MOST_WAITED if Freshness.MAY_BE_PARTIAL in freshness else math.inf)
                 if not watcher.stopping.is_set():
@@ -256,10 +258,10 @@ class Engine:
             if (
                 Freshness.MAY_BE_PARTIAL in freshness
                 and self.is_hurried
-                and len(self.catalogue.waiting) > _HOOK_INDEXES
+                and len(self.catalogue.pending.unread) > _HOOK_INDEXES
             ):
                 return
-            self.committer.index_backlog()
+            self.committer.index_deferred()
             if self.committer.is_due():
                 self.committer.commit()
         except OkfError:
@@ -271,12 +273,12 @@ class Engine:
     def _wait_for(self, watcher: "Watcher", seconds: float) -> None:
         """Until it has indexed the files that wait."""
         deadline = time.monotonic() + seconds
-        while self.catalogue.waiting and not watcher.stopping.is_set() and time.monotonic() < deadline:
+        while self.catalogue.pending.unread and not watcher.stopping.is_set() and time.monotonic() < deadline:
             call.stop_if_cancelled()
             if watcher.failure:
                 raise watcher.failure
             if watcher.is_this_thread():  # in its `on_change`
-                self.committer.index_waiting()
+                self.committer.index_unread()
             else:
                 self._unlocked.wait(0.05)
             watcher.catch_up()  # Meanwhile, a purge may have emptied the index.

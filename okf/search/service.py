@@ -60,7 +60,7 @@ class Search:
     def is_indexed(self) -> bool:
         """Whether a watcher has the whole vault. It waits for nothing."""
         engine = self._engine
-        return bool(engine and engine.watcher and engine.watcher.ready.is_set() and not engine.catalogue.waiting)
+        return bool(engine and engine.watcher and engine.watcher.ready.is_set() and not engine.catalogue.pending.unread)
 
     def watch_from_first_use(self) -> None:
         """Until `close`. For a server, whose first search may come before its watcher has started."""

@@ -96,7 +96,7 @@ class Snapshot:
 
     def unindexed(self) -> list[str]:
         """Large memories that a watcher has yet to index. No other answer includes them."""
-        return [source.note.path for source in self._engine.catalogue.backlog.values()]
+        return [source.note.path for source in self._engine.catalogue.pending.large.values()]
 
     # Links
 
@@ -191,7 +191,7 @@ class Snapshot:
         return Health(
             saved=len(self._index.rows) - in_memory,
             in_memory=in_memory,
-            waiting=len(catalogue.waiting),
+            waiting=len(catalogue.pending.unread),
             skipped=dict(catalogue.skipped),
             has_faulty_files=bool(catalogue.faults()),
             cache_fault=self._engine.committer.fault,

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from itertools import filterfalse
 
 from okf import call
@@ -34,6 +35,37 @@ _SHOWN_PROBLEMS = 3
 _ATTACHMENT_OWNER = lazy_pattern(r".*(?=\.files(/|$))")
 
 
+@dataclass
+class PendingFiles:
+    """The queue of files on which the index still has work to do, grouped by the work that is left.
+
+    The top of `engine.py` says how a file moves through it. A large note may be racy as well.
+    """
+
+    unread: set[str] = field(default_factory=set)  # So many came at once that they are left to the committer.
+    large: dict[str, Source] = field(default_factory=dict)  # These were read, and the watcher will analyse them.
+    # As in git's index, these were read so soon after a change that a further change may have left the same signature.
+    racy: set[str] = field(default_factory=set)
+
+    def is_deferred(self, file: str) -> bool:
+        """Tell whether a file is missing from the index only because its turn has not come."""
+        return file in self.unread or file in self.large
+
+    def has_deferred(self) -> bool:
+        """Tell whether any file is waiting for its turn to be indexed."""
+        return bool(self.unread or self.large)
+
+    def cancel(self, file: str) -> None:
+        """Stop waiting to index a file, because it has changed or gone."""
+        self.unread.discard(file)
+        self.large.pop(file, None)
+
+    def drop_indexed(self, index: Index) -> None:
+        """Stop waiting for the files that an index already has."""
+        self.unread = self.unread.difference(index.rows)
+        self.large = {file: source for file, source in self.large.items() if file not in index.rows}
+
+
 class Catalogue:
     """Hold `lock` to use `index`, or to call anything."""
 
@@ -47,16 +79,13 @@ class Catalogue:
         self.after_batch: Callable[[], None] = lambda: None  # The committer's chance to keep the overlay small.
         self.signatures: dict[str, int] = {}
         self.skipped: dict[str, str] = {}
-        # Files read so soon after they changed that another change might have left the same signature.
-        self.unsettled: set[str] = set()
+        self.pending = PendingFiles()
         self.is_watched = False
-        self.backlog: dict[str, Source] = {}  # large notes that wait for the watcher
-        self.waiting: set[str] = set()  # files that are still unread, because many came at once
 
     def reconcile(self, hints: Iterable[str] | None = None) -> Changes:
         """Bring the index up to date with the files or folders named, or with everything."""
         found, gone = self._scan(_places_to_scan(hints))
-        self.unsettled.difference_update(gone)
+        self.pending.racy.difference_update(gone)
         for file in gone:
             del self.signatures[file]
             self._remove(file)
@@ -71,15 +100,15 @@ class Catalogue:
 
         if len(changed) >= COMMIT_AT or (changed and not self.index.segments):
             self.reload()  # Another process may have indexed them.
-        pending = list(filterfalse(self.index.rows.__contains__, changed))
-        if len(pending) >= _MANY:
-            self.waiting.update(pending)
-            self.index_batch([file for file in pending if "/system/" in file][:BATCH])  # A briefing opens with them.
+        to_index = list(filterfalse(self.index.rows.__contains__, changed))
+        if len(to_index) >= _MANY:
+            self.pending.unread.update(to_index)
+            self.index_batch([file for file in to_index if "/system/" in file][:BATCH])  # A briefing opens with them.
         else:
-            self._index_files(pending)
-        unread = {file for file in pending if not self._has(file)}
-        updates = len(updated - unread)
-        return Changes(len(changed) - len(unread) - updates, updates, len(gone), self.faults())
+            self._index_files(to_index)
+        unreadable = {file for file in to_index if not self._has(file)}
+        updates = len(updated - unreadable)
+        return Changes(len(changed) - len(unreadable) - updates, updates, len(gone), self.faults())
 
     def drop_damaged(self) -> None:
         """If something has written into a segment that is in use, begin again without it."""
@@ -101,7 +130,7 @@ class Catalogue:
         differing = [file for file, signature in found.files.items() if known.get(file) != signature]
         changed = [file for file in differing if is_memory(file) or is_stray(file)]
         gone = filterfalse(found.files.__contains__, known)
-        return [*changed, *gone, *found.skipped, *self.skipped, *self.unsettled]
+        return [*changed, *gone, *found.skipped, *self.skipped, *self.pending.racy]
 
     def reload(self) -> None:
         """Take the segments that are on disk now, and keep in the overlay whatever they lack."""
@@ -110,7 +139,7 @@ class Catalogue:
         if {segment.name for segment in loaded} == {segment.name for segment in old.segments}:
             return
         settled = self.signatures.copy()
-        for file in self.unsettled:
+        for file in self.pending.racy:
             settled.pop(file, None)
         index = Index(loaded, settled)
         missing = [row for file, row in old.rows.items() if file not in index.rows]
@@ -118,8 +147,7 @@ class Catalogue:
             self._add(index, [sources.of_row(old, row) for row in missing[first : first + BATCH]])
         old.retire()
         self.index = index
-        self.backlog = {file: source for file, source in self.backlog.items() if file not in index.rows}
-        self.waiting = self.waiting.difference(index.rows)
+        self.pending.drop_indexed(index)
 
     def forget(self) -> None:
         """Empty the memory. The next full reconcile reads the files again."""
@@ -127,9 +155,7 @@ class Catalogue:
         self.index.retire()
         self.index = Index.empty()
         self.signatures = {}
-        self.unsettled = set()
-        self.backlog = {}
-        self.waiting = set()
+        self.pending = PendingFiles()
 
     def warnings(self) -> list[str]:
         incomplete = self.incomplete()
@@ -141,20 +167,16 @@ class Catalogue:
         more = len(found) - _SHOWN_PROBLEMS
         if more > 1:
             found = [*found[:_SHOWN_PROBLEMS], f"{more} more files have faults; `okf validate` lists them"]
-        if self.backlog:
-            names = ", ".join(map(printable, sorted(self.backlog)[:_SHOWN_PROBLEMS]))
+        if self.pending.large:
+            names = ", ".join(map(printable, sorted(self.pending.large)[:_SHOWN_PROBLEMS]))
             found.append(f"Large notes are still being indexed, and are left out for now: {names}")
         return found
 
-    def is_partial(self) -> bool:
-        """Whether any memory has yet to be indexed."""
-        return bool(self.waiting or self.backlog)
-
     def incomplete(self) -> str | None:
-        if not self.waiting:
+        if not self.pending.unread:
             return None
         remedy = "Ask again in a moment." if self.is_watched else "okf's server indexes them, as does `okf reindex`."
-        share = f"{len(self.waiting):,} of {len(self.signatures):,}"
+        share = f"{len(self.pending.unread):,} of {len(self.signatures):,}"
         return f"Still indexing: {share} memories are not indexed yet, and were left out. {remedy}"
 
     def _problems(self) -> list[str]:
@@ -164,18 +186,17 @@ class Catalogue:
         return sorted(lines)
 
     def _has(self, file: str) -> bool:
-        return file in self.index.rows or file in self.backlog or file in self.waiting
+        return file in self.index.rows or self.pending.is_deferred(file)
 
     def _add(self, index: Index, batch: list[Source]) -> None:
         if self.is_watched:
-            self.backlog |= {source.note.file: source for source in batch if source.is_large}
+            self.pending.large |= {source.note.file: source for source in batch if source.is_large}
             batch = [source for source in batch if not source.is_large]
         index.add([source.analysed() for source in batch])
 
     def _remove(self, file: str) -> None:
         self.index.remove(file)
-        self.backlog.pop(file, None)
-        self.waiting.discard(file)
+        self.pending.cancel(file)
 
     def _scan(self, places: set[str]) -> tuple[dict[str, int], list[str]]:
         """The signatures of the memories in these places, and the known ones that are gone. Updates `skipped`."""
@@ -205,7 +226,7 @@ class Catalogue:
 
     def _changed_with_same_signature(self, found: dict[str, int]) -> list[str]:
         """Of the unsettled files, those whose content differs although their signature does not."""
-        suspects = [file for file in self.unsettled if file in found and found[file] == self.signatures.get(file)]
+        suspects = [file for file in self.pending.racy if file in found and found[file] == self.signatures.get(file)]
         changed = []
         for file in suspects:
             raw = self._read(file)
@@ -216,22 +237,22 @@ class Catalogue:
     def _known_revision(self, file: str) -> str | None:
         if file in self.index.rows:
             return self.index.stored(self.index.rows[file]).note.revision
-        if file in self.backlog:
-            return self.backlog[file].note.revision
+        if file in self.pending.large:
+            return self.pending.large[file].note.revision
         return None
 
-    def _index_files(self, pending: list[str]) -> None:
-        if not pending:
+    def _index_files(self, to_index: list[str]) -> None:
+        if not to_index:
             return
         try:
-            for first in range(0, len(pending), BATCH):
-                self.progress("Indexing", first, len(pending))
-                self.index_batch(pending[first : first + BATCH])
+            for first in range(0, len(to_index), BATCH):
+                self.progress("Indexing", first, len(to_index))
+                self.index_batch(to_index[first : first + BATCH])
         finally:  # After an interruption, what was not read must not count as known.
-            for file in pending:
+            for file in to_index:
                 if not self._has(file):
                     self.signatures.pop(file, None)
-        self.progress("Indexing", len(pending), len(pending))
+        self.progress("Indexing", len(to_index), len(to_index))
 
     def index_batch(self, batch: list[str]) -> None:
         """Read and index these files now."""
@@ -239,7 +260,7 @@ class Catalogue:
         raw_files = {file: self._read(file) for file in batch}
         read = [sources.parse(self.store, file, raw) for file, raw in raw_files.items() if raw]
         self._add(self.index, read)
-        self.waiting.difference_update(batch)
+        self.pending.unread.difference_update(batch)
         for file in batch:
             self.signatures.pop(file, None)
         self.signatures |= {source.note.file: source.signature for source in read}
@@ -255,9 +276,9 @@ class Catalogue:
             self.skipped[file] = files.cause(error)
             return None
         if raw.is_settled:
-            self.unsettled.discard(file)
+            self.pending.racy.discard(file)
         else:
-            self.unsettled.add(file)
+            self.pending.racy.add(file)
         return raw
 
 
@@ -311,7 +332,7 @@ class Committer:
         index = self._catalogue.index
         overlay = index.overlay.table
         is_large = len(overlay) >= COMMIT_AT or overlay.positions >= COMMIT_AT_POSITIONS
-        has_settled_notes = len(overlay) > len(self._catalogue.unsettled)
+        has_settled_notes = len(overlay) > len(self._catalogue.pending.racy)
         return self._may_write() and has_settled_notes and (is_large or not index.segments)
 
     def commit(self) -> None:
@@ -340,42 +361,42 @@ class Committer:
         """Give one note of the backlog a segment of its own. False if there was none to take."""
         catalogue = self._catalogue
         with catalogue.lock:
-            if not catalogue.backlog:
+            if not catalogue.pending.large:
                 return False
             catalogue.reload()  # Another process may have indexed it.
-            source = next(iter(catalogue.backlog.values()), None)
+            source = next(iter(catalogue.pending.large.values()), None)
         if source is None:
             return False
         file = source.note.file
         entry = source.analysed()
-        if self._may_write() and file not in catalogue.unsettled:
+        if self._may_write() and file not in catalogue.pending.racy:
             draft = Overlay()
             draft.add([entry])
             with self._commit_lock(wait=5) as is_held:
                 if is_held and self._is_unchanged(source):
                     self._write(draft, absorbed=[])
         with catalogue.lock:
-            if catalogue.backlog.get(file) is source:  # The cache could not take it.
-                del catalogue.backlog[file]
+            if catalogue.pending.large.get(file) is source:  # The cache could not take it.
+                del catalogue.pending.large[file]
                 catalogue.index.add([entry])
         return True
 
-    def index_waiting(self) -> None:
+    def index_unread(self) -> None:
         """Index the many files that wait: in other processes as far as they can, and then here."""
         catalogue = self._catalogue
         with catalogue.lock:
-            pending = list(catalogue.waiting)
-        if not pending:
+            to_index = list(catalogue.pending.unread)
+        if not to_index:
             return
-        progress = _Progress(catalogue, len(pending))
+        progress = _Progress(catalogue, len(to_index))
         if catalogue.store.holds_plain_files and self._may_write():
             self._index_in_workers(progress)
-        for first in range(0, len(pending), BATCH):
+        for first in range(0, len(to_index), BATCH):
             with catalogue.lock:
-                batch = [file for file in pending[first : first + BATCH] if file in catalogue.waiting]
+                batch = [file for file in to_index[first : first + BATCH] if file in catalogue.pending.unread]
                 catalogue.index_batch(batch)
             if batch:
-                progress.reach(len(pending) - len(catalogue.waiting))
+                progress.reach(len(to_index) - len(catalogue.pending.unread))
         progress.finish()
         if self._may_write():
             self.commit()  # It takes in the segments that these files have left mostly dead.
@@ -386,20 +407,20 @@ class Committer:
 
         catalogue = self._catalogue
         deadline = time.monotonic() + _PATIENCE
-        while catalogue.waiting and self._may_write() and time.monotonic() < deadline:
+        while catalogue.pending.unread and self._may_write() and time.monotonic() < deadline:
             call.stop_if_cancelled()
             with self._commit_lock(wait=0.3) as is_held:
                 with catalogue.lock:
-                    before = len(catalogue.waiting)
+                    before = len(catalogue.pending.unread)
                     catalogue.reload()
-                    pending = sorted(catalogue.waiting)
-                done = progress.total - len(pending)
+                    to_index = sorted(catalogue.pending.unread)
+                done = progress.total - len(to_index)
                 progress.reach(done)
-                if len(pending) < before:
+                if len(to_index) < before:
                     deadline = time.monotonic() + _PATIENCE
                 if not is_held:
                     continue
-                for step in bulk.index(catalogue.store, self._cache.folder, pending) if len(pending) > BATCH else ():
+                for step in bulk.index(catalogue.store, self._cache.folder, to_index) if len(to_index) > BATCH else ():
                     done += step.notes
                     progress.reach(done)
                     if step.has_saved and catalogue.is_watched:
@@ -409,9 +430,9 @@ class Committer:
                     catalogue.reload()
                 return
 
-    def index_backlog(self) -> None:
+    def index_deferred(self) -> None:
         """All that was put off."""
-        self.index_waiting()
+        self.index_unread()
         while self.index_large_note():
             pass
 
@@ -462,8 +483,8 @@ class Committer:
     def _plan_segment(self) -> tuple[list[int], list[str]]:
         """The next segment's rows, and the names of the segments that it replaces."""
         index = self._catalogue.index
-        unsettled = self._catalogue.unsettled
-        rows = [row for row in index.live_rows(index.overlay).tolist() if index.table.files[row] not in unsettled]
+        racy = self._catalogue.pending.racy
+        rows = [row for row in index.live_rows(index.overlay).tolist() if index.table.files[row] not in racy]
         absorbed: list[str] = []
         for segment in sorted(index.segments, key=lambda segment: len(index.live_rows(segment))):
             live = index.live_rows(segment).tolist()

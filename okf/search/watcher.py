@@ -163,11 +163,11 @@ class Watcher(events.FileSystemEventHandler):
             self._sweep_at = time.monotonic() + _MIN_SWEEP_PAUSE
         elif time.monotonic() >= self._sweep_at:
             self._sweep()
-        if self._hints or catalogue.unsettled:
+        if self._hints or catalogue.pending.racy:
             with catalogue.lock:
-                self._hint(catalogue.unsettled)
+                self._hint(catalogue.pending.racy)
                 self.catch_up()
-        self._committer.index_waiting()
+        self._committer.index_unread()
         self._committer.index_large_note()
         is_idle = time.monotonic() - self.last_used > _IDLE_BEFORE_COMMIT
         is_overfull = len(catalogue.index.overlay.table) > _OVERLAY_LIMIT

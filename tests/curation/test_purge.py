@@ -104,7 +104,7 @@ def test_its_vectors_go_and_the_others_stay(leaked, semantic, tmp_path):
     elsewhere.put("a", "Another project's note.")
     elsewhere.put("b", "Something else again.")
     # A file that has only just changed stays out of segments, and only a segment keeps its vectors in use.
-    eventually(lambda: elsewhere.reindex() and not elsewhere._router.default().search.engine().catalogue.unsettled)
+    eventually(lambda: elsewhere.reindex() and not elsewhere._router.default().search.engine().catalogue.pending.racy)
     others = vectors()
     vault = okf.Vault(leaked.root)
     vault.reindex()
