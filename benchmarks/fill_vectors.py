@@ -15,8 +15,8 @@ from okf.search.providers import unit
 
 def fill(*, real: bool) -> tuple[int, float]:
     engine = Vault()._router.default().search.engine()
-    with engine.current() as view:
-        index = view.index
+    with engine.snapshot() as snapshot:
+        index = snapshot.index
     embeddings = engine.embeddings
     if not embeddings:
         sys.exit("No embedding model: install the `semantic` extra")

@@ -6,16 +6,16 @@ import tempfile
 from pathlib import Path
 
 import okf
-from okf.search.engine import View
 from okf.search.similarity import Similarity
+from okf.search.snapshot import Snapshot
 
 PAIRS = json.loads((Path(__file__).parent / "data" / "pairs.json").read_text(encoding="utf-8"))
 WANTED = {"duplicate": {"duplicate", "contradiction"}, "related": {"duplicate", "contradiction", "related"}}
 
 
-def print_rows(name: str, view: View) -> None:
-    similarity = Similarity(view)
-    index = view.index
+def print_rows(name: str, snapshot: Snapshot) -> None:
+    similarity = Similarity(snapshot.index, snapshot.embeddings)
+    index = snapshot.index
     values = [
         similarity.between(index.row(f"default/{number}a.md"), index.row(f"default/{number}b.md"))
         for number in range(len(PAIRS))
@@ -45,11 +45,11 @@ def main() -> None:
                 vault.put(f"{number}{side}", pair[side])
         engine = vault._router.default().search.engine()
         print("| Compared by | For | Threshold | Precision | Recall |\n|---|---|---|---|---|")
-        with engine.current() as view:
-            print_rows("words", view)
-        with engine.current(vectors="all") as view:
-            if view.embeddings:
-                print_rows("words and vectors", view)
+        with engine.snapshot() as snapshot:
+            print_rows("words", snapshot)
+        with engine.snapshot(vectors="all") as snapshot:
+            if snapshot.embeddings:
+                print_rows("words and vectors", snapshot)
 
 
 if __name__ == "__main__":

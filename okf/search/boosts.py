@@ -11,7 +11,6 @@ from okf.format import content, links, meta, ownership, schema
 from okf.format.note import Note
 from okf.format.text import lazy_pattern
 from okf.search import graph
-from okf.search.engine import View
 from okf.search.entries import facet, namespace_facet
 from okf.search.index import Index
 from okf.search.scoring import Ranking
@@ -284,7 +283,7 @@ def _find(index: Index, row: int) -> list[Rival]:
     note = index.stored(row).note
     among = _decisions(index) & index.having([namespace_facet(note.path.partition("/")[0])])
     found = []
-    for _, other_row in Similarity(View(index, [])).closest(row, among):
+    for _, other_row in Similarity(index).closest(row, among):
         other = index.stored(other_row).note
         is_later = _arrival(index, other_row) > _arrival(index, row)
         earlier, later = (note, other) if is_later else (other, note)

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -23,8 +22,8 @@ from okf.search import branches, cue_table
 from okf.search.freshness import Freshness
 from okf.search.index import Index
 from okf.search.segments import ERASED
+from okf.search.snapshot import Snapshot
 from okf.search.sync import Catalogue, Committer
-from okf.search.table import Array
 from okf.store import files, places, unmerged
 from okf.store.store import Store
 from okf.types import Changes, Progress
@@ -48,18 +47,6 @@ _QUICKLY_INDEXED = 3_000  # memories, for which a partial answer is not worth th
 _MOST_WAITED = 2.0  # seconds, for those
 _HOOK_INDEXES = 10_000  # memories
 _FEW_PASSAGES = 64  # Under a watcher, nothing waits for a longer backlog.
-
-
-@dataclass
-class View:
-    """The index, with warnings of what it lacks. The embeddings are None unless vectors can be used."""
-
-    index: Index
-    warnings: list[str]
-    query_embedding: Array | None = None
-    embeddings: "Embeddings | None" = None
-    embedded: str = ""  # the text of `query_embedding`
-    is_partial: bool = False  # Some memories are still being indexed.
 
 
 class Engine:
@@ -104,13 +91,13 @@ class Engine:
         return not self.watcher or self.watcher.ready.wait(1)
 
     @contextmanager
-    def current(
+    def snapshot(
         self,
         *,
         vectors: Vectors | None = None,
         to_embed: Callable[[Index], str] | None = None,
         freshness: Freshness = Freshness.CURRENT,
-    ) -> Iterator[View]:
+    ) -> Iterator[Snapshot]:
         """The index, equal to the files and locked; with its vectors and the embedding of a query, if wanted."""
         with self.catalogue.lock:
             self._catch_up(freshness=freshness)
@@ -131,24 +118,29 @@ class Engine:
                 self.catalogue.pending.unread and Freshness.MAY_BE_PARTIAL not in freshness
             ):
                 self._catch_up(freshness=freshness)  # Another thread came in between.
-            view = View(
-                self.catalogue.index, self.catalogue.warnings(), is_partial=self.catalogue.pending.has_deferred()
-            )
-            if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
-                view.warnings.append(self._unsaved())
-            if self.watcher and self.watcher.problem:
-                view.warnings.append(self.watcher.problem)
-            if embeddings and is_usable and embeddings.covers(view.index):  # A note may have come meanwhile.
-                view.query_embedding = query_embedding
-                view.embedded = text
-                view.embeddings = embeddings
+            snapshot = self._take_snapshot()
+            if embeddings and is_usable and embeddings.covers(snapshot.index):  # A note may have come meanwhile.
+                snapshot.query_embedding = query_embedding
+                snapshot.embedded = text
+                snapshot.embeddings = embeddings
             elif wants_vectors:
                 reason = self._why_no_vectors(vectors)
                 if reason:
-                    view.warnings.append(f"By keyword only: {reason.rstrip('.')}.")
+                    snapshot.warnings.append(f"By keyword only: {reason.rstrip('.')}.")
             if embeddings and vectors != "ready":
-                view.warnings += embeddings.take_notices()
-            yield view
+                snapshot.warnings += embeddings.take_notices()
+            yield snapshot
+
+    def _take_snapshot(self) -> Snapshot:
+        """Build a snapshot without vectors, and add the warnings of the cache and the watcher to it."""
+        watcher = self.watcher
+        watcher_state = (watcher.problem or "running") if watcher else None
+        snapshot = Snapshot(self.catalogue, cache_fault=self.committer.fault, watcher_state=watcher_state)
+        if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
+            snapshot.warnings.append(self._unsaved())
+        if watcher and watcher.problem:
+            snapshot.warnings.append(watcher.problem)
+        return snapshot
 
     def _wants_vectors(self, vectors: Vectors | None) -> bool:
         if vectors is None or not self.catalogue.index.rows:
@@ -196,14 +188,14 @@ class Engine:
             embeddings.retry()
             if embeddings.load():
                 embeddings.fill(float("inf"), report=True)
-        with self.current() as view:
-            if self.committer.fault and self._unsaved() not in view.warnings:
-                view.warnings.append(self._unsaved())
+        with self.snapshot() as snapshot:
+            if self.committer.fault and self._unsaved() not in snapshot.warnings:
+                snapshot.warnings.append(self._unsaved())
             fault = embeddings.problem if embeddings else self._config_fault
             if fault:
-                view.warnings.append(f"No vectors: {fault.rstrip('.')}.")
-            view.warnings += embeddings.take_notices() if embeddings else []
-            return len(view.index.rows), view.warnings
+                snapshot.warnings.append(f"No vectors: {fault.rstrip('.')}.")
+            snapshot.warnings += embeddings.take_notices() if embeddings else []
+            return len(snapshot.index.rows), snapshot.warnings
 
     def _unsaved(self) -> str:
         return f"The index was not saved: {self.committer.fault}. Each start builds it again. Set OKF_CACHE_DIR."
@@ -372,9 +364,9 @@ def _empty(index: Path) -> None:
 
 def _digests_in_use(engine: Engine) -> set[int]:
     """All projects share the vectors, which are filed by a hash of the text. So keep what some index still has."""
-    with engine.current() as view:
-        table = view.index.table
-        is_live = view.index.live[table["passage_note"]]
+    with engine.snapshot() as snapshot:
+        table = snapshot.index.table
+        is_live = snapshot.index.live[table["passage_note"]]
         digests = set(table["passage_digest"][is_live].tolist())
     for path in places.cache_folder(None).parent.glob("*/**/segment-*/table.npz"):
         with suppress(Exception), np.load(path) as columns:  # A damaged segment only costs its vectors.

@@ -14,13 +14,15 @@ from okf.format.note import Note
 from okf.format.text import lazy_pattern
 from okf.search import boosts, clauses, filters, query, scoring
 from okf.search.analysis import analyse, is_stop_word
-from okf.search.engine import Engine, Vectors, View
+from okf.search.engine import Engine, Vectors
 from okf.search.entries import Entry, facet
 from okf.search.graph import LinkGraph
 from okf.search.index import Index
 from okf.search.query import Corpus, Query
 from okf.search.scoring import Ranking
+from okf.search.snapshot import Snapshot
 from okf.search.snippets import Finder, snippet
+from okf.search.sync import Catalogue
 from okf.search.table import Array
 from okf.search.values import Answer, Match, Request
 from okf.store import git
@@ -48,29 +50,29 @@ def search(engines: Sequence[Engine], request: Request) -> tuple[list[Answer], d
         vectors = None
     failures: dict[str, Exception] = {}
     with ExitStack() as stack:
-        views: dict[Store, View] = {}
+        snapshots: dict[Store, Snapshot] = {}
         for engine in sorted(engines, key=lambda engine: engine.store.project):  # Locks are taken in one order.
             try:
-                current = engine.current(
+                current = engine.snapshot(
                     vectors=vectors,
                     to_embed=partial(_to_embed, text),
                     freshness=request.freshness,
                 )
-                views[engine.store] = stack.enter_context(current)
+                snapshots[engine.store] = stack.enter_context(current)
             except (OkfError, OSError) as error:
                 if len(engines) == 1:
                     raise
                 failures[engine.store.name] = error
         # Scores compare only if every vault is searched the same way.
-        if any(view.query_embedding is None and view.index.rows for view in views.values()):
-            for view in views.values():
-                view.query_embedding = None
-        corpus = Corpus([view.index for view in views.values()])
+        if any(snapshot.query_embedding is None and snapshot.index.rows for snapshot in snapshots.values()):
+            for snapshot in snapshots.values():
+                snapshot.query_embedding = None
+        corpus = Corpus([snapshot.index for snapshot in snapshots.values()])
         parsed = query.parse(text, corpus.codes)
         answers: list[Answer] = []
         floor = 0.0  # Once the first vault has filled the limit, lesser hits of the others need no snippet.
-        for store, view in views.items():
-            answer = _VaultSearch(store, view, corpus, request).answer(parsed, floor)
+        for store, snapshot in snapshots.items():
+            answer = _VaultSearch(store, snapshot, corpus, request).answer(parsed, floor)
             if not answers and len(answer.matches) == request.limit:
                 floor = answer.matches[-1].score
             answers.append(answer)
@@ -86,27 +88,27 @@ def _to_embed(text: str, index: Index) -> str:
 
 
 def search_notes(store: Store, notes: list[Note], request: Request) -> Answer:
-    index = Index.empty()
-    index.add([Entry(note, signature=0, modified=0) for note in notes])
-    view = View(index, warnings=[])
-    corpus = Corpus([index])
-    return _VaultSearch(store, view, corpus, request).answer(query.parse(query.clean(request.text), corpus.codes))
+    catalogue = Catalogue(store, None)  # It is never reconciled, so it holds only these notes.
+    catalogue.index.add([Entry(note, signature=0, modified=0) for note in notes])
+    snapshot = Snapshot(catalogue)
+    corpus = Corpus([snapshot.index])
+    return _VaultSearch(store, snapshot, corpus, request).answer(query.parse(query.clean(request.text), corpus.codes))
 
 
 class _VaultSearch:
     """One vault's part in a request."""
 
-    def __init__(self, store: Store, view: View, corpus: Corpus, request: Request) -> None:
+    def __init__(self, store: Store, snapshot: Snapshot, corpus: Corpus, request: Request) -> None:
         self._store = store
-        self._view = view
-        self._index = view.index
+        self._snapshot = snapshot
+        self._index = snapshot.index
         self._corpus = corpus
         self._request = request
-        self._mode = "keyword" if view.query_embedding is None else (request.mode or "hybrid")
-        self._passing = filters.mask(view.index, request.filters, store)
+        self._mode = "keyword" if snapshot.query_embedding is None else (request.mode or "hybrid")
+        self._passing = filters.mask(snapshot.index, request.filters, store)
         if request.is_unasked:
             records = (facet("@type", name) for name in meta.RECORD_TYPES)
-            self._passing &= ~view.index.having([*records, facet("@status", "draft")])
+            self._passing &= ~snapshot.index.having([*records, facet("@status", "draft")])
 
     def answer(self, parsed: Query, floor: float = 0) -> Answer:
         index = self._index
@@ -119,15 +121,15 @@ class _VaultSearch:
             scored.ranking.keep(scored.ranking.scores.round(4) >= floor - 1e-6)
         matches = _matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
         # What seems to be missing from a partial index may only be unread.
-        missing = [] if self._view.is_partial else filters.warnings(index, request.filters)
+        missing = [] if self._snapshot.is_partial else filters.warnings(index, request.filters)
         return Answer(
             store=self._store,
             matches=matches,
             total=scored.total,
             mode=self._mode,
             related=_related(index, matches, request.limit) if request.related else [],
-            warnings=[*self._view.warnings, *missing, *scored.notices],
-            is_partial=self._view.is_partial,
+            warnings=[*self._snapshot.warnings, *missing, *scored.notices],
+            is_partial=self._snapshot.is_partial,
         )
 
     def _unranked(self) -> _Scored:
@@ -179,11 +181,13 @@ class _VaultSearch:
         return rows
 
     def _similarities(self, parsed: Query) -> scoring.Similarities | None:
-        view = self._view
-        if view.query_embedding is None or view.embeddings is None:
+        snapshot = self._snapshot
+        if snapshot.query_embedding is None or snapshot.embeddings is None:
             return None
-        cosines = view.embeddings.cosines(_query_vector(self._corpus, parsed, view.embedded, view.query_embedding))
-        return scoring.Similarities(cosines, view.embeddings.multilingual)
+        cosines = snapshot.embeddings.cosines(
+            _query_vector(self._corpus, parsed, snapshot.embedded, snapshot.query_embedding)
+        )
+        return scoring.Similarities(cosines, snapshot.embeddings.multilingual)
 
     def _prune(self, ranked: Ranking) -> int:
         """Drop the rows that no signal could lift into the answer. Returns how many of them were hits."""

@@ -97,10 +97,8 @@ class Search:
         self, *, vectors: "Vectors | None" = None, freshness: Freshness = Freshness.CURRENT
     ) -> Iterator["Snapshot"]:
         """The index, as `Engine.current` gives it. Other searches wait until the block ends: do slow work after it."""
-        from okf.search.snapshot import Snapshot
-
-        with self.engine().current(vectors=vectors, freshness=freshness) as view:
-            yield Snapshot(self.engine(), view)
+        with self.engine().snapshot(vectors=vectors, freshness=freshness) as snapshot:
+            yield snapshot
 
     def similar(self, ref: "Ref") -> list["Similar"]:
         """For a write's reply. It never fails, and waits for neither a model nor a first indexing."""

@@ -16,8 +16,8 @@ from okf.format import content, markdown, meta
 from okf.format.note import Note
 from okf.search.analysis import Memo, analyse, is_stop_word, is_unspaced
 from okf.search.clauses import GENERAL
-from okf.search.engine import View
 from okf.search.entries import searchable_body
+from okf.search.index import Index
 from okf.search.table import Array
 
 if TYPE_CHECKING:
@@ -138,10 +138,10 @@ def combined(words: float, cosine: float | None) -> float:
 class Similarity:
     """Compares the rows of one view, while its index is locked."""
 
-    def __init__(self, view: View) -> None:
-        self._index = view.index
-        self._embeddings = view.embeddings
-        self.duplicate, self.related = WITH_VECTORS if view.embeddings else BY_WORDS
+    def __init__(self, index: Index, embeddings: "Embeddings | None" = None) -> None:
+        self._index = index
+        self._embeddings = embeddings
+        self.duplicate, self.related = WITH_VECTORS if embeddings else BY_WORDS
         self._terms: dict[int, Terms] = {}
 
     def between(self, left: int, right: int) -> float:

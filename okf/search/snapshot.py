@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,14 +11,17 @@ from okf.format import anchors, content, meta, ownership
 from okf.format.anchors import Cues
 from okf.format.note import Note
 from okf.search import boosts, filters, graph
-from okf.search.engine import Engine, View
 from okf.search.entries import facet, searchable_body
 from okf.search.graph import LinkGraph
 from okf.search.similarity import AT_ODDS, BY_WORDS, SAME, WITH_VECTORS, Comparison, Similarity
+from okf.search.sync import Catalogue
 from okf.search.table import Array
 from okf.search.values import EVERYTHING, Edge, Health, Rival, Selection, Traits
 from okf.store.keys import Ref
 from okf.types import Neighbour, Similar
+
+if TYPE_CHECKING:
+    from okf.search.embeddings import Embeddings
 
 __all__ = ["AT_ODDS", "SAME", "Comparison", "Snapshot"]
 
@@ -30,73 +34,83 @@ _QUICKLY_EMBEDDED = 250  # characters
 class Snapshot:
     """Valid inside `Search.snapshot()`. `warnings` says what the index lacks."""
 
-    def __init__(self, engine: Engine, view: View) -> None:
-        self.warnings = view.warnings
-        self.incomplete = engine.catalogue.incomplete()  # the one among them that a first indexing causes
-        self._engine = engine
-        self._view = view
-        self._index = view.index
+    def __init__(
+        self, catalogue: Catalogue, *, cache_fault: str | None = None, watcher_state: str | None = None
+    ) -> None:
+        self.warnings = catalogue.warnings()
+        self.incomplete = catalogue.incomplete()  # the warning among them that a first indexing causes
+        self.is_partial = catalogue.pending.has_deferred()
+
+        # These are for the search package alone. The engine sets the last three only if vectors can be used.
+        self.index = catalogue.index
+        self.embeddings: Embeddings | None = None
+        self.query_embedding: Array | None = None
+        self.embedded = ""  # the text of `query_embedding`
+
+        self._catalogue = catalogue
+        self._cache_fault = cache_fault
+        self._watcher_state = watcher_state
 
     # Memories
 
     def find(self, selection: Selection, *, limit: int | None = None, offset: int = 0) -> list[Note]:
         """By namespace and key."""
-        return [self._index.stored(row).note for row in self._rows_by_name(selection)[offset:][:limit]]
+        return [self.index.stored(row).note for row in self._rows_by_name(selection)[offset:][:limit]]
 
     def newest(self, selection: Selection, *, limit: int, also: Sequence[str] = ()) -> list[Note]:
         """The important ones first, and then in the order of arrival. `also` adds paths to the selection."""
         passing = self._mask(selection)
-        passing[[row for row in map(self._index.row, also) if row is not None]] = True
-        table = self._index.table
+        passing[[row for row in map(self.index.row, also) if row is not None]] = True
+        table = self.index.table
         rows = np.flatnonzero(passing)
         is_ordinary = table["importance"][rows] < _IMPORTANT
         order = np.lexsort((-table["modified"][rows], -table["arrived"][rows], is_ordinary))  # The last key leads.
-        return [self._index.stored(row).note for row in rows[order[:limit]].tolist()]
+        return [self.index.stored(row).note for row in rows[order[:limit]].tolist()]
 
     def paths(self, selection: Selection) -> list[str]:
         """Sorted. It is far cheaper than `find`."""
         return sorted(self._path(row) for row in self._rows(selection))
 
     def note(self, path: str) -> Note | None:
-        row = self._index.row(path)
-        return None if row is None else self._index.stored(row).note
+        row = self.index.row(path)
+        return None if row is None else self.index.stored(row).note
 
     def count(self, selection: Selection) -> int:
         return int(np.count_nonzero(self._mask(selection)))
 
     def count_by_type(self, selection: Selection) -> Counter[str]:
         rows = np.flatnonzero(self._mask(selection))
-        _, firsts, sizes = np.unique(self._index.table["type"][rows], return_index=True, return_counts=True)
+        _, firsts, sizes = np.unique(self.index.table["type"][rows], return_index=True, return_counts=True)
         # The column holds only a hash of the type, so one note of each type is read for its name.
-        names = (meta.concept_type(self._index.stored(int(rows[first])).note.fields) for first in firsts)
+        names = (meta.concept_type(self.index.stored(int(rows[first])).note.fields) for first in firsts)
         return Counter(dict(zip(names, sizes.tolist(), strict=True)))
 
     def count_by_namespace(self, selection: Selection) -> Counter[str]:
         return Counter(self._path(row).partition("/")[0] for row in self._rows(selection))
 
     def last_arrival(self, selection: Selection) -> datetime | None:
-        times = self._index.table["arrived"][self._mask(selection)]
+        times = self.index.table["arrived"][self._mask(selection)]
         return datetime.fromtimestamp(int(times.max()), UTC) if len(times) else None
 
     def with_text(self, namespace: str, text: str) -> list[Ref]:
         """Find the memories that repeat a text, whatever the case of its letters. Exact ones come first."""
-        rows = self._index.having([facet("@text", content.wording(text))]) & self._mask(EVERYTHING)
-        notes = (self._index.stored(row).note for row in np.flatnonzero(rows).tolist())
+        rows = self.index.having([facet("@text", content.wording(text))]) & self._mask(EVERYTHING)
+        notes = (self.index.stored(row).note for row in np.flatnonzero(rows).tolist())
         found = sorted((content.statement(note.body) != content.statement(text), Ref.of(note.path)) for note in notes)
         return [ref for _, ref in found if ref.namespace == namespace]
 
     def cues(self) -> list[Cues]:
         def collect() -> list[Cues]:
             facets = [facet("@about", "."), facet("@checks", True), facet("@when", True)]
-            rows = np.flatnonzero(self._index.having(facets) & self._index.live).tolist()
-            notes = (self._index.stored(row).note for row in rows)
+            rows = np.flatnonzero(self.index.having(facets) & self.index.live).tolist()
+            notes = (self.index.stored(row).note for row in rows)
             return list(filter(None, (anchors.cues_of(note.path, note.fields) for note in notes)))
 
-        return self._index.derived("cues", collect)
+        return self.index.derived("cues", collect)
 
     def unindexed(self) -> list[str]:
         """Large memories that a watcher has yet to index. No other answer includes them."""
-        return [source.note.path for source in self._engine.catalogue.pending.large.values()]
+        return [source.note.path for source in self._catalogue.pending.large.values()]
 
     # Links
 
@@ -126,20 +140,20 @@ class Snapshot:
 
     def locate(self, source: str, target: str, kind: str) -> str | None:
         """The memory that a link in `source` names. `kind` is `link`, `wiki` or `field`."""
-        return graph.locate(self._index, source, target, kind)
+        return graph.locate(self.index, source, target, kind)
 
     def has_links(self) -> bool:
-        return self._index.has(facet("@links", True))
+        return self.index.has(facet("@links", True))
 
     def redirected_links(self, changed: graph.Changed) -> list[tuple[str, str, str, str]]:
         """Find the wikilinks that a change leads to another memory: each one's source, text, old and new target."""
-        return list(graph.redirected(self._index, changed))
+        return list(graph.redirected(self.index, changed))
 
     # Similarity
 
     def similar(self, path: str) -> list[Similar]:
         """Current memories of the same namespace that may duplicate or contradict this one."""
-        least = (WITH_VECTORS if self._view.embeddings else BY_WORDS).duplicate
+        least = (WITH_VECTORS if self.embeddings else BY_WORDS).duplicate
         return [self._similar(other, value) for value, other in self._closest(path) if value >= least]
 
     def is_worth_a_vector(self, path: str) -> bool:
@@ -150,29 +164,29 @@ class Snapshot:
         return any(value >= BY_WORDS.duplicate for value, _ in self._closest(path))
 
     def _closest(self, path: str) -> list[tuple[float, int]]:
-        row = self._index.row(path)
+        row = self.index.row(path)
         if row is None:
             return []
 
         def compare() -> list[tuple[float, int]]:
             among = Selection({"namespace": Ref.of(path).namespace}).without(Traits(types=meta.RECORD_TYPES))
-            owner = ownership.owner_of(path, self._index.stored(row).note.fields)
+            owner = ownership.owner_of(path, self.index.stored(row).note.fields)
             among = among.having(Traits(owners=("", owner)))  # Two people may each say the same, or the opposite.
-            return Similarity(self._view).closest(row, self._mask(among))[:_SIMILAR_SHOWN]
+            return Similarity(self.index, self.embeddings).closest(row, self._mask(among))[:_SIMILAR_SHOWN]
 
-        return compare() if self._view.embeddings else self._index.derived(("closest", row), compare)
+        return compare() if self.embeddings else self.index.derived(("closest", row), compare)
 
     def rivals(self, path: str) -> list[Rival]:
         """For a decision: the current decisions that it may reverse or repeat, or that may do so to it."""
-        row = self._index.row(path)
-        found = [] if row is None else boosts.rivals(self._index, row)
+        row = self.index.row(path)
+        found = [] if row is None else boosts.rivals(self.index, row)
         return [Rival(self._similar(one.row, one.similarity), one.is_later) for one in found]
 
     def compare_later(self, selection: Selection) -> Callable[[], Comparison]:
         """Comparing many memories takes long. Call the result after the snapshot, so that searches go on."""
-        index = self._index
-        embeddings = self._view.embeddings
-        lock = self._engine.catalogue.lock
+        index = self.index
+        embeddings = self.embeddings
+        lock = self._catalogue.lock
         rows = np.flatnonzero(self._mask(selection))
         vectors = embeddings.of_notes(index, rows) if embeddings and len(rows) else None
 
@@ -185,25 +199,24 @@ class Snapshot:
         return lambda: Comparison(list(notes()), vectors, embeddings)
 
     def health(self) -> Health:
-        catalogue = self._engine.catalogue
-        watcher = self._engine.watcher
-        in_memory = len(self._index.live_rows(self._index.overlay))
+        catalogue = self._catalogue
+        in_memory = len(self.index.live_rows(self.index.overlay))
         return Health(
-            saved=len(self._index.rows) - in_memory,
+            saved=len(self.index.rows) - in_memory,
             in_memory=in_memory,
             waiting=len(catalogue.pending.unread),
             skipped=dict(catalogue.skipped),
             has_faulty_files=bool(catalogue.faults()),
-            cache_fault=self._engine.committer.fault,
-            watcher=(watcher.problem or "running") if watcher else None,
+            cache_fault=self._cache_fault,
+            watcher=self._watcher_state,
         )
 
     @property
     def _graph(self) -> LinkGraph:
-        return LinkGraph.of(self._index)
+        return LinkGraph.of(self.index)
 
     def _path(self, row: int) -> str:
-        return self._index.table.paths[row]
+        return self.index.table.paths[row]
 
     def _rows(self, selection: Selection) -> list[int]:
         rows: list[int] = np.flatnonzero(self._mask(selection)).tolist()
@@ -213,8 +226,8 @@ class Snapshot:
         return sorted(self._rows(selection), key=lambda row: self._path(row).removesuffix(".md").split("/"))
 
     def _mask(self, selection: Selection) -> Array:
-        passing = filters.mask(self._index, selection.filters, self._engine.store)
-        warnings = filters.warnings(self._index, selection.filters)
+        passing = filters.mask(self.index, selection.filters, self._catalogue.store)
+        warnings = filters.warnings(self.index, selection.filters)
         self.warnings += [warning for warning in warnings if warning not in self.warnings]
         for traits in selection.required:
             passing &= self._having(traits)
@@ -234,10 +247,10 @@ class Snapshot:
             facets.append(facet("@superseded", True))
         if traits.is_bare_entity:
             facets.append(facet("@bare_entity", True))
-        return self._index.having(facets)
+        return self.index.having(facets)
 
     def _similar(self, row: int, value: float) -> Similar:
-        note = self._index.stored(row).note
+        note = self.index.stored(row).note
         text = " ".join(searchable_body(note)[: _EXCERPT * 4].split())
         excerpt = text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
         namespace, key = Ref.of(note.path)

@@ -306,8 +306,8 @@ def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, mon
 
 
 def test_the_passage_of_each_position_is_found(large):
-    with large._router.default().search.engine().current() as view:
-        table = view.index.table
+    with large._router.default().search.engine().snapshot() as snapshot:
+        table = snapshot.index.table
     sizes = set()
     for _ in ("at first", "after the table has grown"):
         positions = np.arange(table.positions)
