@@ -1,4 +1,37 @@
-"""Hand out the index and its vectors, current at the moment of use."""
+"""Bring the index up to date at the moment of use, and hand it out locked, as a `Snapshot`.
+
+The states of a file
+--------------------
+`Catalogue.reconcile` compares each file's signature with the one that the index has. A new or changed file is usually
+indexed on the spot. Otherwise it waits in `Catalogue.pending`.
+
+    State     Searched  Meaning                                       What ends it
+    unread    no        Many files came at once.                      `Committer.index_unread`, in worker processes
+    large     no        A watcher runs, and analysis would be slow.   `Committer.index_large_note`, in the watcher
+    racy      yes       It was read within a clock tick of a change.  A later `reconcile` reads it again.
+    overlay   yes       It is indexed in this process's memory.       `Committer.commit`, unless it is still racy
+    segment   yes       It is indexed on disk, for every process.     Its file changes or goes.
+
+How long a caller waits
+-----------------------
+Without a watcher, the caller does all this work itself. With one, the caller reconciles what has changed, and then
+waits while the watcher indexes the unread files. Nobody waits for a large note. `Freshness` lets a caller wait less.
+
+The order of locks
+------------------
+Take them from the top down.
+
+1. The vault's write lock, if the caller is in the middle of a change.
+2. `Search._lock`, and then `Engine._watch_lock`. They guard starting and stopping.
+3. `Embeddings._loading`. The model is loaded and run without the next lock.
+4. `Catalogue.lock`, which guards the index, the queue and the vectors. It is re-entrant, and a snapshot holds it.
+   A search of several vaults takes their locks in the order of their projects' paths.
+5. `Watcher._hints_lock`, under which nothing else is taken.
+
+Two locks are taken out of this order, and so only ever with a time limit. One is the file `commit.lock`, which lets
+one process at a time write segments, and is taken both before and after the catalogue's lock. The other is the write
+lock when a scan finds an interrupted change to finish.
+"""
 
 import logging
 import math
@@ -33,8 +66,6 @@ if TYPE_CHECKING:
     from okf.search.watcher import Watcher
 
 
-# Hands out the index, and its vectors, current at the moment of use.
-
 _log = logging.getLogger("okf")
 
 # A write takes vectors only if they are `ready`, a search if they come `soon`, and a named mode waits for `all`.
@@ -50,9 +81,8 @@ _FEW_PASSAGES = 64  # Under a watcher, nothing waits for a longer backlog.
 
 
 class Engine:
-    def __init__(self, store: Store, progress: Progress | None, *, is_hurried: bool = False) -> None:
+    def __init__(self, store: Store, progress: Progress | None) -> None:
         self.store = store
-        self.is_hurried = is_hurried
         self.catalogue = Catalogue(store, progress)
         self.committer = Committer(self.catalogue)
         self.watcher: Watcher | None = None
@@ -247,11 +277,7 @@ class Engine:
                 if not watcher.stopping.is_set():
                     return
             self._reconcile(freshness=freshness)
-            if (
-                Freshness.MAY_BE_PARTIAL in freshness
-                and self.is_hurried
-                and len(self.catalogue.pending.unread) > _HOOK_INDEXES
-            ):
+            if Freshness.MAY_SKIP_BULK in freshness and len(self.catalogue.pending.unread) > _HOOK_INDEXES:
                 return
             self.committer.index_deferred()
             if self.committer.is_due():

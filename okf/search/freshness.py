@@ -9,4 +9,6 @@ class Freshness(Flag):
     CURRENT = 0
     MAY_LAG = 1  # In a large vault, a hand edit of the last moment may be missing.
     MAY_BE_PARTIAL = 2  # A large vault that is still being indexed is searched as far as it has got.
+    # A very large vault is not indexed at all. A hook's `Search` adds this to MAY_BE_PARTIAL, so callers need not.
+    MAY_SKIP_BULK = 4
     ANY = MAY_LAG | MAY_BE_PARTIAL

@@ -1,8 +1,8 @@
 """One search, from the query's text to its hits."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from okf.format.note import Note
 from okf.format.text import lazy_pattern
 from okf.search import boosts, clauses, filters, query, scoring
 from okf.search.analysis import analyse, is_stop_word
-from okf.search.engine import Engine, Vectors
+from okf.search.engine import Vectors
 from okf.search.entries import Entry, facet
 from okf.search.graph import LinkGraph
 from okf.search.index import Index
@@ -36,6 +36,13 @@ _HAS_WORD = lazy_pattern(r"\w(?![\w./-]{0,200}\*)")  # other than a prefix
 _FILLER_WEIGHT = 0.3  # the least that a word counts in the query's vector
 
 
+class Target(NamedTuple):
+    """One of the indexes that a request is put to."""
+
+    store: Store
+    open_snapshot: Callable[..., AbstractContextManager[Snapshot]]  # `Search.snapshot`
+
+
 class _Scored(NamedTuple):
     ranking: Ranking
     total: int  # of hits, with those that were pruned from the ranking
@@ -43,7 +50,7 @@ class _Scored(NamedTuple):
     notices: list[str]
 
 
-def search(engines: Sequence[Engine], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
+def answer_request(targets: Sequence[Target], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
     text = query.clean(request.text)
     vectors: Vectors | None = "all" if request.mode else "soon"
     if request.mode == "keyword" or not _HAS_WORD.search(text):
@@ -51,18 +58,18 @@ def search(engines: Sequence[Engine], request: Request) -> tuple[list[Answer], d
     failures: dict[str, Exception] = {}
     with ExitStack() as stack:
         snapshots: dict[Store, Snapshot] = {}
-        for engine in sorted(engines, key=lambda engine: engine.store.project):  # Locks are taken in one order.
+        for target in sorted(targets, key=lambda target: target.store.project):  # Locks are taken in one order.
             try:
-                current = engine.snapshot(
+                current = target.open_snapshot(
                     vectors=vectors,
                     to_embed=partial(_to_embed, text),
                     freshness=request.freshness,
                 )
-                snapshots[engine.store] = stack.enter_context(current)
+                snapshots[target.store] = stack.enter_context(current)
             except (OkfError, OSError) as error:
-                if len(engines) == 1:
+                if len(targets) == 1:
                     raise
-                failures[engine.store.name] = error
+                failures[target.store.name] = error
         # Scores compare only if every vault is searched the same way.
         if any(snapshot.query_embedding is None and snapshot.index.rows for snapshot in snapshots.values()):
             for snapshot in snapshots.values():

@@ -3,7 +3,7 @@
 import glob
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from okf import call
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from okf.search.branches import Found, Mirror
     from okf.search.documents import Documents
     from okf.search.engine import Engine, Vectors
+    from okf.search.index import Index
     from okf.search.snapshot import Snapshot
     from okf.search.values import Answer, Match, Request
     from okf.store.config import Embedding
@@ -31,7 +32,7 @@ class Search:
     def __init__(self, store: Store, progress: "Progress | None") -> None:
         self.store = store
         self.progress: Progress = progress or (lambda stage, done, total: None)
-        self._is_hurried = False
+        self._skips_bulk_indexing = False
         self._is_always_watched = False
         self._lifelong_watch = ExitStack()
         self._lock = threading.Lock()
@@ -46,16 +47,14 @@ class Search:
             if self._engine is None:
                 from okf.search.engine import Engine
 
-                self._engine = Engine(self.store, self.progress, is_hurried=self._is_hurried)
+                self._engine = Engine(self.store, self.progress)
                 if self._is_always_watched:
                     self._lifelong_watch.enter_context(self._engine.watching(None))
             return self._engine
 
     def skip_bulk_indexing(self) -> None:
         """From now on, leave a large vault unindexed where a partial answer will do. A hook's process ends too soon."""
-        self._is_hurried = True
-        if self._engine:
-            self._engine.is_hurried = True
+        self._skips_bulk_indexing = True
 
     def is_indexed(self) -> bool:
         """Whether a watcher has the whole vault. It waits for nothing."""
@@ -92,13 +91,17 @@ class Search:
         documents.refresh()
         return documents, search
 
-    @contextmanager
     def snapshot(
-        self, *, vectors: "Vectors | None" = None, freshness: Freshness = Freshness.CURRENT
-    ) -> Iterator["Snapshot"]:
-        """The index, as `Engine.current` gives it. Other searches wait until the block ends: do slow work after it."""
-        with self.engine().snapshot(vectors=vectors, freshness=freshness) as snapshot:
-            yield snapshot
+        self,
+        *,
+        vectors: "Vectors | None" = None,
+        freshness: Freshness = Freshness.CURRENT,
+        to_embed: "Callable[[Index], str] | None" = None,
+    ) -> AbstractContextManager["Snapshot"]:
+        """Open the index for a `with` block. Other searches wait until the block ends, so do slow work after it."""
+        if self._skips_bulk_indexing and Freshness.MAY_BE_PARTIAL in freshness:
+            freshness |= Freshness.MAY_SKIP_BULK
+        return self.engine().snapshot(vectors=vectors, freshness=freshness, to_embed=to_embed)
 
     def similar(self, ref: "Ref") -> list["Similar"]:
         """For a write's reply. It never fails, and waits for neither a model nor a first indexing."""
@@ -214,7 +217,7 @@ def search(searches: Sequence[Search], request: "Request") -> tuple[list["Answer
     """Rank several vaults on one scale. Of several, one that fails is returned by its name, and the rest answer."""
     from okf.search import run
 
-    return run.search([one.engine() for one in searches], request)
+    return run.answer_request([run.Target(one.store, one.snapshot) for one in searches], request)
 
 
 def search_notes(store: Store, notes: list["Note"], request: "Request") -> "Answer":
