@@ -352,11 +352,16 @@ def strings(value):
 
 
 @needs_data
-def test_no_false_alarm_on_the_sample_data():
-    texts = [path.read_text(encoding="utf-8") for path in DATA.rglob("*") if path.is_file()]
-    assert len(texts) > 80
-    for path in DATA.rglob("*.json"):
-        texts += strings(json.loads(path.read_bytes()))
+def test_no_false_alarm_on_the_sample_files():
+    paths = [path for path in DATA.rglob("*") if path.is_file()]
+    assert len(paths) > 80
+    assert [path for path in paths if secrets.find(path.read_text(encoding="utf-8"))] == []
+
+
+@needs_data
+def test_no_false_alarm_on_the_strings_in_the_sample_data():
+    texts = {text for path in DATA.rglob("*.json") for text in strings(json.loads(path.read_bytes()))}
+    assert texts
     assert [text for text in texts if secrets.find(text)] == []
 
 
