@@ -6,7 +6,16 @@ from functools import singledispatch
 from typing import Any
 
 from okf.format import escape, meta
-from okf.render import as_text, describe_similar, describe_stored, has_own_title, label, labels, to_json
+from okf.render import (
+    as_text,
+    cut,
+    describe_similar,
+    describe_stored,
+    heading,
+    label,
+    titled,
+    to_json,
+)
 from okf.reports import (
     Adoption,
     Briefing,
@@ -28,7 +37,6 @@ from okf.types import (
     Attachment,
     Entity,
     Neighbour,
-    Node,
     Page,
     Relation,
     Scoped,
@@ -46,8 +54,7 @@ _WORDS = {"failed_check": "no longer holds", "gone": "drifted", "changed": "drif
 
 
 def _excerpt(drift: Drift) -> str:
-    text = as_text(drift.content).strip()
-    return text if len(text) <= _TEXT_LENGTH else f"{text[:_TEXT_LENGTH]}…"
+    return cut(as_text(drift.content).strip(), _TEXT_LENGTH, "…")
 
 
 def as_plain_text(drift: Drift) -> str:
@@ -105,8 +112,7 @@ def describe(value: Any) -> str:
 
 @describe.register
 def _summary(memory: Summary) -> str:
-    notes = labels(memory)
-    return f"{_titled(memory)} [{', '.join(notes)}]" if notes else _titled(memory)
+    return heading(memory)
 
 
 @describe.register
@@ -145,7 +151,7 @@ def _relation(relation: Relation) -> str:
 
 @describe.register
 def _neighbour(neighbour: Neighbour) -> str:
-    return f"{'  ' * (neighbour.depth - 1)}{_titled(neighbour)}: {describe(neighbour.via)}"
+    return f"{'  ' * (neighbour.depth - 1)}{titled(neighbour)}: {describe(neighbour.via)}"
 
 
 @describe.register
@@ -154,7 +160,7 @@ def _entity(entity: Entity) -> str:
     if entity.memory:
         lines.append(describe(entity.memory))
         lines.append(escape.quotation(as_text(entity.memory.content)[:2_000]))
-    lines += [f"mentioned in {_titled(node)}" for node in entity.mentions]
+    lines += [f"mentioned in {titled(node)}" for node in entity.mentions]
     lines += [describe(relation) for relation in entity.relations]
     return "\n".join(lines) or f"Nothing is known of {entity.name!r}."
 
@@ -325,9 +331,3 @@ def _transcript(past: PastConversation) -> str:
 @describe.register
 def _exported(done: Exported) -> str:
     return f"Memories exported to {done.path}: {done.memories}."
-
-
-def _titled(memory: Summary | Neighbour | Node) -> str:
-    if not has_own_title(memory):
-        return label(memory)
-    return f"{label(memory)} | {escape.name(memory.title)}"

@@ -21,6 +21,7 @@ from okf.debug import suppress
 from okf.errors import OkfError
 from okf.format import meta
 from okf.format.text import decode, is_utf8
+from okf.render import BRIEFING_TITLE
 from okf.store import files
 from okf.version import __version__
 
@@ -144,7 +145,7 @@ class _Trial:
             complaint = meta.text(meta.mapping(json.loads(done.stdout)).get("systemMessage")) or complaint
         if complaint or done.returncode:
             raise _Failed(f"{hook.event}: {complaint[-300:] or f'exit code {done.returncode}'}")
-        if hook.name == "session-start" and "Memory briefing" not in done.stdout:
+        if hook.name == "session-start" and BRIEFING_TITLE not in done.stdout:
             raise _Failed(f"{hook.event} gave no briefing")
 
 

@@ -1,4 +1,6 @@
-"""A conversation as its hooks see it: briefed, reminded at each step, and captured."""
+"""Follow a conversation through its hooks: brief it at its start and after each compaction, add what bears on each
+step, and capture what was said.
+"""
 
 import os
 from collections.abc import Callable
@@ -13,58 +15,68 @@ from okf.core import results
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.format.meta import CHECKPOINT_KEY
-from okf.format.note import revision_of
+from okf.format.note import Note, revision_of
 from okf.recall import rules, selection
-from okf.recall.selection import Choice
+from okf.recall.selection import Choice, Recalled
 from okf.store import config, conversations
-from okf.store.conversations import Briefed, Progress
+from okf.store.conversations import Briefed, ConversationState
 from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, Ref
 from okf.types import Hit
 
-# What arrives unasked in one conversation: each memory once, and past its budget only the essential ones.
+# What arrives unasked: each memory once, and past the conversation's budget only the essential ones
 
 
-def choose_arrivals(context: Context, progress: Progress, occasion: AgentEvent, budget: int) -> list[Choice]:
-    """A hook that has no server to ask searches by keyword, since it would have to load the model first."""
+def choose_arrivals(context: Context, state: ConversationState, event: AgentEvent, budget: int) -> list[Choice]:
+    """Choose what bears on an event and has not been delivered. It changes no state, and so needs no lock.
+
+    A hook that has no server to ask searches by keyword, since it would have to load the model first.
+    """
     if not budget:
         return []
     mode = None if context.search.is_watched() else "keyword"
-    is_spent = budget - progress.spent < selection.MIN_BUDGET
-    return selection.choose(context, occasion, known=set(progress.delivered), mode=mode, essential_only=is_spent)
+    is_spent = budget - state.spent < selection.MIN_BUDGET
+    return selection.choose(context, event, known=state.delivered, mode=mode, essential_only=is_spent)
 
 
 def admit_arrivals(
-    context: Context, progress: Progress, choices: list[Choice], budget: int, *, exported: str = ""
+    context: Context, state: ConversationState, choices: list[Choice], budget: int, *, exported: str = ""
 ) -> list[Hit]:
-    """Note in `progress` what arrives. A memory in the `exported` rules is not sent, unless it is in doubt."""
+    """Fit the choices to the budget, record them in `state` as delivered, and return the hits to send.
+
+    A memory in the `exported` rules counts as delivered and is not sent, unless something speaks against it.
+    """
     new = []
     for choice in choices:
-        if choice.name in progress.delivered:
+        if choice.key in state.delivered:
             continue
-        if rules.has(exported, choice.note) and not any(results.doubts(choice.note, context.store).values()):
-            progress.delivered = [*progress.delivered, choice.note.path]
+        note = choice.item
+        if (
+            isinstance(note, Note)
+            and rules.has(exported, note)
+            and not any(results.doubts(note, context.store).values())
+        ):
+            state.delivered.add(choice.key.without_check)
         else:
             new.append(choice)
-    shown = _fitted(context, new, budget - progress.spent)
-    names = (name for choice, _ in shown for name in (choice.name, choice.note.path))
-    progress.delivered = list(dict.fromkeys([*progress.delivered, *names]))
-    hits = [hit for _, hit in shown]
-    progress.spent += len(render.recalled_text(hits))
+    shown = _fit_step(context, new, budget - state.spent)
+    for one in shown:
+        state.delivered |= {one.key, one.key.without_check}
+    hits = [one.hit for one in shown]
+    state.spent += len(render.recalled_text(hits))
     return hits
 
 
-def _fitted(context: Context, choices: list[Choice], left: int) -> list[tuple[Choice, Hit]]:
+def _fit_step(context: Context, choices: list[Choice], left: int) -> list[Recalled]:
     """Fit the choices into one step. `left` is what remains of the budget, which binds all but the essential ones."""
     if left >= selection.BUDGET:
-        return selection.fitted(context, choices, selection.BUDGET)
-    shown = selection.fitted(context, list(filter(selection.is_essential, choices)), selection.BUDGET)
+        return selection.fit(context, choices, selection.BUDGET)
+    essential = selection.fit(context, list(filter(selection.is_essential, choices)), selection.BUDGET)
+    left -= sum(render.recalled_size(one.hit) for one in essential)
     others = [choice for choice in choices if not selection.is_essential(choice)]
-    return shown + selection.fitted(
-        context, others, left - sum(len(render.recalled_entry(hit)) + 1 for _, hit in shown)
-    )
+    return essential + selection.fit(context, others, left)
 
 
-# A conversation as its hooks see it: briefed at its start and after each compaction, reminded, and captured.
+# The events of a conversation
 
 Transcript = Path | list[Any] | None  # a file, or the records themselves
 
@@ -73,59 +85,62 @@ _SAME_EVENT_SECONDS = 30
 
 @call.public
 class Conversation:
+    """One conversation, for one hook. What it has been given is kept in a file from hook to hook."""
+
     def __init__(self, context: Context, id: str, transcript: Transcript, client: str | None) -> None:
         self._client = client
         self._context = context
         self._store = context.home.store
         self._id = id
         self._transcript = transcript
-        self._record = conversations.Record(self._store.identity.shared, id)
+        self._file = conversations.ConversationFile(self._store.identity.shared, id)
 
     def start(self, cause: str) -> str | None:
-        """The briefing, unless the model has it already."""
-        with self._record.changing() as progress:
-            return None if self._has_briefing(progress, cause) else self._brief(progress, cause)
+        """Return the briefing, or None if the model has it already."""
+        with self._file.changing() as state:
+            return None if self._has_briefing(state, cause) else self._brief(state, cause)
 
     def brief(self, cause: str) -> str:
-        """The briefing, whether or not the model has it."""
-        with self._record.changing() as progress:
-            return self._brief(progress, cause)
+        """Return the briefing, whether or not the model has it."""
+        with self._file.changing() as state:
+            return self._brief(state, cause)
 
     def before_compaction(self) -> None:
-        with self._record.changing() as progress:
-            progress.is_due = True
+        """Capture what was said, and record that the model is about to lose its briefing."""
+        with self._file.changing() as state:
+            state.is_due = True
             self._capture(extend=False)
 
-    def carry_on(self, occasion: AgentEvent, send: Callable[[str], None]) -> bool:
-        """At a prompt or after a tool: `send` what bears on it. False if there is nothing.
+    def carry_on(self, event: AgentEvent, send: Callable[[str], None]) -> bool:
+        """Handle a prompt or a tool call: `send` corrections and the memories that bear on it. Return whether anything
+        was sent.
 
         That includes the briefing, for a client that does not start again after a compaction. If `send` fails, as it
         does when a hook has stopped waiting, nothing counts as delivered.
         """
-        occasion = occasion._replace(client=self._client or "")
+        event = event._replace(client=self._client or "")
         settings = config.load().recall
         budget = settings.budget if settings.enabled else 0
-        before = self._record.read()
+        before = self._file.read()
         has_lost_briefing = self._has_lost_briefing(before)
-        choices = choose_arrivals(self._context, Progress() if has_lost_briefing else before, occasion, budget)
-        mended = selection.mended(self._context, before.delivered, occasion.edited)
-        if not (
-            choices or has_lost_briefing or mended or occasion.own_call or corrections.are_due(self._context, before)
-        ):
+        choices = choose_arrivals(self._context, ConversationState() if has_lost_briefing else before, event, budget)
+        repaired = selection.repaired_checks(self._context, before.delivered, event.edited)
+        has_news = choices or has_lost_briefing or repaired or event.own_call
+        if not (has_news or corrections.are_due(self._context, before)):
             return False
         loaded = rules.loaded(self._store.project, self._client)
-        exported = "\n".join(loaded) if occasion.loads_rules else loaded.always
-        with self._record.changing() as progress:
-            progress.delivered = [name for name in progress.delivered if name not in mended]
-            if occasion.own_call:
-                corrections.note_own_call(self._context, progress, occasion.own_call)
-            texts = [corrections.take(self._context, progress)]
-            if self._has_lost_briefing(progress):
+        exported = "\n".join(loaded) if event.loads_rules else loaded.always
+        with self._file.changing() as state:
+            state.delivered -= repaired
+            if event.own_call:
+                corrections.note_own_call(self._context, state, event.own_call)
+            texts = [corrections.take_due(self._context, state)]
+            if self._has_lost_briefing(state):
                 self._capture(extend=False)
-                texts.append(self._brief(progress, "compact"))
-            hits = admit_arrivals(self._context, progress, choices, budget, exported=exported)
-            arrived = [choice.note.path for choice in choices if choice.name in progress.delivered]
-            corrections.note_seen(self._context, progress, arrived)
+                texts.append(self._brief(state, "compact"))
+            hits = admit_arrivals(self._context, state, choices, budget, exported=exported)
+            arrived = [choice.key.without_check for choice in choices if choice.key in state.delivered]
+            corrections.note_seen(self._context, state, arrived)
             text = "\n\n".join(filter(None, [*texts, render.recalled_text(hits)]))
             if text:
                 send(text)
@@ -135,58 +150,65 @@ class Conversation:
         return bool(text)
 
     def end_turn(self) -> None:
-        with self._record.changing():
+        """Add the last turn to the conversation's capture."""
+        with self._file.changing():
             self._capture(extend=True)
 
     def end(self) -> None:
-        with self._record.changing():
+        """Capture what was said, and start the extraction of drafts if the user has turned that on."""
+        with self._file.changing():
             self._capture(extend=False)
         extraction.start_extraction(self._context)
 
-    def _has_briefing(self, progress: Progress, cause: str) -> bool:
-        if not progress.briefed_at or progress.is_due or progress.checkpoint != self._checkpoint_revision():
+    def _has_briefing(self, state: ConversationState, cause: str) -> bool:
+        """Tell whether the model has a current briefing, from before a resume or from another hook of this event."""
+        if not state.briefed_at or state.is_due or state.checkpoint != self._checkpoint_revision():
             return False
         if cause == "resume":  # The earlier one is still in the conversation.
             return True
-        return cause == progress.cause and self._now() - progress.briefed_at < _SAME_EVENT_SECONDS
+        return cause == state.cause and self._now() - state.briefed_at < _SAME_EVENT_SECONDS
 
-    def _has_lost_briefing(self, progress: Progress) -> bool:
-        if progress.is_due or (progress.was_partial and self._context.search.is_indexed()):
+    def _has_lost_briefing(self, state: ConversationState) -> bool:
+        """Tell whether a new briefing is due: after a compaction, or once an index that was partial is complete."""
+        if state.is_due or (state.was_partial and self._context.search.is_indexed()):
             return True
-        if not progress.briefed_at or not isinstance(self._transcript, Path):
+        if not state.briefed_at or not isinstance(self._transcript, Path):
             return False
-        return transcripts.was_compacted(self._transcript, progress.transcript_size)
+        return transcripts.was_compacted(self._transcript, state.transcript_size)
 
-    def _brief(self, progress: Progress, cause: str) -> str:
+    def _brief(self, state: ConversationState, cause: str) -> str:
+        """Compose the briefing, record in `state` what it shows, and return its text."""
         loaded = rules.loaded(self._store.project, self._client)
-        known = progress.delivered if cause == "resume" and not progress.is_due else []
-        result, shown = briefing.compose(
-            self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known
-        )
-        if progress.is_due or cause not in ("startup", "resume"):  # The model has lost what it had.
-            progress.delivered = []
-            progress.spent = 0
-        progress.delivered = list(dict.fromkeys([*progress.delivered, *shown]))
-        corrections.note_briefing(self._context, progress, result.text, shown, exported=rules.names_in(loaded.always))
-        progress.briefed_at = self._now()
-        progress.cause = cause
-        progress.checkpoint = result.checkpoint.revision if result.checkpoint else ""
-        progress.is_due = False
-        progress.was_partial = f"\n## {briefing.INCOMPLETE}\n" in result.text
+        known = state.delivered if cause == "resume" and not state.is_due else set()
+        composed = briefing.compose(self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known)
+        result = composed.briefing
+        if state.is_due or cause not in ("startup", "resume"):  # The model has lost what it had.
+            state.delivered = set()
+            state.spent = 0
+        state.delivered.update(composed.whole)
+        shown = [*composed.whole, *composed.in_part]
+        corrections.note_briefing(self._context, state, shown, exported=rules.names_in(loaded.always))
+        state.briefed_at = self._now()
+        state.cause = cause
+        state.checkpoint = result.checkpoint.revision if result.checkpoint else ""
+        state.is_due = False
+        state.was_partial = composed.is_partial
         if isinstance(self._transcript, Path):
             with suppress(OSError, ValueError):
-                progress.transcript_size = os.path.getsize(self._transcript)
+                state.transcript_size = os.path.getsize(self._transcript)
         if self._id and result.checkpoint:
-            conversations.note_briefing(self._store.state, Briefed(progress.checkpoint, progress.briefed_at))
+            conversations.note_briefing(self._store.state, Briefed(state.checkpoint, state.briefed_at))
         return result.text
 
     def _capture(self, *, extend: bool) -> None:
+        """Capture the transcript's new text. With `extend`, it joins the transcript's last capture."""
         if isinstance(self._transcript, list):
             captures.save_records(self._store, f"conversation:{self._id}", self._transcript)
         elif self._transcript and os.path.lexists(self._transcript):  # Before the first prompt there is none.
             captures.save(self._store, self._transcript, extend=extend, seconds=transcripts.HOOK_SECONDS)
 
     def _checkpoint_revision(self) -> str:
+        """Return the revision of the checkpoint's file, or an empty string if there is none."""
         found = self._context.store.find(Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY).path)
         return revision_of(found[1]) if found else ""
 

@@ -1,4 +1,4 @@
-"""What would have arrived at each step of a past conversation, from the memories as they are now."""
+"""Work out what would have arrived at each step of a past conversation, from the memories as they are now."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from okf.errors import InvalidInput
 from okf.format import secrets
 from okf.reports import Arrival
 from okf.store import config, files
-from okf.store.conversations import Progress
+from okf.store.conversations import ConversationState, DeliveryKey, Origin
 from okf.store.keys import Ref
 from okf.types import Results
 
@@ -18,26 +18,32 @@ _SHOWN = 80  # characters of a prompt or a command
 
 
 def replay(context: Context, transcript: Path) -> Results[Arrival]:
+    """Return an arrival for the start of a transcript, and for each prompt, tool call and compaction in it."""
     budget = config.load().recall.budget
-    opening, briefed = briefing.compose(context, None, briefing.HOOK_BUDGET)
+    composed = briefing.compose(context, None, briefing.HOOK_BUDGET)
     found = []
-    progress = Progress()
+    state = ConversationState()
     with files.explained("read", transcript):
         steps = [("start", None), *events.StepReader(context.store.project).steps(transcripts.records(transcript))]
     if len(steps) == 1:
         clients = registry.in_words(registry.titles_with_transcripts(), "or")
         raise InvalidInput(f"{transcript} has no prompt or tool call. Give a transcript of {clients}.")
-    for number, (event, occasion) in enumerate(steps):
-        if occasion is None:
-            progress = Progress(delivered=briefed)
-            refs = list(map(Ref.of, briefed))
-            text = opening.text
+    for number, (description, event) in enumerate(steps):
+        if event is None:
+            state = ConversationState(delivered=set(composed.whole))
+            names = list(map(_name, composed.whole))
+            text = composed.briefing.text
         else:
-            hits = conversation.admit_arrivals(
-                context, progress, conversation.choose_arrivals(context, progress, occasion, budget), budget
-            )
-            refs = [Ref(hit.namespace, hit.key) for hit in hits]
+            choices = conversation.choose_arrivals(context, state, event, budget)
+            hits = conversation.admit_arrivals(context, state, choices, budget)
+            names = [Ref(hit.namespace, hit.key).name_from("default") for hit in hits]
             text = render.recalled_text(hits)
-        keys = [ref.name_from("default") for ref in refs]
-        found.append(Arrival(number, " ".join(secrets.redact(event[:2_000]).split())[:_SHOWN], keys, text, len(text)))
+        shown = " ".join(secrets.redact(description[:2_000]).split())[:_SHOWN]
+        found.append(Arrival(number, shown, names, text, len(text)))
     return Results(found)
+
+
+def _name(key: DeliveryKey) -> str:
+    """Return the name by which a replay lists a memory of the briefing."""
+    ref = Ref.of(key.path)
+    return f"@personal:{ref.namespace}/{ref.key}" if key.origin is Origin.PERSONAL else ref.name_from("default")

@@ -1,137 +1,29 @@
 """Gather a briefing's memories, write them as sections, and fit those to a budget."""
 
-import json
 import re
+import sys
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from okf import render
 from okf.core import owners, results
 from okf.format import anchors, escape, media, meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
 from okf.recall import rules
-from okf.render import label_details, labels
+from okf.render import Entry, Section
 from okf.reports import Gap
 from okf.search.values import KNOWLEDGE, Rival, Selection, Traits
 from okf.store import unmerged
+from okf.store.conversations import DeliveryKey, Origin
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.store import Store
 from okf.types import Memory, Summary
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot
-
-
-# Fit sections of text into a number of characters, the most important first.
-
-CUT = " […]"
-NOTE_ROOM = 260  # for the line that says what was left out
-_SHORTEST_CUT = 90  # An entry is not cut shorter than this.
-
-
-@dataclass
-class Section:
-    """`share` is the part of the budget that it may take before the later sections have had theirs."""
-
-    title: str
-    entries: list[str]
-    share: float
-    total: int = 0  # how many entries there could be, if that is more than it has
-    names: list[str] = field(default_factory=list)  # of the entries, if each that is cut or left out must be named
-
-    @property
-    def size(self) -> int:
-        return _size(self.title, self.entries)
-
-    def missing_from(self, shown: list[str]) -> int:
-        """How many entries are absent or cut short."""
-        whole = [entry for entry in shown if not entry.endswith(CUT)]
-        return max(self.total, len(self.entries)) - len(whole)
-
-
-def fit(opening: str, sections: list[Section], budget: int) -> tuple[str, dict[str, int]]:
-    """The text, and how many entries of each section are missing from it or cut short."""
-    sections = [section for section in sections if section.entries]
-    room = budget - len(opening)
-    too_long = sum(section.size for section in sections) > room
-    if too_long or any(section.missing_from(section.entries) for section in sections):
-        room -= min(NOTE_ROOM, budget // 5)
-    allowances = _allot(sections, max(room, 0), budget)
-
-    lines = [opening]
-    left_out = {}
-    spare = 0  # what the earlier sections did not use
-    for section, allowance in zip(sections, allowances, strict=True):
-        spare += allowance
-        shown, naming = _take_and_name(section, spare - _size(section.title, []))
-        if shown or naming:
-            lines += [f"## {section.title}", *shown, *naming]
-            spare -= _size(section.title, [*shown, *naming])
-        missing = section.missing_from(shown)
-        if missing:
-            left_out[section.title] = missing
-    if left_out:
-        lines.append("Left out or cut: " + ", ".join(f"{title} ({count})" for title, count in left_out.items()))
-    text = "\n".join(lines)
-    if len(text) > budget:
-        text = text[: budget - 1] + "…"
-    return text, left_out
-
-
-def _size(title: str, entries: list[str]) -> int:
-    return len(f"\n## {title}") + sum(len(entry) + 1 for entry in entries)
-
-
-def _allot(sections: list[Section], room: int, budget: int) -> list[int]:
-    """Each section in turn gets up to its share, and then each in turn what else it needs."""
-    allowances = []
-    for section in sections:
-        share = max(int(section.share * budget), 3 * _SHORTEST_CUT)
-        allowance = min(section.size, share, room)
-        allowances.append(allowance)
-        room -= allowance
-    for index, section in enumerate(sections):
-        extra = min(section.size - allowances[index], room)
-        allowances[index] += extra
-        room -= extra
-    return allowances
-
-
-def _take_and_name(section: Section, room: int) -> tuple[list[str], list[str]]:
-    """Return the entries that fit, and a line that names the others if the section wants one."""
-    reserved = 0
-    while True:
-        shown = _take(section.entries, room - reserved)
-        whole = {entry for entry in shown if CUT not in entry}
-        missing = [name for name, entry in zip(section.names, section.entries, strict=False) if entry not in whole]
-        line = _naming(missing, room // 2 if whole else room)
-        if len(line) + 1 <= reserved or not line:
-            return shown, [line] if line else []
-        reserved = len(line) + 1
-
-
-def _naming(names: list[str], room: int) -> str:
-    """Name as many as there is room for, and count the rest."""
-    for count in range(len(names), 0, -1):
-        more = f", and {len(names) - count} more" if count < len(names) else ""
-        line = f"> Not shown whole, so read each by its key: {', '.join(names[:count])}{more}"
-        if len(line) < room:
-            return line
-    return ""
-
-
-def _take(entries: list[str], room: int) -> list[str]:
-    shown = []
-    for entry in entries:
-        if len(entry) + 1 > room:
-            if room >= _SHORTEST_CUT:
-                shown.append(entry[: room - len(CUT) - 1].rstrip("\n> ") + CUT)
-            break
-        shown.append(entry)
-        room -= len(entry) + 1
-    return shown
 
 
 # What a vault holds for a briefing, and how well that orients an agent.
@@ -291,50 +183,65 @@ class Survey:
 _ITEM_LENGTH = 800
 
 
-class Entries:
-    """Makes sections, in which no memory comes twice."""
+class SectionBuilder:
+    """Builds sections out of one vault's memories, in such a way that no memory comes twice."""
 
-    def __init__(self, namespace: str, exported: str, rivals: Callable[[str], list[Rival]]) -> None:
+    def __init__(
+        self, namespace: str, exported: str, rivals: Callable[[str], list[Rival]], origin: Origin = Origin.VAULT
+    ) -> None:
+        """`exported` is the text of the rule files that the model has. A memory that is in it gets no entry."""
         self._namespace = namespace
         self._exported = exported
         self._rivals = rivals
-        self.taken: set[str] = set()  # paths
-        self.whole: dict[str, str] = {}  # the entries that are not cut, by path
+        self._origin = origin
+        self.taken: set[str] = set()  # the paths of the memories that get no further entry
+        self.entries: list[Entry] = []  # all that were built, in that order
         self.remarks: dict[str, str] = {}  # a line to add to an entry, by path
 
     def section(
-        self, title: str, group: Group, *, share: float, most: int | None = None, length: int = _ITEM_LENGTH
+        self,
+        title: str,
+        group: Group,
+        *,
+        share: float,
+        most: int | None = None,
+        length: int = _ITEM_LENGTH,
+        named: bool = False,
     ) -> Section:
+        """Build a section of at most `most` memories, each cut to `length`. With `named`, missing ones are named."""
         new = [memory for memory in group.newest if path_of(memory) not in self.taken and not self._is_exported(memory)]
-        entries = {path_of(memory): self._entry(memory, length) for memory in new[:most]}
-        self.taken.update(entries)
-        self.whole |= {path: entry for path, entry in entries.items() if CUT not in entry}
-        return Section(title, list(entries.values()), share=share, total=group.total - len(group.newest) + len(new))
+        by_path = {path_of(memory): memory for memory in new[:most]}
+        entries = [self._entry(memory, length, named=named) for memory in by_path.values()]
+        self.taken.update(by_path)
+        self.entries += entries
+        return Section(title, entries, share=share, total=group.total - len(group.newest) + len(new))
 
     def rules(self, title: str, group: Group, *, share: float, length: int = _ITEM_LENGTH) -> Section:
-        """Make a section in which no long memory pushes out a short one, and each that is cut is named."""
-        ordered = sorted(group.newest, key=_rule_order)
-        new = {path_of(memory) for memory in ordered} - self.taken
-        section = self.section(title, Group(ordered, group.total), share=share, length=length)
-        section.names = [self.name(path) for path in map(path_of, ordered) if path in new and path in self.taken]
-        return section
+        """Build a section in which no long memory pushes out a short one, and each that is cut is named."""
+        ordered = Group(sorted(group.newest, key=_rule_order), group.total)
+        return self.section(title, ordered, share=share, length=length, named=True)
 
     def displaced(self, title: str, notes: list[Note], *, share: float) -> Section:
-        """Make a section of versions that git has, and this checkout does not."""
-        quoted = [escape.quotation(cut(note.body, _ITEM_LENGTH), f"[{self.name(note.path)}]") for note in notes]
-        return Section(title, quoted, share=share)
+        """Build a section of versions that git has, and this checkout does not."""
+        entries = [quoted_entry(note.body, _ITEM_LENGTH, self.name(note.path)) for note in notes]
+        return Section(title, entries, share=share)
 
     def size(self, memories: Sequence[Memory]) -> int:
-        return sum(len(self._entry(memory, 10**9)) + 1 for memory in memories)
+        """Count the characters that these memories would take if none were cut."""
+        return sum(len(self._entry(memory, sys.maxsize).text) + 1 for memory in memories)
 
     def name(self, path: str) -> str:
+        """Return a memory's key for a label, with its namespace unless that is the briefing's."""
         return escape.mark_value(Ref.of(path).name_from(self._namespace))
 
-    def _entry(self, memory: Memory, length: int) -> str:
+    def _entry(self, memory: Memory, length: int, *, named: bool = False) -> Entry:
+        """Quote a memory after its name and labels, and add the details of the labels and any remark."""
         path = path_of(memory)
-        label = ", ".join([self.name(path), standing(memory), *self._conflicts(memory)])
-        entry = escape.quotation("\n".join([text_of(memory, length), *label_details(memory)]), f"[{label}]")
-        return f"{entry}\n{self.remarks[path]}" if path in self.remarks else entry
+        label = ", ".join([self.name(path), render.trust_and_labels(memory), *self._conflicts(memory)])
+        entry = quoted_entry(text_of(memory), length, label, after=render.label_details(memory))
+        if path in self.remarks:
+            entry = entry._replace(text=f"{entry.text}\n{self.remarks[path]}", ends_at_cut=False)
+        return entry._replace(key=DeliveryKey(path, self._origin), name=self.name(path) if named else "")
 
     def _conflicts(self, memory: Memory) -> list[str]:
         """They are in the label, so that no cut can leave a reversed decision looking current."""
@@ -357,7 +264,7 @@ class Entries:
 
 def _rule_order(memory: Memory) -> tuple[int, int]:
     """Those of a sentence or two come first, the most important before the others. Then the shortest is next."""
-    length = len(whole_text(memory))
+    length = len(render.unindented_text(memory.content))
     return 0 if length <= meta.SHORT_TEXT else length, -memory.importance
 
 
@@ -365,31 +272,16 @@ def path_of(memory: Summary) -> str:
     return Ref(memory.namespace, memory.key).path
 
 
-def whole_text(memory: Memory) -> str:
-    return memory.content if isinstance(memory.content, str) else json.dumps(memory.content, ensure_ascii=False)
+def text_of(memory: Memory) -> str:
+    """Return a memory's content as text. Its attachments, or else its title, stand in for an empty one."""
+    return render.unindented_text(memory.content).strip() or media.summary(memory.frontmatter) or memory.title[:80]
 
 
-def text_of(memory: Memory, length: int) -> str:
-    text = whole_text(memory).strip()
-    return cut(text, length) if text else cut(media.summary(memory.frontmatter), length) or memory.title[:80]
-
-
-def cut(text: str, length: int) -> str:
-    return text[:length] + CUT if len(text) > length else text
-
-
-def standing(memory: Memory) -> str:
-    return ", ".join(dict.fromkeys([memory.trust, *labels(memory)]))
-
-
-def age(moment: datetime | None, now: datetime) -> str:
-    if moment is None:
-        return "undated"
-    minutes = int((now - moment).total_seconds() // 60)
-    for unit, size in (("day", 1_440), ("hour", 60), ("minute", 1)):
-        count = minutes // size
-        if count == 1:
-            return f"1 {unit} ago"
-        if count > 1:
-            return f"{count} {unit}s ago"
-    return "just now"
+def quoted_entry(
+    text: str, length: int, label: str = "", *, before: Sequence[str] = (), after: Sequence[str] = ()
+) -> Entry:
+    """Quote a text after its label, cut to `length`. The lines `before` and `after` it are never cut."""
+    lines = [*before, render.cut(text, length), *after]
+    quotation = escape.quotation("\n".join(lines), f"[{label}]" if label else "")
+    is_cut = len(text) > length
+    return Entry(quotation, is_cut=is_cut, ends_at_cut=is_cut and not after)

@@ -20,7 +20,7 @@ FILE = "renames-1.json"  # in the cache folder
 Read = Callable[[str], Note | None]
 
 
-def followed(store: Store, table: list[Cues], in_hand: tuple[str, ...], read: Read) -> list[Cues]:
+def follow_moves(store: Store, table: list[Cues], in_hand: tuple[str, ...], read: Read) -> list[Cues]:
     """Return the table with each renamed path, and each symbol that has moved to a file in hand, at its new place."""
     renamed = _renamed(store, table, read)
     if renamed:

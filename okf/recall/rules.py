@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from okf import call
+from okf import call, render
 from okf.anchors import code
 from okf.clients import instructions, registry
 from okf.clients.edits import Edits
@@ -21,7 +21,6 @@ from okf.format import anchors, escape, meta
 from okf.format.note import Note
 from okf.format.project_documents import EXPORT_MARK
 from okf.recall.exported import export_version, exported_files
-from okf.recall.selection import whole_text
 from okf.reports import Edit
 from okf.search.freshness import Freshness
 from okf.search.values import KNOWLEDGE, Traits
@@ -224,9 +223,7 @@ def _name(globs: tuple[str, ...]) -> str:
 
 
 def entry(note: Note) -> str:
-    text = whole_text(note)
-    if len(text) > _LONGEST:
-        text = f"{text[:_LONGEST]} […]"
+    text = render.cut(render.note_text(note), _LONGEST)
     first, *rest = _inert(f"**{_name_of(note)}**: {escape.block(text)}").split("\n")
     return "\n".join([f"- {first}", *(f"  > {line}".rstrip() for line in rest)])
 

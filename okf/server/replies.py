@@ -4,17 +4,26 @@ import base64
 import json
 from typing import Any
 
+from okf import render
 from okf.describe import describe
 from okf.errors import InvalidInput
 from okf.format import escape, schema
 from okf.format.meta import DEFAULT_TYPE
-from okf.format.text import single_spaced
-from okf.render import date_and_reads, explained, has_own_title, label, label_details, labels, search_lead, to_json
+from okf.render import (
+    clip,
+    date_and_reads,
+    explained,
+    label,
+    label_details,
+    search_lead,
+    to_json,
+)
 from okf.reports import Handoff
 from okf.server.toolkit import Image, Reply
 from okf.types import AttachmentContent, Hit, Hits, Memory, Results, Stored, Summary
 
 _TEN_HITS = 2_880  # characters
+_TITLE_LENGTH = 200
 TEXT_BYTES = 40_000  # of a memory or an attachment, unless more are asked for
 _DOCUMENT_CHARACTERS = 80_000  # of all the whole memories in one search's reply
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -25,19 +34,9 @@ _USUAL = {"type": DEFAULT_TYPE, "status": "stable", "importance": 5}
 _IN_HEADING = frozenset({"title", "tags", "status", schema.CONTENT, schema.DISPUTES})
 
 
-def clip(text: str, length: int) -> str:
-    text = single_spaced(text)
-    return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
-
-
-def heading(memory: Summary, title_length: int = 200) -> str:
-    text = label(memory)
-    if has_own_title(memory):
-        text += f" | {escape.name(clip(memory.title, title_length))}"
-    notes = labels(memory)
-    if notes:
-        text += f" [{', '.join(notes)}]"
-    return text
+def heading(memory: Summary) -> str:
+    """Return a memory's first line in a reply, in which a very long title is clipped."""
+    return render.heading(memory, _TITLE_LENGTH)
 
 
 def hit_data(hit: Hit) -> dict[str, Any]:
@@ -53,7 +52,7 @@ def hit_data(hit: Hit) -> dict[str, Any]:
 def hit_text(hit: Hit, room: int) -> str:
     """Two lines in about `room` characters. The title gives way to the snippet, and neither vanishes."""
     title_room = room - len(hit.key) - 100
-    first = heading(hit, title_length=max(min(title_room, 70), 20))
+    first = render.heading(hit, title_length=max(min(title_room, 70), 20))
     section = f"{clip(hit.heading, 30)}: " if hit.heading and hit.heading != hit.title else ""
     snippet_room = max(room - len(first) - 4, 20)
     text = f"{first}\n  {clip(escape.line(section + hit.snippet), snippet_room)}"

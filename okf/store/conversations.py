@@ -1,4 +1,4 @@
-"""What the hooks remember of each conversation, and when memory was paused."""
+"""Keep in the state folder what each conversation has been given, and when memory was paused."""
 
 import hashlib
 import json
@@ -6,8 +6,9 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,44 +21,115 @@ _KEPT_SECONDS = 30 * 86_400
 _WAIT_SECONDS = 20
 
 
+class Origin(StrEnum):
+    """Where something that was delivered comes from."""
+
+    VAULT = "vault"  # the one that the conversation works in
+    PERSONAL = "personal"
+    DOCUMENT = "document"  # an adopted one
+
+
+class DeliveryKey(NamedTuple):
+    """What a conversation is given only once: a memory, a part of a document, or a check that fails in a file."""
+
+    path: str  # in its vault; for a document, in the project
+    origin: Origin = Origin.VAULT
+    heading: str = ""  # of a document's part
+    failing_file: str = ""  # in which one of the memory's checks fails
+
+    @property
+    def without_check(self) -> "DeliveryKey":
+        """The key of the memory itself."""
+        return self._replace(failing_file="")
+
+
+class Seen(NamedTuple):
+    """A memory as a conversation last saw it."""
+
+    revision: str
+    digest: str  # of what it said. A new tag or review changes only the revision.
+
+
+GONE = Seen("gone", "")  # The conversation knows that the memory no longer exists.
+
+
 @dataclass
-class Progress:
+class ConversationState:
+    """What the model has been given in one conversation."""
+
     briefed_at: float = 0.0
     cause: str = ""  # of the last briefing, such as startup or compact; two hooks of one event give the same
-    checkpoint: str = ""  # the revision that it showed
-    transcript_size: int = 0  # at that time
-    is_due: bool = False  # A compaction has taken the briefing away.
-    was_partial: bool = False  # The vault was still being indexed.
-    delivered: list[str] = field(default_factory=list)  # what the model has had since then, by `Choice.name`
-    spent: int = 0  # characters that have arrived unasked since then
-    # Each memory that the model has seen, even before a compaction, with a hash of what it then said.
-    seen: dict[str, str] = field(default_factory=dict)
-    has_purged: bool = False  # One of them has been purged, and its name with it.
+    checkpoint: str = ""  # the revision that the briefing showed
+    transcript_size: int = 0  # at the time of the briefing
+    is_due: bool = False  # A compaction has taken the briefing away, so a new one is due.
+    was_partial: bool = False  # The vault was still being indexed at the briefing.
+    delivered: set[DeliveryKey] = field(default_factory=set)  # since the last compaction
+    spent: int = 0  # characters that have arrived unasked since the last compaction
+    seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
+    has_purged: bool = False  # A memory that was seen has been purged, and its key with it.
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self) | {"delivered": sorted(self.delivered), "seen": list(self.seen.items())})
+
+    @staticmethod
+    def from_json(data: bytes) -> "ConversationState":
+        """Parse a stored state, which may be of release 0.2.0."""
+        values = dict(json.loads(data))
+        delivered = values.pop("delivered", [])
+        seen = values.pop("seen", [])
+        if isinstance(seen, dict):  # Release 0.2.0 stored `{key: "<revision> <digest>"}`.
+            seen = [(key, str(text).partition(" ")[::2]) for key, text in seen.items()]
+        return ConversationState(
+            delivered=set(map(_parse_key, delivered)),
+            seen={_parse_key(key): Seen(*version) for key, version in seen},
+            **values,
+        )
+
+
+def _parse_key(stored: str | list[str]) -> DeliveryKey:
+    """Parse a stored key: the list of its fields, or the one string into which release 0.2.0 packed them."""
+    if not isinstance(stored, str):
+        path, origin, heading, failing_file = stored
+        return DeliveryKey(path, Origin(origin), heading, failing_file)
+    prefix, _, rest = stored.partition("/")
+    if prefix == "@personal":
+        return DeliveryKey(rest, Origin.PERSONAL)
+    if prefix == "@docs":
+        path, _, heading = rest.partition("#")
+        return DeliveryKey(path, Origin.DOCUMENT, "" if heading == "None" else heading)
+    path, _, failing_file = stored.partition("\n")
+    return DeliveryKey(path, failing_file=failing_file)
 
 
 class Briefed(NamedTuple):
+    """The revision of the checkpoint that a hook's briefing showed, and when."""
+
     revision: str
     time: float
 
 
-class Record:
-    """One conversation's progress. Without an id, nothing is remembered."""
+class ConversationFile:
+    """The file that holds one conversation's state. Without an id, nothing is remembered."""
 
     def __init__(self, state: Path, id: str, *, file_name: str = "") -> None:
         name = file_name or hashlib.sha256(id.encode(errors="replace")).hexdigest()[:24]
         self._path = state / "conversations" / f"{name}.json"
         self._is_known = bool(id or file_name)
 
-    def read(self) -> Progress:
+    def read(self) -> ConversationState:
+        """Read the state without a lock. A missing or faulty file gives a new state."""
         with suppress(OSError, ValueError, TypeError):
-            return Progress(**json.loads(self._path.read_bytes()))
-        return Progress()
+            return ConversationState.from_json(self._path.read_bytes())
+        return ConversationState()
 
     @contextmanager
-    def changing(self) -> Iterator[Progress]:
-        """One process at a time, since a client runs the plugin's hook and the project's side by side."""
+    def changing(self) -> Iterator[ConversationState]:
+        """Yield the state, and save it if the block has changed it and has not raised.
+
+        The file is locked meanwhile, since a client runs the plugin's hook and the project's side by side.
+        """
         if not self._is_known:
-            yield Progress()
+            yield ConversationState()
             return
         from filelock import FileLock
 
@@ -65,16 +137,18 @@ class Record:
             with suppress(OSError):  # A briefing twice is better than none.
                 files.make_private_folder(self._path.parent.parent)
                 held.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=_WAIT_SECONDS))
-            progress = self.read()
-            before = replace(progress)
-            yield progress
-            if progress != before:
+            current = self.read()
+            before = current.to_json()
+            yield current
+            after = current.to_json()
+            if after != before:
                 with suppress(OSError):
-                    files.write(self._path, json.dumps(asdict(progress)).encode(), durable=False)
-                    if before == Progress():
-                        self._drop_old()
+                    files.write(self._path, after.encode(), durable=False)
+                    if before == ConversationState().to_json():
+                        self._delete_old_files()
 
-    def _drop_old(self) -> None:
+    def _delete_old_files(self) -> None:
+        """Delete the files of conversations that have been idle for 30 days."""
         oldest = self._path.stat().st_mtime - _KEPT_SECONDS
         for path in self._path.parent.iterdir():
             if path.stat().st_mtime < oldest:
@@ -82,22 +156,24 @@ class Record:
 
 
 def erase(state: Path, paths: set[str]) -> None:
-    """Take the names of a purged memory out of every conversation's record."""
+    """Take the paths of a purged memory out of the state of every conversation."""
+    purged = {DeliveryKey(path) for path in paths}
     for file in (state / "conversations").glob("*.json"):
-        with Record(state, "", file_name=file.stem).changing() as progress:
-            progress.has_purged |= not paths.isdisjoint(progress.seen)
-            progress.seen = {path: said for path, said in progress.seen.items() if path not in paths}
-            progress.delivered = [name for name in progress.delivered if name.partition("\n")[0] not in paths]
+        with ConversationFile(state, "", file_name=file.stem).changing() as current:
+            current.has_purged |= not purged.isdisjoint(current.seen)
+            current.seen = {key: version for key, version in current.seen.items() if key not in purged}
+            current.delivered = {key for key in current.delivered if key.without_check not in purged}
 
 
 def note_briefing(state: Path, briefed: Briefed) -> None:
+    """Record which checkpoint a hook has just shown in this checkout."""
     with suppress(OSError):
         files.make_private_folder(state)
         files.write(state / "briefed.json", json.dumps(briefed).encode(), durable=False)
 
 
 def last_briefing(state: Path) -> Briefed | None:
-    """The checkpoint that a hook last showed in this checkout."""
+    """Return the checkpoint that a hook last showed in this checkout."""
     with suppress(OSError, ValueError, TypeError):
         revision, time = json.loads((state / "briefed.json").read_bytes())
         return Briefed(str(revision), float(time))
@@ -110,13 +186,16 @@ _PAUSE_KEPT_SECONDS = 90 * 86_400
 
 
 class Pauses:
-    """A marker is `{start, end}`. A process locks its own, so that its pause ends if the process dies."""
+    """The pauses of a checkout, one marker file each.
+
+    A process locks its own marker, so that its pause ends if the process dies.
+    """
 
     def __init__(self, state: Path) -> None:
         self._folder = state / "pauses"
 
     def begin(self, owner: str, now: datetime, held: ExitStack | None) -> None:
-        """Without `held`, the pause lasts until `end` is called by whatever process."""
+        """Begin a pause, whose lock goes into `held`. Without `held`, the pause lasts until any process calls `end`."""
         marker = self._folder / f"{owner}.json"
         with files.explained("write the pause marker", marker):
             files.make_private_folder(self._folder)
@@ -128,19 +207,21 @@ class Pauses:
                 files.write(marker, json.dumps({"start": now.timestamp(), "held": held is not None}).encode())
 
     def is_open(self, owner: str) -> bool:
+        """Tell whether this owner's pause goes on."""
         return os.path.exists(self._folder / f"{owner}.json")
 
     def end(self, owner: str, now: datetime) -> None:
+        """End a pause. Its marker stays, with the time of the end in its name."""
         marker = self._folder / f"{owner}.json"
         with files.explained("end the pause at", marker), suppress(FileNotFoundError):
             marker.rename(self._folder / f"{owner}.{now.timestamp():.3f}.ended")
             files.discard(marker.with_suffix(".lock"))
 
     def spans(self, now: datetime) -> list[tuple[float, float]]:
-        """Start and end of every pause. One that goes on has no end, and an unreadable one covers all time."""
+        """List the start and end of every pause. One that goes on has no end, and an unreadable one covers all time."""
         for marker in self._folder.glob("*.json"):
             with suppress(OSError, ValueError):
-                if json.loads(marker.read_bytes()).get("held") and _is_free(marker.with_suffix(".lock")):
+                if json.loads(marker.read_bytes()).get("held") and _is_unlocked(marker.with_suffix(".lock")):
                     self.end(marker.stem, now)
         spans = []
         for marker in (*self._folder.glob("*.json"), *self._folder.glob("*.ended")):
@@ -155,7 +236,8 @@ class Pauses:
         return spans
 
 
-def _is_free(lock: Path) -> bool:
+def _is_unlocked(lock: Path) -> bool:
+    """Tell whether no process holds a lock file."""
     from filelock import FileLock, Timeout
 
     try:

@@ -1,11 +1,13 @@
 """What one conversation gets as the memories, the code and its budget change under it."""
 
+import json
 import os
 
 import pytest
 
 import okf
 from okf.hooks import handler
+from okf.store.conversations import GONE, ConversationFile, ConversationState, DeliveryKey, Origin, Seen
 from tests.support import commit, connect, git, keys, note, plant, said, tree
 
 
@@ -262,3 +264,40 @@ def test_a_persons_name_that_an_agent_gives_is_marked_as_relayed(vault, project)
     assert agent.edit("a", fields={"generated": {"by": "human:Bob"}}).relayed
     disputed = agent.edit("a", fields={"x-okf-disputes": [{"by": "human:Ana", "outcome": "wrong", "note": "No."}]})
     assert disputed.disputes == ["wrong, says human:Ana (relayed): No."]
+
+
+# The stored state
+
+
+def test_the_state_that_release_0_2_0_stored_is_read(tmp_path):
+    stored = {
+        "spent": 7,
+        "delivered": ["default/a.md", "default/a.md\nb.py", "@personal/default/a.md", "@docs/g.md#C#", "@docs/r.md"],
+        "seen": {"default/a.md": "abc def", "@personal/default/a.md": "gone"},
+    }
+    plant(tmp_path, {"conversations/old.json": json.dumps(stored)})
+    file = ConversationFile(tmp_path, "", file_name="old")
+    own, personal = DeliveryKey("default/a.md"), DeliveryKey("default/a.md", Origin.PERSONAL)
+    documents = DeliveryKey("g.md", Origin.DOCUMENT, "C#"), DeliveryKey("r.md", Origin.DOCUMENT)
+    for spent in (7, 8):  # The second time, it has been saved in the present form.
+        with file.changing() as state:
+            assert state.delivered == {own, own._replace(failing_file="b.py"), personal, *documents}
+            assert state.seen == {own: Seen("abc", "def"), personal: GONE}
+            assert state.spent == spent
+            state.spent += 1
+
+
+@pytest.mark.parametrize("damaged", ["", "3", "[]", '{"seen": [1]}', '{"delivered": [["a"]]}', '{"other": 1}'])
+def test_a_damaged_state_counts_as_new(tmp_path, damaged):
+    plant(tmp_path, {"conversations/old.json": damaged})
+    assert ConversationFile(tmp_path, "", file_name="old").read() == ConversationState()
+
+
+def test_a_memory_that_quotes_the_mark_of_a_cut_counts_as_whole(vault, project, step):
+    plant(project, {"db.py": ""})
+    vault.put("port", "The manual says: use port 5432 […]", about="db.py", importance=9)
+    briefing = step("session-start")
+    assert "5432" in briefing
+    assert "Not shown whole" not in briefing
+    assert "Left out" not in briefing
+    assert step.read("db.py") == ""
