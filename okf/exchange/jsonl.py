@@ -298,4 +298,4 @@ def convert(records: dict[str, dict[str, Any]], namespace: str | None) -> tuple[
 
 
 # A line goes to the first that detects it. A file that mixes formats is named after the last.
-_LINE_IMPORTERS: dict[str, type[LineImporter]] = {EXPORT_FORMAT: ExportImporter, "memory-jsonl": GraphImporter}
+_LINE_IMPORTERS: dict[str, type[LineImporter]] = {"okf-jsonl": ExportImporter, "memory-jsonl": GraphImporter}

@@ -287,6 +287,7 @@ def test_reading_by_keyboard_and_going_back(show, vault, kind, width):
 def test_a_memory_shows_its_files_sources_and_standing(show, small, vault, kind):
     uploads = [{"name": "plan.txt", "data": b"Plan"}, {"name": "map.png", "data": PNG}]
     vault.edit("deploy", namespace="ops", resource="https://docs.invalid/a", attachments=uploads)
+    vault.verify("deploy", namespace="ops")  # The earlier reviews did not cover the files.
     vault.put("new", "MySQL.", title="New", supersedes="db")
     vault.edit("db", fields={"x-okf-reason": "Licence."})
     page = show(kind, "#m=ops/deploy")
