@@ -11,6 +11,8 @@ from tests.support import CHECKOUT, Cli, git
 # These are read when their libraries are imported.
 os.environ.update(HF_HUB_CACHE=str(CHECKOUT / ".model_cache"), HF_HOME=str(CHECKOUT / ".model_cache"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Containers often set this. Each Python that a test starts would then compile okf and its libraries anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 OF_CLIENTS = ("CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
 GIT_NEEDS = ("GIT_EXEC_PATH",)  # Some installations of git do not run without it.
