@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from okf.core import owners
 from okf.format import content, meta, schema, trust
@@ -11,7 +11,10 @@ from okf.store import unmerged
 from okf.store.keys import DOCUMENTS, Ref
 from okf.store.store import Store
 from okf.store.usage import Record
-from okf.types import Memory
+from okf.types import Hit, Memory
+
+if TYPE_CHECKING:
+    from okf.search.values import Match
 
 
 def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str, Any]:
@@ -84,3 +87,20 @@ def memory_fields(note: Note, store: Store, warnings: Iterable[str] = ()) -> dic
 
 def memory(note: Note, store: Store, warnings: Iterable[str] = ()) -> Memory:
     return Memory(**memory_fields(note, store, warnings))
+
+
+def hit(summary: dict[str, Any], match: "Match | None" = None, **details: Any) -> Hit:
+    """Build a hit from the fields of its summary and from what a search matched. Every hit is built here.
+
+    `details` set further fields, or replace the match's. With no match, they must include `snippet` and `score`.
+    """
+    fields: dict[str, Any] = {"heading": None, "explanation": None, "replaces": None}
+    if match:
+        fields = {
+            "snippet": match.snippet,
+            "heading": match.heading,
+            "score": match.score,
+            "explanation": match.explanation,
+            "replaces": Ref.of(match.replaces).name_from(summary["namespace"]) if match.replaces else None,
+        }
+    return Hit(**summary, **(fields | details))

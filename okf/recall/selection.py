@@ -146,7 +146,7 @@ def _to_hit(context: Context, choice: Choice, record: dict[str, int] | None) -> 
         return choice.item
     summary = results.summary_fields(choice.item, context.store, record)
     text = render.note_text(choice.item)
-    return Hit(**summary, snippet=text, heading=None, score=choice.score, explanation=None, replaces=None)
+    return results.hit(summary, snippet=text, score=choice.score)
 
 
 def _first_new(context: Context, choices: Iterable[Choice], known: Collection[DeliveryKey], most: int) -> list[Choice]:
@@ -324,7 +324,7 @@ def _matching_rules(context: Context, event: AgentEvent) -> Iterator[Choice]:
             summary = documents.summary_fields(adopted, path)
             text = text.removeprefix(f"{posixpath.basename(path)}\n")
             line = sections[0].line
-            hit = Hit(**summary, snippet=text, heading=None, score=1.0, explanation=None, replaces=None, line=line)
+            hit = results.hit(summary, snippet=text, score=1.0, line=line)
             yield Choice(DeliveryKey(path, Origin.DOCUMENT), hit)
 
 
