@@ -35,7 +35,7 @@ class Outline(NamedTuple):
 
 
 def digest(text: str) -> str:
-    """Hash a symbol or some lines. This is a stored format: see docs/format.md before changing what goes into it."""
+    """Hash a symbol or some lines. This is a stored format: see docs/internals.md before changing its input."""
     return "sha256:" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 

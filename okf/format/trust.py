@@ -13,7 +13,7 @@ from okf.format.yaml12 import splice
 
 
 def content_hash(path: str, fields: Fields, body: str) -> str:
-    """Hash what a reviewer reads. This is a stored format: see docs/format.md before changing it."""
+    """Hash what a reviewer reads. This is a stored format: see docs/internals.md before changing it."""
     inside = [link for link in links.in_body(body) if not link.wiki and links.resolve(path, link.target)]
     text = splice(body, [(link.start, link.end, "") for link in inside]).strip("\n")
     computation = {name: fields[name] for name in meta.COMPUTATION_FIELDS if fields.get(name)}
