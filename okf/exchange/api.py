@@ -1,4 +1,4 @@
-"""`vault.exchange`"""
+"""The public class behind `vault.exchange`."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okf import call
 from okf.core.routing import Router
-from okf.exchange import export, importing
+from okf.exchange import export, importing, listings
 from okf.reports import Edit, Exported, Imported
 from okf.types import Results
 
@@ -49,7 +49,7 @@ class Exchange:
             StorageError: It cannot be read, or the vault cannot be written.
         """
         return importing.import_from(
-            self._context, _path(source), namespace=namespace, format=format, overwrite=overwrite, dry_run=dry_run
+            self._context, _real_path(source), namespace=namespace, format=format, overwrite=overwrite, dry_run=dry_run
         )
 
     def export(self, target: str | os.PathLike[str], *, namespace: str | None = None) -> Exported:
@@ -67,7 +67,7 @@ class Exchange:
             NotFound: The namespace has no memory.
             InvalidInput: The target is inside the vault, or of another kind.
         """
-        return export.export(self._context.store, _path(target), namespace)
+        return export.export(self._context.store, _real_path(target), namespace)
 
     def lines(self, warnings: list[str], *, namespace: str | None = None) -> Iterator[str]:
         """Give the lines of a `.jsonl` export, one at a time.
@@ -117,8 +117,8 @@ class Exchange:
         Raises:
             StorageError: A file cannot be read or written.
         """
-        return export.toc(self._context, namespace, check=check)
+        return listings.toc(self._context, namespace, check=check)
 
 
-def _path(name: str | os.PathLike[str]) -> Path:
+def _real_path(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(os.path.expanduser(name)))

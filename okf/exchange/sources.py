@@ -1,33 +1,29 @@
-"""Read a folder or an archive, and say what an importer provides."""
+"""Read a folder or an archive into memory. No name from an archive ever becomes a path on disk here."""
 
 import os
-import posixpath
 import re
 import stat
 import tarfile
 import zipfile
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from okf.errors import InvalidInput, printable
-from okf.format.document import MAX_FILE, Document
-from okf.format.meta import Fields
+from okf.format.document import MAX_FILE
 from okf.store import files, git
-from okf.store.keys import RESERVED
-
-# Read a folder or an archive into memory. No name from it ever becomes a path on disk here.
 
 NOTE_SUFFIXES = (".md", ".markdown", ".mdx", ".mdc")
-MAX_TOTAL = 512 * 2**20
+MAX_TOTAL = 512 * 2**20  # bytes
 MAX_ENTRIES = 200_000
 
 
 class _Member(NamedTuple):
+    """An entry of a folder or an archive."""
+
     name: str
     size: int
     open: Callable[[], IO[Any] | None] | None  # None unless it is a regular file
@@ -39,20 +35,23 @@ class Tree:
 
     files: dict[str, bytes] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
-    changed: dict[str, list[str]] = field(default_factory=dict)  # what was done to a file on its way in
+    changed: dict[str, list[str]] = field(default_factory=dict)  # the changes made to each file, for the report
     is_vault: bool = False  # Its top folders are namespaces.
 
 
 def read_tree(source: Path, *, may_be_project: bool) -> Tree:
-    """A project stands for its vault, if that has any memories."""
+    """Read a folder, an archive or a single note.
+
+    With `may_be_project`, a folder that has memories in `.memory/` is taken for a project, and only its vault is read.
+    """
     try:
         if source.is_dir():
             if may_be_project and any((source / ".memory").glob("*/**/*.md")):
                 source = source / ".memory"
             if source.name == ".memory":
-                return replace(_gather(_folder(source, ignored=set()), source), is_vault=True)
-            ignored = _ignored(source)
-            tree = _gather(_folder(source, ignored), source)
+                return replace(_read_members(_folder_members(source, ignored=set()), source), is_vault=True)
+            ignored = _ignored_by_git(source)
+            tree = _read_members(_folder_members(source, ignored), source)
             shown = (name for name in sorted(ignored) if not any(map(_is_hidden, name.split("/"))))
             tree.skipped |= {
                 printable(name): "git ignores it" for name in shown if name.endswith(("/", *NOTE_SUFFIXES))
@@ -63,22 +62,26 @@ def read_tree(source: Path, *, may_be_project: bool) -> Tree:
             return Tree({name if name.lower().endswith(NOTE_SUFFIXES) else f"{name[:-4]}.md": files.read(source)[0]})
         if zipfile.is_zipfile(source) and not source.name.endswith(".tar"):
             with zipfile.ZipFile(source) as zipped:
-                return _unwrapped(_gather(_zip(zipped), source))
+                return _without_top_folder(_read_members(_zip_members(zipped), source))
         with tarfile.open(source, "r|*") as tarred:
-            return _unwrapped(_gather(_tar(tarred), source))
+            return _without_top_folder(_read_members(_tar_members(tarred), source))
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
         raise InvalidInput(
             f"Cannot read {source} ({error}). Give a folder, a Markdown file, a zip, a tar or a .jsonl file."
         ) from None
 
 
-def _ignored(top: Path) -> set[str]:
-    """Files, and folders with a slash. Empty if the user has named a folder that is itself ignored."""
+def _ignored_by_git(top: Path) -> set[str]:
+    """List the files that git ignores under a folder, and the ignored folders with a slash at the end.
+
+    The list is empty if `top` itself is ignored, since the user has asked for it by name.
+    """
     names = set(git.names(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
     return set() if "./" in names else names
 
 
-def _folder(top: Path, ignored: set[str]) -> Iterator[_Member]:
+def _folder_members(top: Path, ignored: set[str]) -> Iterator[_Member]:
+    """Yield the files and the symlinks under a folder, without entering hidden folders or `node_modules`."""
     for folder, folders, names in os.walk(top, onerror=_raise):
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(top).parts)
         folders[:] = [name for name in folders if f"{prefix}{name}/" not in ignored]
@@ -96,7 +99,7 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def _zip(archive: zipfile.ZipFile) -> Iterator[_Member]:
+def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
     _check_size(archive.filename, total=sum(item.file_size for item in archive.infolist()))
     for item in archive.infolist():
         if not item.is_dir():
@@ -104,7 +107,7 @@ def _zip(archive: zipfile.ZipFile) -> Iterator[_Member]:
             yield _Member(item.filename, item.file_size, None if is_link else partial(archive.open, item))
 
 
-def _tar(archive: tarfile.TarFile) -> Iterator[_Member]:
+def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
     for item in archive:
         name = "." if item.isdir() else item.name  # A folder counts towards the limits, and is then passed over.
         opener = partial(archive.extractfile, item) if item.isfile() else None
@@ -112,13 +115,15 @@ def _tar(archive: tarfile.TarFile) -> Iterator[_Member]:
 
 
 def _check_size(source: object, *, total: int, count: int = 0) -> None:
+    """Refuse a source that has too many bytes or too many files."""
     if total > MAX_TOTAL or count > MAX_ENTRIES:
         raise InvalidInput(
             f"{source} holds more than {MAX_TOTAL >> 20} MB or {MAX_ENTRIES:,} files. Import it in parts."
         )
 
 
-def _gather(members: Iterator[_Member], source: Path) -> Tree:
+def _read_members(members: Iterator[_Member], source: Path) -> Tree:
+    """Read the files that may be imported, and record why each of the others is skipped. Hidden ones are not named."""
     tree = Tree()
     total = 0
     for count, (name, size, opener) in enumerate(members):
@@ -150,8 +155,11 @@ def _is_hidden(name: str) -> bool:
     return name == "__MACOSX" or (name.startswith(".") and name != ".memory")
 
 
-def _unwrapped(tree: Tree) -> Tree:
-    """An archive usually holds one folder, which is no part of the keys."""
+def _without_top_folder(tree: Tree) -> Tree:
+    """Remove the folder that an archive wraps its files in, so that its name does not become part of each key.
+
+    Of an archive that has a `.memory/` folder, only that vault is kept.
+    """
     vault = {path.partition(".memory/")[2]: data for path, data in tree.files.items() if ".memory/" in path}
     if vault:
         return Tree(vault, tree.skipped, is_vault=True)
@@ -159,70 +167,3 @@ def _unwrapped(tree: Tree) -> Tree:
     if len(tops) == 1 and all("/" in path for path in tree.files):
         tree.files = {path.partition("/")[2]: data for path, data in tree.files.items()}
     return tree
-
-
-# What an importer provides. Secrets, invalid names and clashes with the vault are dealt with afterwards.
-
-
-class Step(NamedTuple):
-    description: str  # for the report, if it changes the note
-    apply: Callable[[Document], Document]
-
-
-class FolderImporter(ABC):
-    """By default, each file is taken as it is and keeps its path. Links follow the files that do not."""
-
-    def __init__(self, documents: Mapping[str, Document], namespace: str | None) -> None:
-        self.documents = documents  # the Markdown files, by their paths in the folder
-        self.namespace = namespace  # if the user named one
-
-    @staticmethod
-    @abstractmethod
-    def detect(documents: Mapping[str, Document]) -> bool: ...
-
-    def reason_to_skip(self, path: str) -> str | None:
-        """`path` is that of any file in the folder."""
-        return None
-
-    def path_of(self, path: str, document: Document) -> str:
-        """Where a note goes in the vault. `path` is the usual place, with its namespace."""
-        return path
-
-    def is_listing(self, path: str, document: Document) -> bool:
-        """Whether a file with a reserved name may keep it. Otherwise it is a note, and is renamed."""
-        return False
-
-    def steps(self, path: str) -> list[Step]:
-        """What is done to a note, in order. `path` is its place in the folder."""
-        return []
-
-
-class LineImporter(ABC):
-    def __init__(self, namespace: str | None) -> None:
-        self.namespace = namespace  # if the user named one
-
-    @staticmethod
-    @abstractmethod
-    def detect(record: Mapping[str, Any]) -> bool: ...
-
-    @abstractmethod
-    def add(self, where: str, record: dict[str, Any]) -> None:
-        """Take one line. Raises `Skipped`, or for a damaged record whatever reading it raises."""
-
-    @abstractmethod
-    def convert(self) -> Tree:
-        """The lines that were taken, as files under their paths in the vault."""
-
-
-class Skipped(Exception):
-    """A line is left out, for the reason given."""
-
-
-def is_reserved(path: str) -> bool:
-    name = posixpath.basename(path).lower()
-    return name.endswith(".md") and name.removesuffix(".md") in RESERVED
-
-
-def note_fields(documents: Mapping[str, Document]) -> list[Fields]:
-    """The frontmatter of each file that is not a listing."""
-    return [document.fields for path, document in documents.items() if not is_reserved(path)]

@@ -31,7 +31,7 @@ _MAY_CHANGE_STRUCTURE = lazy_pattern(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-
 _COMMENT = lazy_pattern(r"<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
 _OPENING_FENCE = lazy_pattern(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _JSON_BLOCK = lazy_pattern(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
-_HEADING_LINE = lazy_pattern(r" {0,3}#{1,6}[ \t]+(.*)")
+_HEADING_LINE = lazy_pattern(r" {0,3}(#{1,6})[ \t]+(.*)")
 _UNDERLINE = lazy_pattern(r" {0,3}(={3,}|-{3,})\s*$")
 _MARKUP_LINE = lazy_pattern(rf"^ {{0,3}}(?:#{{1,6}}[ \t].*|{FENCE_SIGNS}.*|[-=|: ]{{3,}})$", re.MULTILINE)
 
@@ -48,11 +48,16 @@ class Block(NamedTuple):
 
 
 class Paragraph(NamedTuple):
-    """A span of characters. Only a heading has a title."""
+    """A span of characters. Only a heading has a title, signs and a level."""
 
     start: int
     end: int
     title: str | None = None
+    markup: str = ""  # its signs, such as `##`, or the character of its underline
+
+    @property
+    def level(self) -> int:
+        return 2 if self.markup == "-" else len(self.markup)
 
 
 def scan(text: str) -> Iterator[Block]:
@@ -126,6 +131,14 @@ def sole_json_block(text: str) -> str | None:
     return block[2] if block else None
 
 
+def final_json_block(text: str) -> str | None:
+    """Return the code of the fenced JSON block that ends a text, or None if the text ends otherwise."""
+    starts = [block.lines.start for block in scan(text) if block.kind == FENCE]
+    if not starts:
+        return None
+    return sole_json_block("\n".join(text.split("\n")[starts[-1] :]))
+
+
 def may_shape(lines: Iterable[str]) -> bool:
     """Tell whether adding or removing these lines could start or end a heading or a fence. Far cheaper than `scan`."""
     return any(map(_MAY_CHANGE_STRUCTURE.match, lines))
@@ -145,7 +158,7 @@ def paragraphs(text: str) -> Iterator[Paragraph]:
         elif opening := _OPENING_FENCE.match(line):
             fence = opening[1]
         elif has_text_above and _UNDERLINE.match(line) and text.find("\n", start) == line_start - 1:
-            yield Paragraph(start, line_end, title=text[start:line_start].strip())
+            yield Paragraph(start, line_end, title=text[start:line_start].strip(), markup=line.strip()[0])
             start = line_end + 1
         else:
             heading = _HEADING_LINE.match(line)
@@ -153,7 +166,9 @@ def paragraphs(text: str) -> Iterator[Paragraph]:
                 if has_text_above:
                     yield Paragraph(start, line_start - 1)
                 if heading:
-                    yield Paragraph(line_start, line_end, title=heading[1].strip().removesuffix(" #"))
+                    yield Paragraph(
+                        line_start, line_end, title=heading[2].strip().removesuffix(" #"), markup=heading[1]
+                    )
                 start = line_end + 1
         line_start = line_end + 1
     if start < len(text):

@@ -114,11 +114,9 @@ def _headings(path: str, text: str) -> Iterator[_Heading]:
     elif path.lower().endswith(".adoc"):
         yield from (_Heading(*match.span(), len(match[1]), match[2][:200]) for match in _ASCIIDOC.finditer(text))
     else:
-        for start, end, title in markdown.paragraphs(text):
-            if title:
-                written = text[start:end].strip()
-                level = len(written) - len(written.lstrip("#")) or (1 if written.endswith("=") else 2)
-                yield _Heading(start, end, level, _HEADING_ID.sub("", title[:200]))
+        for found in markdown.paragraphs(text):
+            if found.title:
+                yield _Heading(found.start, found.end, found.level, _HEADING_ID.sub("", found.title[:200]))
 
 
 def _sections(text: str, headings: list[_Heading], title: str, *, first_line: int) -> Iterator[Section]:

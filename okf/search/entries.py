@@ -42,7 +42,7 @@ def split_passages(body: str) -> list[Passage]:
     passages: list[Passage] = []
     heading = ""
     follows_heading = False
-    for start, end, title in markdown.paragraphs(body):
+    for start, end, title, _ in markdown.paragraphs(body):
         if title is not None:
             heading = title[:_MAX_HEADING]
         fits_in_last = passages and title is None and end - passages[-1].start <= PASSAGE_SIZE

@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from okf.cli import commands, main
+from okf.exchange import folder_formats
+from okf.types import FOLDER_FORMATS
 from tests.support import OKF, linux_only, note, obey_permissions, tree
 
 
@@ -247,6 +249,7 @@ def test_help_lists_the_import_formats_without_loading_an_importer(cli):
     done = cli.process("import", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "[okf|mcp-memory|markdown]" in done.stdout
     assert "okf.exchange.sources" not in done.stderr
+    assert {importer.name for importer in folder_formats.IMPORTERS} == set(FOLDER_FORMATS)
 
 
 def test_likely_slips_are_stored_with_a_warning(cli):
