@@ -252,7 +252,6 @@ class Vault:
             InvalidInput: The query is too long, or a filter, the scope or the mode is not valid.
         """
         from okf.core import lookup
-        from okf.merge import branches
         from okf.search.values import Request
 
         request = Request(
@@ -268,11 +267,15 @@ class Vault:
         with_branches = self._router.registry.vaults_with_branches(scope)
         contexts, failures = self._router.to_scope(with_branches or scope)
         if with_branches:
-            return branches.search(contexts[0], contexts[1:], failures, request)
-        hits = lookup.search(contexts, failures, request)
-        for context in contexts:
-            if context.vault is context.home:
-                branches.point_elsewhere(context, hits, request)
+            from okf.merge import branches
+
+            return branches.search_with_branches(contexts[0], contexts[1:], failures, request)
+        hits = lookup.search_vaults(contexts, failures, request)
+        home = next((context for context in contexts if context.vault is context.home), None)
+        if home and not lookup.has_good_hit(hits):  # A look into other worktrees would double a search's time.
+            from okf.merge import branches
+
+            branches.suggest_other_branches(home, hits, request)
         return hits
 
     @_with_keywords_of(Filters)

@@ -8,16 +8,15 @@ from okf.core.context import OpenVault
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, StorageError
 from okf.format.document import Document
-from okf.format.note import Note, revision_of
+from okf.format.note import revision_of
 from okf.format.text import nfc
 from okf.store import files
 from okf.store.keys import DOCUMENTS, Ref
-from okf.types import Memory
+from okf.types import Hit, Memory
 
 if TYPE_CHECKING:
     from okf.search.documents import Documents
     from okf.search.values import Match, Request
-    from okf.types import Hit
 
 _WEIGHT = 0.8  # A memory was written for the agent, so it comes first where a document is as good.
 _SNIPPET = 200  # characters
@@ -74,27 +73,25 @@ def get(vault: OpenVault, path: str) -> Memory:
 
 def summary_fields(documents: "Documents", path: str) -> dict[str, Any]:
     title = _redacted(documents.adopted[path].outline.title)
-    fields = {"type": "Document", "title": title, "status": documents.status(path)}
-    return results.summary_fields(Note(f"{DOCUMENTS}/{path}.md", fields, "", "", []), documents, None)
+    return results.document_summary_fields(documents.home, path, title=title, status=documents.status(path))
 
 
-def hits(documents: "Documents", matches: list["Match"], request: "Request") -> list["Hit"]:
+def hits(documents: "Documents", matches: list["Match"], request: "Request") -> list[Hit]:
     """A superseded decision record yields to its replacement."""
     wants_old = request.filters.get("include_deprecated")
     found: dict[tuple[str, int | None], Hit] = {}
     for match in matches:
-        one = hit(documents, match)
+        one = _section_hit(documents, match)
         if one and one.status == "deprecated" and not wants_old:
             one = _replacement(documents, one, [other for other, _ in found])
         if one and one.key not in (other.key for other in found.values() if other.replaces):
-            found.setdefault((one.key, one.line), replace(one, score=round(one.score * _WEIGHT, 4)))
+            found.setdefault((one.key, one.line), one)
     return list(found.values())
 
 
-def hit(documents: "Documents", match: "Match") -> "Hit | None":
+def _section_hit(documents: "Documents", match: "Match") -> Hit | None:
     """None if the file has changed this instant."""
     from okf.search.documents import document_of
-    from okf.types import Hit
 
     path, number = document_of(match.note.file)
     try:
@@ -102,18 +99,17 @@ def hit(documents: "Documents", match: "Match") -> "Hit | None":
         summary = summary_fields(documents, path)
     except (OSError, LookupError):
         return None
-    return Hit(
-        **summary,
-        snippet=match.snippet,
+    return results.hit(
+        summary,
+        match,
         heading=_redacted(section.heading),
-        score=match.score,
+        score=round(match.score * _WEIGHT, 4),
         explanation=match.explanation and {name: round(part * _WEIGHT, 4) for name, part in match.explanation.items()},
-        replaces=None,
         line=section.line + match.note.body.count("\n", 0, match.offset),
     )
 
 
-def _replacement(documents: "Documents", old: "Hit", shown: list[str]) -> "Hit | None":
+def _replacement(documents: "Documents", old: Hit, shown: list[str]) -> Hit | None:
     path = documents.successor(next(other for other in documents.adopted if nfc(other) == old.key))
     if path is None or path in shown or documents.status(path) == "deprecated":
         return None
@@ -128,15 +124,6 @@ def _replacement(documents: "Documents", old: "Hit", shown: list[str]) -> "Hit |
         line=section.line,
         replaces=old.key,
     )
-
-
-def mixed(memories: list["Hit"], documents: list["Hit"], limit: int) -> list["Hit"]:
-    """Once documents have a third of the places, the rest of them count for half."""
-    share = max(limit // 3, 1)
-    ranked = [(hit.score, hit) for hit in memories]
-    ranked += [(hit.score if rank < share else hit.score / 2, hit) for rank, hit in enumerate(documents)]
-    chosen = [hit for _, hit in sorted(ranked, key=lambda pair: -pair[0])[:limit]]
-    return sorted(chosen, key=lambda hit: -hit.score)
 
 
 def _redacted(text: str) -> str:

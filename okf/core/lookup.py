@@ -1,9 +1,10 @@
 """Search and list memories, in one vault or in several."""
 
-from collections.abc import Callable, Mapping
+import heapq
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from okf import call
 from okf.core import documents, results
@@ -12,16 +13,20 @@ from okf.core.routing import Failures, Registry, is_missing, root_of
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, OkfError, StorageError
 from okf.search import service
-from okf.search.values import Answer, Request, Selection
+from okf.search.values import MAX_HITS, Answer, Request, Selection
 from okf.store import places
-from okf.store.keys import DOCUMENTS, PROJECT, Ref
+from okf.store.keys import PROJECT
 from okf.types import Filters, Hit, Hits, Memory, Results, Scoped, VaultInfo
 
 if TYPE_CHECKING:
     from okf.search.documents import Documents
 
+# A keyword score is about the square of the share of the query that a memory has. Vectors add up to 1.4 to it.
+_GOOD_KEYWORD_SCORE = 0.5  # seven tenths of the query
+_GOOD_SCORE_WITH_VECTORS = 1.0
 
-# What concerns several vaults at once: the list of them, and one question put to each.
+
+# Several vaults at once
 
 
 def describe_vaults(registry: Registry) -> list[VaultInfo]:
@@ -74,29 +79,49 @@ def pooled_warnings(by_vault: Mapping[str, list[str]], failures: Failures) -> li
     return list(dict.fromkeys(pooled))
 
 
-# Searching and listing: from what the index answers to hits and memories.
+# Searching
 
 
-def search(contexts: list[Context], failures: Failures, request: Request) -> Hits:
-    answers, failed = service.search(searches_of(contexts, request), request)
+class Part(NamedTuple):
+    """One source's contribution to the hits of a search."""
+
+    answer: Answer
+    hits: list[Hit]  # best first
+    quota: int = MAX_HITS  # Hits beyond this number compete for a place with half their score.
+    warning_prefix: str = ""
+    dropped: int = 0  # matches that gave no hit, and so do not count in the total
+
+
+def search_vaults(contexts: list[Context], failures: Failures, request: Request) -> Hits:
+    """Search some vaults and the project's adopted documents. `failures` are the vaults that could not be opened."""
+    answers, failed = service.answer_request(searches_of(contexts, request), request)
     hits = to_hits(answers, failures | failed, request)
     if not hits and contexts:
-        _point_to_personal(contexts, request)
+        _suggest_personal_vault(contexts, request)
     return hits
 
 
-def _point_to_personal(contexts: list[Context], request: Request) -> None:
-    """For a search that found nothing, since a briefing shows what the default scope leaves out."""
-    own = contexts[0].personal()
-    if own and request.text and all(own.vault is not context.vault for context in contexts):
+def has_good_hit(hits: Hits) -> bool:
+    """Tell whether the best hit answers the query well enough that no other worktree need be searched."""
+    least = _GOOD_KEYWORD_SCORE if hits.mode == "keyword" else _GOOD_SCORE_WITH_VECTORS
+    return bool(hits) and hits[0].score >= least
+
+
+def _suggest_personal_vault(contexts: list[Context], request: Request) -> None:
+    """Warn if the personal vault has matches and was not searched.
+
+    A briefing shows personal memories, so a caller may expect the default scope to find them.
+    """
+    personal = contexts[0].personal()
+    if personal and request.text and all(personal.vault is not context.vault for context in contexts):
         with suppress(OkfError):
-            (answer,), _ = service.search([own.search], replace(request, mode="keyword"))
+            (answer,), _ = service.answer_request([personal.search], replace(request, mode="keyword"))
             if answer.total:
                 call.warn("The personal vault has matches. Search with the scope project,personal.")
 
 
 def searches_of(contexts: list[Context], request: Request) -> list[service.Search]:
-    """Each vault's own, and that of the project's adopted documents."""
+    """List the indexes that a request goes to: each vault's, and for a query that of the adopted documents."""
     searches = [context.search for context in contexts]
     has_query = isinstance(request.text, str) and request.text.strip() not in ("", "*")
     for context in contexts:
@@ -112,51 +137,71 @@ def searches_of(contexts: list[Context], request: Request) -> list[service.Searc
     return searches
 
 
-def to_hits(answers: list[Answer], failures: Failures, request: Request) -> Hits:
-    limit = request.limit
-    of_documents = next((answer for answer in answers if answer.store.is_in_sections), None)
-    answers = [answer for answer in answers if answer is not of_documents]
-    found = [hit for answer in answers for hit in _hits(answer)]
-    if len(answers) > 1:
-        found.sort(key=lambda hit: (-hit.score, -(hit.updated.timestamp() if hit.updated else 0)))
-    warnings = pooled_warnings({answer.store.name: answer.warnings for answer in answers}, failures)
-    mode = next((answer.mode for answer in answers if answer.mode != "keyword"), "keyword")
-    hits = Hits(found[:limit], warnings, sum(answer.total for answer in answers), mode=mode)
-    hits.related = [neighbour for answer in answers for neighbour in answer.related][:limit]
-    hits.is_partial = any(answer.is_partial for answer in answers)
-    if of_documents:
-        _add_documents(hits, of_documents, request)
+def to_hits(answers: list[Answer], failures: Failures, request: Request, extra: Sequence[Part] = ()) -> Hits:
+    """Merge the answers of vaults and adopted documents, and any `extra` parts, into the result of a search."""
+    of_vaults = [_vault_part(answer) for answer in answers if answer.source.kind == "memories"]
+    of_others = [*(_documents_part(answer, request) for answer in answers if answer.source.kind == "documents"), *extra]
+    for warning in _search_warnings(of_vaults, of_others, failures, request):
+        call.warn(warning)
+
+    parts = [*of_vaults, *of_others]
+    total = sum(part.answer.total - part.dropped for part in parts)
+    mode = next((part.answer.mode for part in parts if part.answer.mode != "keyword"), "keyword")
+    hits = Hits(_merge(of_vaults, of_others, request.limit), [], total, mode=mode)
+    hits.related = [neighbour for part in of_vaults for neighbour in part.answer.related][: request.limit]
+    hits.is_partial = any(part.answer.is_partial for part in parts)
     return hits
 
 
-def _add_documents(hits: Hits, answer: Answer, request: Request) -> None:
-    found = documents.hits(cast("Documents", answer.store), answer.matches, request)
-    hits[:] = documents.mixed(hits, found, request.limit)
-    hits.total += answer.total - len(answer.matches) + len(found)
-    hits.is_partial |= answer.is_partial
-    if answer.mode != "keyword":
-        hits.mode = answer.mode
-    own = [warning for warning in hits.warnings if not warning.startswith(f"No namespace matches {DOCUMENTS!r}")]
-    theirs = [warning for warning in answer.warnings if not warning.startswith("No namespace")]
-    hits.warnings = list(dict.fromkeys(own + theirs))
-
-
-def _hits(answer: Answer) -> list[Hit]:
+def _vault_part(answer: Answer) -> Part:
+    """Turn a vault's matches into hits."""
     records = answer.store.usage.records([match.note.path for match in answer.matches])
     hits = []
     for match in answer.matches:
         summary = results.summary_fields(match.note, answer.store, records.get(match.note.path))
-        replaces = Ref.of(match.replaces).name_from(summary["namespace"]) if match.replaces else None
-        hit = Hit(
-            **summary,
-            snippet=match.snippet,
-            heading=match.heading,
-            score=match.score,
-            explanation=match.explanation,
-            replaces=replaces,
-        )
-        hits.append(hit)
-    return hits
+        hits.append(results.hit(summary, match))
+    return Part(answer, hits)
+
+
+def _documents_part(answer: Answer, request: Request) -> Part:
+    """Turn the matching sections of documents into hits. Their quota is a third of the places."""
+    hits = documents.hits(cast("Documents", answer.source), answer.matches, request)
+    return Part(answer, hits, quota=max(request.limit // 3, 1), dropped=len(answer.matches) - len(hits))
+
+
+def _merge(of_vaults: list[Part], of_others: list[Part], limit: int) -> list[Hit]:
+    """Choose the best hits of all parts, and sort them by score.
+
+    Between vaults, a tie goes to the newer memory. Otherwise it goes to the earlier part.
+    """
+
+    def vault_order(hit: Hit) -> tuple[float, float]:
+        return -hit.score, -(hit.updated.timestamp() if hit.updated else 0)
+
+    candidates = [(hit.score, hit) for hit in heapq.merge(*(part.hits for part in of_vaults), key=vault_order)]
+    for part in of_others:
+        candidates += [(hit.score if rank < part.quota else hit.score / 2, hit) for rank, hit in enumerate(part.hits)]
+    chosen = [hit for _, hit in sorted(candidates, key=lambda pair: -pair[0])[:limit]]
+    return sorted(chosen, key=lambda hit: -hit.score)
+
+
+def _search_warnings(of_vaults: list[Part], of_others: list[Part], failures: Failures, request: Request) -> list[str]:
+    """List the warnings of all parts, each once.
+
+    A namespace that a vault lacks is not reported if the documents or another branch have it.
+    """
+    elsewhere = {namespace for part in of_others for namespace in part.answer.namespaces}
+    by_vault = {
+        answer.store.name: [*answer.warnings, *answer.namespace_warnings(request.filters, also=elsewhere)]
+        for answer in (part.answer for part in of_vaults)
+    }
+    warnings = pooled_warnings(by_vault, failures)
+    for part in of_others:
+        warnings += [part.warning_prefix + warning for warning in part.answer.warnings if warning not in warnings]
+    return warnings
+
+
+# Listing
 
 
 def memories(context: Context, filters: Filters, limit: int | None = None, offset: int = 0) -> Results[Memory]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from okf.core import owners
 from okf.format import content, meta, schema, trust
 from okf.format.note import Note
+from okf.format.text import nfc
 from okf.store import unmerged
 from okf.store.keys import DOCUMENTS, Ref
 from okf.store.store import Store
@@ -44,6 +45,30 @@ def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str,
     }
 
 
+def document_summary_fields(store: Store, path: str, *, title: str, status: str) -> dict[str, Any]:
+    """Return the fields of a `Summary` for an adopted document, which has no frontmatter, reviews or track record."""
+    return {
+        "key": nfc(path),
+        "namespace": DOCUMENTS,
+        "vault": store.name,
+        "title": meta.text(title) or nfc(path).rpartition("/")[2],
+        "description": None,
+        "type": "Document",
+        "tags": [],
+        "status": status,
+        "trust": "unverified",
+        "changed_since_review": False,
+        "relayed": False,
+        "stale": False,
+        "updated": None,
+        "revision": "",
+        "importance": meta.importance({}),
+        "record": {},
+        "drifted": [],
+        "unmerged": unmerged.has_file(store, path),
+    }
+
+
 def doubts(note: Note, store: Store) -> dict[str, Any]:
     """Return the fields that warn a reader off a memory: drift, failed checks, disputes, a conflict, an unmerged
     branch.
@@ -69,9 +94,8 @@ def doubts(note: Note, store: Store) -> dict[str, Any]:
 
 
 def is_unmerged(note: Note, store: Store) -> bool:
-    """Tell whether a memory, or an adopted document, is from someone else's unmerged branch."""
-    namespace, key = Ref.of(note.path)
-    return unmerged.has_file(store, key) if namespace == DOCUMENTS else unmerged.has_memory(store, note)
+    """Tell whether a memory is from someone else's unmerged branch."""
+    return unmerged.has_memory(store, note)
 
 
 def memory_fields(note: Note, store: Store, warnings: Iterable[str] = ()) -> dict[str, Any]:

@@ -34,57 +34,42 @@ class Foreign(NamedTuple):
     origin: str
 
 
-def search(context: Context, others: list[Context], failures: Failures, request: Request) -> Hits:
+def search_with_branches(context: Context, others: list[Context], failures: Failures, request: Request) -> Hits:
     """`others` are further vaults of the scope."""
     searches = lookup.searches_of([context, *others], request)
     if not git.checkout_around(context.store.tracked.place):
         call.warn("There are no other branches, since the project is not in a git repository.")
-        return lookup.search([context, *others], failures, request)
+        return lookup.search_vaults([context, *others], failures, request)
     mirror, mirror_search = context.search.mirror("branches", branches.on_any_branch)
     limit = request.limit
     while True:
-        answers, failed = service.search([*searches, mirror_search], replace(request, limit=limit))
-        foreign = next((answer for answer in answers if answer.store is mirror), None)
+        answers, failed = service.answer_request([*searches, mirror_search], replace(request, limit=limit))
+        foreign = next((answer for answer in answers if answer.source is mirror), None)
         new = list(_new_matches(context, mirror, foreign.matches)) if foreign else []
         if not foreign or len(new) >= request.limit or len(foreign.matches) < limit or limit == MAX_HITS:
             break
         limit = min(limit * 5, MAX_HITS)  # Too many of them were here already.
-    hits = lookup.to_hits([answer for answer in answers if answer is not foreign], failures | failed, request)
-    if foreign:
-        _add(context, hits, foreign, new, request.limit)
-    return hits
+    local = [answer for answer in answers if answer is not foreign]
+    extra = [_foreign_part(context, foreign, new, request.limit)] if foreign else []
+    return lookup.to_hits(local, failures | failed, request, extra)
 
 
-def _add(context: Context, hits: Hits, answer: Answer, new: list[tuple[Match, Foreign]], limit: int) -> None:
+def _foreign_part(context: Context, answer: Answer, new: list[tuple[Match, Foreign]], limit: int) -> lookup.Part:
+    """Turn the matches that are new to this checkout into hits."""
     records = context.store.usage.records([found.note.path for _, found in new])
-    hits += [_hit(context, match, found, records.get(found.note.path)) for match, found in new[:limit]]
-    hits[:] = sorted(hits, key=lambda hit: -hit.score)[:limit]
-    hits.total += answer.total - len(answer.matches) + len(new)
-    hits.is_partial |= answer.is_partial
-    hits.warnings += [f"In other branches: {warning}" for warning in answer.warnings if _is_news(warning, hits)]
-    if answer.mode != "keyword":
-        hits.mode = answer.mode
+    hits = [_foreign_hit(context, match, found, records.get(found.note.path)) for match, found in new[:limit]]
+    return lookup.Part(answer, hits, warning_prefix="In other branches: ", dropped=len(answer.matches) - len(new))
 
 
-def _is_news(warning: str, hits: Hits) -> bool:
-    return warning not in hits.warnings and not warning.startswith("No namespace")
-
-
-def _hit(context: Context, match: Match, found: Foreign, record: dict[str, int] | None) -> Hit:
+def _foreign_hit(context: Context, match: Match, found: Foreign, record: dict[str, int] | None) -> Hit:
+    """Build the hit for a memory from another branch, with its origin and the command that brings it here."""
     note = found.note
     fields = {name: value for name, value in note.fields.items() if name not in _OF_THIS_CODE}
     if not context.store.history.has_written(note.path, note.revision):  # The branch may be someone else's.
         fields.pop("verified", None)
-    return Hit(
-        **results.summary_fields(note._replace(fields=fields), context.store, record),
-        snippet=match.snippet,
-        heading=match.heading,
-        score=match.score,
-        explanation=match.explanation,
-        replaces=None,
-        origin=f"{found.origin}, in place of the version here" if context.store.find(note.path) else found.origin,
-        command=command(note),
-    )
+    summary = results.summary_fields(note._replace(fields=fields), context.store, record)
+    origin = f"{found.origin}, in place of the version here" if context.store.find(note.path) else found.origin
+    return results.hit(summary, match, replaces=None, origin=origin, command=command(note))
 
 
 def command(note: Note) -> str:
@@ -137,23 +122,23 @@ def _was_removed_by_okf(context: Context, found: Foreign) -> bool:
     return False
 
 
-def point_elsewhere(context: Context, hits: Hits, request: Request) -> None:
+def suggest_other_branches(context: Context, hits: Hits, request: Request) -> None:
     """After an ordinary search: one line, if a sibling worktree has a better answer or the memories are not here."""
     if not hits and not os.path.isdir(context.store.folder / DEFAULT_NAMESPACE):
         place = whereabouts(context)
         if place:
-            hits.warnings.append(place)
+            call.warn(place)
             return
     if not request.text.strip() or not git.has_other_checkouts(context.store.project):
         return
     try:
         better = _better_answer(context, request)
     except (OkfError, OSError) as error:
-        hits.warnings.append(f"Other worktrees were not looked at. {error}")
+        call.warn(f"Other worktrees were not looked at. {error}")
         return
     if better:
         name = escape.line(Ref.of(better.note.path).name_from(DEFAULT_NAMESPACE))
-        hits.warnings.append(f"Search with the scope `branches` for a better answer: {name}, in {better.origin}.")
+        call.warn(f"Search with the scope `branches` for a better answer: {name}, in {better.origin}.")
 
 
 def _better_answer(context: Context, request: Request) -> Foreign | None:
@@ -168,10 +153,10 @@ def _better_answer(context: Context, request: Request) -> Foreign | None:
         related=False,
         freshness=request.freshness | Freshness.MAY_LAG,
     )
-    answers, _ = service.search([context.search, mirror_search], quick)
-    best_here = max((match.score for one in answers if one.store is not mirror for match in one.matches), default=0)
+    answers, _ = service.answer_request([context.search, mirror_search], quick)
+    best_here = max((match.score for one in answers if one.source is not mirror for match in one.matches), default=0)
     needed = max(best_here * _BETTER, _LEAST_SCORE)
-    matches = [match for one in answers if one.store is mirror for match in one.matches if match.score > needed]
+    matches = [match for one in answers if one.source is mirror for match in one.matches if match.score > needed]
     for _, found in _new_matches(context, mirror, matches):
         if meta.is_claim(found.note.fields) and not ownership.owner_of(found.note.path, found.note.fields):
             return found

@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import meta
 from okf.format.document import Document
-from okf.format.note import revision_of
+from okf.format.note import Note, revision_of
 from okf.format.text import fold_name, nfc
+from okf.search.sources import Kind, RawNote, is_racy
 from okf.store import files, git, history, identity, places
 from okf.store.files import Scan, scan, signature
 from okf.store.git import Checkout
@@ -188,16 +190,18 @@ class Original(NamedTuple):
     origin: str
 
 
-class Mirror(Store):
-    """Only for reading. Call `refresh` first. Where one key has several versions, all but one get another path."""
+class Mirror:
+    """Copies of other checkouts' memories, as a source of notes. Call `refresh` before each use.
 
-    holds_plain_files = False
+    Where one key has several versions, all but the first are copied to another path. `originals` has the real ones.
+    """
+
+    kind: Kind = "memories"
+    vault = None
 
     def __init__(self, home: Store, name: str, gather: Callable[[Store], list[Found]]) -> None:
-        super().__init__(home.project, home.clock, home.name)
         self.cache = home.cache / MIRRORS_FOLDER / name
-        self.folder = self.cache / "files"
-        self.usage = home.usage
+        self._folder = self.cache / "files"
         self.originals: dict[str, Original] = {}  # by the path of the copy
         self._home = home
         self._gather = gather
@@ -213,9 +217,11 @@ class Mirror(Store):
         """The files change only in `refresh`."""
         return self._files
 
-    def read_exact(self, path: str) -> bytes | None:
-        """Attachments are not copied."""
-        return None
+    def read(self, file: str) -> RawNote:
+        """Read one copy. Attachments are not copied, and so are not searched."""
+        now = time.time()
+        data, info = files.read(self._folder / file)
+        return RawNote(data, signature(info), info.st_mtime, is_racy(info, now), partial(Note.parse, file, data))
 
     def refresh(self) -> None:
         with self._refreshing, files.explained("keep other branches' memories in", self.cache):
@@ -224,7 +230,7 @@ class Mirror(Store):
                 return
             if not self._load(stamp):
                 self._rebuild(stamp)
-            self._files = scan(self.folder)
+            self._files = scan(self._folder)
             self._stamp = stamp
 
     def _look(self) -> str:
@@ -234,7 +240,7 @@ class Mirror(Store):
             self._siblings = sibling_projects(self._home)
             self._references = references
         siblings = self._siblings
-        shared = self.identity.shared
+        shared = self._home.identity.shared
         states = [identity.of_worktree(shared, sibling.checkout.worktree) for sibling in siblings]
         written: list[object] = [siblings, [Marker(state).position() for state in states], references]
         # In a large vault, okf's own writes show at once, and an editor's after a moment.
@@ -253,7 +259,7 @@ class Mirror(Store):
         with suppress(OSError, ValueError, KeyError, TypeError):
             manifest = json.loads((self.cache / "manifest.json").read_bytes())
             originals = {copy: Original(*original) for copy, original in manifest["originals"].items()}
-            if manifest["stamp"] == stamp and scan(self.folder).files.keys() == originals.keys():
+            if manifest["stamp"] == stamp and scan(self._folder).files.keys() == originals.keys():
                 self.originals = originals
                 return True
         return False
@@ -262,14 +268,14 @@ class Mirror(Store):
         import filelock
 
         copies = _with_own_paths(self._gather(self._home))
-        files.make_private_folder(self.folder)
+        files.make_private_folder(self._folder)
         try:
             with filelock.FileLock(self.cache / "refresh.lock", timeout=_WAIT_SECONDS):
-                for path in scan(self.folder).files.keys() - copies.keys():
-                    files.delete(self.folder / path)
+                for path in scan(self._folder).files.keys() - copies.keys():
+                    files.delete(self._folder / path)
                 for path, found in copies.items():
-                    if files.read_inside(self.folder, path) != found.data:
-                        files.write(self.folder / path, found.data, durable=False)
+                    if files.read_inside(self._folder, path) != found.data:
+                        files.write(self._folder / path, found.data, durable=False)
                 self.originals = {path: Original(found.path, found.origin) for path, found in copies.items()}
                 manifest = json.dumps({"stamp": stamp, "originals": self.originals})
                 files.write(self.cache / "manifest.json", manifest.encode(), durable=False)

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from okf import call
 from okf.debug import suppress
-from okf.search import sources
+from okf.search.entries import Entry
 from okf.search.segments import Overlay
+from okf.search.sources import VaultFiles
 from okf.store.store import Store
 
 _MOST_WORKERS = 4
@@ -32,14 +33,14 @@ class Step(NamedTuple):
     has_saved: bool  # a segment
 
 
-def index(store: Store, cache: Path, files: list[str]) -> Iterator[Step]:
+def index(project: Path, cache: Path, files: list[str]) -> Iterator[Step]:
     """Hold the commit lock. What a worker cannot index, for whatever reason, is simply in no segment afterwards."""
     if getattr(sys, "frozen", False):  # `sys.executable` is then no interpreter.
         return
     count = min(os.cpu_count() or 1, _MOST_WORKERS)
     shares = _shares(files, count)
     steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()  # None for a worker that has ended
-    job: dict[str, object] = {"project": str(store.project), "cache": str(cache), "code": __file__}
+    job: dict[str, object] = {"project": str(project), "cache": str(cache), "code": __file__}
     workers = []
     try:
         for number in range(count):
@@ -93,12 +94,12 @@ def _work() -> None:
     job = json.loads(sys.stdin.buffer.readline())
     if not os.path.samefile(job["code"], __file__):  # The parent found okf by a path of its own.
         return
-    store = Store(Path(job["project"]), lambda: datetime.now(UTC))
+    source = VaultFiles(Store(Path(job["project"]), lambda: datetime.now(UTC)))
     for share in job["shares"]:
         draft = Overlay()
         for first in range(0, len(share), _REPORT_EVERY):
             batch = share[first : first + _REPORT_EVERY]
-            draft.add([source.analysed() for source in _settled(store, batch)])
+            draft.add(list(_analyse_files(source, batch)))
             _report(Step(len(batch), has_saved=False))
             if draft.table.positions >= _MOST_POSITIONS or first + _REPORT_EVERY >= len(share):
                 draft.save(Path(job["cache"]))
@@ -107,15 +108,15 @@ def _work() -> None:
                 _report(Step(0, has_saved=True))
 
 
-def _settled(store: Store, files: list[str]) -> Iterator[sources.Source]:
-    """A file that has only just changed, or cannot be read, is left to the parent."""
+def _analyse_files(source: VaultFiles, files: list[str]) -> Iterator[Entry]:
+    """Read and analyse files. One that is racy or cannot be read is left to the parent process."""
     for file in files:
         try:
-            raw = sources.read(store, file)
+            raw = source.read(file)
         except OSError:
             continue
-        if raw.is_settled:
-            yield sources.parse(store, file, raw)
+        if not raw.is_racy:
+            yield Entry(raw.parse(), raw.signature, raw.modified)
 
 
 def _report(step: Step) -> None:

@@ -16,8 +16,10 @@ from okf.anchors import code
 from okf.debug import suppress
 from okf.errors import InvalidInput, StorageError, printable
 from okf.format import anchors, project_documents, secrets
+from okf.format.note import Note, revision_of
 from okf.format.project_documents import SUFFIXES, Outline, Section
-from okf.format.text import decode, nfc
+from okf.format.text import decode, nfc, unix_lines
+from okf.search.sources import Kind, RawNote, is_racy
 from okf.store import files, git
 from okf.store.files import Scan, signature
 from okf.store.keys import ADOPTED, DOCUMENTS
@@ -83,18 +85,20 @@ def document_of(path: str) -> tuple[str, int]:
     return document, int(name.removesuffix(".md"))
 
 
-class Documents(Store):
-    """Only for reading. What git ignores, and links, are never read: a clone chooses the globs."""
+class Documents:
+    """The adopted documents as a source of notes, with one note for each section.
 
-    is_in_sections = True
-    holds_plain_files = False
+    Files that git ignores, and links, are never read, because a cloned repository chooses the globs.
+    """
+
+    kind: Kind = "documents"
+    vault = None
 
     def __init__(self, home: Store) -> None:
-        super().__init__(home.project, home.clock, home.name)
+        self.home = home
+        self.project = home.project
         self.cache = home.cache / "documents"
-        self.folder = self.cache / "none"  # With no folder to watch, a watcher checks every file at each search.
         self.adopted: dict[str, Adopted] = {}  # by path in the project
-        self._home = home
         self._looking = threading.Lock()
         self._skipped: dict[str, str] = {}
         self._sections: dict[str, int] = {}
@@ -107,21 +111,21 @@ class Documents(Store):
         self.refresh()
         return Scan(self._sections)
 
-    def read_file(self, file: str) -> tuple[bytes, os.stat_result]:
-        """A section as the file of a note."""
+    def read(self, file: str) -> RawNote:
+        """Read one section, with its secrets redacted. Its title is the trail of headings above it."""
+        now = time.time()
         document, number = document_of(file)
         info = os.lstat(self.project / document)
         sections = self.sections(document)
         if number >= len(sections):
             raise FileNotFoundError(file)
-        section = sections[number]
-        fields = {"type": "Document", "title": secrets.redact(section.trail), "timestamp": _TIMELESS}
-        header = json.dumps(fields, ensure_ascii=False)  # JSON is YAML too, and far quicker to write.
-        return f"---\n{header}\n---\n\n{secrets.redact(section.text)}\n".encode(errors="replace"), info
-
-    def read_exact(self, path: str) -> bytes | None:
-        """A document has no attachments."""
-        return None
+        title = secrets.redact(sections[number].trail)
+        body = unix_lines(secrets.redact(sections[number].text))
+        data = f"{title}\n{body}".encode(errors="replace")
+        fields = {"type": "Document", "title": title, "timestamp": _TIMELESS}
+        path = nfc(file)
+        note = Note(path, fields, body, revision_of(data), problems=[], spelling="" if path == file else file)
+        return RawNote(data, signature(info), info.st_mtime, is_racy(info, now), lambda: note)
 
     def sections(self, document: str) -> list[Section]:
         return self._parsed(document)[1]
@@ -151,7 +155,7 @@ class Documents(Store):
     def _look(self) -> None:
         with self._looking:
             known = self.adopted or self._saved()
-            patterns = globs(self._home)
+            patterns = globs(self.home)
             skipped = {glob: "it leaves the project" for glob in patterns if leaves_project(glob)}
             adopted = {}
             for path in self._listing([glob for glob in patterns if glob not in skipped]):

@@ -323,7 +323,9 @@ _loaded: dict[Embedding, Provider] = {}  # the last one
 def load_provider(settings: Embedding, *, patient: bool = True) -> Provider:
     """One local model serves every vault of the process. A search is not `patient` with a model hub that is down."""
     if settings.provider == "openai":
-        return providers.Endpoint(settings)
+        from okf.search.remote import Endpoint
+
+        return Endpoint(settings)
     if not providers.is_installed():
         raise Unavailable("the `semantic` extra is not installed")
     from okf.search.onnx import Onnx

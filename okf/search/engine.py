@@ -35,29 +35,22 @@ lock when a scan finds an interrupted change to finish.
 
 import logging
 import math
-import shutil
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-
-import filelock
-import numpy as np
 
 from okf import call
 from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError, StorageError
-from okf.search import branches, cue_table
 from okf.search.freshness import Freshness
 from okf.search.index import Index
-from okf.search.segments import ERASED
 from okf.search.snapshot import Snapshot
+from okf.search.sources import NoteSource
 from okf.search.sync import Catalogue, Committer
-from okf.store import files, places, unmerged
+from okf.store.marker import Position
 from okf.store.store import Store
 from okf.types import Changes, Progress
 
@@ -81,9 +74,9 @@ _FEW_PASSAGES = 64  # Under a watcher, nothing waits for a longer backlog.
 
 
 class Engine:
-    def __init__(self, store: Store, progress: Progress | None) -> None:
+    def __init__(self, store: Store, source: NoteSource, progress: Progress | None) -> None:
         self.store = store
-        self.catalogue = Catalogue(store, progress)
+        self.catalogue = Catalogue(source, progress)
         self.committer = Committer(self.catalogue)
         self.watcher: Watcher | None = None
         self._listeners: list[Callable[[Changes], None] | None] = []
@@ -91,7 +84,7 @@ class Engine:
         self._embedded = threading.Condition(self.catalogue.lock)
         self._unlocked = threading.Condition(self.catalogue.lock)  # Nothing notifies it: it is for a pause.
         self._config_fault: str | None = None
-        self._marker_position = store.marker.position()
+        self._marker_position: Position | None = None  # in the vault's log of writes
         self._next_full_check = 0.0
 
     @cached_property
@@ -165,7 +158,7 @@ class Engine:
         """Build a snapshot without vectors, and add the warnings of the cache and the watcher to it."""
         watcher = self.watcher
         watcher_state = (watcher.problem or "running") if watcher else None
-        snapshot = Snapshot(self.catalogue, cache_fault=self.committer.fault, watcher_state=watcher_state)
+        snapshot = Snapshot(self.catalogue, self.store, cache_fault=self.committer.fault, watcher_state=watcher_state)
         if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
             snapshot.warnings.append(self._unsaved())
         if watcher and watcher.problem:
@@ -248,7 +241,7 @@ class Engine:
     def _reconcile(self, *, freshness: Freshness) -> None:
         """Checking every file after each write would make a loop of writes quadratic."""
         self.catalogue.drop_damaged()
-        written, position = self.store.marker.since(self._marker_position)
+        written, position = self.catalogue.writes_since(self._marker_position)
         is_large = len(self.catalogue.signatures) > _SMALL_VAULT
         if (
             Freshness.MAY_LAG in freshness
@@ -351,66 +344,3 @@ class Engine:
                 self._embedded.notify_all()
                 if not embeddings.model or embeddings.problem or embeddings.covers(self.catalogue.index):
                     self._embedded.wait(0.2)
-
-
-# Take out of the cache all that it knows of deleted memories: their text, their terms and their vectors.
-
-_WAIT_SECONDS = 60
-
-
-def erase_cache(engine: Engine) -> None:
-    """The whole index goes, of every worktree, since a segment cannot be edited. The next search builds it again."""
-    cache = engine.store.identity.shared_cache
-    for checkout in (cache, *cache.glob("worktrees/*")):
-        for page in (checkout / "view.html", checkout / cue_table.FILE, *checkout.glob(".okf-*.tmp")):
-            files.delete(page)
-        branches.erase_mirrors(checkout)
-        shutil.rmtree(checkout / unmerged.FOLDER, ignore_errors=True)
-        for index in checkout.glob("index-*"):
-            _empty(index)
-    engine.forget()
-    vector_files = sorted(places.cache_folder(None).glob("vectors-*.sqlite"))
-    if vector_files:
-        in_use = _digests_in_use(engine)
-        for path in vector_files:
-            _keep_only(path, in_use)
-
-
-def _empty(index: Path) -> None:
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(index / "commit.lock", timeout=_WAIT_SECONDS))
-        except filelock.Timeout:
-            raise StorageError(f"Another process is writing {index}. Stop it, and purge again.") from None
-        for folder in index.iterdir():
-            if folder.is_dir():
-                shutil.rmtree(folder)
-        files.write(index / ERASED, b"", durable=False)
-
-
-def _digests_in_use(engine: Engine) -> set[int]:
-    """All projects share the vectors, which are filed by a hash of the text. So keep what some index still has."""
-    with engine.snapshot() as snapshot:
-        table = snapshot.index.table
-        is_live = snapshot.index.live[table["passage_note"]]
-        digests = set(table["passage_digest"][is_live].tolist())
-    for path in places.cache_folder(None).parent.glob("*/**/segment-*/table.npz"):
-        with suppress(Exception), np.load(path) as columns:  # A damaged segment only costs its vectors.
-            digests.update(columns["passage_digest"].tolist())
-    return digests
-
-
-def _keep_only(path: Path, digests: set[int]) -> None:
-    try:
-        with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as connection:
-            unused = [row for row in connection.execute("SELECT digest FROM vectors") if row[0] not in digests]
-            connection.execute("BEGIN")
-            connection.executemany("DELETE FROM vectors WHERE digest = ?", unused)
-            with suppress(sqlite3.OperationalError):  # A file of release 0.1.0 lacks this table.
-                connection.executemany("DELETE FROM uses WHERE digest = ?", unused)
-            connection.execute("COMMIT")
-            connection.execute("VACUUM")  # Deleted rows would stay in free pages, and in the log.
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    except sqlite3.Error:
-        for suffix in ("", "-wal", "-shm"):
-            files.delete(path.with_name(path.name + suffix))

@@ -66,6 +66,7 @@ def _cut(body: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 # A note as the index takes it: terms with positions, passages, and values to filter by.
 
 _INLINE_DATA = lazy_pattern(r"(?<=data:)[\w/+.;=-]{0,100}?;base64,[\w+/=-]+")
+LARGE_NOTE = 500_000  # characters; a watcher indexes such a note without holding up searches
 _MOST_SAMPLED = 200  # passages of a note, for its languages
 _MOST_LANGUAGES = 5
 _LONGEST_CACHED = 40  # characters of a value. Most short ones recur.
@@ -253,3 +254,18 @@ class Entry:
             yield facet("@bare_entity", True)
         if self.note.problems:
             yield facet("@problems", True)
+
+
+class ParsedNote(NamedTuple):
+    """A note that is ready for analysis, with the signature and the time of its file."""
+
+    note: Note
+    signature: int
+    modified: float
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.note.body) + len(self.note.attached) >= LARGE_NOTE
+
+    def analysed(self) -> Entry:
+        return Entry(self.note, self.signature, self.modified)

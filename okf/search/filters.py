@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from okf.format.text import nfc
 from okf.search.entries import facet, namespace_facet
 from okf.search.index import Index
 from okf.search.table import Array
+from okf.search.values import matching_namespaces
 from okf.store import unmerged
 from okf.store.keys import PROJECT
 from okf.store.store import Store
@@ -54,18 +54,12 @@ def _mask(index: Index, filters: Filters, store: Store) -> Array:
     return passing
 
 
-def warnings(index: Index, filters: Filters) -> list[str]:
-    """One for each namespace that was asked for and is not there."""
-    if not index.namespaces or not filters.get("namespace"):
-        return []
-    unmatched = [pattern for pattern in _names(filters, "namespace") if not _namespaces(index, pattern)]
-    return [f"No namespace matches {pattern!r}.{suggest(pattern, index.namespaces)}" for pattern in unmatched]
-
-
 def _by_name(index: Index, filters: Filters) -> Iterator[Array]:
     patterns = _names(filters, "namespace")
     if patterns:
-        yield index.having(namespace_facet(name) for pattern in patterns for name in _namespaces(index, pattern))
+        yield index.having(
+            namespace_facet(name) for pattern in patterns for name in matching_namespaces(pattern, index.namespaces)
+        )
     prefixes = tuple(_names(filters, "prefix"))
     if prefixes:
         yield index.derived(("prefix", prefixes), lambda: _with_key_prefix(index.table.paths, prefixes))
@@ -203,10 +197,6 @@ def _timestamp(name: str, value: str | date) -> float:
     if moment is None:
         raise InvalidInput(f"Invalid date {value!r} for {name}: it {dates.why_refused(value)}.")
     return moment.timestamp()
-
-
-def _namespaces(index: Index, pattern: str) -> list[str]:
-    return [name for name in index.namespaces if name == pattern or fnmatchcase(name, pattern)]
 
 
 def _with_key_prefix(paths: list[str], prefixes: tuple[str, ...]) -> Array:

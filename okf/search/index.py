@@ -11,7 +11,7 @@ import numpy as np
 
 from okf.format.links import StatedLink
 from okf.format.note import Note
-from okf.search.entries import Entry
+from okf.search.entries import Entry, ParsedNote
 from okf.search.segments import Committed, Overlay, Segment, StoredFields
 from okf.search.table import Array, Facets, Postings, PostingsCache, Table, group_postings, runs
 
@@ -102,6 +102,10 @@ class Index:
 
     def note(self, path: str) -> Note:
         return self.stored(self.rows[self._file(path)]).note
+
+    def parsed(self, row: int) -> ParsedNote:
+        """Return a row's note as it was read, so that it can go into another segment without its file."""
+        return ParsedNote(self.stored(row).note, int(self.table["signature"][row]), float(self.table["modified"][row]))
 
     def _file(self, path: str) -> str:
         return path if path in self.rows else self._spellings.get(path, path)

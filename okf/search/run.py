@@ -22,6 +22,7 @@ from okf.search.query import Corpus, Query
 from okf.search.scoring import Ranking
 from okf.search.snapshot import Snapshot
 from okf.search.snippets import Finder, snippet
+from okf.search.sources import VaultFiles
 from okf.search.sync import Catalogue
 from okf.search.table import Array
 from okf.search.values import Answer, Match, Request
@@ -50,14 +51,14 @@ class _Scored(NamedTuple):
     notices: list[str]
 
 
-def answer_request(targets: Sequence[Target], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
+def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
     text = query.clean(request.text)
     vectors: Vectors | None = "all" if request.mode else "soon"
     if request.mode == "keyword" or not _HAS_WORD.search(text):
         vectors = None
     failures: dict[str, Exception] = {}
     with ExitStack() as stack:
-        snapshots: dict[Store, Snapshot] = {}
+        snapshots: list[Snapshot] = []
         for target in sorted(targets, key=lambda target: target.store.project):  # Locks are taken in one order.
             try:
                 current = target.open_snapshot(
@@ -65,21 +66,21 @@ def answer_request(targets: Sequence[Target], request: Request) -> tuple[list[An
                     to_embed=partial(_to_embed, text),
                     freshness=request.freshness,
                 )
-                snapshots[target.store] = stack.enter_context(current)
+                snapshots.append(stack.enter_context(current))
             except (OkfError, OSError) as error:
                 if len(targets) == 1:
                     raise
                 failures[target.store.name] = error
         # Scores compare only if every vault is searched the same way.
-        if any(snapshot.query_embedding is None and snapshot.index.rows for snapshot in snapshots.values()):
-            for snapshot in snapshots.values():
+        if any(snapshot.query_embedding is None and snapshot.index.rows for snapshot in snapshots):
+            for snapshot in snapshots:
                 snapshot.query_embedding = None
-        corpus = Corpus([snapshot.index for snapshot in snapshots.values()])
+        corpus = Corpus([snapshot.index for snapshot in snapshots])
         parsed = query.parse(text, corpus.codes)
         answers: list[Answer] = []
         floor = 0.0  # Once the first vault has filled the limit, lesser hits of the others need no snippet.
-        for store, snapshot in snapshots.items():
-            answer = _VaultSearch(store, snapshot, corpus, request).answer(parsed, floor)
+        for snapshot in snapshots:
+            answer = _IndexSearch(snapshot, corpus, request).answer(parsed, floor)
             if not answers and len(answer.matches) == request.limit:
                 floor = answer.matches[-1].score
             answers.append(answer)
@@ -94,25 +95,26 @@ def _to_embed(text: str, index: Index) -> str:
     return query.pasted_subject(corpus, parsed, _EMBEDDED) if parsed.is_pasted else text[:_EMBEDDED]
 
 
-def search_notes(store: Store, notes: list[Note], request: Request) -> Answer:
-    catalogue = Catalogue(store, None)  # It is never reconciled, so it holds only these notes.
+def rank_notes(store: Store, notes: list[Note], request: Request) -> Answer:
+    catalogue = Catalogue(VaultFiles(store), None)  # It is never reconciled, so it holds only these notes.
     catalogue.index.add([Entry(note, signature=0, modified=0) for note in notes])
-    snapshot = Snapshot(catalogue)
+    snapshot = Snapshot(catalogue, store)
     corpus = Corpus([snapshot.index])
-    return _VaultSearch(store, snapshot, corpus, request).answer(query.parse(query.clean(request.text), corpus.codes))
+    return _IndexSearch(snapshot, corpus, request).answer(query.parse(query.clean(request.text), corpus.codes))
 
 
-class _VaultSearch:
+class _IndexSearch:
     """One vault's part in a request."""
 
-    def __init__(self, store: Store, snapshot: Snapshot, corpus: Corpus, request: Request) -> None:
-        self._store = store
+    def __init__(self, snapshot: Snapshot, corpus: Corpus, request: Request) -> None:
+        self._store = snapshot.store
+        self._is_of_documents = snapshot.source.kind == "documents"
         self._snapshot = snapshot
         self._index = snapshot.index
         self._corpus = corpus
         self._request = request
         self._mode = "keyword" if snapshot.query_embedding is None else (request.mode or "hybrid")
-        self._passing = filters.mask(snapshot.index, request.filters, store)
+        self._passing = filters.mask(snapshot.index, request.filters, self._store)
         if request.is_unasked:
             records = (facet("@type", name) for name in meta.RECORD_TYPES)
             self._passing &= ~snapshot.index.having([*records, facet("@status", "draft")])
@@ -127,15 +129,15 @@ class _VaultSearch:
         if floor:
             scored.ranking.keep(scored.ranking.scores.round(4) >= floor - 1e-6)
         matches = _matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
-        # What seems to be missing from a partial index may only be unread.
-        missing = [] if self._snapshot.is_partial else filters.warnings(index, request.filters)
         return Answer(
             store=self._store,
+            source=self._snapshot.source,
             matches=matches,
             total=scored.total,
             mode=self._mode,
             related=_related(index, matches, request.limit) if request.related else [],
-            warnings=[*self._snapshot.warnings, *missing, *scored.notices],
+            warnings=[*self._snapshot.warnings, *scored.notices],
+            namespaces=frozenset(index.namespaces),
             is_partial=self._snapshot.is_partial,
         )
 
@@ -166,10 +168,10 @@ class _VaultSearch:
             if similar and (not parsed.foreign or similar.multilingual > 0.5):
                 cosines = scoring.best_per_note(index, similar.cosines)
             ranked.keep(scoring.clear_hits(index, self._request.text, parsed, found, ranked, cosines))
-            if self._store.is_in_sections and not scoring.asks_of_documents(self._request.text, found):
+            if self._is_of_documents and not scoring.asks_of_documents(self._request.text, found):
                 ranked.keep(np.zeros(len(ranked.rows), bool))
         boosts.lower_records(index, ranked)
-        if self._store.is_in_sections:
+        if self._is_of_documents:
             _keep_best_sections(index, ranked)
         pruned = self._prune(ranked)
         replaced = boosts.replace_superseded(index, ranked, self._passing) if has_superseded else {}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from okf.search.engine import Engine, Vectors
     from okf.search.index import Index
     from okf.search.snapshot import Snapshot
+    from okf.search.sources import NoteSource
     from okf.search.values import Answer, Match, Request
     from okf.store.config import Embedding
     from okf.types import Changes, Indexed, Progress, Similar
@@ -29,8 +30,9 @@ _SIMILAR_SHOWN = 3
 
 
 class Search:
-    def __init__(self, store: Store, progress: "Progress | None") -> None:
+    def __init__(self, store: Store, progress: "Progress | None", source: "NoteSource | None" = None) -> None:
         self.store = store
+        self._source = source
         self.progress: Progress = progress or (lambda stage, done, total: None)
         self._skips_bulk_indexing = False
         self._is_always_watched = False
@@ -46,8 +48,9 @@ class Search:
         with self._lock:
             if self._engine is None:
                 from okf.search.engine import Engine
+                from okf.search.sources import VaultFiles
 
-                self._engine = Engine(self.store, self.progress)
+                self._engine = Engine(self.store, self._source or VaultFiles(self.store), self.progress)
                 if self._is_always_watched:
                     self._lifelong_watch.enter_context(self._engine.watching(None))
             return self._engine
@@ -72,7 +75,7 @@ class Search:
         with self._lock:
             if name not in self._mirrors:
                 mirror = Mirror(self.store, name, gather)
-                self._mirrors[name] = mirror, Search(mirror, self.progress)
+                self._mirrors[name] = mirror, Search(self.store, self.progress, mirror)
             mirror, search = self._mirrors[name]
         mirror.refresh()
         return mirror, search
@@ -84,12 +87,16 @@ class Search:
         with self._lock:
             if self._documents is None:
                 documents = Documents(self.store)
-                self._documents = documents, Search(documents, self.progress)
+                self._documents = documents, Search(self.store, self.progress, documents)
             documents, search = self._documents
             if self._watches and not search.is_watched():
                 self._watches[0].enter_context(search.watching(None))
         documents.refresh()
         return documents, search
+
+    def _has_documents(self) -> bool:
+        """Tell whether this is a vault's own search, and the vault has adopted documents."""
+        return self._source is None and self.store.has_documents()
 
     def snapshot(
         self,
@@ -138,7 +145,9 @@ class Search:
         from okf.search.values import Request
 
         filters = Filters(namespace=glob.escape(namespace), include_deprecated=True)
-        (answer,), _ = search([self], Request(text=text.replace('"', " "), limit=8, filters=filters, mode="keyword"))
+        (answer,), _ = answer_request(
+            [self], Request(text=text.replace('"', " "), limit=8, filters=filters, mode="keyword")
+        )
         return [match.note for match in answer.matches]
 
     def is_semantic(self) -> bool:
@@ -161,7 +170,7 @@ class Search:
             is_unasked=True,
             freshness=Freshness.MAY_BE_PARTIAL,
         )
-        (answer,), _ = search([self], request)
+        (answer,), _ = answer_request([self], request)
         for warning in answer.warnings:
             call.warn(warning)
         return answer.matches
@@ -171,7 +180,7 @@ class Search:
         with self.engine().watching(on_change), ExitStack() as stack:
             self._watches.append(stack)
             try:
-                if self.store.has_documents():
+                if self._has_documents():
                     with suppress(OkfError):  # A search reports it.
                         self.documents()
                 yield
@@ -182,15 +191,15 @@ class Search:
         from okf.types import Indexed
 
         count, warnings = self.engine().reindex()
-        if self.store.has_documents():
+        if self._has_documents():
             warnings += self.documents()[1].reindex().warnings
         return Indexed(count, list(dict.fromkeys(warnings)))
 
     def erase(self) -> None:
         """Take out of the cache all that it knows of deleted memories."""
-        from okf.search import engine
+        from okf.search import erase
 
-        engine.erase_cache(self.engine())
+        erase.erase_cache(self.engine())
 
     def embedding_state(self) -> tuple[bool, str | None]:
         """Whether the embedding model is loaded, and its last fault."""
@@ -213,18 +222,18 @@ class Search:
             engine.close()
 
 
-def search(searches: Sequence[Search], request: "Request") -> tuple[list["Answer"], dict[str, Exception]]:
+def answer_request(searches: Sequence[Search], request: "Request") -> tuple[list["Answer"], dict[str, Exception]]:
     """Rank several vaults on one scale. Of several, one that fails is returned by its name, and the rest answer."""
     from okf.search import run
 
-    return run.answer_request([run.Target(one.store, one.snapshot) for one in searches], request)
+    return run.rank_together([run.Target(one.store, one.snapshot) for one in searches], request)
 
 
 def search_notes(store: Store, notes: list["Note"], request: "Request") -> "Answer":
     """Search a few notes that are in no vault, by keyword."""
     from okf.search import run
 
-    return run.search_notes(store, notes, request)
+    return run.rank_notes(store, notes, request)
 
 
 def telling_terms(text: str) -> list[str]:

@@ -70,7 +70,7 @@ def nearest(vectors: Array, count: int) -> set[tuple[int, int]]:
     return pairs
 
 
-def _leaves(vectors: Array, group: Array, chance: np.random.Generator) -> Iterator[Array]:
+def _leaves(vectors: Array, group: Array, chance: "np.random.Generator") -> Iterator[Array]:
     direction = chance.standard_normal((vectors.shape[1], int(np.log2(len(group) / _LEAF)) + 1), np.float32)
     positions = vectors @ direction  # All the nodes of a level share a direction.
     groups = [group]

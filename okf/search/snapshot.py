@@ -16,8 +16,9 @@ from okf.search.graph import LinkGraph
 from okf.search.similarity import AT_ODDS, BY_WORDS, SAME, WITH_VECTORS, Comparison, Similarity
 from okf.search.sync import Catalogue
 from okf.search.table import Array
-from okf.search.values import EVERYTHING, Edge, Health, Rival, Selection, Traits
+from okf.search.values import EVERYTHING, Edge, Health, Rival, Selection, Traits, namespace_warnings
 from okf.store.keys import Ref
+from okf.store.store import Store
 from okf.types import Neighbour, Similar
 
 if TYPE_CHECKING:
@@ -35,13 +36,15 @@ class Snapshot:
     """Valid inside `Search.snapshot()`. `warnings` says what the index lacks."""
 
     def __init__(
-        self, catalogue: Catalogue, *, cache_fault: str | None = None, watcher_state: str | None = None
+        self, catalogue: Catalogue, store: Store, *, cache_fault: str | None = None, watcher_state: str | None = None
     ) -> None:
         self.warnings = catalogue.warnings()
         self.incomplete = catalogue.incomplete()  # the warning among them that a first indexing causes
         self.is_partial = catalogue.pending.has_deferred()
 
         # These are for the search package alone. The engine sets the last three only if vectors can be used.
+        self.store = store
+        self.source = catalogue.source
         self.index = catalogue.index
         self.embeddings: Embeddings | None = None
         self.query_embedding: Array | None = None
@@ -226,8 +229,8 @@ class Snapshot:
         return sorted(self._rows(selection), key=lambda row: self._path(row).removesuffix(".md").split("/"))
 
     def _mask(self, selection: Selection) -> Array:
-        passing = filters.mask(self.index, selection.filters, self._catalogue.store)
-        warnings = filters.warnings(self.index, selection.filters)
+        passing = filters.mask(self.index, selection.filters, self.store)
+        warnings = namespace_warnings(selection.filters, self.index.namespaces)
         self.warnings += [warning for warning in warnings if warning not in self.warnings]
         for traits in selection.required:
             passing &= self._having(traits)

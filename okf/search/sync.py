@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import filterfalse
+from pathlib import Path
 
 from okf import call
 from okf.errors import printable
 from okf.format.note import revision_of
 from okf.format.text import lazy_pattern
-from okf.search import sources
-from okf.search.entries import facet
+from okf.search.entries import ParsedNote, facet
 from okf.search.index import Index
 from okf.search.segments import Overlay, SegmentCache
-from okf.search.sources import RawFile, Source
+from okf.search.sources import NoteSource, RawNote
 from okf.store import files
 from okf.store.files import Scan
 from okf.store.keys import STRAY, is_memory, is_stray, non_memories
-from okf.store.store import Store
+from okf.store.marker import Position
 from okf.types import Changes, Progress
 
 # Keeps the index equal to the files. `reconcile` is the one routine that decides what changed.
@@ -43,7 +43,7 @@ class PendingFiles:
     """
 
     unread: set[str] = field(default_factory=set)  # So many came at once that they are left to the committer.
-    large: dict[str, Source] = field(default_factory=dict)  # These were read, and the watcher will analyse them.
+    large: dict[str, ParsedNote] = field(default_factory=dict)  # These were read, and the watcher will analyse them.
     # As in git's index, these were read so soon after a change that a further change may have left the same signature.
     racy: set[str] = field(default_factory=set)
 
@@ -63,15 +63,15 @@ class PendingFiles:
     def drop_indexed(self, index: Index) -> None:
         """Stop waiting for the files that an index already has."""
         self.unread = self.unread.difference(index.rows)
-        self.large = {file: source for file, source in self.large.items() if file not in index.rows}
+        self.large = {file: parsed for file, parsed in self.large.items() if file not in index.rows}
 
 
 class Catalogue:
     """Hold `lock` to use `index`, or to call anything."""
 
-    def __init__(self, store: Store, progress: Progress | None) -> None:
-        self.store = store
-        self.cache = SegmentCache(store.cache)
+    def __init__(self, source: NoteSource, progress: Progress | None) -> None:
+        self.source = source
+        self.cache = SegmentCache(source.cache)
         self._erasure = self.cache.last_erasure()
         self.lock = threading.RLock()
         self.index = Index.empty()
@@ -110,6 +110,18 @@ class Catalogue:
         updates = len(updated - unreadable)
         return Changes(len(changed) - len(unreadable) - updates, updates, len(gone), self.faults())
 
+    def writes_since(self, position: Position | None) -> tuple[list[str] | None, Position | None]:
+        """Return the paths that okf wrote after a position in the vault's log of writes, and the new position.
+
+        The paths are None if they are not known, as at the first call, whose `position` is None.
+        """
+        vault = self.source.vault
+        if vault is None:
+            return None, None
+        if position is None:
+            return None, vault.marker.position()
+        return vault.marker.since(position)
+
     def drop_damaged(self) -> None:
         """If something has written into a segment that is in use, begin again without it."""
         for segment in self.index.segments:
@@ -144,7 +156,7 @@ class Catalogue:
         index = Index(loaded, settled)
         missing = [row for file, row in old.rows.items() if file not in index.rows]
         for first in range(0, len(missing), BATCH):
-            self._add(index, [sources.of_row(old, row) for row in missing[first : first + BATCH]])
+            self._add(index, [old.parsed(row) for row in missing[first : first + BATCH]])
         old.retire()
         self.index = index
         self.pending.drop_indexed(index)
@@ -188,11 +200,11 @@ class Catalogue:
     def _has(self, file: str) -> bool:
         return file in self.index.rows or self.pending.is_deferred(file)
 
-    def _add(self, index: Index, batch: list[Source]) -> None:
+    def _add(self, index: Index, batch: list[ParsedNote]) -> None:
         if self.is_watched:
-            self.pending.large |= {source.note.file: source for source in batch if source.is_large}
-            batch = [source for source in batch if not source.is_large]
-        index.add([source.analysed() for source in batch])
+            self.pending.large |= {parsed.note.file: parsed for parsed in batch if parsed.is_large}
+            batch = [parsed for parsed in batch if not parsed.is_large]
+        index.add([parsed.analysed() for parsed in batch])
 
     def _remove(self, file: str) -> None:
         self.index.remove(file)
@@ -202,7 +214,7 @@ class Catalogue:
         """The signatures of the memories in these places, and the known ones that are gone. Updates `skipped`."""
         found = Scan()
         for place in places:
-            part = self.store.scan(place)
+            part = self.source.scan(place)
             found.files |= part.files
             found.skipped |= part.skipped
         # A place that is no file, and was none, may be a folder or may have been one.
@@ -257,28 +269,28 @@ class Catalogue:
     def index_batch(self, batch: list[str]) -> None:
         """Read and index these files now."""
         call.stop_if_cancelled()
-        raw_files = {file: self._read(file) for file in batch}
-        read = [sources.parse(self.store, file, raw) for file, raw in raw_files.items() if raw]
+        raw_notes = [self._read(file) for file in batch]
+        read = [ParsedNote(raw.parse(), raw.signature, raw.modified) for raw in raw_notes if raw]
         self._add(self.index, read)
         self.pending.unread.difference_update(batch)
         for file in batch:
             self.signatures.pop(file, None)
-        self.signatures |= {source.note.file: source.signature for source in read}
+        self.signatures |= {parsed.note.file: parsed.signature for parsed in read}
         self.after_batch()
 
-    def _read(self, file: str) -> RawFile | None:
+    def _read(self, file: str) -> RawNote | None:
         """None if it cannot be read. Updates `skipped` and `unsettled`."""
         try:
-            raw = sources.read(self.store, file)
+            raw = self.source.read(file)
         except FileNotFoundError:
             return None
         except OSError as error:
             self.skipped[file] = files.cause(error)
             return None
-        if raw.is_settled:
-            self.pending.racy.discard(file)
-        else:
+        if raw.is_racy:
             self.pending.racy.add(file)
+        else:
+            self.pending.racy.discard(file)
         return raw
 
 
@@ -351,10 +363,10 @@ class Committer:
                     to_analyse = []
                 else:
                     draft = Overlay()
-                    to_analyse = [sources.of_row(index, row) for row in rows]
+                    to_analyse = [index.parsed(row) for row in rows]
             for first in range(0, len(to_analyse), BATCH):
                 call.stop_if_cancelled()
-                draft.add([source.analysed() for source in to_analyse[first : first + BATCH]])
+                draft.add([parsed.analysed() for parsed in to_analyse[first : first + BATCH]])
             self._write(draft, absorbed=absorbed)
 
     def index_large_note(self) -> bool:
@@ -364,19 +376,19 @@ class Committer:
             if not catalogue.pending.large:
                 return False
             catalogue.reload()  # Another process may have indexed it.
-            source = next(iter(catalogue.pending.large.values()), None)
-        if source is None:
+            parsed = next(iter(catalogue.pending.large.values()), None)
+        if parsed is None:
             return False
-        file = source.note.file
-        entry = source.analysed()
+        file = parsed.note.file
+        entry = parsed.analysed()
         if self._may_write() and file not in catalogue.pending.racy:
             draft = Overlay()
             draft.add([entry])
             with self._commit_lock(wait=5) as is_held:
-                if is_held and self._is_unchanged(source):
+                if is_held and self._is_unchanged(parsed):
                     self._write(draft, absorbed=[])
         with catalogue.lock:
-            if catalogue.pending.large.get(file) is source:  # The cache could not take it.
+            if catalogue.pending.large.get(file) is parsed:  # The cache could not take it.
                 del catalogue.pending.large[file]
                 catalogue.index.add([entry])
         return True
@@ -389,8 +401,9 @@ class Committer:
         if not to_index:
             return
         progress = _Progress(catalogue, len(to_index))
-        if catalogue.store.holds_plain_files and self._may_write():
-            self._index_in_workers(progress)
+        vault = catalogue.source.vault
+        if vault and self._may_write():
+            self._index_in_workers(vault.project, progress)
         for first in range(0, len(to_index), BATCH):
             with catalogue.lock:
                 batch = [file for file in to_index[first : first + BATCH] if file in catalogue.pending.unread]
@@ -401,7 +414,7 @@ class Committer:
         if self._may_write():
             self.commit()  # It takes in the segments that these files have left mostly dead.
 
-    def _index_in_workers(self, progress: "_Progress") -> None:
+    def _index_in_workers(self, project: Path, progress: _Progress) -> None:
         """While another process has the lock, it is probably at the same work, so its segments are waited for."""
         from okf.search import bulk
 
@@ -420,7 +433,7 @@ class Committer:
                     deadline = time.monotonic() + _PATIENCE
                 if not is_held:
                     continue
-                for step in bulk.index(catalogue.store, self._cache.folder, to_index) if len(to_index) > BATCH else ():
+                for step in bulk.index(project, self._cache.folder, to_index) if len(to_index) > BATCH else ():
                     done += step.notes
                     progress.reach(done)
                     if step.has_saved and catalogue.is_watched:
@@ -444,9 +457,9 @@ class Committer:
         if len(self._catalogue.index.overlay.table) >= SEGMENT_NOTES and self._may_write():
             self.commit()
 
-    def _is_unchanged(self, source: Source) -> bool:
-        file = source.note.file
-        return self._catalogue.store.scan(file).files.get(file) == source.signature
+    def _is_unchanged(self, parsed: ParsedNote) -> bool:
+        file = parsed.note.file
+        return self._catalogue.source.scan(file).files.get(file) == parsed.signature
 
     def _may_write(self) -> bool:
         return time.monotonic() >= self._retry_at

@@ -1,14 +1,21 @@
 """What the rest of okf asks of search, and gets from it. Nothing here refers to the index."""
 
+import os
+from collections.abc import Collection, Set
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple
 
-from okf.errors import InvalidInput
+from okf.errors import InvalidInput, suggest
 from okf.format import meta
 from okf.format.note import Note
+from okf.format.text import nfc
 from okf.search.freshness import Freshness
 from okf.store.store import Store
 from okf.types import Filters, Neighbour, Relation, Similar
+
+if TYPE_CHECKING:
+    from okf.search.sources import NoteSource
 
 MAX_HITS = 10_000
 MODES = ("keyword", "semantic", "hybrid")
@@ -102,15 +109,37 @@ class Match(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """One vault's part in a search. `total` is from before the limit."""
+    """What one index answers to a request."""
 
-    store: Store
+    store: Store  # the vault that was searched, or whose documents or other branches were
+    source: "NoteSource"
     matches: list[Match]
-    total: int
+    total: int  # of matches, before the limit
     mode: str
     related: list[Neighbour]
     warnings: list[str]
+    namespaces: frozenset[str]  # all that the index has
     is_partial: bool  # Some memories are still being indexed.
+
+    def namespace_warnings(self, filters: Filters, also: Set[str] = frozenset()) -> list[str]:
+        """Return a warning for each namespace that the filters name, unless the index or `also` has it."""
+        if self.is_partial or not self.namespaces:  # What seems to be missing may only be unread.
+            return []
+        return namespace_warnings(filters, self.namespaces | also)
+
+
+def namespace_warnings(filters: Filters, namespaces: Collection[str]) -> list[str]:
+    """Return a warning for each pattern in the filter `namespace` that matches none of the namespaces."""
+    if not namespaces or not filters.get("namespace"):
+        return []
+    patterns = [nfc(os.fspath(pattern)) for pattern in meta.several(filters.get("namespace"))]
+    unmatched = [pattern for pattern in patterns if not matching_namespaces(pattern, namespaces)]
+    return [f"No namespace matches {pattern!r}.{suggest(pattern, namespaces)}" for pattern in unmatched]
+
+
+def matching_namespaces(pattern: str, namespaces: Collection[str]) -> list[str]:
+    """Return the namespaces that a name or a glob matches."""
+    return [name for name in namespaces if name == pattern or fnmatchcase(name, pattern)]
 
 
 class Rival(NamedTuple):

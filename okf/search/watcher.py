@@ -16,6 +16,7 @@ from okf.errors import OkfError
 from okf.search.sync import WHOLE_VAULT, Catalogue, Committer
 from okf.store import files
 from okf.store.keys import is_inside
+from okf.store.marker import Position
 from okf.types import Changes
 
 _log = logging.getLogger("okf")
@@ -59,10 +60,11 @@ class Watcher(events.FileSystemEventHandler):
         self._catalogue = catalogue
         self._committer = committer
         self._on_change = on_change
-        self._folder = str(catalogue.store.folder)
+        self._vault = catalogue.source.vault
+        self._folder = str(self._vault.folder) if self._vault else ""
         self._hints = {WHOLE_VAULT}
         self._hints_lock = threading.Lock()
-        self._position = catalogue.store.marker.position()
+        self._position: Position | None = None  # in the vault's log of writes
         self._observer: BaseObserver | None = None
         self._watched: int | None = None  # the inode of the folder that the observer has
         self._retry_at = 0.0
@@ -94,9 +96,10 @@ class Watcher(events.FileSystemEventHandler):
     def catch_up(self) -> None:
         """Reconcile what was hinted at or written by okf; everything, if events cannot be trusted."""
         with self._catalogue.lock:
-            self._catalogue.store.settle()
+            if self._vault:
+                self._vault.settle()
             self._catalogue.drop_damaged()
-            written, self._position = self._catalogue.store.marker.since(self._position)
+            written, self._position = self._catalogue.writes_since(self._position)
             with self._hints_lock:
                 hints = self._hints
                 self._hints = set()
@@ -125,6 +128,8 @@ class Watcher(events.FileSystemEventHandler):
         return inode is not None and inode == self._watched
 
     def _inode(self) -> int | None:
+        if not self._vault:
+            return None
         try:
             return os.stat(self._folder).st_ino
         except OSError:
@@ -178,7 +183,7 @@ class Watcher(events.FileSystemEventHandler):
     def _sweep(self) -> None:
         """Scan everything, for the mounts that raise no events. Searches do not wait for it."""
         started = time.thread_time()
-        found = self._catalogue.store.scan()
+        found = self._catalogue.source.scan()
         with self._catalogue.lock:
             self._hint(set(self._catalogue.differences(found)))
         cost = time.thread_time() - started

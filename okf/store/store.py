@@ -73,9 +73,6 @@ class Transaction:
 class Store:
     """One vault on disk, with its history, usage counts and write lock."""
 
-    is_in_sections = False  # Whether the notes of one folder are parts of one text.
-    holds_plain_files = True  # Another process would read the same notes from the project's `.memory`.
-
     def __init__(self, project: Path, clock: Callable[[], datetime], name: str = PROJECT) -> None:
         self.name = name
         self.project = project
@@ -121,10 +118,6 @@ class Store:
         self.settle()
         places.vault_folder(self.project)
         return scan(self.folder, under)
-
-    def read_file(self, file: str) -> tuple[bytes, os.stat_result]:
-        """Return the bytes and the status of a file that `scan` has listed. Raise OSError if it cannot be read."""
-        return files.read(f"{self.folder}/{file}")
 
     def has_documents(self) -> bool:
         """Tell whether the vault has adopted any of the project's documents."""

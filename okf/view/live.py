@@ -203,8 +203,8 @@ class Board:
         query = meta.text(request.get("q"))
         if query:
             wanted = Request(text=query, limit=min(limit, MAX_HITS), filters=filters, signals=True)
-            (answer,), _ = service.search([self._context.search], wanted)
-            warnings = list(answer.warnings)
+            (answer,), _ = service.answer_request([self._context.search], wanted)
+            warnings = [*answer.warnings, *answer.namespace_warnings(filters)]
             paths = list(
                 dict.fromkeys([*self._by_standing(query, filters), *(one.note.path for one in answer.matches)])
             )

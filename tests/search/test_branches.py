@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 import okf
+from okf.search import branches
 from tests.support import commit, git, note, plant
 
 
@@ -112,6 +113,24 @@ def test_an_ordinary_search_points_to_a_better_answer(vault, sibling):
     assert hits.warnings == ["Search with the scope `branches` for a better answer: pool, in worktree ../task on task."]
     assert vault.search("cache").warnings == []
     assert vault.search("postgres 16").warnings == []
+
+
+def test_other_worktrees_are_searched_only_without_a_good_hit(vault, sibling, monkeypatch):
+    sibling.put("postgres", "Postgres, and more on Postgres.")
+    searched = []
+    monkeypatch.setattr(branches, "in_worktrees", lambda store: searched.append(store) or [])
+    hits = vault.search("postgres")
+    assert ([hit.key for hit in hits], hits.warnings, searched) == (["db"], [], [])
+    assert ("postgres", "worktree ../task on task") in found(vault, "postgres")
+    assert not vault.search("vacuum")
+    assert searched
+
+
+def test_a_namespace_that_only_another_branch_has_is_not_reported_as_missing(vault, sibling):
+    sibling.put("vacuum", "Postgres needs a vacuum.", namespace="ops")
+    hits = vault.search("postgres", scope="branches", namespace=["ops", "nowhere"])
+    assert [hit.key for hit in hits] == ["vacuum"]
+    assert hits.warnings == ["No namespace matches 'nowhere'."]
 
 
 def test_track_records_are_shared(vault, sibling):
