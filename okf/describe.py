@@ -1,4 +1,4 @@
-"""Any result as plain text."""
+"""Write any result as plain text, and the drift report as Markdown too."""
 
 import json
 from collections.abc import Sequence
@@ -50,15 +50,17 @@ from okf.types import (
 # The report of `okf drift`, for a terminal or a model, and for a pull request.
 
 _TEXT_LENGTH = 600
-_WORDS = {"failed_check": "no longer holds", "gone": "drifted", "changed": "drifted"}
+_DRIFT_LABELS = {"failed_check": "no longer holds", "gone": "drifted", "changed": "drifted"}
 
 
 def _excerpt(drift: Drift) -> str:
+    """Return the start of a drifted memory's text."""
     return cut(as_text(drift.content).strip(), _TEXT_LENGTH, "…")
 
 
 def as_plain_text(drift: Drift) -> str:
-    cause = f"{_WORDS[drift.kind]}: {drift.cause}" if drift.kind in _WORDS else drift.cause
+    """Write one finding of the drift report, with its commit and hunk."""
+    cause = f"{_DRIFT_LABELS[drift.kind]}: {drift.cause}" if drift.kind in _DRIFT_LABELS else drift.cause
     lines = [f"{label(drift)}: {escape.line(cause)}", escape.quotation(_excerpt(drift))]
     if drift.commit:
         lines.append(f"  commit: {escape.line(drift.commit)}")
@@ -68,6 +70,7 @@ def as_plain_text(drift: Drift) -> str:
 
 
 def as_markdown(found: Sequence[Drift]) -> str:
+    """Write the drift report for a pull request, grouped by how badly each memory is affected."""
     others = [drift for drift in found if not drift.is_broken]
     groups = {
         "Broken": [drift for drift in found if drift.is_broken],
@@ -84,6 +87,7 @@ def as_markdown(found: Sequence[Drift]) -> str:
 
 
 def _list_item(drift: Drift) -> list[str]:
+    """Write one finding as the lines of a Markdown list item."""
     name = escape.line(label(drift)).replace("`", "'")
     cause = f"No longer holds: {drift.cause}" if drift.kind == "failed_check" else drift.cause
     commit = f" ({drift.commit})" if drift.commit else ""
@@ -103,7 +107,7 @@ _LISTED_APART = ("client_checks", "next_steps", "warnings")  # of a status
 
 @singledispatch
 def describe(value: Any) -> str:
-    """A type that is not registered below is a list of results."""
+    """Write a result as plain text. A type that is not registered below is taken for a list of results."""
     lines = [describe(item) for item in value]
     if getattr(value, "total", 0) > len(value):
         lines.append(f"({len(value)} of {value.total})")
@@ -256,6 +260,7 @@ def _status(status: Status) -> str:
 
 
 def _status_value(value: Any) -> str:
+    """Write one value of a status on a line."""
     if meta.is_absent(value):
         return "none"
     if isinstance(value, dict):
@@ -309,11 +314,12 @@ def _imported(done: Imported) -> str:
             groups.setdefault(("Changed", change), []).append(path)
     for path, reason in done.skipped.items():
         groups.setdefault(("Skipped", reason), []).append(path)
-    lines += [f"{what} {len(paths)} ({why}): {_some(paths)}" for (what, why), paths in groups.items()]
+    lines += [f"{what} {len(paths)} ({why}): {_first_names(paths)}" for (what, why), paths in groups.items()]
     return "\n".join(map(escape.line, lines))
 
 
-def _some(names: list[str]) -> str:
+def _first_names(names: list[str]) -> str:
+    """Join the first five names."""
     return ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
 
 

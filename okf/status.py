@@ -35,7 +35,7 @@ _SHOWN = 5
 
 
 def first_step_offers(store: Store) -> list[str]:
-    """A line for each, with its command."""
+    """List what the project already has that okf could use, each with the command that takes it in."""
     lines = []
     with suppress(OkfError, OSError):
         globs = [] if store.has_documents() else [glob for glob in adopt.discover(store) if glob[0] != "!"]
@@ -72,6 +72,7 @@ class _Part(NamedTuple):
 
 
 def status(context: Context, registry: Registry, *, check: bool) -> Status:
+    """Gather a vault's status. With `check`, also try the clients' commands and the embedding provider."""
     store = context.store
     account = context.caller.account
     with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
@@ -83,9 +84,9 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
     configured = setup.configured_clients(Edits(store.project))
     ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not _is_local(store, path)]
     writable = not context.vault.read_only and places.is_writable(store.folder)
-    driver = _merge_driver(context)
-    index = _index(health, store.cache)
-    embedding = _embedding(context, check=check)
+    driver = _merge_driver_state(context)
+    index = _index_state(health, store.cache)
+    embedding = _embedding_state(context, check=check)
     tried = diagnosis.Report()
     if check and configured and not context.caller.agent:  # An agent's call shows that its own server works.
         tried = diagnosis.check(store.project, configured)
@@ -97,7 +98,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         steps.append(branches.whereabouts(context) or 'Store a first memory: okf remember "..."')
     if not configured:
         steps.append("Connect your agent: okf setup")
-    steps += [*_outdated(store.project, configured), *tried.steps]
+    steps += [*_setup_steps(store.project, configured), *tried.steps]
     if not survey.identity and not health.waiting:
         steps.append('Say what this project is: okf put system/identity "..."')
     if not has_checkpoint and not health.waiting:
@@ -133,8 +134,8 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         vaults=lookup.describe_vaults(registry),
         scopes={name: list(members) for name, members in registry.sharing.scopes.items()},
         default_scope=registry.sharing.default_scope,
-        identity=_opening(survey.identity),
-        policy=_opening(survey.policy),
+        identity=_start_of(survey.identity),
+        policy=_start_of(survey.policy),
         state_folder=store.identity.shared,
         config_file=places.config_file(),
         next_steps=[step for step in steps if step],
@@ -155,6 +156,7 @@ def _is_local(store: Store, path: str) -> bool:
 
 
 def _config_fault() -> str | None:
+    """Return the step to take if the user's config cannot be loaded."""
     try:
         config.load()
     except InvalidInput as error:
@@ -163,10 +165,12 @@ def _config_fault() -> str | None:
 
 
 def _is_noisy(record: dict[str, int]) -> bool:
+    """Tell whether a memory keeps arriving, and is reported as irrelevant more often than as useful."""
     return record["delivered"] > 1 and record.get("irrelevant", 0) > record.get("useful", 0)
 
 
-def _outdated(project: Path, names: list[str]) -> list[str]:
+def _setup_steps(project: Path, names: list[str]) -> list[str]:
+    """Return the step to take if the set-up of any of these clients is old or incomplete."""
     try:
         outdated = [name for name in names if not setup.is_current(project, name)]
     except OkfError as error:
@@ -174,11 +178,13 @@ def _outdated(project: Path, names: list[str]) -> list[str]:
     return [f"The set-up is old or incomplete: okf setup {' '.join(outdated)}"] if outdated else []
 
 
-def _opening(memory: Memory | None) -> str | None:
+def _start_of(memory: Memory | None) -> str | None:
+    """Return the start of a memory's text, on one line."""
     return " ".join(str(memory.content)[:300].split()) if memory else None
 
 
-def _merge_driver(context: Context) -> _Part:
+def _merge_driver_state(context: Context) -> _Part:
+    """Report whether git merges memories with okf."""
     try:
         git.require(context.store.tracked.place)
     except git.NoRepository:
@@ -190,7 +196,8 @@ def _merge_driver(context: Context) -> _Part:
     return _Part("not registered", "Let git merge memories: okf setup git")
 
 
-def _index(health: Health, cache: Path) -> _Part:
+def _index_state(health: Health, cache: Path) -> _Part:
+    """Report whether the index is current and saved."""
     if health.cache_fault:
         state = f"not saved, {health.in_memory} in memory: {health.cache_fault}"
         return _Part(state, "Make room for the index, or set OKF_CACHE_DIR to a writable folder.")
@@ -199,7 +206,8 @@ def _index(health: Health, cache: Path) -> _Part:
     return _Part(f"current; {health.saved} saved in {cache}, {health.in_memory} not saved yet")
 
 
-def _embedding(context: Context, *, check: bool) -> _Part:
+def _embedding_state(context: Context, *, check: bool) -> _Part:
+    """Report whether semantic search works. With `check`, try the provider now."""
     try:
         settings = service.chosen_embedding()
     except InvalidInput as error:

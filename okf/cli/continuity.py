@@ -14,8 +14,6 @@ from okf.format.meta import several
 from okf.types import Learnt
 from okf.vault import Vault
 
-# Commands that carry work from one conversation to the next.
-
 
 @click.command()
 @params.namespace_for("Only this namespace. Default: the checkpoint of default, and memories of all.")
@@ -65,6 +63,7 @@ def handoff(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_
 
 
 def _lesson(text: str) -> Any:
+    """Parse an option's value if it is a JSON object, and otherwise return it as text."""
     if not re.match(r'\s*\{\s*"', text):
         return text
     try:
@@ -197,7 +196,7 @@ def hook(event: tuple[str, ...], as_json: bool) -> None:
             show(json.dumps(payloads.context_reply(text, name, payload)) if as_json else text)
 
         if root and name in client.FREQUENT:
-            handler.carry_on(params.open_vault(root), name, payload, send)
+            handler.on_prompt_or_tool(params.open_vault(root), name, payload, send)
         elif root:
             text = handler.run(params.open_vault(root), name, payload, once=as_json)
             if text is not None:

@@ -16,14 +16,15 @@ from okf.format import jsonc, meta
 
 
 def value_at(text: str, path: Sequence[str]) -> Any:
+    """Return the value at a path of keys, or None."""
     value = jsonc.load(jsonc.or_empty_object(text))
     for step in path:
         value = meta.mapping(value).get(step)
     return value
 
 
-def started(text: str, boilerplate: Mapping[str, Any]) -> str:
-    """A new file begins with what the client requires of it."""
+def or_new_file(text: str, boilerplate: Mapping[str, Any]) -> str:
+    """Return the text, or if it is empty a new object with what the client requires of a file."""
     if text.strip():
         return text
     text = jsonc.or_empty_object(text)
@@ -32,14 +33,16 @@ def started(text: str, boilerplate: Mapping[str, Any]) -> str:
     return text
 
 
-def tidied(before: str, after: str, boilerplate: Mapping[str, Any] | None = None) -> str:
-    """After a removal: nothing, so that the file goes, if no more is left than a new one would have."""
-    is_bare = "".join(after.split()) == "".join(started("", boilerplate or {}).split())
+def empty_if_bare(before: str, after: str, boilerplate: Mapping[str, Any] | None = None) -> str:
+    """Return the text after a removal, or nothing if only boilerplate is left, so that the file is deleted."""
+    is_bare = "".join(after.split()) == "".join(or_new_file("", boilerplate or {}).split())
     return "" if after != before and is_bare else after
 
 
 @dataclass(frozen=True)
 class ListItem:
+    """One string in a list of a JSON file."""
+
     file: str
     path: tuple[str, ...]  # of the list
     item: str
@@ -61,7 +64,7 @@ class ListItem:
         items = meta.listed(value_at(text, self.path))
         if self.item not in items:
             return text
-        return tidied(text, jsonc.remove(text, [*self.path, items.index(self.item)]))
+        return empty_if_bare(text, jsonc.remove(text, [*self.path, items.index(self.item)]))
 
 
 # okf's entry in a client's list of MCP servers. Text that cannot be read raises ValueError.
@@ -77,6 +80,8 @@ _WAIT_LINE = f"{_WAIT_SETTING} = 15000  # Added by okf setup, so that its server
 
 @dataclass(frozen=True)
 class _Config:
+    """Where and how a client lists its MCP servers."""
+
     file: str  # from the project's root
     table: str  # the key under which the servers are
     entry: dict[str, Any]
@@ -86,46 +91,52 @@ class _Config:
     schema: str | None = None  # for a client that would otherwise add it, and so change the file
 
     def file_in(self, project: Path) -> str:
+        """Return the name of the config file that this project uses."""
         if self.alternative and os.path.exists(project / self.alternative) and not os.path.exists(project / self.file):
             return self.alternative
         return self.file
 
-    def _lacking(self, entry: dict[str, Any], *, approve: bool) -> dict[str, Any]:
+    def _settings_to_add(self, entry: dict[str, Any], *, approve: bool) -> dict[str, Any]:
+        """Return the extras, and with `approve` the approvals, that an entry lacks."""
         wanted = dict(self.extras) if "command" in entry else {}
         if approve:
             wanted |= self.approval
         return {name: value for name, value in wanted.items() if name not in entry}
 
     def approvals_in(self, entry: dict[str, Any]) -> list[str]:
+        """List the approvals that an entry has."""
         return [name for name, value in self.approval.items() if entry.get(name) == value]
 
     def names_in(self, entry: dict[str, Any]) -> set[str]:
-        """The names of an entry, and of those of its settings that okf might have added."""
+        """Return `SERVER` if the entry exists, and the names of its settings that okf might have added."""
         return {SERVER, *self._additions_in(entry)} if entry else set()
 
     def _additions_in(self, entry: dict[str, Any]) -> list[str]:
+        """List an entry's settings that have the value which okf would give them."""
         return [name for name, value in (self.extras | self.approval).items() if entry.get(name) == value]
 
     def _is_ours(self, entry: dict[str, Any], own: Collection[str]) -> bool:
-        """Whether okf wrote the entry, and nobody has changed it."""
+        """Tell whether okf wrote the entry, and nobody has changed it."""
         added = self._additions_in(entry)
         return SERVER not in own and {name: value for name, value in entry.items() if name not in added} == self.entry
 
-    def _to_take_back(self, entry: dict[str, Any], own: Collection[str]) -> list[str]:
-        """What okf added to the user's entry. Of one that was changed after the set-up, that is unknown."""
+    def _settings_to_remove(self, entry: dict[str, Any], own: Collection[str]) -> list[str]:
+        """List what okf added to the user's own entry. For an entry changed after the set-up, that is unknown."""
         return [name for name in self._additions_in(entry) if name not in own] if SERVER in own else []
 
 
 class JsonConfig(_Config):
+    """A list of servers in JSON, with or without comments."""
+
     def okf_entry(self, text: str) -> dict[str, Any]:
         return meta.mapping(value_at(text, [self.table, "okf"]))
 
     def with_okf(self, text: str, *, approve: bool, own: Collection[str]) -> str:
-        text = started(text, self._boilerplate)
+        text = or_new_file(text, self._boilerplate)
         if not self.okf_entry(text):
             text = jsonc.put(text, [self.table, "okf"], self.entry)
         entry = self.okf_entry(text)
-        for name, value in self._lacking(entry, approve=approve).items():
+        for name, value in self._settings_to_add(entry, approve=approve).items():
             text = jsonc.put(text, [self.table, "okf", name], value)
         if not approve:
             for name in set(self.approvals_in(entry)).difference(own):
@@ -135,8 +146,8 @@ class JsonConfig(_Config):
     def without_okf(self, text: str, own: Collection[str]) -> str:
         entry = self.okf_entry(text)
         if self._is_ours(entry, own):
-            return tidied(text, jsonc.remove(text, [self.table, "okf"]), self._boilerplate)
-        for name in self._to_take_back(entry, own):
+            return empty_if_bare(text, jsonc.remove(text, [self.table, "okf"]), self._boilerplate)
+        for name in self._settings_to_remove(entry, own):
             text = jsonc.remove(text, [self.table, "okf", name])
         return text
 
@@ -146,7 +157,7 @@ class JsonConfig(_Config):
 
 
 class TomlConfig(_Config):
-    """Codex's. tomlkit is slow to load, so only a project that uses Codex imports it."""
+    """A list of servers in TOML, as Codex has. tomlkit is slow to load, so it is imported only for an edit."""
 
     def okf_entry(self, text: str) -> dict[str, Any]:
         return meta.mapping(meta.mapping(tomllib.loads(text).get(self.table)).get("okf"))
@@ -157,7 +168,7 @@ class TomlConfig(_Config):
         text = text.removesuffix("\n") + "\n"  # tomlkit would add a setting to an unfinished last line.
         entry = self.okf_entry(text)
         document, servers = self._parse(text)
-        for name, value in self._lacking(entry, approve=approve).items():
+        for name, value in self._settings_to_add(entry, approve=approve).items():
             servers["okf"][name] = value
         if not approve:
             for name in set(self.approvals_in(entry)).difference(own):
@@ -175,7 +186,7 @@ class TomlConfig(_Config):
             return text
         document, servers = self._parse(text)
         if not self._is_ours(entry, own):
-            for name in self._to_take_back(entry, own):
+            for name in self._settings_to_remove(entry, own):
                 del servers["okf"][name]
             return str(document.as_string())
         # Cutting the section out keeps the comments after it, which tomlkit would drop.
@@ -187,6 +198,7 @@ class TomlConfig(_Config):
         return f"{changed}\n" if changed else ""
 
     def _with_entry(self, text: str) -> str:
+        """Add okf's entry, as a section at the end where TOML allows that."""
         import tomlkit
 
         document, servers = self._parse(text)
@@ -201,7 +213,7 @@ class TomlConfig(_Config):
         return appended
 
     def _parse(self, text: str) -> tuple[Any, dict[str, Any]]:
-        """The editable document, and its table of servers."""
+        """Return the editable document, and its table of servers."""
         import tomlkit
 
         document = tomlkit.parse(text)
@@ -222,6 +234,8 @@ _PLUGIN_MARK = "// Written by `okf setup`"
 
 
 class Hook(NamedTuple):
+    """One of a client's events, and the hook of okf that answers it."""
+
     event: str  # as the client names it
     name: str  # as `okf hook` does
     timeout: int  # in the client's unit
@@ -237,7 +251,7 @@ class Hook(NamedTuple):
 
     @property
     def command(self) -> str:
-        """It succeeds where okf is not installed, and where another program has its name."""
+        """The command to write. It succeeds where okf is not installed, and where another program has its name."""
         otherwise = "true"
         if self.name == "session-start":
             otherwise = f"echo '{json.dumps({'systemMessage': HOW_TO_INSTALL})}'"
@@ -259,6 +273,8 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class JsonHooks:
+    """A client's hooks, as commands in a JSON file."""
+
     file: str
     hooks: tuple[Hook, ...]
     grouped: bool = True  # Each event has groups of commands, as in Claude Code, and not the commands themselves.
@@ -270,24 +286,25 @@ class JsonHooks:
         return any(True for hook in self.hooks for _ in self.find(text, hook))
 
     def is_written(self, text: str) -> bool:
-        """Whether `okf setup` has written its hooks here, in any release after the first."""
+        """Tell whether `okf setup` has written its hooks here, in any release after the first."""
         commands = {hook: [found.command for found in self.find(text, hook)] for hook in self.hooks}
         is_guarded = any(hook.command in found for hook, found in commands.items())
         is_bare = all(hook.bare_command in found for hook, found in commands.items())
         return is_guarded or (self.uses_powershell and is_bare)
 
     def written_by_hand(self, text: str) -> set[str]:
-        """The settings whose command is one of okf's, but whose timeout is not."""
+        """Return the names of the hooks whose command is one of okf's, but whose timeout is not."""
         pairs = ((hook, found) for hook in self.hooks for found in self.find(text, hook))
         return {hook.setting for hook, found in pairs if found.is_ours and found.timeout != hook.timeout}
 
     def added(self, text: str, own: Collection[str] = ()) -> str:
-        text = started(text, self._boilerplate)
+        """Return the text with okf's hooks added or brought up to date, but for the user's `own`."""
+        text = or_new_file(text, self._boilerplate)
         for hook in (hook for hook in self.hooks if hook.setting not in own):
             present = list(self.find(text, hook))
             for found in present:
-                if found.is_ours and found.command not in self._accepted(hook):
-                    text = jsonc.put(text, [*found.path, "command"], self._accepted(hook)[0])
+                if found.is_ours and found.command not in self._accepted_commands(hook):
+                    text = jsonc.put(text, [*found.path, "command"], self._accepted_commands(hook)[0])
             if not present:
                 end = len(meta.listed(value_at(text, ["hooks", hook.event])))
                 entry = {"hooks": [self._entry(hook)]} if self.grouped else self._entry(hook)
@@ -295,14 +312,16 @@ class JsonHooks:
         return text
 
     def removed(self, original: str, own: Collection[str]) -> str:
+        """Return the text without okf's hooks, but for the user's `own`."""
         text = original
         for hook in (hook for hook in self.hooks if hook.setting not in own):
             ours = [found for found in self.find(text, hook) if found.is_ours]
             for found in reversed(ours):  # Removing one shifts those after it.
                 text = jsonc.remove(text, found.path[:3] if found.is_alone else found.path)
-        return tidied(original, text, self._boilerplate)
+        return empty_if_bare(original, text, self._boilerplate)
 
     def find(self, text: str, hook: Hook) -> Iterator[Found]:
+        """Yield each command that runs this hook of okf."""
         for index, item in enumerate(meta.listed(value_at(text, ["hooks", hook.event]))):
             entries = meta.listed(meta.mapping(item).get("hooks")) if self.grouped else [item]
             for number, entry in enumerate(entries):
@@ -317,14 +336,15 @@ class JsonHooks:
     def _boilerplate(self) -> dict[str, int]:
         return {"version": self.version} if self.version else {}
 
-    def _accepted(self, hook: Hook) -> list[str]:
-        """The first is the one to write. PowerShell cannot run the guard, so a team with Windows goes without."""
+    def _accepted_commands(self, hook: Hook) -> list[str]:
+        """List the commands that count as current, the one to write first. PowerShell cannot run the `||` form."""
         if not self.uses_powershell:
             return [hook.command]
         return [hook.bare_command] if sys.platform == "win32" else [hook.command, hook.bare_command]
 
     def _entry(self, hook: Hook) -> dict[str, Any]:
-        entry = {"type": "command", "command": self._accepted(hook)[0], "timeout": hook.timeout}
+        """Build a hook's entry in the file."""
+        entry = {"type": "command", "command": self._accepted_commands(hook)[0], "timeout": hook.timeout}
         if self.windows_key:
             entry[self.windows_key] = hook.bare_command
         return entry
@@ -332,7 +352,7 @@ class JsonHooks:
 
 @dataclass(frozen=True)
 class PluginFile:
-    """Hooks as a script. One whose first line was removed is the user's."""
+    """A client's hooks, as a script. A script whose first line was removed is the user's."""
 
     file: str
     source: str  # beside this module

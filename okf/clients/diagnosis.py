@@ -8,11 +8,11 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
+import tempfile
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from okf.clients.configs import Hook, JsonHooks
 from okf.clients.edits import Edits
@@ -32,22 +32,25 @@ _NOT_RUN = "not run, since its command is not one that okf writes"
 
 @dataclass
 class Report:
+    """What became of each trial, and the steps that a person should take."""
+
     outcomes: dict[str, str] = field(default_factory=dict)
     steps: list[str] = field(default_factory=list)
 
 
 class _Failed(Exception):
-    pass
+    """A server or a hook did not work."""
+
 
 
 def program_on_path() -> str | None:
-    """Never one in the working directory, where Windows would look first."""
+    """Find `okf` on the PATH, but never in the working directory, where Windows would look first."""
     folders = filter(os.path.isabs, os.get_exec_path())
     return next(filter(None, (shutil.which(os.path.join(folder, _PROGRAM)) for folder in folders)), None)
 
 
 def wrong_program() -> str | None:
-    """The step to take if `okf` on the PATH is not this okf."""
+    """Return the step to take if `okf` on the PATH is not this okf."""
     program = program_on_path()
     if not program:
         return "`okf` is not on the PATH, where clients look for it. Install it with `uv tool install`."
@@ -62,6 +65,7 @@ def wrong_program() -> str | None:
 
 
 def check(project: Path, names: list[str]) -> Report:
+    """Try the server and the hooks of each of these clients."""
     report = Report()
     step = wrong_program()
     if step:
@@ -84,7 +88,7 @@ def check(project: Path, names: list[str]) -> Report:
 
 
 def obstacles(project: Path, client: Client) -> list[str]:
-    """What keeps any client from loading files that okf itself can read."""
+    """List what keeps a client from loading files that okf itself can read."""
     steps = []
     config = client.config.file_in(project)
     for name in dict.fromkeys([config, client.hooks.file]):
@@ -99,6 +103,8 @@ def obstacles(project: Path, client: Client) -> list[str]:
 
 @dataclass
 class _Trial:
+    """The trial of one client's set-up."""
+
     project: Path
     client: Client
 
@@ -107,8 +113,9 @@ class _Trial:
         return Edits(self.project)
 
     def server(self) -> str:
+        """Start the configured server, and say whether it works."""
         config = self.client.config
-        words = _words(config.okf_entry(self._files.text(config.file_in(self.project))))
+        words = _command_words(config.okf_entry(self._files.text(config.file_in(self.project))))
         if not _is_plain_serve(words):
             return _NOT_RUN
         arguments = [word.replace("${workspaceFolder}", str(self.project)) for word in words[1:]]
@@ -116,6 +123,7 @@ class _Trial:
         return f"working, with {tools} tools"
 
     def hooks(self) -> str:
+        """Run each configured hook, and say whether they work."""
         hooks = self.client.hooks
         text = self._files.text(hooks.file)
         if not isinstance(hooks, JsonHooks):
@@ -137,7 +145,10 @@ class _Trial:
         return "; ".join(f"{event} {outcome}" for event, outcome in outcomes.items()) or "working"
 
     def _run_hook(self, hook: Hook) -> None:
-        """Without the guard, which would hide why it fails. With no conversation, it leaves nothing behind."""
+        """Run a hook without the `||` part that would hide its fault.
+
+        It gets no conversation, so it leaves no state.
+        """
         payload = {"hook_event_name": hook.event, "cwd": str(self.project)}
         done = _run([str(program_on_path()), "hook", hook.name, "--json"], self.project, json.dumps(payload))
         complaint = done.stderr.strip()
@@ -149,12 +160,13 @@ class _Trial:
             raise _Failed(f"{hook.event} gave no briefing")
 
 
-def _words(entry: dict[str, Any]) -> list[str]:
+def _command_words(entry: dict[str, Any]) -> list[str]:
+    """Return the command line of a server's entry."""
     return [*meta.texts(entry.get("command")), *meta.texts(entry.get("args"))]
 
 
 def _is_plain_serve(words: list[str]) -> bool:
-    """Nothing in it may choose a folder, a vault or an address."""
+    """Tell whether a command is `okf serve` with no option that chooses a folder, a vault or an address."""
     options = " ".join(words[2:])
     for harmless in ("--root ${workspaceFolder}", "--tools core", "--tools all", "--read-only"):
         options = options.replace(harmless, "")
@@ -162,6 +174,7 @@ def _is_plain_serve(words: list[str]) -> bool:
 
 
 def _run(command: list[str], folder: Path | None, given: str) -> subprocess.CompletedProcess[str]:
+    """Run a command with this input, and capture its output."""
     return subprocess.run(
         command,
         cwd=folder,
@@ -176,28 +189,21 @@ def _run(command: list[str], folder: Path | None, given: str) -> subprocess.Comp
 
 
 def _count_tools(command: list[str], folder: Path) -> int:
-    """Three lines of JSON-RPC. The SDK's client takes longer to import than this takes to run."""
-    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "okf", "version": __version__}}
-    messages: list[dict[str, Any]] = [
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/list"},
-    ]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as server:
-        assert server.stdin and server.stdout
-        timer = threading.Timer(_SECONDS, server.kill)
-        timer.start()
-        last_words = "it gave no answer"
+    """Start a server, and count the tools that it lists. If it fails, report the last line of its errors."""
+    import anyio
+    import mcp  # It is slow to load, and only `okf status --check` comes here.
+
+    server = mcp.StdioServerParameters(command=command[0], args=command[1:], cwd=folder, env=dict(os.environ))
+
+    async def count(errors: TextIO) -> int:
+        with anyio.fail_after(_SECONDS):
+            async with mcp.Client(mcp.stdio_client(server, errors)) as client:
+                return len((await client.list_tools()).tools)
+
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as errors:
         try:
-            lines = "".join(json.dumps({"jsonrpc": "2.0", **one}) + "\n" for one in messages)
-            with suppress(OSError):  # It has stopped already, and its last words say why.
-                os.write(server.stdin.fileno(), lines.encode())
-            for line in server.stdout:
-                with suppress(ValueError, LookupError, TypeError):
-                    return len(json.loads(line)["result"]["tools"])
-                last_words = line.decode(errors="replace").strip()[-300:]
-        finally:
-            timer.cancel()
-            server.kill()
-    raise _Failed(last_words)
+            return anyio.run(count, errors)
+        except (ExceptionGroup, mcp.MCPError, TimeoutError):
+            errors.seek(0)
+            last_line = errors.read().strip().rpartition("\n")[2]
+            raise _Failed(last_line[-300:] or "it gave no answer") from None

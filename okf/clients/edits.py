@@ -23,7 +23,7 @@ class Edits:
         self._after: dict[Path, bytes | None] = {}
 
     def text(self, name: str) -> str:
-        """A file's text as the edits so far leave it; nothing if it is absent."""
+        """Return a file's text as the edits so far leave it, or nothing if it is absent."""
         _, document = self._document(name)
         return unix_lines(document.text)
 
@@ -31,13 +31,13 @@ class Edits:
         return os.path.realpath(self.project / name) == os.path.realpath(self.project / other)
 
     def original(self, name: str) -> str | None:
-        """A file's text before any edit; None if it was absent."""
+        """Return a file's text before any edit, or None if it was absent."""
         path, _ = self._document(name)
         data = self._before[path]
         return None if data is None else Document.parse(data).text
 
     def read(self, name: str, reader: Callable[[str], T]) -> T:
-        """What `reader` makes of a file's text. It raises ValueError for a file that it cannot read."""
+        """Return what `reader` makes of a file's text. Its ValueError becomes InvalidInput, which names the file."""
         try:
             return reader(self.text(name))
         except (ValueError, RecursionError) as error:
@@ -52,7 +52,10 @@ class Edits:
             self._after[path] = text.encode()
 
     def change(self, name: str, edit: Callable[[str], str]) -> None:
-        """`edit` is a reader that gives the new text, with LF line ends. A file that is left empty is removed."""
+        """Plan a change.
+
+        `edit` maps the old text to the new, with LF line ends. A file that is left empty is removed.
+        """
         path, document = self._document(name)
         old = unix_lines(document.text)
         new = self.read(name, edit)
@@ -62,6 +65,7 @@ class Edits:
             self._after[path] = written.to_bytes() if new else None
 
     def apply(self, *, dry_run: bool) -> list[Edit]:
+        """Write the planned changes, unless this is a dry run, and report each file."""
         report = []
         for path, after in self._after.items():
             if after is None and self._before[path] is None:
@@ -79,6 +83,7 @@ class Edits:
         return report
 
     def _document(self, name: str) -> tuple[Path, Document]:
+        """Return a file's real path and its planned contents. Refuse one that is outside the project, or damaged."""
         path = Path(os.path.realpath(self.project / name))
         if not path.is_relative_to(self.project) or ".git" in path.relative_to(self.project).parts:
             raise InvalidInput(f"{name} is a symlink out of the project's files. Make it a real file.")
@@ -92,6 +97,7 @@ class Edits:
 
 
 def _action(before: bytes | None, after: bytes | None) -> str:
+    """Say whether a file is unchanged, removed, created or updated."""
     if after == before:
         return "unchanged"
     if after is None:
@@ -100,7 +106,7 @@ def _action(before: bytes | None, after: bytes | None) -> str:
 
 
 def _with_line_ends(text: str, original: Document) -> str:
-    """Lines that were there keep their own ends, and new ones get the file's usual."""
+    """Give each line that was there its old line end, and each new line the file's usual one."""
     old = original.text.splitlines(keepends=True)
     new = text.splitlines(keepends=True)
     matcher = SequenceMatcher(None, [unix_lines(line) for line in old], new)
@@ -130,6 +136,7 @@ def without_block(text: str, opening: str, closing: str) -> str:
 
 
 def _check_markers(text: str, opening: str, closing: str) -> None:
+    """Raise ValueError unless the text has no markers, or one of each in the right order."""
     count = text.count(opening)
     if count > 1 or count != text.count(closing) or text.find(opening) > text.find(closing):
         raise ValueError(f"it should have one `{opening}` before one `{closing}`")

@@ -1,4 +1,4 @@
-"""What an agent has just done, out of a prompt or of any client's record of a tool call."""
+"""Read what an agent has just done out of a prompt, or out of any client's record of a tool call."""
 
 import glob
 import json
@@ -39,7 +39,7 @@ _LOOKS_FAILED = re.compile(r"(?m)^(?:Traceback \(|FAILED |panic:|[\w.]*(?:Error|
 
 
 class OwnCall(NamedTuple):
-    """What may be the keys in a call of okf. Any that names no memory is harmless."""
+    """The words of a call of okf that may be keys. A word that names no memory is harmless."""
 
     asked: list[str]  # in its arguments
     listed: list[str]  # in its reply
@@ -47,6 +47,8 @@ class OwnCall(NamedTuple):
 
 
 class AgentEvent(NamedTuple):
+    """One step of an agent: a prompt that it was given, or a tool that it called."""
+
     text: str = ""  # to search for: a prompt, or the error of a failed command
     files: tuple[str, ...] = ()  # that were read, edited or named
     edited: tuple[str, ...] = ()
@@ -58,15 +60,21 @@ class AgentEvent(NamedTuple):
 
 
 def of_prompt(project: Path, folder: Path, prompt: str) -> AgentEvent:
+    """Describe a prompt. The files that it names are looked for from `folder`."""
     words = (word.rstrip(".?!") for word in _WORD.findall(prompt[:_OUTPUT_END]))
     return AgentEvent(
         text=prompt,
-        files=_files(project, [folder], (word for word in words if "." in word or "/" in word or word[:1].isupper())),
+        files=_existing_files(
+            project, [folder], (word for word in words if "." in word or "/" in word or word[:1].isupper())
+        ),
     )
 
 
 def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, has_failed: bool | None) -> AgentEvent:
-    """`has_failed` is None where the client does not say."""
+    """Describe a call of the tool `name`, from its arguments (`given`) and its result.
+
+    `has_failed` is None where the client does not say. The output then decides.
+    """
     arguments = meta.mapping(given)
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
     command = (given if isinstance(given, str) else command)[: 2 * _OUTPUT_END]
@@ -75,9 +83,9 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     patched = _PATCHED.findall(command)
     if patched or not command:
         named = patched or [path for key in _PATH_KEYS for path in meta.texts(arguments.get(key))]
-        files = _files(project, [folder], named)
-        edited = _places(project, [folder], named) if patched or _EDITING_TOOL.search(name) else ()
-        lines = _lines(project, files[0], arguments) if len(files) == 1 else None
+        files = _existing_files(project, [folder], named)
+        edited = _project_paths(project, [folder], named) if patched or _EDITING_TOOL.search(name) else ()
+        lines = _lines_in_hand(project, files[0], arguments) if len(files) == 1 else None
         return AgentEvent(files=files, edited=edited, lines=lines, loads_rules=name == "Read")
 
     folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path"))
@@ -94,8 +102,8 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
         has_failed = exit_codes[-1] != "0" if exit_codes else bool(_LOOKS_FAILED.search(output))
     return AgentEvent(
         text=_EXIT_CODE.sub("", output[-_ERROR_END:]) if has_failed else "",
-        files=_files(project, folders, words),
-        edited=_places(project, folders, words) if _EDITING_COMMAND.search(command) else (),
+        files=_existing_files(project, folders, words),
+        edited=_project_paths(project, folders, words) if _EDITING_COMMAND.search(command) else (),
         lines=(int(printed[1]), int(printed[2])) if printed else None,
         output=f"{command}\n{output}",
         own_call=_own_call({}, command, output) if _RUNS_OKF.search(command) else None,
@@ -103,17 +111,18 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
 
 
 def _own_call(arguments: Mapping[str, Any], command: str, result: Any) -> OwnCall:
+    """Collect the possible keys from the arguments and the reply of a call of okf."""
     namespace = meta.text(arguments.get("namespace"))
     given = [key for name in ("key", "target", "sources", "supersedes") for key in meta.texts(arguments.get(name))]
     asked = [f"{namespace}:{key}" if namespace and ":" not in key else key for key in given]
     asked += _COMMAND_KEY.findall(command)
     reply = "\n".join(_strings(result))[:_OUTPUT_END]
     listed = [f"{place}:{key}" if place else key for key, place in _LISTED_KEY.findall(reply)]
-    return OwnCall(_first(asked), _first(listed), "\n".join([command, *_strings(arguments), reply]))
+    return OwnCall(_distinct(asked), _distinct(listed), "\n".join([command, *_strings(arguments), reply]))
 
 
-def _lines(project: Path, path: str, arguments: Mapping[str, Any]) -> tuple[int, int] | None:
-    """Those that were read, or where the new text of an edit now stands."""
+def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any]) -> tuple[int, int] | None:
+    """Return the range of lines that a tool read, or where the new text of an edit now stands."""
     offset = arguments.get("offset")
     limit = arguments.get("limit")
     if isinstance(offset, int) and isinstance(limit, int):
@@ -127,27 +136,29 @@ def _lines(project: Path, path: str, arguments: Mapping[str, Any]) -> tuple[int,
     return first, first + new.count("\n")
 
 
-def _files(project: Path, folders: list[Path], names: Iterable[str]) -> tuple[str, ...]:
-    """The names that are files of the project, in the form that anchors have."""
-    existing = (name for name in _first(names) if any(os.path.isfile(folder / name) for folder in folders))
-    return tuple(path for path in _places(project, folders, existing) if os.path.isfile(project / path))
+def _existing_files(project: Path, folders: list[Path], names: Iterable[str]) -> tuple[str, ...]:
+    """Return the project paths of those names that are files, in the form that anchors have."""
+    existing = (name for name in _distinct(names) if any(os.path.isfile(folder / name) for folder in folders))
+    return tuple(path for path in _project_paths(project, folders, existing) if os.path.isfile(project / path))
 
 
-def _places(project: Path, folders: list[Path], names: Iterable[str]) -> tuple[str, ...]:
-    """Whether or not they exist, since an edit may have deleted them."""
+def _project_paths(project: Path, folders: list[Path], names: Iterable[str]) -> tuple[str, ...]:
+    """Resolve names against each folder, and keep the paths inside the project. An edit may have deleted them."""
     found = []
-    for name in _first(names):
+    for name in _distinct(names):
         for folder in folders:
             with suppress(InvalidInput, OSError, ValueError):
                 found.append(code.relative(project, folder / name))
     return tuple(dict.fromkeys(found))
 
 
-def _first(names: Iterable[str]) -> list[str]:
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Return the first `_MOST_WORDS` distinct names."""
     return list(dict.fromkeys(names))[:_MOST_WORDS]
 
 
 def _strings(value: Any) -> list[str]:
+    """Collect all strings in a tool's result, however they are nested."""
     if isinstance(value, Mapping):  # Gemini CLI has its output twice, once for the model.
         value = value.get("llmContent") or list(value.values())
     if isinstance(value, list):
@@ -161,6 +172,8 @@ Step = tuple[str, AgentEvent | None]  # a description and the event, which is No
 
 
 class StepReader:
+    """Reads the prompts and tool calls of a transcript as the events that hooks would have seen."""
+
     def __init__(self, project: Path) -> None:
         self._project = project
         self._recorded_root = ""  # The conversation may have been in another checkout.
@@ -168,6 +181,7 @@ class StepReader:
         self._seen: set[str] = set()  # Gemini CLI writes a record again as it grows.
 
     def steps(self, records: Iterable[Any]) -> Iterator[Step]:
+        """Yield a step for each prompt, finished tool call and compaction in the records."""
         for record in map(meta.mapping, records):
             inner = meta.mapping(record.get("message") or record.get("payload"))
             self._recorded_root = self._recorded_root or meta.text(record.get("cwd") or inner.get("cwd"))
@@ -185,11 +199,13 @@ class StepReader:
                     yield self._step(meta.text(one.get("name")), one.get("args"), one["result"], None)
 
     def _is_new(self, id: str) -> bool:
+        """Tell whether an id comes for the first time, and remember it."""
         is_new = not id or id not in self._seen
         self._seen.add(id)
         return is_new
 
     def _tool_steps(self, part: dict[str, Any]) -> Iterator[Step]:
+        """Remember a tool call, or yield the step that a tool's result completes."""
         id = meta.text(part.get("call_id") or part.get("tool_use_id") or part.get("id"))
         kind = part.get("type")
         if kind in ("tool_use", "function_call", "custom_tool_call"):
@@ -204,9 +220,10 @@ class StepReader:
             yield self._step(*self._calls.pop(id), part.get("output"), None)
 
     def _step(self, name: str, given: Any, result: Any, has_failed: bool | None) -> Step:
+        """Describe a finished tool call, with its paths moved from the recorded checkout to this one."""
         if self._recorded_root and isinstance(given, dict):
             root = f"{self._recorded_root}/"
             given = {key: value.replace(root, "") if isinstance(value, str) else value for key, value in given.items()}
-        occasion = of_tool(self._project, self._project, name, given, result, has_failed=has_failed)
-        command = occasion.output.partition("\n")[0]
-        return f"{name}: {command or ' '.join(occasion.files)}".removesuffix(": "), occasion
+        event = of_tool(self._project, self._project, name, given, result, has_failed=has_failed)
+        command = event.output.partition("\n")[0]
+        return f"{name}: {command or ' '.join(event.files)}".removesuffix(": "), event

@@ -32,21 +32,23 @@ _MARKERS = "<!-- okf:begin -->", "<!-- okf:end -->"
 
 
 def with_advice(text: str) -> str:
+    """Return the text with okf's block of advice, keeping any exported rules in it."""
     return _with_rules(text, _rules_in(text))
 
 
 def _with_rules(text: str, rules: str) -> str:
-    """What `okf export --rules` writes ends the block."""
+    """Return the text with okf's block: the advice, and then these exported rules."""
     return with_block(text, f"{_BLOCK}\n\n{_RULES_HEADING}{rules}" if rules else _BLOCK, *_MARKERS)
 
 
 def _rules_in(text: str) -> str:
+    """Return the exported rules in okf's block."""
     block = text.partition(_MARKERS[0])[2].partition(_MARKERS[1])[0]
     return block.partition(_RULES_HEADING)[2].strip()
 
 
 def set_rules(edits: Edits, rules: str) -> None:
-    """In AGENTS.md, and in a client's own file if that client would not read AGENTS.md."""
+    """Put exported rules into AGENTS.md, and into a client's own file if that client would not read AGENTS.md."""
     preferred = {name for client in CLIENTS.values() for name in client.preferred_files}
     for name in registry.instruction_files():
         text = edits.text(name)
@@ -56,6 +58,7 @@ def set_rules(edits: Edits, rules: str) -> None:
 
 
 def loaded_rules(edits: Edits, client: Client | None) -> str:
+    """Return the exported rules in the instruction files that a client loads."""
     names = _loaded_files(edits, client) if client else [SHARED_FILE]
     texts = [edits.text(name) for name in names]
     if any(map(_imports_shared, texts)):
@@ -64,7 +67,7 @@ def loaded_rules(edits: Edits, client: Client | None) -> str:
 
 
 def is_of_first_release(edits: Edits) -> bool:
-    """Whether the shared file has the advice as release 0.1.0 wrote it."""
+    """Tell whether AGENTS.md has the advice as release 0.1.0 wrote it."""
     return "- Start with `memory_get_last` (or `okf brief`), and search" in edits.text(SHARED_FILE)
 
 
@@ -73,7 +76,7 @@ def without_advice(text: str) -> str:
 
 
 def add(edits: Edits, client: Client) -> None:
-    """To the client's own file, if it has one, unless that would bring the advice twice."""
+    """Add the advice to the client's own file, if it has one, unless that would bring the advice twice."""
     name = client.instructions_file
     if not name or edits.is_same_file(name, SHARED_FILE):
         return
@@ -89,13 +92,14 @@ def add(edits: Edits, client: Client) -> None:
 
 
 def remove(edits: Edits, client: Client) -> None:
+    """Remove the advice from the client's own file."""
     name = client.instructions_file
     if name and not edits.is_same_file(name, SHARED_FILE):
         edits.change(name, without_advice)
 
 
 def reaches(edits: Edits, client: Client, folder: Path) -> bool:
-    """Whether the model of a client that was started in `folder` gets the advice from a file of the project."""
+    """Tell whether a client that was started in `folder` gets the advice from a file of the project."""
     with suppress(OkfError, ValueError, RecursionError):
         texts = [edits.text(name) for name in _loaded_files(edits, client)]
         follows_imports = folder == edits.project  # Claude Code does not follow one out of its folder.
@@ -106,6 +110,7 @@ def reaches(edits: Edits, client: Client, folder: Path) -> bool:
 
 
 def _loaded_files(edits: Edits, client: Client) -> list[str]:
+    """List the instruction files that a client loads in this project."""
     own = client.instructions_file
     if own and client.instructions_setting:
         chosen = meta.texts(configs.value_at(edits.text(client.config.file), client.instructions_setting))
@@ -114,6 +119,7 @@ def _loaded_files(edits: Edits, client: Client) -> list[str]:
 
 
 def _imports_shared(text: str) -> bool:
+    """Tell whether a text imports AGENTS.md with `@`, outside code."""
     lines = text.split("\n")
     mentions = [number for number, line in enumerate(lines) if _IMPORTS_SHARED.search(_INLINE_CODE.sub("", line))]
     # Only the text up to a mention is scanned. It seldom has a fence, so a hook need not load the parser.

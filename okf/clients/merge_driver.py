@@ -24,7 +24,10 @@ _AFTER_PYTHON = (
 
 
 def is_registered(store: Store) -> bool | None:
-    """None outside a git repository. An earlier release's command does not count, since it can drop their side."""
+    """Tell whether git merges memories with okf. Return None outside a repository.
+
+    An earlier release's command does not count, since it can drop their side.
+    """
     place = store.tracked.place
     if not git.is_repository(place):
         return None
@@ -34,11 +37,13 @@ def is_registered(store: Store) -> bool | None:
 
 
 def _command() -> str:
-    """It lives in `.git/config`, so it may name this Python."""
+    """Build the driver's command. It lives in `.git/config`, so it may name this Python."""
     return shlex.quote(Path(sys.executable).as_posix()) + _AFTER_PYTHON
 
 
 def add_to_files(edits: Edits, *, local_checkpoint: bool) -> None:
+    """Plan the vault's `.gitattributes` and `.gitignore`."""
+
     def ignore(text: str) -> str:
         text = text or GITIGNORE.decode()
         return with_block(text, ownership.IGNORE_RULES, *_MARKERS) if local_checkpoint else text
@@ -48,6 +53,7 @@ def add_to_files(edits: Edits, *, local_checkpoint: bool) -> None:
 
 
 def remove_from_files(edits: Edits) -> None:
+    """Plan the removal of okf's blocks from the vault's `.gitattributes` and `.gitignore`."""
     for name in (".memory/.gitattributes", ".memory/.gitignore"):
         edits.change(name, lambda text: without_block(text, *_MARKERS))
 
@@ -69,13 +75,14 @@ def _registered_command(store: Store) -> str | None:
 
 
 def _configure(store: Store, *arguments: str, dry_run: bool) -> Edit:
+    """Run `git config --local` with these arguments, unless this is a dry run."""
     if not dry_run and git.ask(store.tracked.place, "config", "--local", *arguments) is None:
         raise StorageError("Cannot change .git/config. Check its permissions, and try again.")
     return Edit(".git/config", "updated")
 
 
 def untrack_work_state(store: Store, *, dry_run: bool) -> list[Edit]:
-    """Ignoring a file does nothing while git tracks it."""
+    """Take work state and private memories out of git's index. Ignoring a file does nothing while git tracks it."""
     place = store.tracked.place
     hidden = _private_memories(store)
     staged = (blob.path for blob in store.tracked.staged())
@@ -90,13 +97,16 @@ def untrack_work_state(store: Store, *, dry_run: bool) -> list[Edit]:
 
 
 def _private_memories(store: Store) -> set[str]:
+    """Find the memories that must stay out of git."""
     return {path for path in store.scan().files if private.is_private(path, store.read_exact(path))}
 
 
 def _is_teams_preference(store: Store, path: str) -> bool:
+    """Tell whether a memory is a preference that names no person."""
     is_preference = path.split("/")[1] == ownership.FOLDERS[ownership.PREFERENCE]
     return is_preference and not ownership.person_of(Document.parse(store.read_exact(path) or b"").fields)
 
 
 def keeps_work_state_local(edits: Edits) -> bool:
+    """Tell whether the vault's `.gitignore` has the rules for work state."""
     return ownership.is_kept_local(edits.text(".memory/.gitignore"))

@@ -28,36 +28,37 @@ _BOILERPLATE = ("version", "$schema")
 
 
 def own_settings(edits: Edits, client: str) -> set[str] | None:
-    """The names of the user's own settings for a client. None if nothing is recorded."""
-    names = _section(edits, "clients").get(client)
+    """Read the recorded names of the user's own settings for a client. Return None if nothing is recorded."""
+    names = _read_record(edits, "clients").get(client)
     return None if names is None else set(meta.texts(names))
 
 
 def set_own_settings(edits: Edits, client: str, names: set[str] | None) -> None:
-    _set(edits, "clients", client, None if names is None else sorted(names))
+    """Record the names of the user's own settings for a client. None removes the record."""
+    _write_record(edits, "clients", client, None if names is None else sorted(names))
 
 
 def note_empty(edits: Edits, file: str) -> None:
     """Record a file that had nothing in it, or its empty lists and objects, if the edits have filled them."""
     before = edits.original(file)
     after = edits.text(file)
-    noted = meta.mapping(_section(edits, "files").get(file))
+    noted = meta.mapping(_read_record(edits, "files").get(file))
     if before is None or before == after or "text" in noted:
         return
     if _is_bare(before):
-        _set(edits, "files", file, {"text": before})
+        _write_record(edits, "files", file, {"text": before})
     elif file.endswith((".json", ".jsonc")):
         known = meta.mappings(noted.get("empty"))
         places = _empty_places(jsonc.load(before), [])
         filled = [{"path": path, "value": value} for path, value in places if configs.value_at(after, path)]
         new = [place for place in filled if place not in known]
         if new:
-            _set(edits, "files", file, {"empty": known + new})
+            _write_record(edits, "files", file, {"empty": known + new})
 
 
 def restore_empty(edits: Edits, file: str) -> None:
     """Bring back what `note_empty` recorded, where a removal has taken it along."""
-    noted = meta.mapping(_section(edits, "files").get(file))
+    noted = meta.mapping(_read_record(edits, "files").get(file))
 
     def with_places(text: str) -> str:
         for place in meta.mappings(noted.get("empty")):
@@ -71,24 +72,26 @@ def restore_empty(edits: Edits, file: str) -> None:
         text = noted.get("text")
         if isinstance(text, str) and _is_bare(text):
             edits.keep(file, text)
-        _set(edits, "files", file, None)
+        _write_record(edits, "files", file, None)
 
 
 def _is_bare(text: str) -> bool:
-    """Whether it has nothing but empty lists and objects, and what a client requires of a new file."""
+    """Tell whether a file's text has only empty lists and objects, and what a client requires of a new file."""
     with suppress(ValueError, RecursionError):
         return not text.strip() or all(name in _BOILERPLATE for name, _ in meta.leaves(json.loads(text)))
     return False
 
 
 def _empty_places(value: Any, path: list[str]) -> Iterator[tuple[list[str], Any]]:
+    """Yield the path and value of each empty list or object in a JSON value."""
     if value in ([], {}):
         yield path, value
     for name, inner in meta.mapping(value).items():
         yield from _empty_places(inner, [*path, name])
 
 
-def _section(edits: Edits, name: str) -> dict[str, Any]:
+def _read_record(edits: Edits, name: str) -> dict[str, Any]:
+    """Read one section of the record file."""
     try:
         return meta.mapping(configs.value_at(edits.text(RECORD_FILE), [name]))
     except (ValueError, RecursionError) as error:
@@ -97,15 +100,15 @@ def _section(edits: Edits, name: str) -> dict[str, Any]:
         ) from None
 
 
-def _set(edits: Edits, section: str, name: str, value: Any) -> None:
-    """None takes the entry out. The file goes with its last entry."""
+def _write_record(edits: Edits, section: str, name: str, value: Any) -> None:
+    """Set an entry of the record file, or remove it if the value is None. The file goes with its last entry."""
 
     def edit(text: str) -> str:
         if value is None:
-            return configs.tidied(text, jsonc.remove(text, [section, name]), {"about": _ABOUT})
-        return jsonc.put(configs.started(text, {"about": _ABOUT}), [section, name], value)
+            return configs.empty_if_bare(text, jsonc.remove(text, [section, name]), {"about": _ABOUT})
+        return jsonc.put(configs.or_new_file(text, {"about": _ABOUT}), [section, name], value)
 
-    if _section(edits, section).get(name) != value:
+    if _read_record(edits, section).get(name) != value:
         edits.change(RECORD_FILE, edit)
 
 
@@ -115,18 +118,19 @@ def _set(edits: Edits, section: str, name: str, value: Any) -> None:
 
 
 def configured_clients(edits: Edits) -> list[str]:
-    """The names of the clients that have okf as a server. A config that cannot be read has none."""
+    """List the clients that have okf as a server. A config that cannot be read counts as having none."""
     found = []
     for name, client in CLIENTS.items():
         with suppress(OkfError):
-            if _entry(edits, client):
+            if _server_entry(edits, client):
                 found.append(name)
     return found
 
 
 def add_client(edits: Edits, name: str, *, approve: bool) -> None:
+    """Plan the edits that connect a client: its server, hooks, approvals and advice."""
     client = CLIENTS[name]
-    own = _own_settings(edits, name)
+    own = _users_settings(edits, name)
     _note_first_release(edits)
     edits.change(client.config.file_in(edits.project), partial(client.config.with_okf, approve=approve, own=own))
     edits.change(client.hooks.file, partial(client.hooks.added, own=own))
@@ -136,13 +140,14 @@ def add_client(edits: Edits, name: str, *, approve: bool) -> None:
     instructions.add(edits, client)
     edits.change(SHARED_FILE, instructions.with_advice)
     set_own_settings(edits, name, own or None)
-    for file in (*_files(edits, client), SHARED_FILE):
+    for file in (*_client_files(edits, client), SHARED_FILE):
         note_empty(edits, file)
 
 
 def remove_client(edits: Edits, name: str) -> None:
+    """Plan the edits that take out of a client's files what okf put there."""
     client = CLIENTS[name]
-    own = _own_settings(edits, name)
+    own = _users_settings(edits, name)
     for approval in client.approvals:
         if approval.name not in own:
             edits.change(approval.file, approval.removed)
@@ -150,7 +155,7 @@ def remove_client(edits: Edits, name: str) -> None:
     edits.change(client.config.file_in(edits.project), partial(client.config.without_okf, own=own))
     instructions.remove(edits, client)
     set_own_settings(edits, name, None)
-    for file in _files(edits, client):
+    for file in _client_files(edits, client):
         restore_empty(edits, file)
     # The shared advice stays for as long as any client is set up.
     if not any(_is_set_up(edits, other) for other in configured_clients(edits) if other != name):
@@ -159,8 +164,8 @@ def remove_client(edits: Edits, name: str) -> None:
 
 
 def refusal(edits: Edits, client: Client) -> str | None:
-    """The user's setting by which okf's tools are not approved, although set-up has added what it can."""
-    entry = _entry(edits, client)
+    """Name the user's setting that keeps okf's tools from being approved, if there is one."""
+    entry = _server_entry(edits, client)
     for name, value in client.config.approval.items():
         if entry.get(name) != value:
             written = json.dumps(entry.get(name), default=str)
@@ -169,26 +174,26 @@ def refusal(edits: Edits, client: Client) -> str | None:
 
 
 def approvals_left(edits: Edits, client: Client) -> list[str]:
-    """The approvals of okf's tools that the client's files have, each with its file."""
+    """List the approvals of okf's tools in the client's files, each with its file."""
     file = client.config.file_in(edits.project)
-    in_entry = [f"`{name}` in {file}" for name in client.config.approvals_in(_entry(edits, client))]
+    in_entry = [f"`{name}` in {file}" for name in client.config.approvals_in(_server_entry(edits, client))]
     return in_entry + [
         f"`{item.item}` in {item.file}" for item in client.approvals if edits.read(item.file, item.is_in)
     ]
 
 
 def settings_left(edits: Edits, client: Client) -> list[str]:
-    """All that the client's files have about okf, each with its file."""
-    server = [f"the `okf` server in {client.config.file_in(edits.project)}"] if _entry(edits, client) else []
+    """List all that the client's files still have about okf, each with its file."""
+    server = [f"the `okf` server in {client.config.file_in(edits.project)}"] if _server_entry(edits, client) else []
     hooks = [f"okf hooks in {client.hooks.file}"] if edits.read(client.hooks.file, client.hooks.has_any) else []
     return server + approvals_left(edits, client) + hooks
 
 
 def was_not_approved(edits: Edits, name: str) -> bool:
-    """Whether an earlier set-up left the approval out on purpose. Release 0.1.0, with other hooks, never gave it."""
+    """Tell whether an earlier set-up left the approval out on purpose. Release 0.1.0 never gave it."""
     client = CLIENTS[name]
-    entry = _entry(edits, client)
-    own = _own_settings(edits, name)
+    entry = _server_entry(edits, client)
+    own = _users_settings(edits, name)
     is_decided = any(setting in entry for setting in client.config.approval) or any(
         item.name not in own and edits.read(item.file, item.is_in) for item in client.approvals
     )
@@ -196,16 +201,20 @@ def was_not_approved(edits: Edits, name: str) -> bool:
 
 
 def is_current(project: Path, name: str) -> bool:
-    """Whether `okf setup` would change none of the client's files."""
+    """Tell whether `okf setup` would change none of the client's files."""
     edits = Edits(project)
     add_client(edits, name, approve=not was_not_approved(edits, name))
     return all(edit.action == "unchanged" or edit.path == RECORD_FILE for edit in edits.apply(dry_run=True))
 
 
-def _own_settings(edits: Edits, name: str) -> set[str]:
-    """Before a set-up, all that is there. After it, what was recorded then, and what okf cannot have written."""
+def _users_settings(edits: Edits, name: str) -> set[str]:
+    """Return the names of the settings about okf that are the user's own.
+
+    Before a set-up, that is all that are there. After it, it is those recorded then, and any that okf cannot have
+    written.
+    """
     client = CLIENTS[name]
-    entry = _entry(edits, client)
+    entry = _server_entry(edits, client)
     of_server = client.config.names_in(entry)
     approvals = {item.name for item in client.approvals if edits.read(item.file, item.is_in)}
     hooks = edits.read(client.hooks.file, client.hooks.written_by_hand)
@@ -221,14 +230,15 @@ def _own_settings(edits: Edits, name: str) -> set[str]:
 
 
 def _is_set_up(edits: Edits, name: str) -> bool:
+    """Tell whether `okf setup`, of any release, has connected this client."""
     client = CLIENTS[name]
     is_recorded = own_settings(edits, name) is not None
     return is_recorded or edits.read(client.hooks.file, client.hooks.is_written) or _is_of_first_release(edits, client)
 
 
 def _is_of_first_release(edits: Edits, client: Client) -> bool:
-    """Release 0.1.0 gave most clients only a plain entry, so its advice is the one sign that okf wrote that."""
-    return instructions.is_of_first_release(edits) and _entry(edits, client) == client.config.entry
+    """Tell whether release 0.1.0 set the client up. It wrote only a plain entry, so its advice is the one sign."""
+    return instructions.is_of_first_release(edits) and _server_entry(edits, client) == client.config.entry
 
 
 def _note_first_release(edits: Edits) -> None:
@@ -238,12 +248,13 @@ def _note_first_release(edits: Edits) -> None:
             set_own_settings(edits, name, set())
 
 
-def _entry(edits: Edits, client: Client) -> dict[str, Any]:
+def _server_entry(edits: Edits, client: Client) -> dict[str, Any]:
+    """Read okf's entry in the client's list of MCP servers."""
     return edits.read(client.config.file_in(edits.project), client.config.okf_entry)
 
 
-def _files(edits: Edits, client: Client) -> list[str]:
-    """Those that set-up may change for this client alone."""
+def _client_files(edits: Edits, client: Client) -> list[str]:
+    """List the files that set-up may change for this client alone."""
     names = [client.config.file_in(edits.project), client.hooks.file]
     if client.instructions_file and not edits.is_same_file(client.instructions_file, SHARED_FILE):
         names.append(client.instructions_file)
@@ -256,13 +267,17 @@ def _files(edits: Edits, client: Client) -> list[str]:
 def set_up(
     store: Store, names: Sequence[str], *, dry_run: bool, remove: bool, local_checkpoint: bool, approve: bool | None
 ) -> Results[Edit]:
+    """Connect the named clients, or the detected ones, or with `remove` disconnect them.
+
+    The name `git` is the driver.
+    """
     with_git = "git" in names or local_checkpoint
     if names or with_git:
         clients = registry.named(name for name in names if name != "git")
     elif remove:
         clients = CLIENTS
     else:
-        clients = _detected(store.project)
+        clients = _detect_clients(store.project)
     if with_git:
         git.require(store.tracked.place)
     if remove:
@@ -270,7 +285,8 @@ def set_up(
     return _add(store, clients, with_git=with_git, local_checkpoint=local_checkpoint, approve=approve, dry_run=dry_run)
 
 
-def _detected(project: Path) -> dict[str, Client]:
+def _detect_clients(project: Path) -> dict[str, Client]:
+    """Find the clients that the project uses, or raise InvalidInput."""
     clients = registry.detect(project)
     if not clients:
         raise InvalidInput(f"No agent client was found. Name one: {', '.join(CLIENTS)}.")
@@ -286,6 +302,7 @@ def _add(
     approve: bool | None,
     dry_run: bool,
 ) -> Results[Edit]:
+    """Connect the clients and perhaps git. Return the edits, with notes on what a person must still do."""
     edits = Edits(store.project)
     if with_git:
         merge_driver.add_to_files(edits, local_checkpoint=local_checkpoint)
@@ -300,9 +317,9 @@ def _add(
         done.append(merge_driver.register(store, dry_run=dry_run))
     untracked = merge_driver.untrack_work_state(store, dry_run=dry_run) if local_checkpoint else []
 
-    warnings = _advice(store.project, clients, refusals) if clients else []
+    warnings = _setup_notes(store.project, clients, refusals) if clients else []
     if approve is False:
-        warnings += _kept([one for client in clients.values() for one in approvals_left(edits, client)])
+        warnings += _kept_warning([one for client in clients.values() for one in approvals_left(edits, client)])
     if untracked:
         warnings.append(
             "Once this is committed, a pull removes these files from other clones. `okf restore KEY` brings one back."
@@ -312,8 +329,8 @@ def _add(
     return Results(done + untracked, warnings)
 
 
-def _advice(project: Path, clients: dict[str, Client], refusals: dict[str, str | None]) -> list[str]:
-    """What a person should know, or has yet to do. `refusals` has each client in which approval was wanted."""
+def _setup_notes(project: Path, clients: dict[str, Client], refusals: dict[str, str | None]) -> list[str]:
+    """List what a person should know or must still do. `refusals` has each client in which approval was wanted."""
     approved = [name for name, why in refusals.items() if not why]
     notes = [diagnosis.wrong_program()]
     if approved:
@@ -325,6 +342,7 @@ def _advice(project: Path, clients: dict[str, Client], refusals: dict[str, str |
 
 
 def _remove(store: Store, clients: dict[str, Client], *, with_git: bool, dry_run: bool) -> Results[Edit]:
+    """Disconnect the clients and perhaps git, and return the files that changed."""
     edits = Edits(store.project)
     if with_git:
         merge_driver.remove_from_files(edits)
@@ -334,10 +352,11 @@ def _remove(store: Store, clients: dict[str, Client], *, with_git: bool, dry_run
     done = edits.apply(dry_run=dry_run)
     if with_git:
         done.append(merge_driver.unregister(store, dry_run=dry_run))
-    return Results([edit for edit in done if edit.action != "unchanged"], _kept(left))
+    return Results([edit for edit in done if edit.action != "unchanged"], _kept_warning(left))
 
 
-def _kept(left: list[str]) -> list[str]:
+def _kept_warning(left: list[str]) -> list[str]:
+    """Warn of the settings that were left because they may be the user's."""
     if not left:
         return []
     return [f"Kept, since it is yours or may be: {'; '.join(left)}. Take out by hand what you do not want."]

@@ -48,6 +48,8 @@ _GEMINI_FILES = "--- Content from referenced files ---"  # All after it is the t
 
 
 class Message(NamedTuple):
+    """What one speaker said in one turn."""
+
     role: str
     text: str
     time: float | None
@@ -55,7 +57,7 @@ class Message(NamedTuple):
 
 
 def gap_message(why: str) -> Message:
-    """A line that stands where something was left out. A reader may give one in place of a record."""
+    """Make a line that stands where something was left out. A reader may yield one in place of a record."""
     return Message(GAP, f"[Left out: {why}.]", None, "")
 
 
@@ -64,7 +66,7 @@ TOO_LONG = gap_message(f"what was said earlier, since a capture keeps the last {
 
 
 def last_messages(newest_first: Iterable[Any]) -> list[Message]:
-    """The last `MAX_TEXT` characters' worth of these records, oldest first."""
+    """Return the messages in the last `MAX_TEXT` characters of these records, oldest first."""
     found: dict[str | int, Message] = {}
     length = 0
     for number, message in enumerate(_messages(newest_first)):
@@ -79,11 +81,12 @@ def last_messages(newest_first: Iterable[Any]) -> list[Message]:
 
 
 def _messages(newest_first: Iterable[Any]) -> Iterator[Message]:
+    """Yield the message of each record that has one, but for the summary of a compaction."""
     summary = ""  # Codex records the summary of a compaction as the model's reply, and then again as what it is.
     for record in newest_first:
         if meta.mapping(record).get("type") == "compacted":
             summary = meta.text(meta.mapping(record.get("payload")).get("message"))
-        message = record if isinstance(record, Message) else _message(record)
+        message = record if isinstance(record, Message) else _parse_message(record)
         if message:
             if not summary.endswith(message.text):
                 yield message
@@ -91,7 +94,7 @@ def _messages(newest_first: Iterable[Any]) -> Iterator[Message]:
 
 
 def _without_replays(messages: Iterable[Message]) -> list[Message]:
-    """At a compaction Gemini CLI writes a summary as the user's, a fixed answer, and the last turns once more."""
+    """Drop what Gemini CLI writes at a compaction: a summary as the user's, a fixed answer, and the last turns."""
     kept: list[Message] = []
     earlier: set[str] = set()  # While turns are replayed, the texts from before the compaction.
     for message in messages:
@@ -104,8 +107,11 @@ def _without_replays(messages: Iterable[Message]) -> list[Message]:
     return kept
 
 
-def _message(record: Any) -> Message | None:
-    """Claude Code and Cursor nest it in `message`, Codex in `payload` and VS Code in `data`. The rest are flat."""
+def _parse_message(record: Any) -> Message | None:
+    """Read a record's message, if it is one.
+
+    Claude Code and Cursor nest it in `message`, Codex in `payload` and VS Code in `data`. The rest are flat.
+    """
     if not isinstance(record, dict) or any(record.get(flag) for flag in _SKIPPED):
         return None
     if record.get("type") not in _RECORD_TYPES:
@@ -127,6 +133,7 @@ def _message(record: Any) -> Message | None:
 
 
 def _texts(content: Any) -> list[str]:
+    """Return the text parts of a message's content, without the model's thoughts."""
     if isinstance(content, str):
         return [content]
     parts = [part for part in meta.mappings(content) if part.get("type") in _TEXT_TYPES and not part.get("thought")]
@@ -134,7 +141,7 @@ def _texts(content: Any) -> list[str]:
 
 
 def without_injected(text: str) -> str:
-    """A capture's text with nothing that okf or a client may have written, wherever it stands."""
+    """Remove from a capture's text all that okf or a client may have written, wherever it stands."""
     return _ANY_INJECTED.sub("\n\n", text)
 
 
@@ -144,7 +151,10 @@ def without_speaker(text: str) -> str:
 
 
 def own_words(text: str) -> str:
-    """A tag in the middle of a message stays: there the user is more likely to be talking about it."""
+    """Remove from a user's message what the client put before or after it.
+
+    A tag in the middle stays, since there the user is more likely to be talking about it.
+    """
     if text.startswith(_CODEX_INSTRUCTIONS):
         return ""
     if text.lstrip().startswith(_CODEX_EDITOR):
@@ -178,7 +188,7 @@ _GEMINI_SUMMARY_TAKEN = b'"type":"gemini","content":[{"text":"' + AFTER_SUMMARY.
 
 
 def recent(path: Path, start: int, seconds: float = math.inf) -> tuple[list[Message], int]:
-    """The last messages after byte `start`, oldest first, and the byte up to which the file was read.
+    """Return the last messages after byte `start`, oldest first, and the byte up to which the file was read.
 
     Wherever something is left out, a gap says so.
     """
@@ -196,12 +206,16 @@ def recent(path: Path, start: int, seconds: float = math.inf) -> tuple[list[Mess
             text = _text_from(file, 0)
             records = _json_document(text)
             if records is None and not has_byte_lines:
-                records = list(map(_record, text.split("\n"))) if first_character == "{" else [_plain_record(text)]
+                records = (
+                    list(map(_parse_record, text.split("\n"))) if first_character == "{" else [_plain_record(text)]
+                )
             if records is not None:
                 return last_messages(reversed(records)), size
         if (has_byte_lines and first_character == "{") or path.suffix == ".jsonl":
             last, length = next(_lines_backwards(file, start, size))
-            unfinished = length if length == len(last) and _record(last) is None else 0  # It may still be written.
+            unfinished = (
+                length if length == len(last) and _parse_record(last) is None else 0
+            )  # It may still be written.
             return last_messages(_records_backwards(file, start, size, seconds)), size - unfinished
         text = _text_from(file, max(start, size - MAX_TEXT * 5))  # A character has up to four bytes.
         if "\0" in text:  # binary data
@@ -210,40 +224,41 @@ def recent(path: Path, start: int, seconds: float = math.inf) -> tuple[list[Mess
 
 
 def records(path: Path) -> Iterator[Any]:
-    """All of them, oldest first. A line that is no JSON gives None."""
+    """Yield all records of a transcript, oldest first. A line that is no JSON gives None."""
     if not path.is_file():
         raise OSError("it is not a regular file")
     with open(path, "rb") as file:
         if path.stat().st_size > _WHOLE:
-            yield from map(_record, file)
+            yield from map(_parse_record, file)
             return
         text = _text_from(file, 0)
-    yield from _json_document(text) or map(_record, text.split("\n"))
+    yield from _json_document(text) or map(_parse_record, text.split("\n"))
 
 
 def _text_from(file: BinaryIO, offset: int) -> str:
-    """A bad byte is no reason to lose a capture. The offset itself may cut a character in two."""
+    """Read a file from an offset as text. A bad byte is replaced, since the offset may cut a character in two."""
     file.seek(offset)
     return unix_lines(decode(file.read()).text)
 
 
 def _json_document(text: str) -> list[Any] | None:
-    """The records of a text that is one JSON list, or one object with `messages`."""
-    value = _record(text)
+    """Return the records of a text that is one JSON list, or one object with `messages`."""
+    value = _parse_record(text)
     records = meta.mapping(value).get("messages", value)
     return records if isinstance(records, list) else None
 
 
 def _plain_record(text: str) -> dict[str, str]:
+    """Wrap plain text as a record with no speaker."""
     return {"role": "", "content": text}
 
 
 def _records_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> Iterator[Any]:
-    """Tool output is most of a long transcript, and is passed over without being parsed."""
+    """Yield the records between two offsets, newest first, for at most `seconds`. Tool output is skipped unparsed."""
     deadline = time.monotonic() + seconds
     for line, length in _lines_backwards(file, start, end):
         if not _is_tool_output(line):
-            yield _record(line) if length == len(line) else gap_message(f"a record of {length >> 20} MB")
+            yield _parse_record(line) if length == len(line) else gap_message(f"a record of {length >> 20} MB")
         end -= length + 1
         if end > start and time.monotonic() > deadline:
             yield OUT_OF_TIME
@@ -251,12 +266,12 @@ def _records_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> 
 
 
 def _is_tool_output(line: bytes) -> bool:
-    """One with a `text` part is not, since Claude Code may put what the user typed beside a tool's result."""
+    """Tell whether a line is only a tool's result. With a `text` part, it may also have what the user typed."""
     return _TOOL_OUTPUT.search(line, 0, _HEAD) is not None and b'"text"' not in line
 
 
 def _lines_backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int]]:
-    """Each line, with its length. Of one that is too long to parse, only the start is given."""
+    """Yield each line with its length, the last first. Of a line too long to parse, only the start is given."""
     pieces: list[bytes] = []  # of a line that starts in an earlier block, the last first
     length = 0
     while end > start:
@@ -276,7 +291,8 @@ def _lines_backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[byt
     yield b"".join(reversed(pieces)), length
 
 
-def _record(line: bytes | str) -> Any:
+def _parse_record(line: bytes | str) -> Any:
+    """Parse JSON, or return None."""
     try:
         return json.loads(line)
     except (ValueError, RecursionError):
@@ -284,7 +300,10 @@ def _record(line: bytes | str) -> Any:
 
 
 def was_compacted(path: Path, start: int) -> bool:
-    """Whether Gemini CLI has replaced the conversation by a summary after byte `start`. No event of its says so."""
+    """Tell whether Gemini CLI has replaced the conversation by a summary after byte `start`.
+
+    It has no event for that.
+    """
     with suppress(OSError, ValueError):
         if path.is_file():
             with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

@@ -43,6 +43,8 @@ _MOST_COMMITS = 10
 
 
 class WorkSections:
+    """Builds the sections that say where work stands, for the caller on the present branch."""
+
     def __init__(self, work: Work, builder: SectionBuilder, store: Store, last: Memory | None, budget: int) -> None:
         self._work = work
         self._builder = builder
@@ -58,7 +60,7 @@ class WorkSections:
         self._unseen = [entry for entry in unseen if work.is_here(entry) and entry not in self._current]
 
     def _current_checkpoints(self) -> list[CheckpointEntry]:
-        """Those of the file that apply here, unless the caller has a later one that a merge or a switch replaced."""
+        """Return the checkpoints that apply here: the file's, or the caller's later one that git has replaced."""
         applying = list(filter(self._work.is_here, self._in_file))
         if not self._last or any(entry.person for entry in applying):
             return applying
@@ -68,24 +70,30 @@ class WorkSections:
         return applying
 
     def checkpoint(self) -> Section:
+        """Show the current checkpoint."""
         last = self._last
         if last and self._current == self._in_file:
-            origin = self._origin(CheckpointEntry.of(last.frontmatter, ""))
+            origin = self._byline(CheckpointEntry.of(last.frontmatter, ""))
             label = f"{origin}, {render.trust_and_labels(last)}"
             quoted = quoted_entry(text_of(last), self._budget, label, before=[escape.line(last.description or "")])
             return Section("Checkpoint", [quoted], share=0.25)
-        return Section("Checkpoint", [self._quoted(entry, self._budget) for entry in self._current], share=0.25)
+        return Section(
+            "Checkpoint", [self._checkpoint_entry(entry, self._budget) for entry in self._current], share=0.25
+        )
 
     def unseen(self) -> Section:
-        quoted = [self._quoted(entry, self._budget // 2) for entry in self._unseen]
+        """Show the checkpoints that were replaced before anyone had read them."""
+        quoted = [self._checkpoint_entry(entry, self._budget // 2) for entry in self._unseen]
         return Section("Checkpoints replaced unseen", quoted, share=0.15)
 
     def focus(self) -> Section:
+        """Show where the last handoff said to begin."""
         note = self._work.focus()
         group = Group.of(results.memory(note, self._store) if note else None)
         return self._builder.section("Next focus", group, share=0.05)
 
     def loops(self) -> Section:
+        """Show this branch's open loops, and ask about any that a later commit may have closed."""
         notes = [loop.note for loop in self._loops.here]
         most = _MOST_LOOPS if any(ownership.person_of(note.fields) for note in notes) else 3 * _MOST_LOOPS
         for note in notes[:most]:
@@ -97,15 +105,19 @@ class WorkSections:
         return self._builder.section("Open loops", group, share=0.1, length=_LOOP_LENGTH)
 
     def commits(self) -> Section:
+        """List the commits of code since the checkpoint."""
         since = self._current[0] if self._current else None
         commits = self._work.code_commits(since.commit, since.time) if since else []
         lines = [escape.quotation(escape.line(commit.line)) for commit in commits[:_MOST_COMMITS]]
         return Section.of_lines("Commits since the checkpoint", lines, share=0.06, total=len(commits))
 
     def elsewhere(self) -> Section:
+        """List the caller's checkpoints and loops on other branches, one line each."""
         others = self._work.checkpoints_elsewhere(self._known)
         lines = [
-            _line(entry.summary or entry.text, f"on {escape.mark_value(entry.branch)}, {age(entry.time, self._now)}")
+            _one_line(
+                entry.summary or entry.text, f"on {escape.mark_value(entry.branch)}, {age(entry.time, self._now)}"
+            )
             for entry in others[:_MOST_LINES]
         ]
         lines += map(self._loop_line, self._loops.elsewhere[:_MOST_LINES])
@@ -113,36 +125,42 @@ class WorkSections:
         return Section("Your work on other branches (not this one's task)", lines, share=0.08, total=total)
 
     def counts(self) -> Section:
-        counts = {"of other people": self._loops.of_others, "of yours that are old": self._loops.faded}
+        """Count the open loops that are not listed."""
+        counts = {"of other people": self._loops.of_others, "of yours that are old": self._loops.expired}
         parts = [f"{count} {whose}" for whose, count in counts.items() if count]
         line = f"Open loops not listed: {', '.join(parts)}. To see them, search for: open loops"
         return Section.of_lines("Other work", [line] if parts else [], share=0.02)
 
     def _loop_line(self, loop: Loop) -> Entry:
+        """Write one line for a loop of another branch."""
         label = f"open loop on {escape.mark_value(loop.branch)}"
         if loop.is_foreign:  # Its key is of no use in this checkout.
-            return _line(content.statement(loop.note.body), label)
+            return _one_line(content.statement(loop.note.body), label)
         commit = self._work.commit_on(loop.note)
         question = f", done by {commit.line.partition(' ')[0]}?" if commit else ""
-        line = _line(content.statement(loop.note.body), f"{self._builder.name(loop.note.path)}, {label}{question}")
+        line = _one_line(content.statement(loop.note.body), f"{self._builder.name(loop.note.path)}, {label}{question}")
         return line._replace(key=DeliveryKey(loop.note.path), is_cut=True)
 
-    def _quoted(self, entry: CheckpointEntry, length: int) -> Entry:
+    def _checkpoint_entry(self, entry: CheckpointEntry, length: int) -> Entry:
+        """Quote a checkpoint under its byline, cut to `length`."""
         return quoted_entry(
-            entry.text, length, f"{self._origin(entry)}, unverified", before=[escape.line(entry.summary)]
+            entry.text, length, f"{self._byline(entry)}, unverified", before=[escape.line(entry.summary)]
         )
 
-    def _origin(self, entry: CheckpointEntry) -> str:
+    def _byline(self, entry: CheckpointEntry) -> str:
+        """Say when a checkpoint was written, by whom, and on which branch."""
         origin = f"{age(entry.time, self._now)}, by {escape.mark_value(entry.author or 'unknown')}"
         return f"{origin} on {escape.mark_value(entry.branch)}" if entry.branch else origin
 
 
-def _line(text: str, label: str) -> Entry:
+def _one_line(text: str, label: str) -> Entry:
+    """Quote the start of a text on one line, after its label."""
     words = " ".join(text[: 10 * _LINE_LENGTH].split())
     return Entry(escape.quotation(render.cut(words, _LINE_LENGTH, "…"), f"[{label}]"))
 
 
 def _is_later(one: datetime | None, other: datetime | None) -> bool:
+    """Tell whether one time is after another. An unknown time counts as the earliest."""
     return one is not None and (other is None or one > other)
 
 
@@ -155,7 +173,7 @@ _DISPLACED = "Rules of the default branch, which hold although someone's commits
 _LEAST_INDEX = 0.15  # of the budget
 _MOST_PERSONAL = 12
 _PERSONAL_SHARE = 0.2  # of the budget
-_DOUBTED_LENGTH = 200
+_SHORT_ENTRY = 200
 _EXCERPT_LENGTH = 600
 
 
@@ -169,6 +187,7 @@ class Composed(NamedTuple):
 
 
 def brief(context: Context, namespace: str | None, budget: int, *, task: str | None, files: Paths) -> Briefing:
+    """Build one vault's briefing. With a task or files, it starts with the memories that bear on them."""
     recalled = selection.recall_for_task(context, task or "", files, selection.BUDGET) if task or files else []
     return compose(context, namespace, budget, recalled=recalled).briefing
 
@@ -176,7 +195,7 @@ def brief(context: Context, namespace: str | None, budget: int, *, task: str | N
 def brief_each(
     contexts: list[Context], failures: Failures, namespace: str | None, budget: int, *, task: str | None, files: Paths
 ) -> Briefing:
-    """One briefing for each vault, under its name. The score, the counts and the checkpoint are the first one's."""
+    """Join the briefings of several vaults, each under its name. The score, counts and checkpoint are the first's."""
     if not contexts:
         raise next(iter(failures.values()))
     headings = [f"Vault {context.store.name}:\n" for context in contexts]
@@ -204,7 +223,10 @@ def compose(
     known: Collection[DeliveryKey] = (),
     recalled: Sequence[Recalled] = (),
 ) -> Composed:
-    """Also the paths of the memories that it shows whole. It omits those `known`, and those in the `exported` rules."""
+    """Build the briefing, and report which memories it shows.
+
+    It leaves out the memories that are `known` to the conversation, and those in the text of the `exported` rules.
+    """
     if not isinstance(budget, int) or budget < MIN_BUDGET:
         raise InvalidInput(f"Invalid budget {budget!r}. Use a number of characters from {MIN_BUDGET}.")
     home = check_namespace(namespace)
@@ -235,14 +257,14 @@ def compose(
         preferences = survey.preferences().joined(survey.memories(own_work.preferences_elsewhere()))
         listed = builder.section
         unmerged = survey.unmerged()
-        proposed = listed(_UNMERGED, unmerged, share=0.08, most=5, length=_DOUBTED_LENGTH)
+        proposed = listed(_UNMERGED, unmerged, share=0.08, most=5, length=_SHORT_ENTRY)
         builder.taken.update(map(path_of, unmerged.newest))  # None of them may stand among the rules.
         sections = [
             Section.of_lines(
                 "This briefing is incomplete", [snapshot.incomplete] if snapshot.incomplete else [], share=0.1
             ),
             Section.of_lines("Where the memories are", [place] if place else [], share=0.1),
-            Section.of_lines("The exported rules are out of date", _stale_export(context, snapshot), share=0.08),
+            Section.of_lines("The exported rules are out of date", _stale_export_notice(context, snapshot), share=0.08),
             Section("For this task", list(map(_recalled_entry, recalled)), share=0.35),
             builder.rules("Important", survey.important(), share=0.7, length=budget),
             builder.displaced(_DISPLACED, survey.displaced_rules(), share=0.15),
@@ -255,7 +277,7 @@ def compose(
             state.loops(),
             decisions := listed("Recent decisions", survey.of_type("Decision"), share=0.1, most=8),
             state.commits(),
-            listed("Stale or drifted", survey.doubtful(), share=0.1, most=8, length=_DOUBTED_LENGTH),
+            listed("Stale or drifted", survey.in_doubt(), share=0.1, most=8, length=_SHORT_ENTRY),
             proposed,
             personal,
             listed("Preferences", preferences, share=0.05, most=8),
@@ -266,8 +288,8 @@ def compose(
         drafts = counts["status"]["draft"]
         closing = [
             Section.of_lines("Drafts", [f"Drafts awaiting review: {drafts}"] if drafts else [], share=0.02),
-            Section("Project documents", _documents(store), share=0.04),
-            Section.of_lines("Last capture", _capture(captures, now), share=0.08),
+            Section("Project documents", _adopted_globs(store), share=0.04),
+            Section.of_lines("Last capture", _last_capture(captures, now), share=0.08),
         ]
         spare = budget - len(opening) - sum(section.size for section in sections if section.entries)
         rest, has_all = _remaining_memories(survey, builder, spare, budget)
@@ -334,7 +356,7 @@ def _personal_section(context: Context, known: Collection[DeliveryKey], room: in
 
 
 def _remaining_memories(survey: Survey, builder: SectionBuilder, spare: int, budget: int) -> tuple[Section, bool]:
-    """All the other memories if they fit, and otherwise an index of them."""
+    """Build a section of all the other memories if they fit, or else an index. Also return whether all fitted."""
     paths, notes = survey.knowledge(besides=builder.taken, most=rules.MOST_NAMED)
     title = "Other memories"
     room = spare - LEFT_OUT_ROOM - len(f"\n## {title}")
@@ -348,7 +370,8 @@ def _remaining_memories(survey: Survey, builder: SectionBuilder, spare: int, bud
     return Section.of_lines(title, lines, share=_LEAST_INDEX), False
 
 
-def _stale_export(context: Context, snapshot: "Snapshot") -> list[str]:
+def _stale_export_notice(context: Context, snapshot: "Snapshot") -> list[str]:
+    """Say which exported rules to ignore, if the rule files are out of date."""
     outdated = rules.outdated(context, snapshot)
     if outdated is None:
         return []
@@ -358,15 +381,17 @@ def _stale_export(context: Context, snapshot: "Snapshot") -> list[str]:
     return ["\n".join(lines)]
 
 
-def _documents(store: Store) -> list[Entry]:
+def _adopted_globs(store: Store) -> list[Entry]:
+    """Say which of the project's documents are adopted."""
     with suppress(StorageError):
         if store.has_documents():
             globs = [glob for glob in documents.globs(store) if not glob.startswith("!")]
-            return [Entry("Search covers these too:"), quoted_entry(", ".join(globs), _DOUBTED_LENGTH)]
+            return [Entry("Search covers these too:"), quoted_entry(", ".join(globs), _SHORT_ENTRY)]
     return []
 
 
-def _capture(captures: list[Capture], now: datetime) -> list[str]:
+def _last_capture(captures: list[Capture], now: datetime) -> list[str]:
+    """Quote the end of the last capture, and name the captures that await distilling."""
     if not captures:
         return []
     waiting = [capture.id for capture in captures if not capture.distilled]

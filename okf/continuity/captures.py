@@ -30,34 +30,35 @@ from okf.store.conversations import Pauses
 from okf.store.store import Store
 from okf.types import Filters, Hits, Results, Stored
 
-# Recent transcript text, redacted and kept in the state folder until an agent distils it.
-
 MAX_CAPTURES = 20  # of one checkout
 MAX_PAST = 100
 _MAX_IN_ALL_WORKTREES = 100
 _UNDATED_CAUTION = 86_400  # seconds after a pause in which a message without a time is not captured
-_MARK_BYTES = 256
+_HASHED_BYTES = 256
 
 
 def save(
     store: Store, transcript: str | os.PathLike[str], *, extend: bool = False, seconds: float = math.inf
 ) -> Capture | None:
-    """With `extend`, new text joins this transcript's last capture, so that a capture at each turn makes only one."""
+    """Capture what is new in a transcript, reading for at most `seconds`.
+
+    With `extend`, the text joins this transcript's last capture, so that capturing at each turn makes only one.
+    """
     path = Path(os.path.abspath(os.path.expanduser(transcript)))
     with files.explained("read", path):
         # With no time limit, read again what a hook could not finish.
         whole = [one for one in every(store) if seconds < math.inf or transcripts.OUT_OF_TIME.text not in one.text]
         said, size = transcripts.recent(path, _resume_at(path, whole), seconds)
-        reached = str(path), size, _mark(path, size)
+        reached = str(path), size, _hash_before(path, size)
     # The captures are listed again: a hook that gave up on the server may have read the same text meanwhile.
-    return _keep(store, said, reached, every(store), extend=extend)
+    return _save_messages(store, said, reached, every(store), extend=extend)
 
 
 def save_past(store: Store, path: Path, time: datetime, earlier: list[Capture]) -> Capture | None:
-    """It sorts before all that the hooks have captured. Call `trim` after the last."""
+    """Capture a past conversation, which sorts before all that the hooks captured. Call `trim` after the last."""
     with files.explained("read", path):
         said, size = transcripts.recent(path, _resume_at(path, earlier))
-        reached = str(path), size, _mark(path, size)
+        reached = str(path), size, _hash_before(path, size)
     text = _new_text(store, said, earlier)
     if not text:
         return None
@@ -67,7 +68,7 @@ def save_past(store: Store, path: Path, time: datetime, earlier: list[Capture]) 
 
 
 def save_records(store: Store, source: str, records: list[Any]) -> Capture | None:
-    """For a client that has no transcript file, and sends all of the conversation `source` after each turn."""
+    """Capture what is new in the conversation `source`, for a client that sends all its records after each turn."""
     earlier = every(store)
     # The place is a time in milliseconds and not a count, since an undo takes records away.
     start = next((capture.reached[1] for capture in earlier if capture.reached[0] == source), -1)
@@ -75,16 +76,18 @@ def save_records(store: Store, source: str, records: list[Any]) -> Capture | Non
     if any(_milliseconds(message) <= start for message in said if message.role != transcripts.GAP):
         said = [message for message in said if _milliseconds(message) > start]
     end = max(map(_milliseconds, said), default=start)
-    return _keep(store, said, (source, end, ""), earlier, extend=True)
+    return _save_messages(store, said, (source, end, ""), earlier, extend=True)
 
 
 def _milliseconds(message: Message) -> int:
+    """Return a message's time in milliseconds, or 0."""
     return round((message.time or 0) * 1_000)
 
 
-def _keep(
+def _save_messages(
     store: Store, said: list[Message], reached: tuple[str, int, str], earlier: list[Capture], *, extend: bool
 ) -> Capture | None:
+    """Save messages as a capture, or with `extend` add them to the last. `reached` is how far the source was read."""
     now = store.clock()
     text = _new_text(store, said, earlier)
     if not text:
@@ -107,21 +110,24 @@ def _keep(
 
 
 def _new_text(store: Store, said: list[Message], earlier: list[Capture]) -> str:
-    """Redacted, and without what was said in a pause. Empty if it has been captured before."""
+    """Join messages into redacted text, without what was said in a pause. Return nothing if it was captured before."""
     now = store.clock()
     pauses = Pauses(store.state).spans(now)
-    public = [message for message in said if message.role == transcripts.GAP or not _is_private(message, pauses, now)]
+    public = [
+        message for message in said if message.role == transcripts.GAP or not _may_be_from_pause(message, pauses, now)
+    ]
     if len(public) < len(said) and all(message.role == transcripts.GAP for message in public):
         return ""
-    text = secrets.redact("\n\n".join(map(_written, public)))
+    text = secrets.redact("\n\n".join(map(_format_message, public)))
     if len(text) > MAX_TEXT:
-        opening = f"{_written(transcripts.TOO_LONG)}\n\n"
+        opening = f"{_format_message(transcripts.TOO_LONG)}\n\n"
         text = opening + text[len(opening) - MAX_TEXT :]
     text = text.encode(errors="replace").decode()  # JSON may hold a lone surrogate.
     return "" if any(text == capture.text for capture in earlier) else text
 
 
-def _written(message: Message) -> str:
+def _format_message(message: Message) -> str:
+    """Write a message after the name of its speaker."""
     return f"{message.role}: {message.text}".removeprefix(": ")
 
 
@@ -130,7 +136,7 @@ def _new_id(time: datetime) -> str:
 
 
 def trim(store: Store, newest_first: list[Capture]) -> None:
-    """Past conversations have an allowance of their own, so that new ones do not push them out unread."""
+    """Delete the oldest captures. Past conversations have their own limit, so that new ones do not push them out."""
     past = [capture for capture in newest_first if capture.is_past and capture.worktree == store.identity.worktree]
     recent = [capture for capture in newest_first if not capture.is_past]
     own = [capture for capture in recent if capture.worktree == store.identity.worktree]
@@ -139,7 +145,7 @@ def trim(store: Store, newest_first: list[Capture]) -> None:
 
 
 def every(store: Store) -> list[Capture]:
-    """Of all worktrees, newest first."""
+    """Read the captures of all worktrees, newest first."""
     found = []
     for path in folder(store).glob("*.json"):
         with suppress(OSError, ValueError, LookupError, TypeError):
@@ -159,11 +165,12 @@ def every(store: Store) -> list[Capture]:
 
 
 def of_checkout(store: Store) -> list[Capture]:
-    """Newest first. Another worktree's conversation is about another task."""
+    """Read this worktree's captures, newest first. Another worktree's conversation is about another task."""
     return [capture for capture in every(store) if capture.worktree == store.identity.worktree]
 
 
 def get(store: Store, id: str | None) -> Capture:
+    """Find a capture by its id, or without one the newest that awaits distilling."""
     if id:
         found = [capture for capture in every(store) if capture.id == id]
         missing = f"No capture {id!r}. List them to see which are kept."
@@ -176,7 +183,7 @@ def get(store: Store, id: str | None) -> Capture:
 
 
 def search(store: Store, query: str, *, limit: int, explain: bool, options: Mapping[str, Any]) -> Hits:
-    """`options` are those of a search of memories. One that cannot apply is refused, and never ignored."""
+    """Search the captures. Of the `options` of a search of memories, one that cannot apply is refused."""
     for name, value in options.items():
         is_unset = value is None or value in ([], (), {}) or (value is False and name != "stale")
         applies = name in ("since", "until", "signals") or (name, value) == ("mode", "keyword")
@@ -194,6 +201,7 @@ def search(store: Store, query: str, *, limit: int, explain: bool, options: Mapp
 def distill(
     context: Context, id: str, facts: Sequence[str | Mapping[str, Any]], namespace: str | None
 ) -> Results[Stored]:
+    """Store facts from a capture as drafts, and mark the capture as distilled."""
     context.require_read_write(context.home)
     capture = get(context.home.store, id)
     source = as_source(capture)
@@ -212,20 +220,23 @@ def distill(
 
 
 def as_source(capture: Capture) -> dict[str, str]:
+    """Return the entry by which a draft's `sources` cite a capture."""
     return {"resource": f"capture:{capture.id}", "title": f"Conversation of {capture.time:%Y-%m-%d}"}
 
 
 def mark_distilled(store: Store, capture: Capture) -> None:
-    """Unless a hook has added to it meanwhile."""
+    """Mark a capture as distilled, unless a hook has added to it meanwhile."""
     if all(other.text == capture.text for other in every(store) if other.id == capture.id):
         _write(store, replace(capture, distilled=True))
 
 
 def folder(store: Store) -> Path:
+    """Return the folder of the captures, which all worktrees share."""
     return store.identity.shared / "captures"
 
 
 def _write(store: Store, capture: Capture) -> None:
+    """Write a capture's file."""
     values = asdict(capture) | {"format": 1, "time": capture.time.isoformat()}
     with files.explained("write in", folder(store)):
         files.make_private_folder(folder(store))
@@ -234,21 +245,22 @@ def _write(store: Store, capture: Capture) -> None:
 
 
 def _resume_at(path: Path, earlier: list[Capture]) -> int:
-    """How far this transcript was captured, unless it has been written anew since."""
+    """Return the offset up to which a transcript was captured, or 0 if it has been written anew since."""
     places = (capture.reached for capture in earlier if capture.reached[0] == str(path))
-    return max((offset for _, offset, mark in places if mark == _mark(path, offset)), default=0)
+    return max((offset for _, offset, digest in places if digest == _hash_before(path, offset)), default=0)
 
 
-def _mark(path: Path, offset: int) -> str:
-    """A hash of the bytes just before an offset."""
+def _hash_before(path: Path, offset: int) -> str:
+    """Hash the bytes of a file just before an offset, by which a rewritten transcript is noticed."""
     if not path.is_file():
         return ""
     with open(path, "rb") as file:
-        file.seek(max(offset - _MARK_BYTES, 0))
-        return hashlib.sha256(file.read(min(offset, _MARK_BYTES))).hexdigest()[:16]
+        file.seek(max(offset - _HASHED_BYTES, 0))
+        return hashlib.sha256(file.read(min(offset, _HASHED_BYTES))).hexdigest()[:16]
 
 
-def _is_private(message: Message, pauses: list[tuple[float, float]], now: datetime) -> bool:
+def _may_be_from_pause(message: Message, pauses: list[tuple[float, float]], now: datetime) -> bool:
+    """Tell whether a message was said in a pause. One without a time may be, for a day after any pause."""
     if message.time is None:
         return any(end > now.timestamp() - _UNDATED_CAUTION for _, end in pauses)
     return any(start <= message.time <= end for start, end in pauses)
@@ -258,6 +270,7 @@ def _is_private(message: Message, pauses: list[tuple[float, float]], now: dateti
 
 
 def capture_all(context: Context) -> Results[PastConversation]:
+    """Capture the project's past conversations, and report what became of each."""
     context.require_unpaused()
     store = context.home.store
     found = find_past_conversations(store.project)
@@ -281,7 +294,7 @@ def capture_all(context: Context) -> Results[PastConversation]:
 
 
 def uncaptured(store: Store) -> list[PastConversation]:
-    """Nothing once they have been captured, since the hooks then take each new one."""
+    """List the past conversations to offer for capture: none once any was captured, since hooks take the new ones."""
     kept = every(store)
     known = {capture.reached[0] for capture in kept}
     return (
@@ -292,7 +305,7 @@ def uncaptured(store: Store) -> list[PastConversation]:
 
 
 def find_past_conversations(project: Path) -> list[PastConversation]:
-    """Newest first."""
+    """Find the project's transcripts of all clients, newest first."""
     found = []
     for name, client in CLIENTS.items():
         for path in client.find_transcripts(project) if client.find_transcripts else ():

@@ -53,7 +53,7 @@ def admit_arrivals(
         if (
             isinstance(note, Note)
             and rules.has(exported, note)
-            and not any(results.doubts(note, context.store).values())
+            and not any(results.caveats(note, context.store).values())
         ):
             state.delivered.add(choice.key.without_check)
         else:
@@ -111,7 +111,7 @@ class Conversation:
             state.is_due = True
             self._capture(extend=False)
 
-    def carry_on(self, event: AgentEvent, send: Callable[[str], None]) -> bool:
+    def on_prompt_or_tool(self, event: AgentEvent, send: Callable[[str], None]) -> bool:
         """Handle a prompt or a tool call: `send` corrections and the memories that bear on it. Return whether anything
         was sent.
 

@@ -36,7 +36,7 @@ LOG = "extraction.log"  # in the state folder: what the last run said
 
 
 def start_extraction(context: Context) -> None:
-    """In a process that outlives the hook, and exits when it is done or finds another at work."""
+    """Start extraction in a process that outlives the hook, if the user has turned automatic extraction on."""
     store = context.home.store
     with suppress(InvalidInput):  # `okf status` reports a faulty config.
         settings = config.load().extraction
@@ -63,16 +63,18 @@ MOST_DRAFTS = 5  # from one capture
 # What lasts, with the type of its memory.
 KINDS = {"correction": "Correction", "fix": "Fix", "decision": "Decision", "dead end": "Warning"}
 _LONGEST = 600  # characters of a fact, and of its quotation
-_FEWEST_QUOTED = 2  # telling words
+_FEWEST_QUOTED = 2  # significant words
 _LIKE_REJECTED = 0.75  # the share of words that they have in common
 # Search takes most of these for filler, but each can turn a fact into its opposite.
-_TURNING = re.compile(
+_NEGATING = re.compile(
     r"(?i)\b(?:not|never|no|instead|rather|without|before|after|off|above|below|only)\b|n['’]t\b|\b\w+[!?]"
 )
 _PLAIN = str.maketrans("‘’“”–—", "''\"\"--", "*`")  # Models change these as they copy.
 
 
 class Proposal(NamedTuple):
+    """A fact that a model or an agent proposes, with the words of the conversation that support it."""
+
     text: str
     quote: str
     kind: str = ""
@@ -80,6 +82,7 @@ class Proposal(NamedTuple):
 
     @staticmethod
     def of(item: Any) -> "Proposal":
+        """Read a proposal from a mapping or a plain text, as models write them."""
         given = item if isinstance(item, Mapping) else {"content": item}
         text = given.get("content") or given.get("text") or given.get("fact")
         kind = meta.text(given.get("kind")).lower().replace("_", " ")
@@ -88,7 +91,7 @@ class Proposal(NamedTuple):
         return Proposal(" ".join(meta.text(text).split()), quote, kind, details)
 
     def quoting(self, capture: Capture) -> "Proposal":
-        """Give one that has no quotation the sentence of the capture that has most of its words, if one has half."""
+        """Add a missing quotation: the sentence of the capture with most of the fact's words, if it has half."""
         if self.quote:
             return self
         wanted = set(telling_terms(self.text))
@@ -103,16 +106,19 @@ class Proposal(NamedTuple):
 def admit_proposals(
     context: Context, capture: Capture, proposals: Sequence[Proposal], namespace: str | None, *, author: str | None
 ) -> list[Stored]:
-    """Queue those that pass as drafts, count the known ones, and mark the capture as distilled."""
+    """Store the proposals that pass the guards as drafts, and mark the capture as distilled.
+
+    A proposal that repeats a stored memory reinforces that memory.
+    """
     home = check_namespace(namespace)
-    source = _comparable(transcripts.without_injected(capture.text))
+    source = _normalized(transcripts.without_injected(capture.text))
     details = {"namespace": home, "status": "draft", "sources": [captures.as_source(capture)], "generated_by": author}
     accepted: list[Proposal] = []
     facts = []
     known: dict[Ref, None] = {}
     for proposal in proposals:
-        flaw = _flaw(proposal, source)
-        alike = [] if flaw else _alike(context, home, proposal)
+        flaw = _reason_to_drop(proposal, source)
+        alike = [] if flaw else _similar_notes(context, home, proposal)
         repeated = [note for note in alike if _repeats(proposal.text, content.statement(note.body))]
         if repeated and meta.status(repeated[0].fields) != "deprecated":
             known[Ref.of(repeated[0].path)] = None
@@ -139,7 +145,8 @@ def admit_proposals(
     return stored
 
 
-def _flaw(proposal: Proposal, source: str) -> str | None:
+def _reason_to_drop(proposal: Proposal, source: str) -> str | None:
+    """Say why a proposal cannot become a draft, if there is a reason. `source` is the normalized conversation."""
     text = proposal.text
     quote = proposal.quote
     if not text or max(len(text), len(quote)) > _LONGEST:
@@ -149,7 +156,7 @@ def _flaw(proposal: Proposal, source: str) -> str | None:
     quoted = set(telling_terms(quote))
     if len(quoted) < _FEWEST_QUOTED:
         return "it quotes too little to support it"
-    words = transcripts.without_speaker(_comparable(quote).strip("\"'.… "))
+    words = transcripts.without_speaker(_normalized(quote).strip("\"'.… "))
     if words not in source:
         return "its quotation is not in the conversation"
     if not quoted & set(telling_terms(text)):
@@ -162,41 +169,46 @@ def _flaw(proposal: Proposal, source: str) -> str | None:
     return None
 
 
-def _comparable(text: str) -> str:
+def _normalized(text: str) -> str:
+    """Fold a text's case, spaces and typography, so that a copied quotation equals its source."""
     return " ".join(nfc(text).translate(_PLAIN).casefold().split())
 
 
-def _alike(context: Context, namespace: str, proposal: Proposal) -> list[Note]:
-    """Current memories first."""
+def _similar_notes(context: Context, namespace: str, proposal: Proposal) -> list[Note]:
+    """Find the memories that resemble a proposal or its quotation, current ones first."""
     notes = [*context.search.alike(namespace, proposal.text), *context.search.alike(namespace, proposal.quote)]
     claims = [note for note in notes if meta.concept_type(note.fields) not in meta.RECORD_TYPES]
     return sorted(claims, key=lambda note: meta.status(note.fields) == "deprecated")
 
 
 def _repeats(new: str, old: str) -> bool:
-    """A correction has nearly the words of what it corrects, so one sentence must have them all, in their order."""
+    """Tell whether a new text says only what one sentence of an old text says.
+
+    A correction has nearly the words of what it corrects, so the sentence must have them all, in their order.
+    """
     terms = list(dict.fromkeys(telling_terms(new)))
     sentences = re.split(r"(?<=[.!?])\s+|\n", old[:20_000])
     for sentence in [old, *sentences] if len(old) <= _LONGEST else sentences:
         shared = [term for term in dict.fromkeys(telling_terms(sentence)) if term in terms]
-        if terms and shared == terms and _turning_words(sentence) == _turning_words(new):
+        if terms and shared == terms and _negating_words(sentence) == _negating_words(new):
             return True
     return False
 
 
-def _turning_words(text: str) -> set[str]:
-    return {word.lower() for word in _TURNING.findall(text)}
+def _negating_words(text: str) -> set[str]:
+    """Collect the words of a text that can turn a fact into its opposite."""
+    return {word.lower() for word in _NEGATING.findall(text)}
 
 
 def _was_rejected(proposal: Proposal, note: Note) -> bool:
-    """A model words the same thing anew each time, so here likeness is enough."""
+    """Tell whether a note is a rejected draft of this proposal. A model rewords each time, so likeness is enough."""
     is_from_capture = any(
         meta.text(source.get("resource")).startswith("capture:") for source in meta.mappings(note.fields.get("sources"))
     )
     if not is_from_capture or meta.status(note.fields) != "deprecated" or note.fields.get("superseded_by"):
         return False
-    quote = _comparable(content.quote_in(note.body)).strip(". ")
-    new_quote = _comparable(proposal.quote).strip('". ')
+    quote = _normalized(content.quote_in(note.body)).strip(". ")
+    new_quote = _normalized(proposal.quote).strip('". ')
     old = set(telling_terms(content.statement(note.body)))
     new = set(telling_terms(proposal.text))
     is_same_quote = bool(quote) and (quote in new_quote or new_quote in quote)
@@ -238,10 +250,11 @@ _OPTIONS = {
 
 
 class _Malformed(Fault):
-    """The endpoint works, so the next capture may fare better."""
+    """A reply that cannot be read. The endpoint works, so the next capture may fare better."""
 
 
 def from_agent(context: Context, id: str | None, facts: Sequence[Any], namespace: str | None) -> Extracted:
+    """Turn the facts that an agent found in a capture into drafts."""
     context.require_writable()
     capture = captures.get(context.home.store, id)
     proposed = [Proposal.of(fact).quoting(capture) for fact in facts]
@@ -249,6 +262,7 @@ def from_agent(context: Context, id: str | None, facts: Sequence[Any], namespace
 
 
 def from_endpoint(context: Context, id: str | None, namespace: str | None) -> Extracted:
+    """Have the configured chat model turn one capture, or all that wait, into drafts."""
     settings = config.load().extraction
     if not settings.url:
         raise InvalidInput(
@@ -270,13 +284,13 @@ def from_endpoint(context: Context, id: str | None, namespace: str | None) -> Ex
 
 
 def _extract_all(context: Context, settings: config.Extraction, id: str | None, namespace: str | None) -> Extracted:
-    """Oldest first, and on to those that arrive meanwhile. One capture that fails does not hold up the rest."""
+    """Extract from each pending capture, oldest first, new arrivals included. One failure does not stop the rest."""
     connection = Connection(settings, "/chat/completions", "extraction")
     author = f"okf-extraction/{'-'.join(settings.model.split()) or 'unknown'}"
     done = Extracted()
     tried: set[str] = set()
     while True:
-        waiting = [capture for capture in _waiting(context, id) if capture.id not in tried]
+        waiting = [capture for capture in _pending_captures(context, id) if capture.id not in tried]
         context.search.progress("Extracting", len(tried), len(tried) + len(waiting))
         if not waiting:
             break
@@ -302,31 +316,35 @@ def _extract_all(context: Context, settings: config.Extraction, id: str | None, 
     return done
 
 
-def _waiting(context: Context, id: str | None) -> list[Capture]:
+def _pending_captures(context: Context, id: str | None) -> list[Capture]:
+    """Return the capture with this id, or without one all that await distilling."""
     store = context.home.store
     return [captures.get(store, id)] if id else [one for one in captures.of_checkout(store) if not one.distilled]
 
 
 def _require_no_pause(context: Context) -> None:
-    """Of any session in this checkout, since whoever paused expects nothing to leave the machine."""
+    """Raise Paused if any session of this checkout is paused. Whoever paused expects nothing to leave the machine."""
     store = context.home.store
     if any(end == math.inf for _, end in Pauses(store.state).spans(store.clock())):
         raise Paused("Memory is paused, so nothing more was sent. Resume it, and extract again.")
 
 
 def _propose(context: Context, connection: Connection, capture: Capture, size: int) -> list[Proposal]:
-    """The first of each part, then the second of each, so that the limit does not favour the start."""
-    text = secrets.redact(
-        transcripts.without_injected(capture.text)
-    )  # The guard may know more than when it was captured.
+    """Ask the model about each part of a capture, and return its proposals.
+
+    The first of each part comes first, then the second of each, so that the limit does not favour the start.
+    """
+    # The text is redacted again, since the guard may know more secrets than when it was captured.
+    text = secrets.redact(transcripts.without_injected(capture.text))
     answers = []
-    for part in _parts(text, size):
+    for part in _split_text(text, size):
         _require_no_pause(context)
-        answers.append(_ask(connection, part))
+        answers.append(_ask_model(connection, part))
     return [proposal for proposal in chain.from_iterable(zip_longest(*answers)) if proposal]
 
 
-def _parts(text: str, size: int) -> Iterator[str]:
+def _split_text(text: str, size: int) -> Iterator[str]:
+    """Split a text into parts of at most `size` characters, before a user's message where possible."""
     start = 0
     while text[start:].strip():
         end = start + size
@@ -337,7 +355,8 @@ def _parts(text: str, size: int) -> Iterator[str]:
         start = end
 
 
-def _ask(connection: Connection, text: str) -> list[Proposal]:
+def _ask_model(connection: Connection, text: str) -> list[Proposal]:
+    """Ask the model for the facts in one part of a conversation."""
     conversation = re.sub(r"(?i)<(/?conversation)>", r"&lt;\1>", text)
     turns = [
         {"role": "system", "content": _INSTRUCTIONS},
@@ -353,7 +372,7 @@ def _ask(connection: Connection, text: str) -> list[Proposal]:
 
 
 def _facts_in(reply: str) -> list[Any]:
-    """Without a schema, models put their JSON in a fence or after a sentence."""
+    """Parse the facts of a reply. Without a schema, models put their JSON in a fence or after a sentence."""
     start = re.search(r"\{\s*\"|\[\s*[{\]]", reply)
     with suppress(ValueError, RecursionError):
         value = json.JSONDecoder().raw_decode(reply, start.start())[0] if start else None

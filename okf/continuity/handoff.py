@@ -1,4 +1,4 @@
-"""End a stretch of work: the checkpoint, what was learnt, and a record that ties them together."""
+"""Hand work off: write the checkpoint, what was learnt, and a record that links them."""
 
 import json
 import os
@@ -47,6 +47,7 @@ def hand_off(
     summary: str | None,
     if_revision: str | None,
 ) -> Handoff:
+    """Write the checkpoint, the lessons and the record, and close loops, all in one change."""
     unknown = [name for name in learnt if name not in Learnt.__annotations__]
     if unknown:
         raise InvalidInput(f"Unknown argument {unknown[0]!r}.{suggest(unknown[0], Learnt.__annotations__)}")
@@ -54,34 +55,34 @@ def hand_off(
     record = Ref(ref.namespace, f"handoffs/{context.store.clock():%Y%m%d-%H%M%S}-{os.urandom(3).hex()}")
     facts = []
     for name, (kind, folder) in KINDS.items():
-        for text, details in _items(name, learnt.get(name)).items():
+        for text, details in _parse_lessons(name, learnt.get(name)).items():
             facts.append(
                 (name, Fact(context, text, {"namespace": ref.namespace, "type": kind, **details}, f"{folder}/"))
             )
     # Each loop to close is named by its key, or by its text. The index knows which memories have that text.
     loops = {name: context.search.repeats(ref.namespace, name) for name in several(learnt.get("close_loops"))}
-    outlook = _outlook(context, namespace, {name for name, _ in facts})
+    orientation = _orientation_after(context, namespace, {name for name, _ in facts})
 
     def plan(change: Change) -> tuple[list[Placed], list[Ref]]:
         checkpoint.update(change, ref, content, summary, if_revision)
-        closed = [_close(change, name, ref.namespace, same_text) for name, same_text in loops.items()]
-        placed = [(name, _place(change, fact)) for name, fact in facts]
-        order = _order(outlook.latest, change.now)
+        closed = [_close_loop(change, name, ref.namespace, same_text) for name, same_text in loops.items()]
+        placed = [(name, _plan_fact(change, fact)) for name, fact in facts]
+        order = _sort_time(orientation.latest, change.now)
         # The record may be committed, and a key is made from its text.
         shared = [(name, item.ref) for name, item in placed if not _is_private(change, item.ref)]
-        ties = shared + [("closed", loop) for loop in closed]
+        linked = shared + [("closed", loop) for loop in closed]
         with change.draft(record) as draft:
             text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
             draft.set_fields({"type": "Handoff", "title": f"Handoff of {change.now:%Y-%m-%d %H:%M} UTC"})
             # With accounts, others can read the record, and not the checkpoint.
             draft.set_content("Handed off." if context.caller.account else summary or text.strip()[:_RECORDED_LENGTH])
-            draft.set_fields({schema.ORIENTATION: outlook.score, schema.GAPS: outlook.gaps})
+            draft.set_fields({schema.ORIENTATION: orientation.score, schema.GAPS: orientation.gaps})
             draft.set_fields({**owners.stamp(change.store), schema.ORDER: order})
-            entries = [{"to": links.relative(record.path, target.path), "type": name} for name, target in ties]
+            entries = [{"to": links.relative(record.path, target.path), "type": name} for name, target in linked]
             draft.set_fields({schema.LINKS: entries})
         for _, item in placed:
             if not item.is_repeat:
-                _tie_to_record(change, item.ref, record, order)
+                _link_to_record(change, item.ref, record, order)
         return [item for _, item in placed], closed
 
     change, (placed, closed) = apply(context, plan)
@@ -89,15 +90,15 @@ def hand_off(
     return Handoff(
         checkpoint=saved,
         record=change.one_of_many(record),
-        memories=[_checked(context, change.one_of_many(item.ref, item.outcome)) for item in placed],
+        memories=[_with_similar(context, change.one_of_many(item.ref, item.outcome)) for item in placed],
         closed=[change.one_of_many(loop) for loop in closed],
-        score=outlook.score or 0,
+        score=orientation.score or 0,
         warnings=saved.warnings,
     )
 
 
-def _items(name: str, given: object) -> dict[str, dict[str, Any]]:
-    """The text to store for each, with its options."""
+def _parse_lessons(name: str, given: object) -> dict[str, dict[str, Any]]:
+    """Check the items of one argument, such as `decisions`. Map the text to store for each to its options."""
     items: dict[str, dict[str, Any]] = {}
     for item in several(given):
         if not isinstance(item, Mapping):
@@ -116,7 +117,8 @@ def _items(name: str, given: object) -> dict[str, dict[str, Any]]:
     return {text: options for text, options in items.items() if text}
 
 
-def _place(change: Change, fact: Fact) -> Placed:
+def _plan_fact(change: Change, fact: Fact) -> Placed:
+    """Add a fact to the change, and say so if it repeats a stored memory."""
     placed = fact.plan(change)
     if placed.is_repeat:
         fact.explain_repeat(change, placed.ref)
@@ -124,11 +126,15 @@ def _place(change: Change, fact: Fact) -> Placed:
 
 
 def _is_private(change: Change, ref: Ref) -> bool:
+    """Tell whether a memory of the change stays out of git."""
     return ownership.is_private(ref.path, change.require(ref).fields)
 
 
-def _checked(context: Context, stored: Stored) -> Stored:
-    """With the memories that it may repeat or reverse. Work state resembles what it is about, and reverses nothing."""
+def _with_similar(context: Context, stored: Stored) -> Stored:
+    """Add to a result the memories that it may repeat or reverse.
+
+    Work state resembles what it is about and reverses nothing, so it is compared only with its own kind.
+    """
     if stored.type == ownership.FOCUS:
         return stored
     similar = context.search.similar(Ref(stored.namespace, stored.key))
@@ -142,19 +148,20 @@ def _checked(context: Context, stored: Stored) -> Stored:
     return replace(stored, similar=list(filter(is_comparable, similar)))
 
 
-def _order(latest: datetime | None, now: datetime) -> str | None:
-    """Where the clock has gone back, a time that sorts this handoff after the last one."""
+def _sort_time(latest: datetime | None, now: datetime) -> str | None:
+    """Return a time that sorts this handoff after the last one, if the clock has gone back."""
     return meta.format_time(latest + timedelta(seconds=1)) if latest and latest > now else None
 
 
-def _tie_to_record(change: Change, ref: Ref, record: Ref, order: str | None) -> None:
-    edges.link(change, ref, [edges.Wanted(record, ownership.RECORDED_IN, 0.5)])
+def _link_to_record(change: Change, ref: Ref, record: Ref, order: str | None) -> None:
+    """Link a new memory to the handoff's record, and give it the record's sort time, if any."""
+    edges.link(change, ref, [edges.NewLink(record, ownership.RECORDED_IN, 0.5)])
     if order:
         with change.draft(ref) as draft:
             draft.set_fields({schema.ORDER: order})
 
 
-class _Outlook(NamedTuple):
+class _Orientation(NamedTuple):
     """The score and the gaps as a handoff leaves them, and when the last handoff arrived."""
 
     score: int | None = None
@@ -162,8 +169,11 @@ class _Outlook(NamedTuple):
     latest: datetime | None = None
 
 
-def _outlook(context: Context, namespace: str | None, names: set[str]) -> _Outlook:
-    """`names` are the kinds of thing that were learnt. No fault of the index may cost the checkpoint."""
+def _orientation_after(context: Context, namespace: str | None, names: set[str]) -> _Orientation:
+    """Work out the score that the vault will have once the arguments in `names` are stored.
+
+    A fault of the index only warns, since it must not cost the checkpoint.
+    """
     try:
         with context.search.snapshot() as snapshot:
             survey = Survey(snapshot, context.store, namespace)
@@ -171,7 +181,7 @@ def _outlook(context: Context, namespace: str | None, names: set[str]) -> _Outlo
             latest = survey.latest_handoff()
     except Exception as error:
         call.warn(f"The handoff is saved without its orientation score. {error}")
-        return _Outlook()
+        return _Orientation()
     earned = set()  # the criteria that the new memories will meet
     if names:
         earned.add("recent_memory")
@@ -181,10 +191,12 @@ def _outlook(context: Context, namespace: str | None, names: set[str]) -> _Outlo
     if names - {"preferences"}:
         earned.add("project_fact")
     score = sum(CRITERIA[name] if name in earned else worth for name, worth in points.items())
-    return _Outlook(score, len(gaps), latest)
+    return _Orientation(score, len(gaps), latest)
 
 
-def _close(change: Change, name: str, namespace: str, same_text: list[Ref]) -> Ref:
+def _close_loop(change: Change, name: str, namespace: str, same_text: list[Ref]) -> Ref:
+    """Retire the open loop that has this key or text. `same_text` are the memories whose text is `name`."""
+
     def is_others(ref: Ref) -> bool:
         document = change.peek(ref)
         return document is not None and not owners.is_mine(change.store, ownership.person_of(document.fields))

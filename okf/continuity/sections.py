@@ -1,4 +1,4 @@
-"""Gather a briefing's memories, write them as sections, and fit those to a budget."""
+"""Gather a briefing's memories, and write them as sections."""
 
 import re
 import sys
@@ -49,6 +49,8 @@ _UNFILLED = re.compile(r"(?im)<!--.*?-->|^#.*|<[^<>\n]*>|^[^:\n]{0,40}:|\b(?:tod
 
 @dataclass(frozen=True)
 class Group:
+    """The newest memories of one kind, and how many there are in all."""
+
     newest: list[Memory]
     total: int
 
@@ -61,7 +63,7 @@ class Group:
 
 
 class Survey:
-    """Use it while the snapshot is open. Without a namespace it covers them all."""
+    """Answers a briefing's questions about one namespace, or all. Use it only while the snapshot is open."""
 
     def __init__(self, snapshot: "Snapshot", store: Store, namespace: str | None) -> None:
         self._snapshot = snapshot
@@ -76,9 +78,11 @@ class Survey:
         self.policy = self._system_memory("system/policy")
 
     def of_type(self, *types: str) -> Group:
+        """Find the team's and the caller's memories of these types, drafts aside."""
         return self._group(self._settled.having(Traits(types=types)))
 
     def important(self) -> Group:
+        """Find the memories that are important enough to be rules, the most important first."""
         lasting = self._settled.without(Traits(types=(*meta.RECORD_TYPES, ownership.FOCUS)))
         selection = lasting.filtered({"fields": {"importance": list(range(meta.RULE_IMPORTANCE, 11))}})
         notes = self._snapshot.newest(selection, limit=_MOST_IMPORTANT)
@@ -103,31 +107,35 @@ class Survey:
         return sorted((note for note in rules if anchors.may_arrive(note.fields)), key=lambda note: len(note.body))
 
     def knowledge(self, *, besides: Collection[str], most: int) -> tuple[list[str], list[Note]]:
-        """The paths of all, and the most important and newest in full."""
+        """Return the paths of all lasting memories but those `besides`, and the first `most` as notes."""
         paths = [path for path in self._snapshot.paths(self._knowledge) if path not in besides]
         notes = self._snapshot.newest(self._knowledge, limit=most + len(besides))
         return paths, [note for note in notes if note.path not in besides][:most]
 
     def memories(self, notes: list[Note]) -> list[Memory]:
+        """Convert notes to results."""
         return [results.memory(note, self._store) for note in notes]
 
     def preferences(self) -> Group:
+        """Find the team's and the caller's preferences."""
         return self._group(self._settled.having(PREFERENCES))
 
     def latest_handoff(self) -> datetime | None:
+        """Return when the last handoff arrived."""
         return self._snapshot.last_arrival(self._current.having(Traits(types=("Handoff",))))
 
-    def doubtful(self) -> Group:
-        """Stale memories, and those that the code or a reader speaks against."""
+    def in_doubt(self) -> Group:
+        """Find the stale memories, and those that the code or a reader speaks against."""
         either = Traits(is_about_code=True, is_disputed=True)
         lasting = self._own.without(Traits(types=(ownership.LOOP, ownership.FOCUS)))
         anchored = self._snapshot.find(lasting.filtered({"stale": False}).having(either))
-        drifted = [note.path for note in anchored if any(results.doubts(note, self._store).values())]
+        drifted = [note.path for note in anchored if any(results.caveats(note, self._store).values())]
         stale = lasting.filtered({"stale": True})
         notes = self._snapshot.newest(stale, limit=_MOST, also=drifted)
         return Group([results.memory(note, self._store) for note in notes], self._snapshot.count(stale) + len(drifted))
 
     def counts(self) -> dict[str, dict[str, int]]:
+        """Count the current memories by type and namespace, and the drafts."""
         return {
             "type": dict(self._snapshot.count_by_type(self._current).most_common()),
             "namespace": dict(self._snapshot.count_by_namespace(self._current).most_common()),
@@ -135,7 +143,7 @@ class Survey:
         }
 
     def orientation(self, *, has_checkpoint: bool, has_captures: bool) -> tuple[dict[str, int], list[Gap]]:
-        """The points for each criterion, and the gaps."""
+        """Return the points earned for each criterion of the orientation score, and the gaps."""
         count = self._snapshot.count
         knowledge = self._current.without(_BOOKKEEPING)
         met = {
@@ -150,6 +158,7 @@ class Survey:
         return points, self._gaps(met)
 
     def _gaps(self, met: dict[str, bool]) -> list[Gap]:
+        """List a gap, with its remedy, for each criterion that is not met."""
         gaps = []
         remedy = "Store system/identity: what this project is, and who works on it how."
         if not self.identity:
@@ -167,10 +176,12 @@ class Survey:
         return gaps
 
     def _group(self, selection: Selection) -> Group:
+        """Read the newest memories of a selection."""
         notes = self._snapshot.newest(selection, limit=_MOST)
         return Group([results.memory(note, self._store) for note in notes], self._snapshot.count(selection))
 
     def _system_memory(self, key: str) -> Memory | None:
+        """Read a memory such as `system/identity`, from this namespace or else the default one."""
         for namespace in (self._namespace or DEFAULT_NAMESPACE, DEFAULT_NAMESPACE):
             note = self._snapshot.note(Ref(namespace, key).path)
             if note:
@@ -244,7 +255,10 @@ class SectionBuilder:
         return entry._replace(key=DeliveryKey(path, self._origin), name=self.name(path) if named else "")
 
     def _conflicts(self, memory: Memory) -> list[str]:
-        """They are in the label, so that no cut can leave a reversed decision looking current."""
+        """Name the decisions that may reverse this one, or that it may reverse.
+
+        They go into the label, so that no cut can leave a reversed decision looking current.
+        """
         found: dict[str, str] = {}
         for rival in self._rivals(path_of(memory)) if memory.type.lower() == "decision" else ():
             relation = "may be reversed by" if rival.is_later else "may reverse"
@@ -252,7 +266,7 @@ class SectionBuilder:
         return [f"{relation} {name}" for relation, name in found.items()]
 
     def _is_exported(self, memory: Memory) -> bool:
-        """A rule file does not show what speaks against a memory."""
+        """Tell whether the rule files say all there is to say of a memory. They never show what speaks against one."""
         if not self._exported.strip() or memory.drifted or memory.failed_checks or memory.disputes or memory.stale:
             return False
         if memory.unmerged or memory.in_conflict:
@@ -263,12 +277,13 @@ class SectionBuilder:
 
 
 def _rule_order(memory: Memory) -> tuple[int, int]:
-    """Those of a sentence or two come first, the most important before the others. Then the shortest is next."""
+    """Return a sort key that puts rules of a sentence or two first, by importance, and then the rest by length."""
     length = len(render.unindented_text(memory.content))
     return 0 if length <= meta.SHORT_TEXT else length, -memory.importance
 
 
 def path_of(memory: Summary) -> str:
+    """Return a memory's path in its vault."""
     return Ref(memory.namespace, memory.key).path
 
 

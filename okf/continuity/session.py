@@ -7,8 +7,6 @@ from okf.core.routing import Router
 from okf.reports import Heartbeat
 from okf.types import Memory
 
-# What an agent is told when it checks in during long work.
-
 _QUIET_SECONDS = 600
 _STALE_EVERY = 3  # beats
 _STALE_SHOWN = 3
@@ -20,6 +18,7 @@ _REFLECTIONS = (
 
 
 def heartbeat(context: Context, namespace: str | None) -> Heartbeat:
+    """Count a beat, and return what an agent should hear when it checks in during long work."""
     session, home = context.session, context.home.store
     now = home.clock().timestamp()
     beats = (session.get(home, "beats") or 0) + 1
@@ -33,7 +32,7 @@ def heartbeat(context: Context, namespace: str | None) -> Heartbeat:
     to_verify: list[Memory] = []
     if beats % _STALE_EVERY == 0:
         with context.search.snapshot() as snapshot:
-            to_verify = Survey(snapshot, context.store, namespace).doubtful().newest[:_STALE_SHOWN]
+            to_verify = Survey(snapshot, context.store, namespace).in_doubt().newest[:_STALE_SHOWN]
     return Heartbeat(context.is_paused, nudge, to_verify, _REFLECTIONS[(beats - 1) % len(_REFLECTIONS)])
 
 

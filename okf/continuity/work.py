@@ -1,4 +1,4 @@
-"""The state of work, sorted for one person on one branch: theirs here, theirs elsewhere, and other people's."""
+"""Sort the state of work for one person on one branch: theirs here, theirs elsewhere, and other people's."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -27,10 +27,12 @@ if TYPE_CHECKING:
 LOOP_LIFE = timedelta(days=30)
 FOCUS_LIFE = timedelta(days=14)  # and that of the line for another branch's checkpoint
 _MOST_READ = 500  # loops, and as many records of handoffs
-_UNSETTLED = ("draft", "deprecated")
+_NOT_IN_FORCE = ("draft", "deprecated")
 
 
 class Loop(NamedTuple):
+    """An open loop, with where and when it was last handed off."""
+
     note: Note
     branch: str
     time: datetime | None  # of the last handoff that named it
@@ -38,14 +40,19 @@ class Loop(NamedTuple):
 
 
 class Loops(NamedTuple):
+    """The caller's open loops by place, and counts of those that are not listed."""
+
     here: list[Loop]
     elsewhere: list[Loop]
-    faded: int
+    expired: int
     of_others: int
 
 
 class Work:
-    """Use it while the snapshot is open. `foreign` is from `foreign_notes`, which must run before that."""
+    """Answers questions on the caller's checkpoints, focus and loops. Use it only while the snapshot is open.
+
+    `foreign` comes from `foreign_notes`, which must run before the snapshot is opened.
+    """
 
     def __init__(self, context: Context, snapshot: "Snapshot", namespace: str | None, foreign: list[Foreign]) -> None:
         self._store = context.store
@@ -57,65 +64,72 @@ class Work:
         self._own = self._settled.having(Traits(owners=("", owners.person(self._store))))
 
     def is_here(self, entry: CheckpointEntry) -> bool:
-        """What names no person is shown to everyone, on any branch."""
+        """Tell whether an entry is of the caller's task on this branch. One that names no person applies anywhere."""
         store = self._store
         return not entry.person or (
             owners.is_mine(store, entry.person) and owners.is_this_task(store, entry.branch, entry.time)
         )
 
     def earlier_checkpoint(self, known: list[CheckpointEntry]) -> CheckpointEntry | None:
-        """The caller's last one on this branch, for when a merge or a switch has put another in its place."""
+        """Find the caller's last checkpoint on this branch, which a merge or a switch may have replaced in the file."""
         own = [entry for entry in self._own_checkpoints(known) if self.is_here(entry)]
         return own[0] if own else None
 
     def checkpoints_elsewhere(self, known: list[CheckpointEntry]) -> list[CheckpointEntry]:
-        """The caller's last one on each other branch whose work goes on."""
+        """Find the caller's last checkpoint on each other branch whose work goes on."""
         latest: dict[str, CheckpointEntry] = {}
         for entry in self._own_checkpoints(known):
-            if not self.is_here(entry) and not self._has_faded(entry.time, FOCUS_LIFE):
+            if not self.is_here(entry) and not self._is_expired(entry.time, FOCUS_LIFE):
                 latest.setdefault(entry.branch, entry)
         going_on = owners.unfinished_branches(self._store) - {self._store.tracked.branch()} if latest else set()
         return [entry for branch, entry in latest.items() if branch in going_on]
 
     def _own_checkpoints(self, known: list[CheckpointEntry]) -> list[CheckpointEntry]:
-        """Newest first. Of two that are as new, the one that is more likely whole."""
+        """List all of the caller's checkpoints, newest first.
+
+        Of two that are as new, the one more likely whole is first.
+        """
         namespace = Ref.of(self._checkpoint).namespace
         recorded = [
             CheckpointEntry.of(note.fields, note.body)
-            for note in self._records
+            for note in self._handoff_records
             if note.path.startswith(f"{namespace}/")
         ]
-        entries = [*known, *self._kept_checkpoints, *recorded]
+        entries = [*known, *self._checkpoints_in_history, *recorded]
         own = [entry for entry in entries if entry.person and owners.is_mine(self._store, entry.person)]
         return sorted(own, key=lambda entry: -entry.time.timestamp() if entry.time else 0)
 
     @cached_property
-    def _kept_checkpoints(self) -> list[CheckpointEntry]:
-        """The last that okf wrote on each branch, in any worktree."""
+    def _checkpoints_in_history(self) -> list[CheckpointEntry]:
+        """Read from the history the last checkpoint that okf wrote on each branch, in any worktree."""
         kept = self._store.history.kept(self._checkpoint)
         last = {version.branch: version for version in reversed(kept) if version.reason == history.WRITTEN}
         versions = (self._store.history.read(self._checkpoint, version.revision) for version in last.values())
         return [CheckpointEntry.of(one.fields, one.body) for one in map(Document.parse, filter(None, versions))]
 
     @cached_property
-    def _records(self) -> list[Note]:
+    def _handoff_records(self) -> list[Note]:
+        """Read the records of the caller's handoffs, newest first."""
         return self._snapshot.newest(self._own.having(Traits(types=("Handoff",))), limit=_MOST_READ)
 
     def focus(self) -> Note | None:
-        """That of the last handoff here that named one, unless a newer was stored by itself."""
+        """Find the next focus: the newest that a handoff here named, or that was stored by itself."""
         named = [
-            (record, self._snapshot.note(path)) for record in self._records for path in _tied(record, "next_focus")
+            (record, self._snapshot.note(path))
+            for record in self._handoff_records
+            for path in _linked_paths(record, "next_focus")
         ]
         by_itself = self._snapshot.newest(self._own.having(Traits(types=(ownership.FOCUS,))), limit=_MOST_READ)
         # Each with the note that says when and where it was set.
         settings = [(source, note) for source, note in (*named, *((note, note) for note in by_itself)) if note]
-        for source, note in sorted(settings, key=lambda setting: -_arrival(setting[0])):
+        for source, note in sorted(settings, key=lambda setting: -_arrival_time(setting[0])):
             entry = CheckpointEntry.of(source.fields, "")
-            if self.is_here(entry) and meta.status(note.fields) not in _UNSETTLED:
-                return None if entry.person and self._has_faded(entry.time, FOCUS_LIFE) else note
+            if self.is_here(entry) and meta.status(note.fields) not in _NOT_IN_FORCE:
+                return None if entry.person and self._is_expired(entry.time, FOCUS_LIFE) else note
         return None
 
     def loops(self) -> Loops:
+        """Sort the open loops into this branch's and other branches', and count the rest."""
         of_loops = Traits(types=(ownership.LOOP,))
         notes = self._snapshot.newest(self._own.having(of_loops), limit=_MOST_READ)
         own_count = self._snapshot.count(self._own.having(of_loops))
@@ -124,46 +138,50 @@ class Work:
         # A loop ends with a branch that is thrown away. One that git ignores is gone even if its branch was merged.
         is_local = ownership.is_kept_local(decode(files.read_inside(self._store.folder, ".gitignore") or b"").text)
         going_on = [one.note for one in foreign if is_local or not one.origin.startswith(branches.GONE)]
-        mentions = {path: record for record in reversed(self._records) for path in _tied(record, "open_loops")}
+        mentions = {
+            path: record for record in reversed(self._handoff_records) for path in _linked_paths(record, "open_loops")
+        }
         here = []
         away = []
-        faded = own_count - len(notes)
-        for note in (*notes, *self._new_here(going_on)):
+        expired = own_count - len(notes)
+        for note in (*notes, *self._absent_here(going_on)):
             is_foreign = self._snapshot.note(note.path) is None
             source = mentions.get(note.path, note)
             loop = Loop(note, ownership.branch_of(note.fields), meta.updated(source.fields), is_foreign)
             if not ownership.person_of(note.fields):
                 here.append(loop)
-            elif self._has_faded(loop.time, LOOP_LIFE):
-                faded += not is_foreign
+            elif self._is_expired(loop.time, LOOP_LIFE):
+                expired += not is_foreign
             elif not is_foreign and owners.is_loop_of_here(self._store, note):
                 here.append(loop)
             elif note.path not in closed:
                 away.append(loop)
         away.sort(key=lambda loop: -loop.time.timestamp() if loop.time else 0)
-        return Loops(here, away, faded, self._snapshot.count(self._settled.having(of_loops)) - own_count)
+        return Loops(here, away, expired, self._snapshot.count(self._settled.having(of_loops)) - own_count)
 
     def preferences_elsewhere(self) -> list[Note]:
-        """A person's preferences hold in every checkout, although their files may not be committed."""
-        return self._new_here(
+        """Find the caller's preferences that only other checkouts have. They hold here too, committed or not."""
+        return self._absent_here(
             [one.note for one in self._foreign if meta.concept_type(one.note.fields) != ownership.LOOP]
         )
 
-    def _new_here(self, notes: list[Note]) -> list[Note]:
-        retired = {one.note.path for one in self._foreign if meta.status(one.note.fields) in _UNSETTLED}
+    def _absent_here(self, notes: list[Note]) -> list[Note]:
+        """Keep one note for each path that this checkout lacks, unless another checkout has retired it."""
+        retired = {one.note.path for one in self._foreign if meta.status(one.note.fields) in _NOT_IN_FORCE}
         distinct = {note.path: note for note in reversed(notes) if note.path not in retired}
         return [note for path, note in distinct.items() if self._snapshot.note(path) is None]
 
-    def _has_faded(self, time: datetime | None, life: timedelta) -> bool:
+    def _is_expired(self, time: datetime | None, life: timedelta) -> bool:
+        """Tell whether more than `life` has passed since a time."""
         return time is not None and self._now - time > life
 
     def commit_on(self, loop: Note) -> git.Commit | None:
-        """The last commit since a loop was opened that changed what it is about."""
+        """Find the last commit since a loop was opened that changed what the loop is about."""
         about = anchors.of(loop.fields)
         if not about:
             return None
         # The work that was in hand at the handoff is committed after it. That leaves an anchor as it was.
-        drifted = results.doubts(loop, self._store)["drifted"]
+        drifted = results.caveats(loop, self._store)["drifted"]
         places = [anchor.path for anchor in about if anchor.kind == "area" or str(anchor) in drifted]
         if not places:
             return None
@@ -175,7 +193,7 @@ class Work:
         return None
 
     def code_commits(self, commit: str, time: datetime | None) -> list[git.Commit]:
-        """Those since then that change more than memories."""
+        """List the commits after a commit or a time that change more than memories."""
         project = self._store.project
         commits = call.remembered(("commits", commit, time), lambda: git.commits_since(project, commit, time))
         vault = self._store.folder.relative_to(project).as_posix()
@@ -183,19 +201,21 @@ class Work:
 
 
 def foreign_notes(context: Context, namespace: str | None) -> list[Foreign]:
-    """The caller's loops and preferences in other worktrees and branches, closed ones included."""
+    """Find the caller's loops and preferences in other worktrees and branches, closed ones included."""
     kinds = PREFERENCES._replace(types=(*PREFERENCES.types, ownership.LOOP))
     own = EVERYTHING.filtered({"namespace": namespace}).having(Traits(owners=(owners.person(context.store),)))
     return find(context, own.having(kinds))
 
 
-def _tied(record: Note, kind: str) -> Iterator[str]:
+def _linked_paths(record: Note, kind: str) -> Iterator[str]:
+    """Yield the paths to which a handoff's record has links of one type."""
     namespace = Ref.of(record.path).namespace
     for link in meta.mappings(record.fields.get(schema.LINKS)):
         if link.get("type") == kind:
             yield f"{namespace}/{meta.text(link.get('to')).removeprefix('../')}"
 
 
-def _arrival(note: Note) -> float:
+def _arrival_time(note: Note) -> float:
+    """Return when a note arrived in the vault as a timestamp, or 0."""
     moment = meta.arrived(note.fields)
     return moment.timestamp() if moment else 0.0

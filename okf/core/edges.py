@@ -36,7 +36,7 @@ def points_at(source: Ref, entry: Mapping[str, Any], target: Ref) -> bool:
     return target.path in links.candidates(source.path, meta.text(entry.get("to")))
 
 
-class Wanted(NamedTuple):
+class NewLink(NamedTuple):
     """A typed link to add. An `implied` one only weighs an edge that the text asserts."""
 
     target: Ref
@@ -45,7 +45,7 @@ class Wanted(NamedTuple):
     implied: bool = False
 
 
-def link(change: Change, source: Ref, wanted: Sequence[Wanted]) -> None:
+def link(change: Change, source: Ref, wanted: Sequence[NewLink]) -> None:
     """Add typed links, or set the strength of those that are there. The file is written once for all of them."""
     if not wanted:
         return
@@ -70,7 +70,7 @@ def link(change: Change, source: Ref, wanted: Sequence[Wanted]) -> None:
         draft.keep(schema.LINKS, entries)
 
 
-def _entry(source: Ref, wanted: Wanted) -> dict[str, Any]:
+def _entry(source: Ref, wanted: NewLink) -> dict[str, Any]:
     """Return a typed link as it is written in frontmatter."""
     return {
         "to": links.relative(source.path, wanted.target.path),
@@ -80,12 +80,12 @@ def _entry(source: Ref, wanted: Wanted) -> dict[str, Any]:
     }
 
 
-def parse_link(change: Change, source: Ref, given: str | Mapping[str, Any]) -> Wanted:
+def parse_link(change: Change, source: Ref, given: str | Mapping[str, Any]) -> NewLink:
     """Read a link that a caller gave, as a key or as a mapping."""
     item: Mapping[str, Any] = {"to": given} if isinstance(given, str) else given
     if not isinstance(item, Mapping) or "to" not in item or item.keys() - {"to", "type", "strength"}:
         raise InvalidInput("A link is a key, or {to, type, strength}.")
-    return Wanted(require_target(change, source, item["to"]), item.get("type"), item.get("strength"))
+    return NewLink(require_target(change, source, item["to"]), item.get("type"), item.get("strength"))
 
 
 def supersede(change: Change, olds: Sequence[Ref], new: Ref) -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str, Any]:
     """Return the fields of a `Summary`, which every kind of result shares."""
     namespace, key = Ref.of(note.path)
-    against = doubts(note, store)
+    against = caveats(note, store)
     tier, changed, relayed = trust.assess(note.path, {} if against["unmerged"] else note.fields, note.body)
     return {
         "key": key,
@@ -69,9 +69,8 @@ def document_summary_fields(store: Store, path: str, *, title: str, status: str)
     }
 
 
-def doubts(note: Note, store: Store) -> dict[str, Any]:
-    """Return the fields that warn a reader off a memory: drift, failed checks, disputes, a conflict, an unmerged
-    branch.
+def caveats(note: Note, store: Store) -> dict[str, Any]:
+    """Return the fields that warn a reader off a memory, such as drift, failed checks and disputes.
 
     A memory with no anchor or check loads no parser.
     """

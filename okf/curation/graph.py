@@ -171,7 +171,7 @@ def link(
                 raise NotFound(f"{change.store.not_found(one.ref)} To relate it as an entity, give the link a type.")
         change.require(start.ref)
         other = edges.require_target(change, start.ref, f"{end.ref.namespace}:{end.ref.key}")
-        edges.link(change, start.ref, [edges.Wanted(other, type, strength)])
+        edges.link(change, start.ref, [edges.NewLink(other, type, strength)])
 
     return write(context, start.ref, plan)
 
@@ -187,7 +187,7 @@ def reweight(context: Context, source: Ref, target: Ref, strength: float) -> Sto
     def plan(change: Change) -> None:
         for edge in between:
             change.require(Ref.of(edge.source))
-            wanted = edges.Wanted(Ref.of(edge.target), edge.type, strength, implied=not edge.explicit)
+            wanted = edges.NewLink(Ref.of(edge.target), edge.type, strength, implied=not edge.explicit)
             edges.link(change, Ref.of(edge.source), [wanted])
 
     return write(context, source, plan)

@@ -36,12 +36,12 @@ def run(vault: Vault, event: str, payload: Payload, *, once: bool) -> str | None
     return None
 
 
-def carry_on(vault: Vault, event: str, payload: Payload, send: Callable[[str], None]) -> bool:
+def on_prompt_or_tool(vault: Vault, event: str, payload: Payload, send: Callable[[str], None]) -> bool:
     """Handle a prompt or a tool call: `send` the model what bears on it. Return whether anything was sent."""
     agent_event = payloads.agent_event(vault.root, event, payload)
     id = payloads.context_id(payload)
     conversation = vault._conversation(id, payloads.transcript(payload), payloads.client_name(payload))
-    return conversation.carry_on(agent_event, send)
+    return conversation.on_prompt_or_tool(agent_event, send)
 
 
 # The socket on which a process that has the index in memory answers hooks. `client.py` is the other end.
@@ -106,5 +106,5 @@ def _answer(connection: socket.socket, vault: Vault) -> None:
         def send(text: str) -> None:
             connection.sendall(json.dumps(payloads.context_reply(text, event, payload)).encode() + b"\n\0")
 
-        if not carry_on(vault, event, payload, send):
+        if not on_prompt_or_tool(vault, event, payload, send):
             connection.sendall(b"\0")

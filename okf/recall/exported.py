@@ -10,11 +10,12 @@ from okf.store.files import signature
 
 
 def exported_files(project: Path) -> list[str]:
-    """List them by their paths in the project."""
+    """List the exported files by their paths in the project."""
     return [name for name in _candidates(project) if _is_exported(project, name)]
 
 
 def has_export(project: Path) -> bool:
+    """Tell whether the project has any exported file."""
     return any(_is_exported(project, name) for name in _candidates(project))
 
 
@@ -25,11 +26,13 @@ def export_version(project: Path) -> list[int]:
 
 
 def _candidates(project: Path) -> Iterator[str]:
+    """Yield the paths at which an export may have written."""
     yield from INSTRUCTION_FILES
     for folder in RULE_FOLDERS:
         yield from sorted(f"{folder}/{path.name}" for path in (project / folder).glob("okf-*"))
 
 
 def _is_exported(project: Path, name: str) -> bool:
+    """Tell whether a file has the mark of an export."""
     file = code.find(project, name)
     return file is not None and EXPORT_MARK in (code.text(file) or "")

@@ -39,35 +39,38 @@ _LONGEST_NAME = 60
 
 
 def topic_lines(paths: Sequence[str], notes: Sequence[Note], room: int) -> list[str]:
-    """A line for each folder, the largest first, with its count and as many of `notes` by name as there is room for."""
-    counts = Counter(map(_topic, paths))
-    heads: dict[str, str] = {}
+    """List a vault's folders, the largest first, each with its count and as many titles of `notes` as fit in `room`."""
+    counts = Counter(map(_folder_label, paths))
+    labels: dict[str, str] = {}
     room -= len("… and 99,999 more folders") + 3
     for topic, count in counts.most_common():
         head = f"{topic[:_LONGEST_NAME]} ({count})"
         if len(head) + 3 > room:  # with its line end, and the mark that starts a line
             break
-        heads[topic] = head
+        labels[topic] = head
         room -= len(head) + 3
 
     # Each folder gets its first name before any gets its second.
     turns: Counter[str] = Counter()
     queue = []
     for note in notes:
-        turns[_topic(note.path)] += 1
-        queue.append((turns[_topic(note.path)], note))
-    names: dict[str, list[str]] = {topic: [] for topic in heads}
+        turns[_folder_label(note.path)] += 1
+        queue.append((turns[_folder_label(note.path)], note))
+    names: dict[str, list[str]] = {topic: [] for topic in labels}
     for _, note in sorted(queue, key=lambda item: item[0]):
         name = " ".join(meta.title(note.fields, Ref.of(note.path).key).split())[:_LONGEST_NAME]
-        if _topic(note.path) in names and len(name) + 2 <= room:
-            names[_topic(note.path)].append(name)
+        if _folder_label(note.path) in names and len(name) + 2 <= room:
+            names[_folder_label(note.path)].append(name)
             room -= len(name) + 2
 
-    found = [f"{head}: {'; '.join(names[topic])}" if names[topic] else head for topic, head in heads.items()]
-    return [*found, f"… and {len(counts) - len(heads)} more folders"] if heads and len(counts) > len(heads) else found
+    found = [f"{head}: {'; '.join(names[topic])}" if names[topic] else head for topic, head in labels.items()]
+    return (
+        [*found, f"… and {len(counts) - len(labels)} more folders"] if labels and len(counts) > len(labels) else found
+    )
 
 
-def _topic(path: str) -> str:
+def _folder_label(path: str) -> str:
+    """Return the top folder of a memory's key, with its namespace unless that is the default."""
     namespace, _, key = path.partition("/")
     folder = f"{key.partition('/')[0]}/" if "/" in key else "top level"
     return folder if namespace == DEFAULT_NAMESPACE else f"{namespace}:{folder}"
@@ -91,15 +94,15 @@ def export(context: Context, *, check: bool) -> Results[Edit]:
         raise InvalidInput("The personal vault is never exported to rule files. Leave --vault out.")
     with context.search.snapshot() as snapshot:
         unmerged_notes = [] if check else _unmerged_and_unexported(context, snapshot)
-        edits, exported = _planned(context, snapshot, without=unmerged_notes)
+        edits, exported = _plan_export(context, snapshot, without=unmerged_notes)
     for note in unmerged_notes:
         call.warn(f"{Ref.of(note.path)} is from someone's unmerged branch, and was left out.")
     for note in exported:
         if note.is_in_conflict:
             call.warn(f"{Ref.of(note.path)} is in conflict after a merge, and was left out. Run `okf resolve`.")
-        elif any((results.doubts(note, context.store) | {"unmerged": False}).values()):
+        elif any((results.caveats(note, context.store) | {"unmerged": False}).values()):
             call.warn(f"{Ref.of(note.path)} is drifted, disputed or fails a check, which rule files do not show.")
-    for name in _in_the_way(edits):
+    for name in _foreign_rule_files(edits):
         call.warn(f"{name} was left alone, since okf did not write it.")
     return Results((edit for edit in edits.apply(dry_run=check) if edit.action != "unchanged"), snapshot.warnings)
 
@@ -110,10 +113,10 @@ def outdated(context: Context, snapshot: "Snapshot") -> list[str] | None:
     if snapshot.incomplete or not exported_files(project):
         return None
     with suppress(OkfError, ValueError):
-        edits, notes = _planned(context, snapshot, without=[])
+        edits, notes = _plan_export(context, snapshot, without=[])
         left_out = _unmerged_and_unexported(context, snapshot) if _has_changes(edits) else []
         if left_out:
-            edits, notes = _planned(context, snapshot, without=left_out)
+            edits, notes = _plan_export(context, snapshot, without=left_out)
         if _has_changes(edits):
             written = _exported_text(project)
             return sorted(set(names_in(written)) - {_name_of(note) for note in notes if has(written, note)})
@@ -121,7 +124,7 @@ def outdated(context: Context, snapshot: "Snapshot") -> list[str] | None:
 
 
 def warn_if_stale(context: Context) -> None:
-    """After a change: say if the rule files no longer agree with the memories."""
+    """Warn, after a change, if the rule files no longer agree with the memories."""
     project = context.store.project
     version = export_version(project)
     if _known_stale.get(project) != version:  # Planning an export takes far longer than a write.
@@ -133,10 +136,12 @@ def warn_if_stale(context: Context) -> None:
 
 
 def _has_changes(edits: Edits) -> bool:
+    """Tell whether the edits would change any file."""
     return any(edit.action != "unchanged" for edit in edits.apply(dry_run=True))
 
 
 def _exported_text(project: Path) -> str:
+    """Return the text of all exported files together."""
     return "\n".join(map(Edits(project).text, exported_files(project)))
 
 
@@ -152,7 +157,7 @@ def names_in(exported: str) -> list[str]:
     return re.findall(r"(?m)^- \*\*(.+?)\*\*: ", exported)
 
 
-def _planned(context: Context, snapshot: "Snapshot", *, without: list[Note]) -> tuple[Edits, list[Note]]:
+def _plan_export(context: Context, snapshot: "Snapshot", *, without: list[Note]) -> tuple[Edits, list[Note]]:
     """Work out the rule files, and the memories that are due in them.
 
     A memory that is left out gives way to the default branch's version, if there is one.
@@ -172,42 +177,49 @@ def _planned(context: Context, snapshot: "Snapshot", *, without: list[Note]) -> 
     lines = [EXPORT_MARK, _LABEL, "", *map(entry, important)]
     index = topic_lines(others, named, _INDEX_ROOM)
     if index:
-        lines += ["", "More is in `.memory/`, by folder:", "", *(f"- {_inert(line)}" for line in index)]
+        lines += ["", "More is in `.memory/`, by folder:", "", *(f"- {_escape_directives(line)}" for line in index)]
 
     edits = Edits(context.store.project)
     instructions.set_rules(edits, "\n".join(lines).replace("\n\n\n", "\n\n") if important or index else "")
     by_globs: dict[tuple[str, ...], list[Note]] = {}
     for note in sound:
-        globs = tuple(sorted({_glob(code.after_renames(edits.project, anchor)) for anchor in anchors.of(note.fields)}))
+        globs = tuple(
+            sorted({_as_glob(code.after_renames(edits.project, anchor)) for anchor in anchors.of(note.fields)})
+        )
         if globs and meta.importance(note.fields) < meta.RULE_IMPORTANCE:
             by_globs.setdefault(globs, []).append(note)
     for kind in registry.rule_files_in_use(edits.project):
-        wanted = {f"{kind.folder}/{_name(globs)}{kind.suffix}": (globs, notes) for globs, notes in by_globs.items()}
-        for name in _written(edits.project, kind):
+        wanted = {
+            f"{kind.folder}/{_file_stem(globs)}{kind.suffix}": (globs, notes) for globs, notes in by_globs.items()
+        }
+        for name in _okf_rule_files(edits.project, kind):
             if name not in wanted:
-                edits.change(name, partial(_replaced, new=""))
+                edits.change(name, partial(_replace_if_exported, new=""))
         for name, (globs, notes) in wanted.items():
             text = "\n".join(["---", kind.header(list(globs)), "---", EXPORT_MARK, _LABEL, "", *map(entry, notes), ""])
-            edits.change(name, partial(_replaced, new=text))
+            edits.change(name, partial(_replace_if_exported, new=text))
     return edits, list(due.values())
 
 
-def _in_the_way(edits: Edits) -> list[str]:
+def _foreign_rule_files(edits: Edits) -> list[str]:
     """List the files that have a name which okf gives to rule files, and that someone else wrote."""
-    names = (name for kind in registry.all_rule_files() for name in _written(edits.project, kind))
+    names = (name for kind in registry.all_rule_files() for name in _okf_rule_files(edits.project, kind))
     texts = {name: edits.text(name) for name in names if re.search(r"-[0-9a-f]{6}\.", name)}
     return [name for name, text in texts.items() if text and EXPORT_MARK not in text]
 
 
-def _written(project: Path, kind: RuleFiles) -> list[str]:
+def _okf_rule_files(project: Path, kind: RuleFiles) -> list[str]:
+    """List the files of one kind whose names start with `okf-`."""
     return sorted(f"{kind.folder}/{path.name}" for path in (project / kind.folder).glob(f"okf-*{kind.suffix}"))
 
 
-def _replaced(old: str, *, new: str) -> str:
+def _replace_if_exported(old: str, *, new: str) -> str:
+    """Return the new text of a rule file, or the old one if someone else wrote it."""
     return old if old and EXPORT_MARK not in old else new
 
 
-def _glob(anchor: anchors.Anchor) -> str:
+def _as_glob(anchor: anchors.Anchor) -> str:
+    """Convert an anchor to the glob that clients take for the same files."""
     path = escape.line(anchor.path)
     if anchor.kind != "area":
         return re.sub(r"([\[\]*?{}])", r"\\\1", path).replace(",", "?")  # A comma separates globs.
@@ -216,24 +228,27 @@ def _glob(anchor: anchors.Anchor) -> str:
     return path if "/" in path else f"**/{path}"
 
 
-def _name(globs: tuple[str, ...]) -> str:
+def _file_stem(globs: tuple[str, ...]) -> str:
+    """Make a stable, readable name for the rule file of these globs."""
     words = "-".join(re.findall(r"[a-z0-9]+", globs[0].lower()))[-40:].strip("-")
     digest = hashlib.sha256("\n".join(globs).encode(errors="replace")).hexdigest()[:6]
     return "-".join(filter(None, ["okf", words, digest]))
 
 
 def entry(note: Note) -> str:
+    """Write a memory as an item of a rule file's list."""
     text = render.cut(render.note_text(note), _LONGEST)
-    first, *rest = _inert(f"**{_name_of(note)}**: {escape.block(text)}").split("\n")
+    first, *rest = _escape_directives(f"**{_name_of(note)}**: {escape.block(text)}").split("\n")
     return "\n".join([f"- {first}", *(f"  > {line}".rstrip() for line in rest)])
 
 
 def _name_of(note: Note) -> str:
+    """Return the name under which a memory is exported."""
     return escape.line(Ref.of(note.path).name_from("default"))
 
 
-def _inert(text: str) -> str:
-    """A client would import the file that `@path` names, and a comment could end okf's block."""
+def _escape_directives(text: str) -> str:
+    """Escape what a client would act on: `@path` imports a file, and a comment could end okf's block."""
     return re.sub(r"(?<![^\W_])(?<!\\)\\*@(?=\S)", r"\\@", text).replace("<!--", "&lt;!--").replace("```", "`\\``")
 
 
@@ -245,15 +260,16 @@ class Loaded(NamedTuple):
 
 
 def loaded(project: Path, client_name: str | None) -> Loaded:
+    """Read the exported text that a client gives its model: always, and for certain paths."""
     client = CLIENTS[client_name] if client_name else None
     edits = Edits(project)
     with suppress(OkfError, ValueError, RecursionError):
         always = instructions.loaded_rules(edits, client)
-        names = _written(project, client.rule_files) if client and client.rule_files else []
+        names = _okf_rule_files(project, client.rule_files) if client and client.rule_files else []
         return Loaded(always, "\n".join(map(edits.text, names)))
     return Loaded("", "")
 
 
 def has(text: str, note: Note) -> bool:
-    """Whether exported text has a memory as it now is."""
+    """Tell whether exported text has a memory as it now is."""
     return bool(text) and f"{entry(note)}\n" in f"{text}\n"

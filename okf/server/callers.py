@@ -32,17 +32,18 @@ _SECONDS = 5
 
 
 def can_change(context: Context[None, Any]) -> bool:
+    """Tell whether the client reports its roots, and so may move to another folder."""
     capabilities = context.client_capabilities
     return bool(capabilities and capabilities.roots)
 
 
 def must_ask(context: Context[None, Any]) -> bool:
-    """Whether to answer with `ROOTS_QUESTION`. The client then repeats its call, with the roots."""
+    """Tell whether to answer with `ROOTS_QUESTION`. The client then repeats its call, with the roots."""
     return _is_sessionless(context) and context.input_responses is None
 
 
 async def first_root(context: Context[None, Any]) -> Path | None:
-    """The client's working directory. Any other roots are folders that were added to it."""
+    """Ask for the client's working directory. Any other roots are folders that were added to it."""
     answer: object = (context.input_responses or {}).get("roots")
     if not _is_sessionless(context):
         with anyio.move_on_after(_SECONDS), suppress(MCPError):
@@ -53,6 +54,7 @@ async def first_root(context: Context[None, Any]) -> Path | None:
 
 
 def _is_sessionless(context: Context[None, Any]) -> bool:
+    """Tell whether the client speaks a version of MCP that has no sessions."""
     return (context.protocol_version or "") >= _SESSIONLESS
 
 
@@ -62,7 +64,10 @@ _MAX_OPEN = 8
 
 
 class _Watched:
-    """Watching starts in the background, since importing the search engine would hold up a first reply."""
+    """An open vault that is watched and answers hooks.
+
+    Watching starts in the background, since importing the search engine would hold up a first reply.
+    """
 
     def __init__(self, root: Path, *, read_only: bool) -> None:
         self.vault = Vault(root, read_only=read_only)
@@ -82,6 +87,8 @@ class _Watched:
 
 
 class Projects:
+    """The vaults that a server has open, and the choice of one for each call."""
+
     def __init__(self, bound: str | None, *, read_only: bool) -> None:
         self._read_only = read_only
         self.bound = _existing(places.resolve_project(bound)) if bound else None
@@ -94,14 +101,14 @@ class Projects:
         return self.bound or places.resolve_project(None)
 
     def has_other_checkouts(self) -> bool:
-        """Whether the client may have gone into another one."""
+        """Tell whether the project has another worktree, into which the client may have gone."""
         try:
             return not self.bound and git.has_other_checkouts(self.default)
         except InvalidInput:
             return False
 
     def choose(self, named: str | None, folder: Path | None) -> tuple[Path, list[str]]:
-        """The project for a call that `named` one or not, from a client that is in `folder`; and any warning."""
+        """Return the project for a call, and any warning. `named` is its `project_root`; the client is in `folder`."""
         self.last_folder = folder
         if not named or (self.bound and named == "."):
             moved = git.same_project_in(folder, self.default) if folder else None
@@ -117,12 +124,14 @@ class Projects:
         return root, [f"project_root is inside the project {root}, whose memory was used."]
 
     def _project_around(self, folder: Path) -> Path:
+        """Return the project that contains a folder, or else the folder itself."""
         if folder != self.bound:
             with suppress(InvalidInput):
                 return places.find_project(folder)
         return folder
 
     def vault(self, root: Path) -> Vault:
+        """Return a project's open vault. Opening one too many closes the least recently used."""
         oldest = None
         with self._lock:
             watched = self._open.pop(root, None) or _Watched(root, read_only=self._read_only)
@@ -139,6 +148,7 @@ class Projects:
 
 
 def _existing(root: Path) -> Path:
+    """Return a project root, or raise InvalidInput if it is not a folder."""
     if not os.path.isdir(root):
         raise InvalidInput(f"The project root {root} does not exist. Give an existing folder.")
     return root
@@ -156,6 +166,8 @@ IDLE_HOURS = 8  # after which an HTTP session ends, and its pause with it
 
 @dataclass
 class _Entry:
+    """A session, and what decides when it ends."""
+
     session: Session
     expiry: asyncio.TimerHandle | None = None
     requests: int = 0
@@ -163,7 +175,7 @@ class _Entry:
 
 
 class Sessions:
-    """Use it from the event loop only."""
+    """The sessions of a server's callers. Use it from the event loop only."""
 
     def __init__(self, idle_seconds: float = IDLE_HOURS * 3_600) -> None:
         self._idle_seconds = idle_seconds
@@ -172,25 +184,27 @@ class Sessions:
         self._entries: dict[str, _Entry] = {}
 
     def of(self, request: Request | None, actor: str) -> Session:
+        """Return the session of an HTTP request, or without one the session of standard input."""
         if request is None:
             return self._stdio
         shared = f"shared {actor} {request.client.host if request.client else ''}"
         cookie = request.cookies.get(COOKIE)
         if "mcp-session-id" in request.headers:
-            return self._use(f"id {request.headers['mcp-session-id']}").session
+            return self._touch(f"id {request.headers['mcp-session-id']}").session
         if cookie:
             key = f"cookie {cookie} {actor}"
             if shared in self._entries and self._entries[shared].cookie == cookie:
-                self._separate(shared, key)
-            return self._use(key).session
-        entry = self._use(shared)
+                self._split_from_shared(shared, key)
+            return self._touch(key).session
+        entry = self._touch(shared)
         entry.session.is_shared = True
         if not entry.session.has_pause:
             entry.cookie = request.scope.get(OFFERED_COOKIE)
         return entry.session
 
     def of_person(self, subject: str) -> Session:
-        session = self._use(f"person {subject}").session
+        """Return the session of a person with an account."""
+        session = self._touch(f"person {subject}").session
         session.is_elsewhere = True
         return session
 
@@ -202,15 +216,16 @@ class Sessions:
         for key in list(self._entries):
             self._end(key)
 
-    def _separate(self, shared: str, key: str) -> None:
-        """A client's first request has no cookie. What it did then is its own, once it shows that it keeps one."""
+    def _split_from_shared(self, shared: str, key: str) -> None:
+        """Give a client the shared session that its first request used, now that it is known to keep a cookie."""
         entry = self._entries[shared]
         nobody_else_used_it = entry.requests == 1
         if nobody_else_used_it or entry.session.has_pause:  # With a pause, the cookie is the pauser's.
             entry.session.is_shared = False
             self._entries[key] = self._entries.pop(shared)
 
-    def _use(self, key: str) -> _Entry:
+    def _touch(self, key: str) -> _Entry:
+        """Return a session's entry, new if need be, and restart its idle timer."""
         entry = self._entries.setdefault(key, _Entry(Session()))
         entry.requests += 1
         if entry.expiry:
@@ -219,6 +234,7 @@ class Sessions:
         return entry
 
     def _end(self, key: str) -> None:
+        """End a session, and its pause with it."""
         entry = self._entries.pop(key, None)
         if entry:
             entry.session.resume()

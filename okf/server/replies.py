@@ -1,4 +1,4 @@
-"""Results as compact text, with the same facts as structured content."""
+"""Write results as a tool's reply: compact text, and the same facts as structured content."""
 
 import base64
 import json
@@ -40,7 +40,7 @@ def heading(memory: Summary) -> str:
 
 
 def hit_data(hit: Hit) -> dict[str, Any]:
-    """Usual values are left out, since a client that okf does not know may show the model this."""
+    """Return a hit's fields without the usual values, since a client may show them to its model."""
     data = {"revision": hit.revision} if hit.origin else {}  # to restore it by
     return data | {
         name: value
@@ -50,7 +50,7 @@ def hit_data(hit: Hit) -> dict[str, Any]:
 
 
 def hit_text(hit: Hit, room: int) -> str:
-    """Two lines in about `room` characters. The title gives way to the snippet, and neither vanishes."""
+    """Write a hit as two lines in about `room` characters. The title gives way to the snippet, but neither vanishes."""
     title_room = room - len(hit.key) - 100
     first = render.heading(hit, title_length=max(min(title_room, 70), 20))
     section = f"{clip(hit.heading, 30)}: " if hit.heading and hit.heading != hit.title else ""
@@ -61,21 +61,22 @@ def hit_text(hit: Hit, room: int) -> str:
 
 
 def hits(results: Hits, *, details: bool = False) -> Reply:
+    """Reply with a search's hits, as snippets."""
     warnings = [clip(warning, 200) for warning in results.warnings]
     left = _TEN_HITS - sum(len(warning) + 10 for warning in warnings)  # Each warning gets a label and a line end.
     left -= len(search_lead(results) or "")
     room = left // min(max(len(results), 1), 10)
     entries = [Reply(hit_text(hit, room), hit_data(hit)) for hit in results]
-    return _listing(results, entries, warnings, details=details)
+    return _search_reply(results, entries, warnings, details=details)
 
 
 def documents(results: Hits, found: list[Memory | None], *, details: bool) -> Reply:
-    """Each hit's whole memory. One that could not be read, or for which no room is left, keeps its snippet."""
+    """Reply with each hit's whole memory. One that could not be read, or finds no room, keeps its snippet."""
     room = _DOCUMENT_CHARACTERS
     entries = []
     shortened = []
     for hit, one in zip(results, found, strict=True):
-        text = _quoted(one) if one else ""
+        text = _quoted_memory(one) if one else ""
         if one and len(text) <= room:
             room -= len(text)
             data = {"revision": one.revision, "content": one.content, "frontmatter": to_json(one.frontmatter)}
@@ -86,10 +87,11 @@ def documents(results: Hits, found: list[Memory | None], *, details: bool) -> Re
     warnings = list(results.warnings)
     if shortened:
         warnings.append(f"Only a snippet is shown of {', '.join(shortened)}. Retrieve each to read it.")
-    return _listing(results, entries, warnings, details=details)
+    return _search_reply(results, entries, warnings, details=details)
 
 
-def _listing(results: Hits, entries: list[Reply], warnings: list[str], *, details: bool) -> Reply:
+def _search_reply(results: Hits, entries: list[Reply], warnings: list[str], *, details: bool) -> Reply:
+    """Join the entries of a search's hits with its count, related memories and warnings."""
     if details:
         entries = [
             Reply(f"{entry.text}\n  {date_and_reads(hit)}", entry.data | {"updated": to_json(hit.updated)})
@@ -108,12 +110,12 @@ def _listing(results: Hits, entries: list[Reply], warnings: list[str], *, detail
 
 
 def whole(found: Memory) -> str:
-    """The content comes last and unquoted, so that an edit can cite it exactly."""
+    """Write a whole memory. Its content comes last and unquoted, so that an edit can cite it exactly."""
     return f"{_header(found)}\n\n{escape.block(_compact(found.content))}"
 
 
 def memory(found: Memory, max_bytes: int | None) -> Reply:
-    """A program gets all of the content unless it sets `max_bytes`. A model's text always has a limit."""
+    """Reply with one memory. The text always has a limit; the structured content has one only with `max_bytes`."""
     limit = max_bytes or TEXT_BYTES
     content = _compact(found.content).encode(errors="replace")
     header = _header(found)
@@ -131,14 +133,17 @@ def memory(found: Memory, max_bytes: int | None) -> Reply:
 
 
 def memories(found: Results[Memory], if_empty: str) -> Reply:
-    return Reply("\n\n".join(map(_quoted, found)) or if_empty, to_json(found))
+    """Reply with several whole memories."""
+    return Reply("\n\n".join(map(_quoted_memory, found)) or if_empty, to_json(found))
 
 
-def _quoted(found: Memory) -> str:
+def _quoted_memory(found: Memory) -> str:
+    """Write a memory's header and its quoted content."""
     return f"{_header(found)}\n{escape.quotation(_compact(found.content))}"
 
 
 def _header(found: Memory) -> str:
+    """Write a memory's heading, revision and fields."""
     lines = [heading(found), *label_details(found), f"revision: {found.revision}"]
     if found.tags:
         lines.append(f"tags: {', '.join(map(escape.name, found.tags))}")
@@ -149,16 +154,19 @@ def _header(found: Memory) -> str:
 
 
 def stored(result: Stored) -> Reply:
+    """Reply with the outcome of a write."""
     names = ("outcome", "key", "namespace", "vault", "revision", "similar", "warnings")
     return Reply(describe(result), {name: to_json(getattr(result, name)) for name in names})
 
 
 def several_stored(results: Results[Stored]) -> Reply:
+    """Reply with the outcomes of several writes."""
     data = {"results": [stored(result).data for result in results], "warnings": results.warnings}
     return Reply(describe(results), data)
 
 
 def handoff(result: Handoff) -> Reply:
+    """Reply with what a handoff wrote and closed."""
     data = stored(result.checkpoint).data | {"record": result.record.key, "score": result.score}
     names = ("key", "type", "outcome", "similar")
     memories = [{name: to_json(getattr(item, name)) for name in names} for item in result.memories]
@@ -166,14 +174,17 @@ def handoff(result: Handoff) -> Reply:
 
 
 def plain(result: Any, if_empty: str = "Nothing found.") -> Reply:
+    """Reply with any other result."""
     return Reply(describe(result) or if_empty, to_json(result))
 
 
 def is_whole_image(found: AttachmentContent) -> bool:
+    """Tell whether an attachment can be sent as an image."""
     return found.media_type in _IMAGE_TYPES and not found.truncated
 
 
 def attachment(found: AttachmentContent, form: str, limit: int) -> Reply:
+    """Reply with an attachment as an image, as base64 or as text."""
     data = {name: getattr(found, name) for name in ("name", "media_type", "caption", "size")}
     encoded = base64.b64encode(found.data).decode()
     if form == "image":
@@ -194,4 +205,5 @@ def attachment(found: AttachmentContent, form: str, limit: int) -> Reply:
 
 
 def _compact(value: Any) -> str:
+    """Return text as it is, and any other value as JSON without spaces."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -20,7 +20,7 @@ def step(vault, project):
         if event == "session-start":
             return handler.run(vault, event, payload, once=True)
         sent = []
-        handler.carry_on(vault, event, payload, sent.append)
+        handler.on_prompt_or_tool(vault, event, payload, sent.append)
         return "".join(sent)
 
     run.read = lambda path: run("tool", tool_name="Read", tool_input={"file_path": path})

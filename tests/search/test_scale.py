@@ -166,10 +166,10 @@ def test_a_partial_briefing_is_given_again_once_it_is_whole(large, write):
             watch.enter_context(large.watch())
             conversation = large._conversation("one", [])
             assert "Never push" not in conversation.start("startup")
-            assert not handler.carry_on(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
+            assert not handler.on_prompt_or_tool(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
         eventually(lambda: large.search("zebra").total == MANY, seconds=60)
         for _ in range(2):
-            handler.carry_on(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
+            handler.on_prompt_or_tool(large, "prompt", {"session_id": "one", "prompt": "go on"}, sent.append)
     assert len(sent) == 1
     assert "Never push to main." in sent[0]
 

@@ -99,7 +99,7 @@ def test_a_rule_that_it_changes_still_holds(mine, theirs, vault, change):
     git(mine.root, "pull", "-q")
     assert sections(mine)["Rules"] == "> [tests] Run the tests first."
     sent = []
-    conversation.carry_on(AgentEvent(), sent.append)
+    conversation.on_prompt_or_tool(AgentEvent(), sent.append)
     assert sent[0].endswith("it says:\n> Run the tests first.")
     assert mine.exchange.rules() == []
     assert "out of date" not in mine.brief().text
