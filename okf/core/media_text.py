@@ -7,7 +7,6 @@ import json
 import os
 import re
 import threading
-import uuid
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
@@ -33,6 +32,7 @@ _PROMPT = (
 
 
 def describe_image(settings: Service, media_type: str, data: bytes) -> str:
+    """Ask the vision endpoint to describe an image. Raise `Fault` on failure."""
     address = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
     content = [{"type": "text", "text": _PROMPT}, {"type": "image_url", "image_url": {"url": address}}]
     connection = Connection(settings, "/chat/completions", "vision")
@@ -45,17 +45,8 @@ def describe_image(settings: Service, media_type: str, data: bytes) -> str:
 def transcribe(settings: Service, name: str, media_type: str, data: bytes) -> str:
     """Ask the endpoint for a recording's transcript. A video is sent whole, and the endpoint takes its sound."""
     suffix = re.sub(r"[^.a-z0-9]", "", os.path.splitext(name)[1].lower())  # Endpoints tell the format by it.
-    parts = [(f'name="file"; filename="recording{suffix}"\r\nContent-Type: {media_type}', data)]
-    parts.append(('name="response_format"', b"json"))
-    if settings.model:
-        parts.append(('name="model"', settings.model.encode()))
-    boundary = uuid.uuid4().hex
-    body: list[bytes] = []
-    for header, value in parts:
-        body += [f"--{boundary}\r\nContent-Disposition: form-data; {header}\r\n\r\n".encode(), value, b"\r\n"]
-    body.append(f"--{boundary}--\r\n".encode())
     connection = Connection(settings, "/audio/transcriptions", "transcription")
-    reply = connection.send(b"".join(body), f"multipart/form-data; boundary={boundary}")
+    reply = connection.upload(f"recording{suffix}", data, media_type, {"response_format": "json"})
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         text = json.loads(reply)["text"]
         if isinstance(text, str):
@@ -88,6 +79,7 @@ class _TextBox(NamedTuple):
 
 
 def is_installed() -> bool:
+    """Tell whether the `ocr` extra is installed."""
     return all(find_spec(name) for name in ("rapidocr", "onnxruntime"))
 
 
@@ -96,6 +88,7 @@ def ocr_version() -> str:
 
 
 def read_by_ocr(data: bytes) -> str:
+    """Return the text in an image, line by line. Raise `Fault` on failure."""
     try:
         image = _open_image(data)
         with _running:
@@ -129,6 +122,7 @@ def _open_image(data: bytes) -> Any:
 
 @functools.cache
 def _engine() -> Any:
+    """Load RapidOCR and its models, once for the process."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reports to its makers by default.
     import onnxruntime
     from rapidocr import RapidOCR
@@ -138,8 +132,9 @@ def _engine() -> Any:
 
 
 def _join_into_lines(pieces: list[_TextBox]) -> str:
-    """Join pieces of text that stand side by side into lines, since redaction knows a password only by the label before
-    it.
+    """Join pieces of text that stand side by side into lines.
+
+    Redaction knows a password only by the label before it on the same line.
     """
     lines: list[list[_TextBox]] = []
     for piece in sorted(pieces):

@@ -113,7 +113,11 @@ class Verifier:
                 raise jwt.PyJWKClientError(f"The identity provider's keys cannot be read: {error}") from None
 
     def _discover_keys_url(self) -> str:
-        """Look up the URL of the provider's keys in OpenID Connect's metadata, or else in that of RFC 8414."""
+        """Look up the URL of the provider's keys in OpenID Connect's metadata, or else in that of RFC 8414.
+
+        This uses urllib, as PyJWT does for the keys, so that both requests take the same proxy and certificates. httpx2
+        would also refuse to start if `ALL_PROXY` named a SOCKS proxy.
+        """
         parts = urlsplit(self._issuer.rstrip("/"))
         for address in (
             f"{parts.geturl()}/.well-known/openid-configuration",

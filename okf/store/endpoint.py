@@ -1,7 +1,7 @@
 """Send requests to an OpenAI-compatible endpoint that the user's config names: Ollama, llama.cpp, Azure or another.
 
-urllib's HTTP modules are imported only when a request is made, since most users name no endpoint. httpx2 would add
-about 90 ms to each command that makes one, and fails if `ALL_PROXY` names a SOCKS proxy.
+Requests go through urllib, which is imported only when one is made. With httpx2, `okf search` against an endpoint on
+loopback took 370 ms in place of 300, and the rules on proxies needed more code. httpx2 only encodes uploads.
 """
 
 import base64
@@ -73,9 +73,18 @@ class Connection:
         """Send a JSON body, with the configured model added, and return the reply. Raise `Fault` on failure."""
         if self._settings.model:
             body = body | {"model": self._settings.model}
-        return self.send(json.dumps(body).encode(), "application/json")
+        return self._send(json.dumps(body).encode(), "application/json")
 
-    def send(self, data: bytes, content_type: str) -> bytes:
+    def upload(self, name: str, data: bytes, media_type: str, fields: dict[str, str]) -> bytes:
+        """Send a form with a file and the configured model, and return the reply. Raise `Fault` on failure."""
+        import httpx2
+
+        if self._settings.model:
+            fields = fields | {"model": self._settings.model}
+        form = httpx2.Request("POST", "/", data=fields, files={"file": (name, data, media_type)})
+        return self._send(form.read(), form.headers["Content-Type"])
+
+    def _send(self, data: bytes, content_type: str) -> bytes:
         """POST the data and return the body of the reply. Raise `Fault` on failure."""
         from http.client import HTTPException
         from urllib.error import HTTPError
