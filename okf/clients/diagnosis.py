@@ -42,7 +42,6 @@ class _Failed(Exception):
     """A server or a hook did not work."""
 
 
-
 def program_on_path() -> str | None:
     """Find `okf` on the PATH, but never in the working directory, where Windows would look first."""
     folders = filter(os.path.isabs, os.get_exec_path())

@@ -1,4 +1,4 @@
-"""The live page's data, and the decisions that a person makes on it."""
+"""Answer the requests of the live page. `scripts/live.js` sends them, through `server/page.py`."""
 
 import json
 import sys
@@ -10,148 +10,76 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from okf import call
-from okf.core import change as changes
-from okf.core.change import Change, apply, revise
 from okf.core.context import Context
-from okf.curation import drift, move, review, verify
-from okf.errors import Conflict, InvalidInput, NotFound
+from okf.curation import drift, review
+from okf.errors import Conflict, NotFound
 from okf.format import anchors, content, meta, schema
-from okf.format.document import Document
 from okf.format.note import Note
 from okf.search import service
 from okf.search.freshness import Freshness
 from okf.search.snapshot import Snapshot
 from okf.search.values import MAX_HITS, Request, Selection
-from okf.store.keys import Ref, is_inside, is_memory
-from okf.types import Content, Filters
-from okf.view import data, static
-from okf.view.data import ref_of
-
-# What a reviewer can do on the live page, and undoing it.
-
-_REPAIRS = {"verify": "keep", "correct": "correct", "retire": "retire"}
-_SIGNING = ("approve", "verify", "correct")
-
-
-class Undo(NamedTuple):
-    """The files of one decision. None stands for an absent one."""
-
-    before: dict[str, bytes | None]
-    after: dict[str, bytes | None]
-
-
-def decide(context: Context, request: Mapping[str, Any], namespace: str | None) -> Undo:
-    """`request` has the `action`, the memory's `id` and the `revision` that was read, and whatever was typed."""
-    action = request.get("action")
-    if action == "dismiss":
-        review.dismiss(context, meta.text(request.get("finding")), namespace)
-    else:
-        _act_on_memory(context, str(action), ref_of(request.get("id")), request)
-    (made,) = changes.made()  # Each action is one change, or undoing it would be partial.
-    files = made.files
-    return Undo({path: files.seen[path] for path in files.wanted}, dict(files.wanted))
-
-
-def _act_on_memory(context: Context, action: str, ref: Ref, request: Mapping[str, Any]) -> None:
-    revision = meta.text(request.get("revision"))
-    if not revision:
-        raise InvalidInput("Give the revision that was read.")
-    text = _typed(context, ref, request.get("text"))
-    reason = meta.text(request.get("reason"))
-    if action in _SIGNING:
-        _require_same_code(context, ref, request.get("code", []))
-    if action == "approve":
-        revise(context, ref, revision, lambda change: verify.approve(change, ref, text))
-    elif action == "reject":
-        revise(context, ref, revision, lambda change: verify.reject(change, ref, reason))
-    elif action == "merge":
-        others = {ref_of(id).name_from(ref.namespace): read for id, read in meta.mapping(request.get("others")).items()}
-        move.merge(context, ref, list(others), text or "", revisions=others | {ref.key: revision}, delete=False)
-    elif action in _REPAIRS:
-        checks = request.get("checks")
-        repair = {
-            "key": ref.key,
-            "action": _REPAIRS[action],
-            "if_revision": revision,
-            "content": text,
-            "reason": reason,
-            "about": request.get("about"),
-            "checks": None if checks is None else [content.from_json(line) for line in meta.texts(checks)],
-        }
-        verify.repair(context, [repair], ref.namespace, request.get("stale_after") or None)
-    else:
-        raise InvalidInput(f"Unknown action {action!r:.40}.")
-
-
-def _require_same_code(context: Context, ref: Ref, shown: object) -> None:
-    """Refuse if the memory's code is not as it was shown, since a signature covers the code too."""
-    note = Note.parse(ref.path, context.store.require(ref)[1])
-    if shown != review.code_state(context.store, note):
-        raise Conflict("The code has changed since you read it, so nothing was saved. Read the new change.")
-
-
-def _typed(context: Context, ref: Ref, text: object) -> Content | None:
-    if not isinstance(text, str):
-        return None
-    if not text.strip():
-        raise InvalidInput("The text is empty. Type it, or retire the memory.")
-    is_json = Document.parse(context.store.require(ref)[1]).fields.get(schema.CONTENT) == "json"
-    return content.from_json(text) if is_json else text
-
-
-def undo(context: Context, done: Undo) -> None:
-    def plan(change: Change) -> None:
-        for path, earlier in done.before.items():
-            if change.files.read(path) != done.after[path]:
-                name = Ref.of(path) if is_memory(path) else path
-                raise Conflict(f"{name} has changed since, so nothing was undone. `okf history` has its versions.")
-            change.files.write(path, earlier)
-
-    apply(context, plan)
-
-
-# The live page's questions and decisions. `scripts/live.js` asks them, through `server/page.py`.
+from okf.store.keys import is_inside
+from okf.types import Filters
+from okf.view import data, decisions, static
 
 _PAGE = 200  # rows
-_MOST_NODES = 150
-_MOST_UNDONE = 100
-_REVIEW_SHARE = 0.1  # of the time that reviews may take while the vault stands still
+_MAX_NODES = 150
+_MAX_UNDOS = 100
+_REVIEW_SHARE = 0.1  # the share of the time that may go to reviews while no memory changes
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The reply to a request. `call.public` adds the warnings of the call."""
+
     value: Any
     warnings: list[str] = field(default_factory=list)
 
 
+class _Review(NamedTuple):
+    """The findings of a review, which are used again until the vault's version changes or they expire."""
+
+    version: int
+    expiry: float  # by `time.monotonic`
+    findings: list[dict[str, Any]]
+
+
 @call.public
 class Board:
+    """The live page of one namespace, or of all. Each method that takes a `request` answers the one of its name."""
+
     def __init__(self, context: Context, namespace: str | None) -> None:
         self._context = context
         self._store = context.store
         self._namespace = namespace
         self._version = 0
-        self._undos: dict[int, Undo] = {}
+        self._undos: dict[int, decisions.Undo] = {}
         self._lock = threading.Lock()
         self._reviewing = threading.Lock()
-        self._reviews: dict[bool, tuple[int, float, list[dict[str, Any]]]] = {}  # with its version, and its expiry
-        self._people: set[str] = set()
+        self._reviews: dict[bool, _Review] = {}  # with and without suggestions
+        self._people: set[str] = set()  # authors and reviewers, as `overview` last found them
         with context.search.snapshot() as snapshot:
             data.require_namespace(snapshot, namespace)
 
     def html(self) -> str:
+        """Return the page itself, which has no data until its script asks for it."""
         return static.assemble("live", {})
 
     def changed(self) -> None:
-        """Call it whenever the files change."""
+        """Note that the vault's files have changed, so that open pages load them again."""
         with self._lock:
             self._version += 1
 
     def version(self, request: Mapping[str, Any]) -> Answer:
+        """Return a number that grows with each change of the vault. The page polls it."""
         return Answer(self._version)
 
     def overview(self, request: Mapping[str, Any]) -> Answer:
-        """It reads every memory, so the page asks for it after it has shown the first."""
+        """Return the page's title and the choices for its filters.
+
+        This reads every memory, so the page asks for it only after it has shown the first rows.
+        """
         with self._context.search.snapshot() as snapshot:
             paths = snapshot.paths(self._describer(snapshot).selection)
         options: dict[str, set[str]] = {"namespace": set(), "type": set(), "tag": set(), "status": set()}
@@ -169,7 +97,7 @@ class Board:
         self._people = people - {""}
         return Answer(
             {
-                "name": data.name(self._store, self._namespace),
+                "name": data.page_title(self._store, self._namespace),
                 "footer": f"Live, as {self._context.caller.actor}",
                 "options": {name: sorted(values) for name, values in options.items()},
                 "warnings": snapshot.warnings,
@@ -177,10 +105,10 @@ class Board:
         )
 
     def memories(self, request: Mapping[str, Any]) -> Answer:
-        """One page of those that match the query and the filters."""
+        """Return one page of the memories that match the query and the filters."""
         offset = int(request.get("offset") or 0)
         limit = offset + _PAGE + 1
-        paths, warnings = self._matching(request, limit=limit)
+        paths, warnings = self._matching_paths(request, limit=limit)
         with self._context.search.snapshot() as snapshot:
             describer = self._describer(snapshot)
             rows = describer.rows(list(filter(None, map(snapshot.note, paths[offset : offset + _PAGE]))))
@@ -188,8 +116,8 @@ class Board:
         has_more = bool(request.get("q")) and len(paths) >= limit  # A search stops at its limit.
         return Answer({"rows": rows, "hasMore": has_more, "warnings": warnings} | counts)
 
-    def _matching(self, request: Mapping[str, Any], *, limit: int) -> tuple[list[str], list[str]]:
-        """Paths, and what the search says of the query."""
+    def _matching_paths(self, request: Mapping[str, Any], *, limit: int) -> tuple[list[str], list[str]]:
+        """Return the paths of the memories that match a request, and the search's warnings. Only a query is limited."""
         warnings = []
         condition = request.get("condition")
         filters = Filters(
@@ -205,19 +133,18 @@ class Board:
             wanted = Request(text=query, limit=min(limit, MAX_HITS), filters=filters, signals=True)
             (answer,), _ = service.answer_request([self._context.search], wanted)
             warnings = [*answer.warnings, *answer.namespace_warnings(filters)]
-            paths = list(
-                dict.fromkeys([*self._by_standing(query, filters), *(one.note.path for one in answer.matches)])
-            )
+            found = [match.note.path for match in answer.matches]
+            paths = list(dict.fromkeys(self._by_status_or_person(query, filters) + found))
         else:
             with self._context.search.snapshot() as snapshot:
                 paths = snapshot.paths(Selection(filters | {"include_deprecated": True}))
         if condition == "needs review":
-            due = {id for finding in self._findings(suggestions=False) for id in finding["memories"]}
+            due = {id for finding in self._cached_findings(suggestions=False) for id in finding["memories"]}
             paths = [path for path in paths if data.id_of(path) in due]
         return paths, warnings
 
-    def _by_standing(self, query: str, filters: Filters) -> list[str]:
-        """A reviewer also types a status, or the name of an author or a reviewer. Search knows neither."""
+    def _by_status_or_person(self, query: str, filters: Filters) -> list[str]:
+        """Return the memories whose status, author or reviewer is the query. Search does not look at those fields."""
         word = query.casefold()
         people = [name for name in self._people if word in (name.casefold(), *data.name_forms(name))]
         wanted: list[dict[str, Any]] = [{name: people} for name in ("verified.by", "generated.by") if people]
@@ -227,7 +154,7 @@ class Board:
             return [path for fields in wanted for path in snapshot.paths(Selection(filters | {"fields": fields}))]
 
     def memory(self, request: Mapping[str, Any]) -> Answer:
-        """In full, with what is needed to decide on it. None if there is no such memory."""
+        """Return a memory in full, with what a reviewer needs to decide on it, or None if there is no such memory."""
         with self._context.search.snapshot() as snapshot:
             describer = self._describer(snapshot)
             note = snapshot.note(f"{request.get('id')}.md")
@@ -253,6 +180,7 @@ class Board:
         )
 
     def _links(self, snapshot: Snapshot, describer: data.Describer, note: Note) -> dict[str, Any]:
+        """Return the links from and to a memory, each with the row of the memory at its other end."""
         edges = [edge for edge in snapshot.edges(note.path) if describer.shows(edge.other_end(note.path))]
         others = describer.rows(list(filter(None, (snapshot.note(edge.other_end(note.path)) for edge in edges))))
         linked = list(zip(edges, others, strict=True))
@@ -262,38 +190,41 @@ class Board:
         }
 
     def findings(self, request: Mapping[str, Any]) -> Answer:
-        """With the rows of their first memories."""
-        found = self._findings(suggestions=bool(request.get("suggestions")))
-        passing = set(map(data.id_of, self._matching(request, limit=MAX_HITS)[0]))
+        """Return the review's findings about the matching memories, each with the row of its first memory."""
+        found = self._cached_findings(suggestions=bool(request.get("suggestions")))
+        passing = set(map(data.id_of, self._matching_paths(request, limit=MAX_HITS)[0]))
         found = [finding for finding in found if passing.intersection(finding["memories"])]
         with self._context.search.snapshot() as snapshot:
             notes = filter(None, map(snapshot.note, {f"{finding['memories'][0]}.md" for finding in found}))
             rows = {row["id"]: row for row in self._describer(snapshot).rows(list(notes))}
         return Answer([one | {"row": rows[one["memories"][0]]} for one in found if one["memories"][0] in rows])
 
-    def _findings(self, *, suggestions: bool) -> list[dict[str, Any]]:
-        """The code is not watched, so they are also looked for again after a while."""
+    def _cached_findings(self, *, suggestions: bool) -> list[dict[str, Any]]:
+        """Return the findings of the last review, or of a new one if the vault has changed.
+
+        The project's code is not watched, so a review also expires after a while.
+        """
         with self._reviewing:
-            version, expiry, found = self._reviews.get(suggestions, (-1, 0.0, []))
-            if version != self._version or time.monotonic() > expiry:
-                version = self._version
-                started = time.monotonic()
-                found = data.findings(
-                    review.review(
-                        self._context, self._namespace, sys.maxsize, suggestions=suggestions, with_links=False
-                    ).sections
-                )
-                ended = time.monotonic()
-                self._reviews[suggestions] = version, ended + (ended - started) / _REVIEW_SHARE, found
+            last = self._reviews.get(suggestions)
+            if last and last.version == self._version and time.monotonic() <= last.expiry:
+                return last.findings
+            version = self._version
+            started = time.monotonic()
+            report = review.review(
+                self._context, self._namespace, sys.maxsize, suggestions=suggestions, with_links=False
+            )
+            found = data.findings(report.sections)
+            ended = time.monotonic()
+            self._reviews[suggestions] = _Review(version, ended + (ended - started) / _REVIEW_SHARE, found)
             return found
 
     def graph(self, request: Mapping[str, Any]) -> Answer:
-        """The most linked of those that match."""
-        matching, _ = self._matching(request, limit=MAX_HITS)
+        """Return the matching memories that have the most links, and the links among them."""
+        matching, _ = self._matching_paths(request, limit=MAX_HITS)
         with self._context.search.snapshot() as snapshot:
             edges = snapshot.edges()
             degrees = Counter(path for edge in edges for path in (edge.source, edge.target))
-            chosen = sorted(sorted(matching, key=lambda path: -degrees[path])[:_MOST_NODES])
+            chosen = sorted(sorted(matching, key=lambda path: -degrees[path])[:_MAX_NODES])
             notes = list(filter(None, map(snapshot.note, chosen)))
             rows = self._describer(snapshot).rows(notes)
         places = {note.path: place for place, note in enumerate(notes)}
@@ -305,7 +236,7 @@ class Board:
         return Answer({"rows": rows, "links": links, "total": len(matching)})
 
     def file(self, path: str) -> bytes:
-        """An attachment, an image or another file of the vault."""
+        """Return the bytes of an attachment, an image or another file of the vault."""
         is_shown = is_inside(path) and self._namespace in (None, path.partition("/")[0])
         found = self._store.read_exact(path) if is_shown else None
         if found is None:
@@ -313,20 +244,21 @@ class Board:
         return found
 
     def act(self, request: Mapping[str, Any]) -> Answer:
-        """Returns the number by which it can be undone."""
-        done = decide(self._context, request, self._namespace)
+        """Carry out a reviewer's decision, and return the number by which it can be undone."""
+        done = decisions.decide(self._context, request, self._namespace)
         with self._lock:
             self._version += 1
             self._undos[self._version] = done
-            if len(self._undos) > _MOST_UNDONE:
+            if len(self._undos) > _MAX_UNDOS:
                 del self._undos[min(self._undos)]
             return Answer(self._version)
 
     def undo(self, request: Mapping[str, Any]) -> Answer:
+        """Undo the decision with the given number, if it is one of the latest."""
         done = self._undos.get(int(request.get("number") or 0))
         if done is None:
             raise Conflict("That can no longer be undone here. `okf history` has the earlier versions.")
-        undo(self._context, done)
+        decisions.undo(self._context, done)
         self.changed()
         return Answer(None)
 

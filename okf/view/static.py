@@ -24,44 +24,48 @@ from okf.store import files
 from okf.store.store import Store
 from okf.view import data
 
-# Put the style, the script and any data in one file that can load nothing else.
+# Assembling a page, static or live
 
-# Modules, each after those that it imports. They are joined, since a page from a file may load no other.
-_FIRST = ("dom", "state", "layout")
-_LAST = ("commands", "writes", "forms", "actions", "files", "detail", "graph", "list", "keys", "page")
-_SOURCES = {"static": ("search", "static"), "live": ("live",)}
+# The script's modules, each after those that it imports. They are joined, since a page may load no other file.
+_FIRST_MODULES = ("dom", "state", "layout")
+_LAST_MODULES = ("commands", "writes", "forms", "actions", "files", "detail", "graph", "list", "keys", "page")
+_SOURCE_MODULES = {"static": ("search", "static"), "live": ("live",)}
 _IMPORT_OR_EXPORT = re.compile(r"(?m)^import .*;\n|^export ")
 
 
-def assemble(kind: str, data: Mapping[str, Any]) -> str:
-    """`kind` is `static` or `live`. Each item of `data` is an element that the script parses when it needs it."""
-    style = _asset("page.css")
-    script = _IMPORT_OR_EXPORT.sub(
-        "", "\n".join(_asset(f"scripts/{name}.js") for name in (*_FIRST, *_SOURCES[kind], *_LAST))
-    )
-    script += "\nstart(source);\n"
+def assemble(kind: str, values: Mapping[str, Any]) -> str:
+    """Put the style, the script and some data in one HTML file whose policy lets it load nothing else.
+
+    `kind` is `static` or `live`. Each of `values` becomes an element of JSON, which the script parses when it needs it.
+    """
+    style = _read_asset("page.css")
+    names = (*_FIRST_MODULES, *_SOURCE_MODULES[kind], *_LAST_MODULES)
+    modules = "\n".join(_read_asset(f"scripts/{name}.js") for name in names)
+    script = _IMPORT_OR_EXPORT.sub("", modules) + "\nstart(source);\n"
     connections = "'self'" if kind == "live" else "'none'"
     policy = (
-        f"default-src 'none'; script-src {_hashed(script)}; style-src {_hashed(style)}; img-src data:; "
+        f"default-src 'none'; script-src {_policy_hash(script)}; style-src {_policy_hash(style)}; img-src data:; "
         f"connect-src {connections}; base-uri 'none'; form-action 'none'"
     )
     elements = "\n".join(
-        f'<script id="{name}" type="application/json">{_inert(value)}</script>' for name, value in data.items()
+        f'<script id="{name}" type="application/json">{_json_for_html(value)}</script>'
+        for name, value in values.items()
     )
-    return _asset("page.html").format(policy=policy, style=style, script=script, data=elements)
+    return _read_asset("page.html").format(policy=policy, style=style, script=script, data=elements)
 
 
-def _inert(value: Any) -> str:
-    """It can neither close its element nor open a comment."""
+def _json_for_html(value: Any) -> str:
+    """Encode a value as JSON that can neither close its `<script>` element nor open a comment."""
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace").decode()
     return text.replace("</", "<\\/").replace("<!--", "\\u003c!--")
 
 
-def _asset(name: str) -> str:
+def _read_asset(name: str) -> str:
     return resources.files("okf.view").joinpath(name).read_text(encoding="utf-8")
 
 
-def _hashed(text: str) -> str:
+def _policy_hash(text: str) -> str:
+    """Return the hash by which a content security policy allows an inline script or style."""
     digest = hashlib.sha256(text.encode()).digest()
     return f"'sha256-{base64.b64encode(digest).decode()}'"
 
@@ -70,24 +74,37 @@ def _hashed(text: str) -> str:
 
 _NAME_WEIGHT = 3
 _LONGEST_WORD = 40
+# Scripts in which spaces do not separate the words: Thai, Lao, Myanmar, Khmer, kana, Chinese characters and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_RUN = re.compile(f"[{_UNSPACED}]+")
-# All but spaces and punctuation, so that it needs no tables on which Python and a browser could disagree.
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+# A word is anything but spaces and punctuation. That needs no Unicode tables, in which Python and a browser may differ.
 _WORD = re.compile(f"[^\\s\0-/:-@\\[-`{{-\xbf\u060c\u061f\u0964\u2000-\u2bff\u3000-\u303f{_UNSPACED}]+")
 _ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f]")  # Not those of kana: ガス is not カス.
 
 
 def words(text: str) -> list[str]:
-    """A script without spaces gives its single characters, and each pair of them."""
+    """Split a text into words, in lower case and without accents.
+
+    A script without spaces gives its single characters, and each pair of them.
+    """
     if text.isascii():
         return _WORD.findall(text.lower())
     text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).lower()
-    pieces = (run[at : at + size] for run in _RUN.findall(text) for size in (1, 2) for at in range(len(run) - size + 1))
+    pieces = (
+        run[at : at + size]
+        for run in _UNSPACED_RUN.findall(text)
+        for size in (1, 2)
+        for at in range(len(run) - size + 1)
+    )
     return [*_WORD.findall(text), *pieces]
 
 
 def build_word_index(notes: list[Note]) -> dict[str, Any]:
-    """Each word leads to its stem's postings: pairs of the gap to the last memory's place, and a count."""
+    """Build the index in which each word leads to its stem, and each stem to its postings.
+
+    The postings are pairs of numbers: how far a memory is in `notes` from the previous match, and how often it has the
+    stem.
+    """
     stems: dict[str, int] = {}
     places: dict[str, int] = {}  # of each word's stem; -1 for a stop word
     postings: dict[int, list[int]] = defaultdict(list)
@@ -95,7 +112,7 @@ def build_word_index(notes: list[Note]) -> dict[str, Any]:
     lengths = []
     for number, note in enumerate(notes):
         counts: dict[int, int] = defaultdict(int)
-        for word, count in _counted(note).items():
+        for word, count in _word_counts(note).items():
             if word not in places:
                 stem = _stem(word)
                 places[word] = stems.setdefault(stem, len(stems)) if stem else -1
@@ -115,8 +132,11 @@ def build_word_index(notes: list[Note]) -> dict[str, Any]:
     }
 
 
-def _counted(note: Note) -> Counter[str]:
-    """Also its status, authors and reviewers, by which a reviewer looks for work."""
+def _word_counts(note: Note) -> Counter[str]:
+    """Count the words of a memory, with more weight for its key, title and tags.
+
+    Its other fields count too, since a reviewer looks for work by status, author or reviewer.
+    """
     fields = note.fields
     values = [str(value) for name, value in meta.leaves(fields) if not name.endswith(("hash", ".at", "syntax"))]
     counts = Counter(words("\n".join([note.body, note.attached, *values])))
@@ -128,20 +148,21 @@ def _counted(note: Note) -> Counter[str]:
 
 
 def _stem(word: str) -> str:
+    """Return a word's stem, or "" for a stop word or one that is too long."""
     if len(word) > _LONGEST_WORD:
         return ""
-    return word if _RUN.match(word) else " ".join(service.telling_terms(word))
+    return word if _UNSPACED_RUN.match(word) else " ".join(service.telling_terms(word))
 
 
-# The page as one file that works offline.
+# Building and saving the static page
 
 _CHUNK = 100  # memories whose details are parsed together
-_LARGEST_FILE = 2 * 2**20
-_ALL_FILES = 20 * 2**20
+_LARGEST_FILE = 2 * 2**20  # bytes
+_MAX_EMBEDDED = 20 * 2**20  # bytes of all files together
 
 
 def build(context: Context, namespace: str | None) -> str:
-    """The page for one namespace, or for all. Nothing is written, and no retrieval is counted."""
+    """Build the page for one namespace, or for all. Nothing is written, and no retrieval is counted."""
     store = context.store
     progress = context.search.progress
     with context.search.snapshot() as snapshot:
@@ -159,9 +180,9 @@ def build(context: Context, namespace: str | None) -> str:
     report = review(context, namespace, sys.maxsize, suggestions=True, with_links=False)
     progress("Writing the page", 2 * len(notes), steps)
     elements["index"] = build_word_index(notes)
-    elements["files"] = _embedded(store, sorted(describer.files))
+    elements["files"] = _embedded_files(store, sorted(describer.files))
     elements["data"] = {
-        "name": data.name(store, namespace),
+        "name": data.page_title(store, namespace),
         "built": meta.format_time(store.clock()),
         "chunk": _CHUNK,
         "memories": rows,
@@ -173,10 +194,10 @@ def build(context: Context, namespace: str | None) -> str:
     return assemble("static", elements)
 
 
-def _embedded(store: Store, paths: list[str]) -> dict[str, str]:
-    """In base64. The page says of any other that it is too large."""
+def _embedded_files(store: Store, paths: list[str]) -> dict[str, str]:
+    """Return the files that fit in the page, in base64. The page says of any other that it is too large."""
     found = {}
-    room = _ALL_FILES
+    room = _MAX_EMBEDDED
     for path in paths:
         with suppress(StorageError, OSError):
             info = files.stat_inside(store.folder, path)
@@ -187,7 +208,7 @@ def _embedded(store: Store, paths: list[str]) -> dict[str, str]:
 
 
 def save(context: Context, path: str | os.PathLike[str] | None, namespace: str | None) -> Path:
-    """Without a path, the page goes to the cache folder, where only its owner can read it."""
+    """Write the page and return its path. By default it goes to the cache folder, where only its owner can read it."""
     html = build(context, namespace).encode()
     target = Path(os.path.abspath(path)) if path else context.store.cache / "view.html"
     with files.explained("write", target):
