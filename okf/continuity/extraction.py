@@ -23,7 +23,7 @@ from okf.format import content, meta, secrets
 from okf.format.note import Note
 from okf.format.text import nfc
 from okf.reports import Capture, Extracted
-from okf.search.service import telling_terms
+from okf.search.service import significant_terms
 from okf.store import config, endpoint, files
 from okf.store.conversations import Pauses
 from okf.store.endpoint import Connection, Fault
@@ -94,9 +94,9 @@ class Proposal(NamedTuple):
         """Add a missing quotation: the sentence of the capture with most of the fact's words, if it has half."""
         if self.quote:
             return self
-        wanted = set(telling_terms(self.text))
+        wanted = set(significant_terms(self.text))
         sentences = re.split(r"(?<=[.!?])\s+|\n+", transcripts.without_injected(capture.text))
-        shared = {one: len(wanted.intersection(telling_terms(one))) for one in sentences if len(one) <= _LONGEST}
+        shared = {one: len(wanted.intersection(significant_terms(one))) for one in sentences if len(one) <= _LONGEST}
         best = max(shared, key=shared.__getitem__, default="")
         if not best or 2 * shared[best] < len(wanted):
             return self
@@ -153,13 +153,13 @@ def _reason_to_drop(proposal: Proposal, source: str) -> str | None:
         return f"a fact and its quotation have 1 to {_LONGEST} characters each"
     if not quote:
         return "it has no quotation, and no sentence of the conversation supports it"
-    quoted = set(telling_terms(quote))
+    quoted = set(significant_terms(quote))
     if len(quoted) < _FEWEST_QUOTED:
         return "it quotes too little to support it"
     words = transcripts.without_speaker(_normalized(quote).strip("\"'.… "))
     if words not in source:
         return "its quotation is not in the conversation"
-    if not quoted & set(telling_terms(text)):
+    if not quoted & set(significant_terms(text)):
         return "its quotation has none of its words"
     try:
         secrets.refuse(f"{text}\n{quote}", "it")
@@ -186,10 +186,10 @@ def _repeats(new: str, old: str) -> bool:
 
     A correction has nearly the words of what it corrects, so the sentence must have them all, in their order.
     """
-    terms = list(dict.fromkeys(telling_terms(new)))
+    terms = list(dict.fromkeys(significant_terms(new)))
     sentences = re.split(r"(?<=[.!?])\s+|\n", old[:20_000])
     for sentence in [old, *sentences] if len(old) <= _LONGEST else sentences:
-        shared = [term for term in dict.fromkeys(telling_terms(sentence)) if term in terms]
+        shared = [term for term in dict.fromkeys(significant_terms(sentence)) if term in terms]
         if terms and shared == terms and _negating_words(sentence) == _negating_words(new):
             return True
     return False
@@ -209,8 +209,8 @@ def _was_rejected(proposal: Proposal, note: Note) -> bool:
         return False
     quote = _normalized(content.quote_in(note.body)).strip(". ")
     new_quote = _normalized(proposal.quote).strip('". ')
-    old = set(telling_terms(content.statement(note.body)))
-    new = set(telling_terms(proposal.text))
+    old = set(significant_terms(content.statement(note.body)))
+    new = set(significant_terms(proposal.text))
     is_same_quote = bool(quote) and (quote in new_quote or new_quote in quote)
     return is_same_quote or len(old & new) >= _LIKE_REJECTED * max(len(old), len(new))
 

@@ -1,4 +1,4 @@
-"""Adopted documents as hits and memories. okf only reads them."""
+"""Return adopted documents as hits and memories, and refuse to write to them."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -18,12 +18,16 @@ if TYPE_CHECKING:
     from okf.search.documents import Documents
     from okf.search.values import Match, Request
 
-_WEIGHT = 0.8  # A memory was written for the agent, so it comes first where a document is as good.
-_SNIPPET = 200  # characters
+_DOCUMENT_WEIGHT = 0.8  # Memories are written for agents, so a memory beats a document that is as good.
+_SNIPPET_LENGTH = 200  # characters
 
 
 def named(vault: OpenVault, key: object, namespace: str | None) -> str | None:
-    """The path of the adopted document that a call means, if it means one."""
+    """Return the path of the adopted document that a key names, or None if the key is a memory's.
+
+    The key may start with `@docs:` and end with a line number, as a hit shows it. If the namespace is `@docs` and there
+    is no such document, raise `NotFound`.
+    """
     if namespace not in (None, DOCUMENTS) or not isinstance(key, str) or not vault.store.has_documents():
         return None
     from okf.format.project_documents import SUFFIXES
@@ -49,6 +53,7 @@ def named(vault: OpenVault, key: object, namespace: str | None) -> str | None:
 
 
 def refuse_write(vault: OpenVault, key: object, namespace: str | None) -> None:
+    """Raise `InvalidInput` if a write is aimed at an adopted document, or at the documents' namespace."""
     path = named(vault, key, namespace)
     if path:
         raise InvalidInput(f"{path} is a document of the project, which okf only reads. Edit that file itself.")
@@ -57,6 +62,7 @@ def refuse_write(vault: OpenVault, key: object, namespace: str | None) -> None:
 
 
 def get(vault: OpenVault, path: str) -> Memory:
+    """Read an adopted document in full, as a `Memory` with its secrets redacted."""
     documents, _ = vault.search.documents()
     with files.explained("read", documents.project / path):
         data = documents.data(path)
@@ -64,7 +70,7 @@ def get(vault: OpenVault, path: str) -> Memory:
     summary["revision"] = revision_of(data)
     return Memory(
         **summary,
-        content=_redacted(Document.parse(data).body),
+        content=_redact_secrets(Document.parse(data).body),
         frontmatter={},
         path=documents.project / path,
         warnings=[],
@@ -72,25 +78,26 @@ def get(vault: OpenVault, path: str) -> Memory:
 
 
 def summary_fields(documents: "Documents", path: str) -> dict[str, Any]:
-    title = _redacted(documents.adopted[path].outline.title)
+    """Return the fields of an adopted document's `Summary`."""
+    title = _redact_secrets(documents.adopted[path].outline.title)
     return results.document_summary_fields(documents.home, path, title=title, status=documents.status(path))
 
 
 def hits(documents: "Documents", matches: list["Match"], request: "Request") -> list[Hit]:
-    """A superseded decision record yields to its replacement."""
+    """Turn matching sections into hits. A superseded decision record gives its place to the one that replaces it."""
     wants_old = request.filters.get("include_deprecated")
     found: dict[tuple[str, int | None], Hit] = {}
     for match in matches:
         one = _section_hit(documents, match)
         if one and one.status == "deprecated" and not wants_old:
-            one = _replacement(documents, one, [other for other, _ in found])
+            one = _replacement_hit(documents, one, [other for other, _ in found])
         if one and one.key not in (other.key for other in found.values() if other.replaces):
             found.setdefault((one.key, one.line), one)
     return list(found.values())
 
 
 def _section_hit(documents: "Documents", match: "Match") -> Hit | None:
-    """None if the file has changed this instant."""
+    """Build the hit for a matching section. Return None if its file has changed since it was indexed."""
     from okf.search.documents import document_of
 
     path, number = document_of(match.note.file)
@@ -102,31 +109,36 @@ def _section_hit(documents: "Documents", match: "Match") -> Hit | None:
     return results.hit(
         summary,
         match,
-        heading=_redacted(section.heading),
-        score=round(match.score * _WEIGHT, 4),
-        explanation=match.explanation and {name: round(part * _WEIGHT, 4) for name, part in match.explanation.items()},
+        heading=_redact_secrets(section.heading),
+        score=round(match.score * _DOCUMENT_WEIGHT, 4),
+        explanation=match.explanation
+        and {name: round(part * _DOCUMENT_WEIGHT, 4) for name, part in match.explanation.items()},
         line=section.line + match.note.body.count("\n", 0, match.offset),
     )
 
 
-def _replacement(documents: "Documents", old: Hit, shown: list[str]) -> Hit | None:
+def _replacement_hit(documents: "Documents", old: Hit, shown: list[str]) -> Hit | None:
+    """Build the hit for the decision record that supersedes `old`, with the same score.
+
+    Return None if there is no current one, or if its path is among those already `shown`.
+    """
     path = documents.successor(next(other for other in documents.adopted if nfc(other) == old.key))
     if path is None or path in shown or documents.status(path) == "deprecated":
         return None
     sections = documents.sections(path)
     section = next((one for one in sections if one.heading.lower().startswith("decision")), sections[0])
-    text = " ".join(_redacted(section.text).split())
+    text = " ".join(_redact_secrets(section.text).split())
     return replace(
         old,
         **summary_fields(documents, path),
-        snippet=text if len(text) <= _SNIPPET else text[:_SNIPPET] + "…",
-        heading=_redacted(section.heading),
+        snippet=text if len(text) <= _SNIPPET_LENGTH else text[:_SNIPPET_LENGTH] + "…",
+        heading=_redact_secrets(section.heading),
         line=section.line,
         replaces=old.key,
     )
 
 
-def _redacted(text: str) -> str:
+def _redact_secrets(text: str) -> str:
     from okf.format import secrets  # Every read loads this module, and few meet a document.
 
     return secrets.redact(text)

@@ -30,6 +30,7 @@ _GOOD_SCORE_WITH_VECTORS = 1.0
 
 
 def describe_vaults(registry: Registry) -> list[VaultInfo]:
+    """List the project's vault and each vault in the user's config, with the access that the caller has to it."""
     home = registry.home
     access = "read-only" if home.read_only else _access(home.store.folder)
     found = [VaultInfo(PROJECT, home.store.project, "This project", access)]
@@ -48,11 +49,15 @@ def describe_vaults(registry: Registry) -> list[VaultInfo]:
 
 
 def _access(folder: Path) -> str:
+    """Return `read-write` or `read-only`, as the file system allows for a vault's folder."""
     return "read-write" if places.is_writable(folder) else "read-only"
 
 
 def ask_each(contexts: list[Context], failures: Failures, ask: Callable[[str], Any]) -> Scoped:
-    """`ask` gets a vault's name. A vault that lacks what was asked for is passed over, unless all do."""
+    """Call `ask` with the name of each vault, and collect the results.
+
+    A vault for which it raises `NotFound` is left out. If that happens for every vault, the error is raised.
+    """
     results = {}
     failures = dict(failures)
     absent: list[NotFound] = []
@@ -70,7 +75,7 @@ def ask_each(contexts: list[Context], failures: Failures, ask: Callable[[str], A
 
 
 def pooled_warnings(by_vault: Mapping[str, list[str]], failures: Failures) -> list[str]:
-    """A warning that not every vault has says whose it is."""
+    """Join the warnings of several vaults. A warning that only some of them have starts with the vault's name."""
     pooled = [f"The vault {name!r} was left out: {error}" for name, error in failures.items()]
     for name, warnings in by_vault.items():
         for warning in warnings:
@@ -205,7 +210,7 @@ def _search_warnings(of_vaults: list[Part], of_others: list[Part], failures: Fai
 
 
 def memories(context: Context, filters: Filters, limit: int | None = None, offset: int = 0) -> Results[Memory]:
-    """In full, by namespace and key."""
+    """List the memories that pass the filters, in full, sorted by namespace and key."""
     _check_page(limit, offset)
     with context.search.snapshot() as snapshot:
         notes = snapshot.find(Selection(filters), limit=limit, offset=offset)
@@ -214,13 +219,14 @@ def memories(context: Context, filters: Filters, limit: int | None = None, offse
 
 
 def page_of(lists: Scoped, limit: int | None, offset: int) -> Results[Memory]:
-    """Of several vaults' lists, one after another."""
+    """Join the lists of several vaults, and return one page of the result."""
     _check_page(limit, offset)
     found = [memory for memories in lists.vaults.values() for memory in memories]
     return Results(found[offset:][:limit], lists.warnings, len(found))
 
 
 def _check_page(limit: int | None, offset: int) -> None:
+    """Raise `InvalidInput` unless the limit and the offset are valid."""
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise InvalidInput(f"Invalid limit {limit!r}. Use a whole number from 1.")
     if not isinstance(offset, int) or offset < 0:

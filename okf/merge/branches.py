@@ -1,4 +1,4 @@
-"""The scope `branches`: searching what other worktrees and branches know, and this checkout does not."""
+"""Search the memories that other worktrees and branches have and this checkout lacks: the scope `branches`."""
 
 import os
 import shlex
@@ -21,10 +21,11 @@ from okf.store import git, history
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.types import Hit, Hits
 
-_BETTER = 1.1  # times the best score here
-_COMPARED = 3  # The very best may be work state, or be here already.
-_LEAST_SCORE = 0.09  # that of a memory with three tenths of the query
-_OF_THIS_CODE = (schema.ABOUT, schema.CHECKS)  # They describe another branch's files, and are not judged by these.
+_BETTER_BY = 1.1  # Another worktree's score must be this many times the best one here.
+_HITS_COMPARED = 3  # More than one, since the best may be a note on unfinished work, or be here already.
+_LEAST_SCORE = 0.09  # the score of a memory that has three tenths of the query
+# In another branch's memory, these describe that branch's files. So they are not tested against this checkout's.
+_FIELDS_ABOUT_CODE = (schema.ABOUT, schema.CHECKS)
 
 
 class Foreign(NamedTuple):
@@ -35,7 +36,7 @@ class Foreign(NamedTuple):
 
 
 def search_with_branches(context: Context, others: list[Context], failures: Failures, request: Request) -> Hits:
-    """`others` are further vaults of the scope."""
+    """Search the project's vault together with its other branches. `others` are further vaults of the scope."""
     searches = lookup.searches_of([context, *others], request)
     if not git.checkout_around(context.store.tracked.place):
         call.warn("There are no other branches, since the project is not in a git repository.")
@@ -48,7 +49,7 @@ def search_with_branches(context: Context, others: list[Context], failures: Fail
         new = list(_new_matches(context, mirror, foreign.matches)) if foreign else []
         if not foreign or len(new) >= request.limit or len(foreign.matches) < limit or limit == MAX_HITS:
             break
-        limit = min(limit * 5, MAX_HITS)  # Too many of them were here already.
+        limit = min(limit * 5, MAX_HITS)  # This checkout already has too many of the matches, so ask for more.
     local = [answer for answer in answers if answer is not foreign]
     extra = [_foreign_part(context, foreign, new, request.limit)] if foreign else []
     return lookup.to_hits(local, failures | failed, request, extra)
@@ -64,7 +65,7 @@ def _foreign_part(context: Context, answer: Answer, new: list[tuple[Match, Forei
 def _foreign_hit(context: Context, match: Match, found: Foreign, record: dict[str, int] | None) -> Hit:
     """Build the hit for a memory from another branch, with its origin and the command that brings it here."""
     note = found.note
-    fields = {name: value for name, value in note.fields.items() if name not in _OF_THIS_CODE}
+    fields = {name: value for name, value in note.fields.items() if name not in _FIELDS_ABOUT_CODE}
     if not context.store.history.has_written(note.path, note.revision):  # The branch may be someone else's.
         fields.pop("verified", None)
     summary = results.summary_fields(note._replace(fields=fields), context.store, record)
@@ -73,6 +74,7 @@ def _foreign_hit(context: Context, match: Match, found: Foreign, record: dict[st
 
 
 def command(note: Note) -> str:
+    """Return the shell command that restores this version of a memory in the current checkout."""
     namespace, key = Ref.of(note.path)
     options = [] if namespace == DEFAULT_NAMESPACE else [f"--namespace={namespace}"]
     if key.startswith("-"):
@@ -81,14 +83,18 @@ def command(note: Note) -> str:
 
 
 def _new_matches(context: Context, mirror: Mirror, matches: list[Match]) -> Iterator[tuple[Match, Foreign]]:
-    """Each text once, and none that this checkout has or has given up. A checkpoint is found by its record."""
+    """Yield the mirror's matches that are new to this checkout, each with its memory under its real path.
+
+    A text is yielded once, and not at all if this checkout has it or has removed it. Checkpoints are left out, because
+    the record of a handoff repeats them.
+    """
     if not matches:
         return
     seen = set()
     new = []
     with context.search.snapshot(freshness=Freshness.MAY_LAG) as snapshot:
         for match in matches:
-            found = _original(mirror, match.note)
+            found = _with_original_path(mirror, match.note)
             identity = (Ref.of(match.note.path).namespace, content.gist(match.note.body) or match.note.revision)
             if (
                 found
@@ -101,13 +107,14 @@ def _new_matches(context: Context, mirror: Mirror, matches: list[Match]) -> Iter
     yield from ((match, found) for match, found in new if not _was_removed_by_okf(context, found))
 
 
-def _original(mirror: Mirror, copy: Note) -> Foreign | None:
+def _with_original_path(mirror: Mirror, copy: Note) -> Foreign | None:
+    """Return a mirror's copy under its real path and with its origin, or None if the mirror has since dropped it."""
     original = mirror.originals.get(copy.path)
     return Foreign(copy._replace(path=original.path, spelling=""), original.origin) if original else None
 
 
 def _was_removed_by_okf(context: Context, found: Foreign) -> bool:
-    """Whether okf has deleted it since, on any branch, or has replaced this very version here."""
+    """Tell whether okf has since deleted a memory on any branch, or has replaced this version of it on this branch."""
     note = found.note
     store = context.store
     written = branches.written_at(note.fields)
@@ -123,7 +130,10 @@ def _was_removed_by_okf(context: Context, found: Foreign) -> bool:
 
 
 def suggest_other_branches(context: Context, hits: Hits, request: Request) -> None:
-    """After an ordinary search: one line, if a sibling worktree has a better answer or the memories are not here."""
+    """Warn if another worktree has a better answer, or if this checkout has no memories and another branch has.
+
+    Call it after an ordinary search that found no good hit.
+    """
     if not hits and not os.path.isdir(context.store.folder / DEFAULT_NAMESPACE):
         place = whereabouts(context)
         if place:
@@ -142,12 +152,13 @@ def suggest_other_branches(context: Context, hits: Hits, request: Request) -> No
 
 
 def _better_answer(context: Context, request: Request) -> Foreign | None:
+    """Find a team memory in another worktree that matches the query's words clearly better than any memory here."""
     mirror, mirror_search = context.search.mirror("worktrees", branches.in_worktrees)
     if not mirror.originals:
         return None
     quick = replace(
         request,
-        limit=_COMPARED,
+        limit=_HITS_COMPARED,
         mode="keyword",
         explain=False,
         related=False,
@@ -155,7 +166,7 @@ def _better_answer(context: Context, request: Request) -> Foreign | None:
     )
     answers, _ = service.answer_request([context.search, mirror_search], quick)
     best_here = max((match.score for one in answers if one.source is not mirror for match in one.matches), default=0)
-    needed = max(best_here * _BETTER, _LEAST_SCORE)
+    needed = max(best_here * _BETTER_BY, _LEAST_SCORE)
     matches = [match for one in answers if one.source is mirror for match in one.matches if match.score > needed]
     for _, found in _new_matches(context, mirror, matches):
         if meta.is_claim(found.note.fields) and not ownership.owner_of(found.note.path, found.note.fields):
@@ -164,7 +175,10 @@ def _better_answer(context: Context, request: Request) -> Foreign | None:
 
 
 def find(context: Context, selection: Selection) -> list[Foreign]:
-    """Find those that pass a selection and were stored on this machine, even if this checkout has a version too."""
+    """Find other branches' memories that pass a selection and were stored on this machine.
+
+    A memory is listed even if this checkout has another version of it.
+    """
     store = context.store
     checkpoints = store.history.kept(Ref(DEFAULT_NAMESPACE, meta.CHECKPOINT_KEY).path)
     had_others = not all(history.is_of_branch(kept, store.tracked.branch()) for kept in checkpoints)
@@ -173,7 +187,7 @@ def find(context: Context, selection: Selection) -> list[Foreign]:
     try:
         mirror, mirror_search = context.search.mirror("branches", branches.on_any_branch)
         with mirror_search.snapshot() as snapshot:
-            found = [_original(mirror, note) for note in snapshot.find(selection)]
+            found = [_with_original_path(mirror, note) for note in snapshot.find(selection)]
     except (OkfError, OSError) as error:
         call.warn(f"Other branches were not looked at. {error}")
         return []
@@ -183,7 +197,7 @@ def find(context: Context, selection: Selection) -> list[Foreign]:
 
 
 def whereabouts(context: Context) -> str | None:
-    """For a checkout that has no memories: where they are, if another branch has them."""
+    """Return a sentence that names another branch with memories, or None. It is for a checkout that has none."""
     tracked = context.store.tracked
     branches = [name for name in tracked.branches_with_memories() if name != tracked.branch()]
     if not branches:

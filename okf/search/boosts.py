@@ -1,4 +1,4 @@
-"""Adjust scores by what is known of a memory: its standing, its successor and its rivals."""
+"""Adjust scores by what is known of a memory besides its text: its fields, its track record, and its links."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,17 +18,17 @@ from okf.search.similarity import Similarity, overlap, terms_of
 from okf.search.table import Array, Table
 from okf.store.usage import BAD_OUTCOMES, Record
 
-# What moves a hit beyond its text: its standing and its track record.
+# Signals: importance, age, trust and track record. docs/internals.md gives the reasons for their weights.
 #
 # To add a signal, write its function and give it a line in `SIGNALS`. If it needs a fact that the index lacks, add a
-# column in `index/table.py` and raise `VERSION` in `index/cache.py`.
+# column in `table.py` and raise `VERSION` in `segments.py`.
 
 HALF_LIFE_DAYS = 180
 _DAY = 86_400  # seconds
 
 
 class Candidates(NamedTuple):
-    """What a signal may look at."""
+    """The hits of a ranking, with all that a signal may look at."""
 
     table: Table
     rows: Array
@@ -36,10 +36,13 @@ class Candidates(NamedTuple):
     now: float
 
     def column(self, name: str) -> Array:
+        """Return a column's value for each hit."""
         return self.table[name][self.rows]
 
 
 class Signal(NamedTuple):
+    """One thing besides the text that moves a score."""
+
     name: str  # as an explanation shows it
     weight: float  # the most that it changes a score, as a share of it
     measure: Callable[[Candidates], Array]  # for each hit, from -1 to 1
@@ -47,11 +50,12 @@ class Signal(NamedTuple):
 
 
 def importance(hits: Candidates) -> Array:
-    """The default of 5 changes nothing."""
+    """Measure importance. The default of 5 changes nothing."""
     return (hits.column("importance").astype(np.float32) - 5) / 5
 
 
 def recency(hits: Candidates) -> Array:
+    """Measure how new each hit is: 1 today, and half as much with each half-life."""
     age = np.maximum(hits.now - hits.column("updated"), 0)
     days = np.floor(age / _DAY)  # Whole days, so that a score holds still from one search to the next.
     freshness: Array = 0.5 ** (days / HALF_LIFE_DAYS)
@@ -59,15 +63,17 @@ def recency(hits: Candidates) -> Array:
 
 
 def trust(hits: Candidates) -> Array:
+    """Measure how well each hit has been reviewed."""
     return hits.column("trust")
 
 
 def staleness(hits: Candidates) -> Array:
+    """Return 1 for each hit whose `stale_after` has come."""
     return hits.column("stale_at") <= hits.now
 
 
 def reinforcement(hits: Candidates) -> Array:
-    """Each repeat adds half of what is left."""
+    """Measure how often each hit was stored again. Each repeat goes half of the remaining way to 1."""
     values = np.zeros(len(hits.rows))
     for place, record in hits.usage.items():
         values[place] = 1 - 0.5 ** record.get("reinforced", 0)
@@ -75,7 +81,7 @@ def reinforcement(hits: Candidates) -> Array:
 
 
 def outcomes(hits: Candidates) -> Array:
-    """Good reports against bad ones. A single report goes only half the way."""
+    """Measure good feedback against bad. A single report goes only half the way."""
     values = np.zeros(len(hits.rows))
     for place, record in hits.usage.items():
         good = record.get("useful", 0)
@@ -101,7 +107,7 @@ BOUND = max(
 
 
 def adjust(index: Index, ranked: Ranking, judged: Mapping[str, Record], now: datetime) -> None:
-    """Add each signal's part. All are shares of the score as it was before any of them."""
+    """Add each signal's part to the scores. Every part is a share of the score before any signal."""
     usage = {}
     if judged:
         paths = [index.table.paths[row] for row in ranked.rows.tolist()]
@@ -113,7 +119,7 @@ def adjust(index: Index, ranked: Ranking, judged: Mapping[str, Record], now: dat
     ranked.scores = base + parts.sum(axis=0)
 
 
-# Scores that pass along links: to the memory that replaced a hit, and to a convention distilled from it.
+# Passing a hit's score along links: to the memory that replaced it, and to a convention distilled from it
 
 _MAX_CHAIN = 100  # replacements; a longer chain is taken for a circle
 _CONVENTION_LEVELS = 3  # A convention may come from conventions.
@@ -121,11 +127,12 @@ _CONVENTION_MARGIN = 1.01
 
 
 def superseded_rows(index: Index) -> Array:
+    """Return a mask of the deprecated notes that name a replacement."""
     return index.derived("superseded", lambda: index.having([facet("@superseded", True)]))
 
 
 def replace_superseded(index: Index, ranked: Ranking, passing: Array) -> dict[int, int]:
-    """Give each superseded hit's score to the end of its chain, and drop it. Returns the old rows by the new."""
+    """Drop each superseded hit, and give its score to its final replacement. Return the old rows by the new."""
     is_hidden = ~passing[ranked.rows]
     scores: dict[int, float] = {}
     replaced: dict[int, int] = {}
@@ -142,7 +149,7 @@ def replace_superseded(index: Index, ranked: Ranking, passing: Array) -> dict[in
 
 
 def lift_conventions(index: Index, ranked: Ranking, passing: Array) -> None:
-    """A convention ranks just above the best of the memories that it was distilled from."""
+    """Rank a convention just above the best of the memories that it was distilled from."""
     conventions = index.derived("conventions", lambda: _conventions_by_source(index))
     if not conventions:
         return
@@ -161,6 +168,7 @@ def lift_conventions(index: Index, ranked: Ranking, passing: Array) -> None:
 
 
 def _conventions_by_source(index: Index) -> dict[int, list[int]]:
+    """Map each row to the conventions that were distilled from it, or from a memory that it replaced."""
     found: dict[int, list[int]] = {}
     for convention in index.select(facet("@type", "Convention")):
         for link, path in graph.outgoing(index, convention):
@@ -174,7 +182,7 @@ def _conventions_by_source(index: Index) -> dict[int, list[int]]:
 
 
 def _successor(index: Index, row: int) -> int | None:
-    """The end of a chain of replacements, which may be the row itself. None if the chain is broken."""
+    """Follow a row's replacements to the last, which may be the row itself. Return None if the chain is broken."""
     for _ in range(_MAX_CHAIN):
         if not superseded_rows(index)[row]:
             return row
@@ -187,9 +195,9 @@ def _successor(index: Index, row: int) -> int | None:
     return None
 
 
-# Work state in a ranking: records of handoffs give way, and a question about what is left finds the open loops.
+# Notes on work: records of handoffs rank lower, and a question about what is left finds the open loops.
 
-_RECORD_SHARE = 0.25  # of its score that a record keeps
+_RECORD_WEIGHT = 0.25  # of its score that a record keeps
 _WORK_MARGIN = 1.02
 _LONGEST_QUESTION = 120  # characters
 _ASKS_WHAT_IS_LEFT = lazy_pattern(
@@ -202,7 +210,10 @@ _ASKS_WHAT_IS_LEFT = lazy_pattern(
 
 
 def lower_records(index: Index, ranked: Ranking) -> None:
-    """A record repeats the words of what it records. One that is asked for by its key stays first."""
+    """Lower the scores of handoff records, which repeat the words of other memories.
+
+    A match of the key is kept whole.
+    """
     facets = [facet("@type", name) for name in meta.RECORD_TYPES]
     if not any(map(index.has, facets)):
         return
@@ -210,11 +221,14 @@ def lower_records(index: Index, ranked: Ranking) -> None:
     is_record = records[ranked.rows]
     if is_record.any():
         by_text = ranked.scores - ranked.parts.get("exact", 0)
-        ranked.add("record", (_RECORD_SHARE - 1) * by_text * is_record)
+        ranked.add("record", (_RECORD_WEIGHT - 1) * by_text * is_record)
 
 
 def lift_open_loops(index: Index, ranked: Ranking, passing: Array, text: str, person: Callable[[], str]) -> None:
-    """The caller's own come first, and among them those that have the question's other words."""
+    """Rank the open loops first if the query asks what is left to do.
+
+    The caller's own come first, and among them those that have the query's other words.
+    """
     if len(text) > _LONGEST_QUESTION or not _ASKS_WHAT_IS_LEFT.search(text):
         return
     loops = np.flatnonzero(index.having([facet("@type", ownership.LOOP)]) & passing).tolist()
@@ -224,10 +238,10 @@ def lift_open_loops(index: Index, ranked: Ranking, passing: Array, text: str, pe
     ranked.raise_to("open loop", {row: best * (2 if is_own[row] else 1) + scores.get(row, 0) for row in loops})
 
 
-# Decisions that may be at odds: they are about the same thing, or one gives up what the other chose.
+# Rival decisions: two that are about the same thing, or of which one gives up what the other chose
 
 _COMPARED = 1_000  # characters
-_LOOKED_AT = 3  # of the best hits
+_HITS_CHECKED = 3  # of the best hits
 _RIVAL_MARGIN = 1.01
 _ALIKE = 0.45  # the overlap from which two decisions may be about the same thing
 _GIVEN_UP = 0.6  # the share of a phrase that the other decision must have
@@ -243,6 +257,8 @@ _GIVING_UP = lazy_pattern(
 
 
 class Rival(NamedTuple):
+    """A decision that may contradict or repeat another, by its row."""
+
     row: int
     similarity: float
     is_later: bool
@@ -250,38 +266,42 @@ class Rival(NamedTuple):
 
 
 def rivals(index: Index, row: int) -> list[Rival]:
+    """List the rivals of a current decision, reversals first. Any other row has none."""
     if index.table["type"][row] != facet("@type", "Decision"):
         return []
     known: dict[int, list[Rival]] = index.derived("rivals", dict)
     if row not in known:
-        known[row] = _find(index, row) if _decisions(index)[row] else []
+        known[row] = _find_rivals(index, row) if _current_decisions(index)[row] else []
     return known[row]
 
 
 def lift_reversals(index: Index, ranked: Ranking, passing: Array) -> None:
-    """A decision ranks just above the one that it reverses, even if nobody marked that one as superseded."""
-    if not index.has(facet("@type", "Decision")) or not _decisions(index)[ranked.rows].any():
+    """Rank a decision just above the one that it reverses, even if nobody marked that one as superseded."""
+    if not index.has(facet("@type", "Decision")) or not _current_decisions(index)[ranked.rows].any():
         return
     wanted: dict[int, float] = {}
-    for place in np.argsort(ranked.scores)[-_LOOKED_AT:].tolist():
+    for place in np.argsort(ranked.scores)[-_HITS_CHECKED:].tolist():
         for rival in rivals(index, int(ranked.rows[place])):
             if rival.is_later and rival.is_reversal and passing[rival.row]:
                 wanted[rival.row] = float(ranked.scores[place]) * _RIVAL_MARGIN
     ranked.raise_to("reversal", wanted)
 
 
-def _decisions(index: Index) -> Array:
+def _current_decisions(index: Index) -> Array:
+    """Return a mask of the live decisions that are neither deprecated nor drafts."""
+
     def current() -> Array:
-        unsettled = index.having([facet("@status", "deprecated"), facet("@status", "draft")])
-        mask: Array = index.having([facet("@type", "Decision")]) & index.live & ~unsettled
+        not_in_force = index.having([facet("@status", "deprecated"), facet("@status", "draft")])
+        mask: Array = index.having([facet("@type", "Decision")]) & index.live & ~not_in_force
         return mask
 
     return index.derived("decisions", current)
 
 
-def _find(index: Index, row: int) -> list[Rival]:
+def _find_rivals(index: Index, row: int) -> list[Rival]:
+    """Compare a decision with the most similar ones in its namespace, and list its rivals among them."""
     note = index.stored(row).note
-    among = _decisions(index) & index.having([namespace_facet(note.path.partition("/")[0])])
+    among = _current_decisions(index) & index.having([namespace_facet(note.path.partition("/")[0])])
     found = []
     for _, other_row in Similarity(index).closest(row, among):
         other = index.stored(other_row).note
@@ -290,7 +310,9 @@ def _find(index: Index, row: int) -> list[Rival]:
         similarity = round(overlap(terms_of(_statement(note)), terms_of(_statement(other))), 3)
         is_reversal = _reverses(_statement(later), _statement(earlier))
         is_alike = (
-            similarity >= _ALIKE and not _records(note) & _records(other) and not _serve_different_ends(note, other)
+            similarity >= _ALIKE
+            and not _handoff_records(note) & _handoff_records(other)
+            and not _have_different_purposes(note, other)
         )
         if (is_reversal or is_alike) and not _are_linked(note, other):
             found.append(Rival(other_row, similarity, is_later, is_reversal))
@@ -298,27 +320,29 @@ def _find(index: Index, row: int) -> list[Rival]:
 
 
 def _arrival(index: Index, row: int) -> tuple[float, float]:
+    """Return a key that sorts rows by when their notes were stored."""
     return index.table["arrived"][row], index.table["modified"][row]
 
 
 def _statement(note: Note) -> str:
+    """Return the start of a note's text, as it is compared with others."""
     return content.statement(note.body[:_COMPARED])
 
 
-def _records(note: Note) -> set[str]:
-    """Decisions of one handoff were meant to stand together."""
+def _handoff_records(note: Note) -> set[str]:
+    """Return the handoffs in which a decision was recorded. Two from one handoff were meant to stand together."""
     typed = meta.mappings(note.fields.get(schema.LINKS))
     return {meta.text(link.get("to")) for link in typed if link.get("type") == ownership.RECORDED_IN}
 
 
-def _serve_different_ends(one: Note, other: Note) -> bool:
-    """As "ruff for linting" and "ruff for formatting" do."""
+def _have_different_purposes(one: Note, other: Note) -> bool:
+    """Tell whether two decisions name different purposes, as "ruff for linting" and "ruff for formatting" do."""
     first, second = (_PURPOSE.search(_statement(note)) for note in (one, other))
     return first is not None and second is not None and not terms_of(first[1]) & terms_of(second[1])
 
 
 def _are_linked(one: Note, other: Note) -> bool:
-    """Whoever linked them has seen both, and kept both."""
+    """Tell whether either note has a typed link to the other. Whoever linked them saw both, and kept both."""
     for source, target in ((one, other), (other, one)):
         for link in meta.mappings(source.fields.get(schema.LINKS)):
             if target.path in links.candidates(source.path, meta.text(link.get("to"))):
@@ -327,7 +351,7 @@ def _are_linked(one: Note, other: Note) -> bool:
 
 
 def _reverses(later: str, earlier: str) -> bool:
-    """Whether most of what one gives up is what the other chose, or the other way round."""
+    """Tell whether most of what one statement gives up is what the other chose."""
     for one, other in ((later, earlier), (earlier, later)):
         chosen = terms_of(_GIVING_UP.sub(" ", other))
         for phrase in _GIVING_UP.findall(one):

@@ -1,4 +1,4 @@
-"""Find the memories of other worktrees and branches, and copy them to where an index can serve them."""
+"""Find the memories of other worktrees and branches, and copy them to the cache so that they can be indexed."""
 
 import hashlib
 import json
@@ -26,12 +26,14 @@ from okf.store.marker import Marker
 from okf.store.store import Store
 from okf.store.tracked import Blob, Past, Tracked
 
-# Memories that this checkout lacks: in other worktrees, on unmerged branches, and from branches that are gone.
+# Finding memories in other worktrees, on unmerged branches, and from deleted branches
 
 GONE = "deleted branch"
 
 
 class Found(NamedTuple):
+    """A memory's file from outside this checkout. `origin` says where it is from, in words for the user."""
+
     path: str
     data: bytes
     origin: str
@@ -46,6 +48,7 @@ class Sibling(NamedTuple):
 
 
 def sibling_projects(store: Store) -> list[Sibling]:
+    """List the project's folder and vault in each other worktree of its repository."""
     own = git.checkout_around(store.tracked.place)
     if own is None or not store.project.is_relative_to(own.top):  # or the vault is a submodule
         return []
@@ -58,21 +61,24 @@ def sibling_projects(store: Store) -> list[Sibling]:
 
 
 def in_worktrees(store: Store) -> list[Found]:
-    """What each has added or changed since it parted from this one, whether that is committed or not."""
+    """Find the memories that other worktrees have added or changed since they forked, committed or not."""
     return _new_to(store, list(_worktree_files(store)), ["HEAD"])
 
 
 def on_any_branch(store: Store) -> list[Found]:
-    """Those of worktrees first, since they are the most current."""
+    """Find the new memories of other worktrees, unmerged branches and deleted branches, the most current first."""
     live = [*_worktree_files(store), *_branch_files(store)]
-    # What a branch that is gone passed on to another is that one's now, to keep, change or delete.
+    # If a deleted branch was merged into another, only that branch's version of a memory counts.
     abandoned = _new_to(store, list(_abandoned_files(store)), ["HEAD", "--branches"])
     abandoned = _as_last_committed(store, abandoned)
     return _new_to(store, live, ["HEAD"]) + abandoned
 
 
 def read_revision(store: Store, path: str, revision: str) -> bytes | None:
-    """A file at this revision, from another worktree or the tip of a branch, which may be deleted."""
+    """Read a memory at one revision from another worktree or a branch's tip, or return None.
+
+    A deleted branch counts while the reflog has its commits.
+    """
     for sibling in sibling_projects(store):
         with suppress(StorageError):
             data = files.read_inside(sibling.folder, path)
@@ -87,6 +93,7 @@ def read_revision(store: Store, path: str, revision: str) -> bytes | None:
 
 
 def _worktree_files(store: Store) -> Iterator[Found]:
+    """Yield the memories in other worktrees that differ from the commit that they share with this one."""
     here = git.current_head(store.project).commit
     for sibling in sibling_projects(store):
         tracked = Tracked(sibling.project, sibling.folder)
@@ -95,7 +102,7 @@ def _worktree_files(store: Store) -> Iterator[Found]:
         base = git.ask(sibling.project, "merge-base", "HEAD", here) if here else None
         paths = {*tracked.differing(base), *tracked.ignored()} if base else scan(sibling.folder).files
         origin = f"worktree {os.path.relpath(sibling.project, store.project)} on {sibling.checkout.branch()}"
-        for path in sorted(filter(_is_memory, paths)):
+        for path in sorted(filter(_is_memory_path, paths)):
             with suppress(StorageError):
                 data = files.read_inside(sibling.folder, path)
                 if data is not None:
@@ -103,20 +110,24 @@ def _worktree_files(store: Store) -> Iterator[Found]:
 
 
 def _branch_files(store: Store) -> Iterator[Found]:
+    """Yield the memories that were added or changed on unmerged branches which no worktree has checked out."""
     tracked = store.tracked
     checked_out = {sibling.checkout.branch() for sibling in sibling_projects(store)}
     origins: dict[Blob, str] = {}
     for name, tip in tracked.tips(unmerged=True).items():
         if name not in checked_out:
             for blob in tracked.added_by(tip):
-                if _is_memory(blob.path):
+                if _is_memory_path(blob.path):
                     origins.setdefault(blob, f"branch {name}")
     for (blob, origin), data in zip(origins.items(), tracked.read(list(origins)), strict=True):
         yield Found(nfc(blob.path), data, origin)
 
 
 def _abandoned_files(store: Store) -> Iterator[Found]:
-    """The last that okf wrote on each branch that no checkout has. It may never have been committed."""
+    """Yield the last version that okf wrote of each memory on each branch that no worktree has checked out.
+
+    They come from local history, since they may never have been committed.
+    """
     in_use = [store.tracked.branch(), *(sibling.checkout.branch() for sibling in sibling_projects(store))]
     checked_out = set(map(history.short_branch, in_use))
     existing = set(map(history.short_branch, store.tracked.tips()))
@@ -126,19 +137,20 @@ def _abandoned_files(store: Store) -> Iterator[Found]:
         replaced = {kept.revision for kept in versions if kept.reason == "replaced"}
         for branch, kept in last.items():
             path = history.path_of(folder)
-            if kept.reason == history.WRITTEN and kept.revision not in replaced and path and _is_memory(path):
+            if kept.reason == history.WRITTEN and kept.revision not in replaced and path and _is_memory_path(path):
                 data = store.history.read(path, kept.revision)
                 origin = f"branch {branch}, never committed" if branch in existing else f"{GONE} {branch}"
                 if data is not None:
                     yield Found(path, data, origin)
 
 
-def _is_memory(path: str) -> bool:
+def _is_memory_path(path: str) -> bool:
+    """Tell whether a path is a memory's and stays inside the vault."""
     return is_memory(path) and is_inside(path)
 
 
 def _new_to(store: Store, found: list[Found], revisions: list[str]) -> list[Found]:
-    """Without what these revisions have had already, or have deleted since, and without what was purged."""
+    """Drop the files that git's `revisions` have had already or have deleted since, and those that were purged."""
     if not found:
         return []
     past = store.tracked.past(*revisions)
@@ -153,7 +165,10 @@ def _new_to(store: Store, found: list[Found], revisions: list[str]) -> list[Foun
 
 
 def _as_last_committed(store: Store, found: list[Found]) -> list[Found]:
-    """A person may have corrected or deleted it by hand. The reflog keeps a deleted branch's commits for a while."""
+    """Replace each file with its last committed version, or drop it if a commit deleted it.
+
+    A person may have changed by hand what okf wrote. The reflog keeps a deleted branch's commits for a while.
+    """
     past = store.tracked.past("--reflog") if found else Past({}, {})
     kept = []
     for one in found:
@@ -166,26 +181,29 @@ def _as_last_committed(store: Store, found: list[Found]) -> list[Found]:
 
 
 def written_at(fields: meta.Fields) -> float:
+    """Return the timestamp of a memory's last change, or 0 if it states none."""
     updated = meta.updated(fields)
     return updated.timestamp() if updated else 0
 
 
 def _blob_names(data: bytes) -> set[str]:
-    """What git may call this file: by either of its hashes, and with either kind of line end."""
+    """Return the names that git may give these bytes: by SHA-1 or SHA-256, with line ends converted or not."""
     objects = [b"blob %d\0%s" % (len(form), form) for form in {data, data.replace(b"\r\n", b"\n")}]
     return {hashlib.new(kind, one, usedforsecurity=False).hexdigest() for kind in ("sha1", "sha256") for one in objects}
 
 
-# Other checkouts' memories, copied to the cache folder so that an ordinary index can serve them.
+# Copying them to the cache folder
 
 MIRRORS_FOLDER = "mirrors"  # in a checkout's cache folder
 _SMALL_VAULT = 200  # files
-_LAG_FACTOR = 20  # times the duration of a look at every file
+_LAG_FACTOR = 20  # In a large vault, the pause between scans is this many times the duration of one.
 _MOST_LAG = 10.0  # seconds
 _WAIT_SECONDS = 60
 
 
 class Original(NamedTuple):
+    """The real path of a memory that a mirror has copied, and where it is from."""
+
     path: str
     origin: str
 
@@ -211,10 +229,10 @@ class Mirror:
         self._references: list[tuple[str, int]] = []
         self._siblings: list[Sibling] = []
         self._written: list[object] = []
-        self._next_look = 0.0
+        self._next_scan = 0.0
 
     def scan(self, under: str = "") -> Scan:
-        """The files change only in `refresh`."""
+        """List all copies. They change only in `refresh`, so the disk is not read."""
         return self._files
 
     def read(self, file: str) -> RawNote:
@@ -224,19 +242,23 @@ class Mirror:
         return RawNote(data, signature(info), info.st_mtime, is_racy(info, now), partial(Note.parse, file, data))
 
     def refresh(self) -> None:
+        """Bring the copies up to date, unless nothing that they depend on has changed."""
         with self._refreshing, files.explained("keep other branches' memories in", self.cache):
-            stamp = self._look()
+            stamp = self._current_stamp()
             if stamp == self._stamp and os.path.exists(self.cache / "manifest.json"):
                 return
-            if not self._load(stamp):
+            if not self._load_manifest(stamp):
                 self._rebuild(stamp)
             self._files = scan(self._folder)
             self._stamp = stamp
 
-    def _look(self) -> str:
-        """Check all that the copies depend on, without starting git, and return a hash of it."""
-        references = _references(self._home)
-        if references != self._references or time.monotonic() >= self._next_look:
+    def _current_stamp(self) -> str:
+        """Return a hash of all that the copies depend on: git's references and the worktrees' files.
+
+        Git is not started.
+        """
+        references = _reference_signatures(self._home)
+        if references != self._references or time.monotonic() >= self._next_scan:
             self._siblings = sibling_projects(self._home)
             self._references = references
         siblings = self._siblings
@@ -244,18 +266,22 @@ class Mirror:
         states = [identity.of_worktree(shared, sibling.checkout.worktree) for sibling in siblings]
         written: list[object] = [siblings, [Marker(state).position() for state in states], references]
         # In a large vault, okf's own writes show at once, and an editor's after a moment.
-        if written != self._written or time.monotonic() >= self._next_look:
+        if written != self._written or time.monotonic() >= self._next_scan:
             started = time.monotonic()
             signatures = [scan(sibling.folder).files for sibling in siblings]
             is_large = sum(map(len, signatures)) > _SMALL_VAULT
             ended = time.monotonic()
-            self._next_look = ended + min((ended - started) * _LAG_FACTOR, _MOST_LAG) if is_large else 0
+            self._next_scan = ended + min((ended - started) * _LAG_FACTOR, _MOST_LAG) if is_large else 0
             self._written = written
             sums = [sum(found.values()) for found in signatures]
             return hashlib.sha256(ascii([written, sums]).encode()).hexdigest()
         return self._stamp
 
-    def _load(self, stamp: str) -> bool:
+    def _load_manifest(self, stamp: str) -> bool:
+        """Use the copies that are in the cache, if they are complete and were made at this stamp.
+
+        Tell whether they are.
+        """
         with suppress(OSError, ValueError, KeyError, TypeError):
             manifest = json.loads((self.cache / "manifest.json").read_bytes())
             originals = {copy: Original(*original) for copy, original in manifest["originals"].items()}
@@ -265,9 +291,10 @@ class Mirror:
         return False
 
     def _rebuild(self, stamp: str) -> None:
+        """Gather the memories again, make the copies equal to them, and record the stamp."""
         import filelock
 
-        copies = _with_own_paths(self._gather(self._home))
+        copies = _assign_paths(self._gather(self._home))
         files.make_private_folder(self._folder)
         try:
             with filelock.FileLock(self.cache / "refresh.lock", timeout=_WAIT_SECONDS):
@@ -284,12 +311,13 @@ class Mirror:
 
 
 def erase_mirrors(cache: Path) -> None:
-    """All the mirrors of one checkout, with their indexes."""
+    """Delete all the mirrors in one checkout's cache folder, with their indexes."""
     with suppress(FileNotFoundError):
         shutil.rmtree(cache / MIRRORS_FOLDER)
 
 
-def _with_own_paths(found: list[Found]) -> dict[str, Found]:
+def _assign_paths(found: list[Found]) -> dict[str, Found]:
+    """Give each distinct file a path for its copy. If its own is taken, the revision is added to the name."""
     distinct: dict[tuple[str, bytes], Found] = {}
     for one in found:
         distinct.setdefault((one.path, one.data), one)
@@ -304,8 +332,8 @@ def _with_own_paths(found: list[Found]) -> dict[str, Found]:
     return copies
 
 
-def _references(store: Store) -> list[tuple[str, int]]:
-    """The signatures of the files in which git keeps its branches, and of okf's notes of purges."""
+def _reference_signatures(store: Store) -> list[tuple[str, int]]:
+    """Return the signatures of the files in which git keeps its branches, and of okf's record of purges."""
     own = git.checkout_around(store.tracked.place)
     if own is None:
         return []

@@ -21,7 +21,7 @@ from okf.search.sources import VaultFiles
 from okf.store.store import Store
 
 _MOST_WORKERS = 4
-_MOST_NOTES = 25_000  # of one share. Each segment costs a search a lookup for each term.
+_MOST_NOTES = 25_000  # in one share. It is large, since each segment costs a search one lookup for each term.
 _LONG_JOB = 12_000  # notes
 _FIRST_NOTES = 500  # of each worker's first share of a long job, so that a search soon has something
 _MOST_POSITIONS = 4_000_000  # of one segment, which bounds a worker's memory
@@ -29,12 +29,17 @@ _REPORT_EVERY = 100  # notes
 
 
 class Step(NamedTuple):
+    """A worker's report of its progress."""
+
     notes: int  # that were read since the last step
     has_saved: bool  # a segment
 
 
 def index(project: Path, cache: Path, files: list[str]) -> Iterator[Step]:
-    """Hold the commit lock. What a worker cannot index, for whatever reason, is simply in no segment afterwards."""
+    """Index files into segments in the folder `cache`, and yield the workers' progress. Hold the commit lock.
+
+    No error is raised for a file that a worker cannot index. It is just in no segment afterwards.
+    """
     if getattr(sys, "frozen", False):  # `sys.executable` is then no interpreter.
         return
     count = min(os.cpu_count() or 1, _MOST_WORKERS)
@@ -45,7 +50,7 @@ def index(project: Path, cache: Path, files: list[str]) -> Iterator[Step]:
     try:
         for number in range(count):
             with suppress(OSError):
-                workers.append(_start(job | {"shares": shares[number::count]}, steps))
+                workers.append(_start_worker(job | {"shares": shares[number::count]}, steps))
         running = len(workers)
         while running:
             call.stop_if_cancelled()
@@ -62,7 +67,7 @@ def index(project: Path, cache: Path, files: list[str]) -> Iterator[Step]:
 
 
 def _shares(files: list[str], workers: int) -> list[list[str]]:
-    """As many for each worker, and of equal size."""
+    """Divide files into shares, of which every worker gets the same number. A long job starts with small ones."""
     start = _FIRST_NOTES * workers if len(files) > _LONG_JOB else 0
     shares = [files[first : first + _FIRST_NOTES] for first in range(0, start, _FIRST_NOTES)]
     rounds = math.ceil((len(files) - start) / workers / _MOST_NOTES)
@@ -70,12 +75,13 @@ def _shares(files: list[str], workers: int) -> list[list[str]]:
     return shares + [files[first : first + size] for first in range(start, len(files), size)]
 
 
-def _start(job: object, steps: "queue.SimpleQueue[Step | None]") -> "subprocess.Popen[bytes]":
+def _start_worker(job: object, steps: "queue.SimpleQueue[Step | None]") -> "subprocess.Popen[bytes]":
+    """Start a worker process, and a thread that sends it the job and puts its reports into `steps`."""
     # Not multiprocessing, which would run the calling program's main module again. -P keeps the project off the path.
     command = [sys.executable, "-P", *(["-E"] if sys.flags.ignore_environment else []), "-m", __name__]
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
-    def converse() -> None:
+    def relay_steps() -> None:
         assert worker.stdin and worker.stdout
         with suppress(OSError, ValueError, TypeError), worker.stdin, worker.stdout:
             worker.stdin.write(json.dumps(job).encode() + b"\n")
@@ -84,12 +90,12 @@ def _start(job: object, steps: "queue.SimpleQueue[Step | None]") -> "subprocess.
                 steps.put(Step(*json.loads(line)))
         steps.put(None)
 
-    threading.Thread(target=converse, daemon=True).start()
+    threading.Thread(target=relay_steps, daemon=True).start()
     return worker
 
 
-def _work() -> None:
-    """If its parent has died, its next report fails, and that ends it."""
+def _run_worker() -> None:
+    """Index the shares of the job on standard input. If the parent dies, the next report fails and ends the worker."""
     gc.disable()  # It makes many objects, and next to no cycles.
     job = json.loads(sys.stdin.buffer.readline())
     if not os.path.samefile(job["code"], __file__):  # The parent found okf by a path of its own.
@@ -120,8 +126,9 @@ def _analyse_files(source: VaultFiles, files: list[str]) -> Iterator[Entry]:
 
 
 def _report(step: Step) -> None:
+    """Send a step to the parent process."""
     print(json.dumps(step), flush=True)
 
 
 if __name__ == "__main__":
-    _work()
+    _run_worker()

@@ -17,7 +17,7 @@ from okf.search.query import MAX_LENGTH, Corpus, Query, pasted_weights
 from okf.search.segments import Overlay, Segment
 from okf.search.table import Array, Postings
 
-# The stored word that a misspelt one most likely means.
+# Spelling
 
 _BITS = 63  # A letter's bit is its code modulo this, so an alphabet's letters have different ones.
 
@@ -35,7 +35,7 @@ class _Dictionary:
         self._letter_sets = np.bitwise_or.reduceat(bits, word_starts)
 
     def candidates(self, word: str, max_edits: int) -> list[str]:
-        """The words of about this length, with about these letters."""
+        """List the words that have about the length and the letters of `word`."""
         letter_set = sum({1 << ord(letter) % _BITS for letter in word})
         has_like_letters = np.bitwise_count(self._letter_sets ^ letter_set) <= max_edits + 1
         has_like_length = abs(self._lengths - len(word)) <= max_edits
@@ -46,7 +46,7 @@ _dictionaries: "WeakKeyDictionary[Segment | Overlay, _Dictionary]" = WeakKeyDict
 
 
 def correct_spelling(corpus: Corpus, word: str) -> str | None:
-    """The nearest word that a live note has, and of several the most common."""
+    """Return the word in a live note that is fewest edits from `word`, or None. A tie goes to the commoner."""
     if not (5 <= len(word) <= 30 and word.isalpha()):
         return None
     # Short words are a single edit from many others, so the shorter the word the less is forgiven.
@@ -64,7 +64,7 @@ def correct_spelling(corpus: Corpus, word: str) -> str | None:
     options = []
     for candidate in candidates:
         edits = OSA.distance(word, candidate, score_cutoff=max_edits)
-        if edits > max_edits or not _is_likely(word, candidate, edits):
+        if edits > max_edits or not _is_likely_typo(word, candidate, edits):
             continue
         frequency = corpus.frequency(stem(candidate))
         if frequency:
@@ -72,8 +72,11 @@ def correct_spelling(corpus: Corpus, word: str) -> str | None:
     return min(options)[2] if options else None
 
 
-def _is_likely(word: str, candidate: str, edits: int) -> bool:
-    """People seldom mistype a word's start, and a short word with one letter changed is usually another word."""
+def _is_likely_typo(word: str, candidate: str, edits: int) -> bool:
+    """Tell whether `word` is likely a mistyped `candidate`.
+
+    People seldom mistype a word's start, and a short word with one letter changed is usually another word.
+    """
     if edits == 2:
         return word[:2] == candidate[:2]
     is_swap = sorted(word) == sorted(candidate)
@@ -83,6 +86,7 @@ def _is_likely(word: str, candidate: str, edits: int) -> bool:
 
 
 def _dictionary(part: Segment | Overlay) -> _Dictionary:
+    """Return the spelling dictionary of a segment or an overlay, built on first use."""
     known = _dictionaries.get(part)
     # An overlay's vocabulary only grows.
     if known is None or (isinstance(part, Overlay) and known.vocabulary_size != len(part.vocabulary)):
@@ -90,40 +94,44 @@ def _dictionary(part: Segment | Overlay) -> _Dictionary:
     return _dictionaries[part]
 
 
-# Words that German and its like write as one. The vault's own words are the dictionary.
+# Compounds, as in German. The vault's own words serve as the dictionary.
 
 _SHORTEST_PART = 4  # letters
 _SHORTEST_REST = 3
 _LONGEST_ENDING = 2
-_LINKS = ("", "s", "n", "e", "en", "es")  # between two parts, as in Verbindung-s-pool
-_MOST = 100
+_LINKING_LETTERS = ("", "s", "n", "e", "en", "es")  # between two parts, as in Verbindung-s-pool
+_MOST_COMPOUNDS = 100
 
 
 def may_be_compound(corpus: Corpus, word: str) -> bool:
+    """Tell whether a word is worth testing as a compound or a part of one. The vault must have a language with them."""
     is_plain = word.isascii() and word.isalpha() and _SHORTEST_PART <= len(word) <= 40
     return is_plain and any(LANGUAGES[code].compounds for code in corpus.codes)
 
 
 def compounds_containing(index: Index, word: str) -> tuple[str, ...]:
-    """The terms of the longer words that start or end with it."""
+    """Return the terms of the longer words that start or end with a word."""
     found = []
     for longer in index.words_containing(word):
         before, _, after = longer.rpartition(word)
         ends_with = len(before) >= _SHORTEST_REST and len(after) <= _LONGEST_ENDING
         if longer.isalpha() and (ends_with or (not before and len(after) >= _SHORTEST_PART)):
             found.append(longer)
-    return tuple(sorted(set(map(stem, sorted(found, key=lambda longer: (len(longer), longer))[:_MOST]))))
+    return tuple(sorted(set(map(stem, sorted(found, key=lambda longer: (len(longer), longer))[:_MOST_COMPOUNDS]))))
 
 
 def in_compounding_notes(index: Index, terms: tuple[str, ...]) -> Postings:
-    """In an English note, `immigration` is no kind of `migration`."""
+    """Return the terms' postings in those notes whose language has compounds.
+
+    In an English note, `immigration` is no kind of `migration`.
+    """
     positions = index.postings(*terms).positions
     notes = index.table["start"].searchsorted(positions, "right") - 1
-    return index.group(positions[index.derived("compounding", partial(_compounding, index))[notes]])
+    return index.group(positions[index.derived("compounding", partial(_compounding_rows, index))[notes]])
 
 
 def compound_parts(corpus: Corpus, word: str) -> list[tuple[str, ...]]:
-    """The two words that it is made of, if the vault has both: each as the terms that match it."""
+    """Split a compound into two words that the vault has, each as the terms that match it. Return [] if that fails."""
 
     def matching(part: str) -> tuple[str, ...]:
         chunk = analyse(part, corpus.codes)
@@ -133,19 +141,20 @@ def compound_parts(corpus: Corpus, word: str) -> list[tuple[str, ...]]:
         last = matching(word[cut:])
         if not corpus.frequency(*last):
             continue
-        for link in _LINKS:
+        for link in _LINKING_LETTERS:
             first = word[:cut].removesuffix(link)
             if len(first) >= _SHORTEST_PART and corpus.frequency(*matching(first)):
                 return [matching(first), last]
     return []
 
 
-def _compounding(index: Index) -> Array:
+def _compounding_rows(index: Index) -> Array:
+    """Return a mask of the notes in a language that writes compounds as one word."""
     codes = [code for code, language in LANGUAGES.items() if language.compounds]
     return index.having(facet("@language", code) for code in codes)
 
 
-# Where two terms are close to each other, from their sorted positions.
+# Proximity
 
 _BLOCK_BITS = 4  # A block has 16 positions.
 # Marking the commoner term's blocks pays only if the rarer has many positions, and over a tenth as many as the other.
@@ -154,7 +163,10 @@ _MOST_UNEVEN = 10
 
 
 def are_near(these: Array, those: Array, *, within: int) -> Array:
-    """The positions of the rarer term that have the other close by. All are signed integers."""
+    """Return the positions of the rarer term that have the other within so many words.
+
+    Both arrays must be sorted, and of signed integers.
+    """
     if len(these) > len(those):
         these, those = those, these
     if not len(these):
@@ -168,7 +180,7 @@ def are_near(these: Array, those: Array, *, within: int) -> Array:
 
 
 def _in_shared_blocks(these: Array, those: Array, within: int) -> Array:
-    """Rule most of `these` out, at less cost than bisecting for each."""
+    """Keep those of `these` that are near a block with any of `those`. This is cheaper than bisecting for each."""
     is_occupied = np.zeros((int(those[-1]) >> _BLOCK_BITS) + 2, bool)  # The last stands for all later blocks.
     is_occupied[those >> _BLOCK_BITS] = True
     before = is_occupied.take((these - within) >> _BLOCK_BITS, mode="clip")
@@ -176,7 +188,7 @@ def _in_shared_blocks(these: Array, those: Array, within: int) -> Array:
     return these.compress(before | after)
 
 
-# Look a query up in the index: its terms, and the other evidence that they suggest.
+# Looking a query up. docs/internals.md gives the reasons for the weights.
 
 # A term of the query has the weight 1.
 CORRECTION_WEIGHT = 0.8
@@ -190,7 +202,7 @@ GENERAL = frozenset(map(stem, GENERAL_WORDS)) | STOP_WORDS
 
 
 class Clause(NamedTuple):
-    """One addend of BM25. Those that were `asked` for make up the whole, of which a score is a share."""
+    """One term of BM25's sum. A score is a share of the total weight of the clauses that were `asked` for."""
 
     postings: Postings
     frequency: int
@@ -201,15 +213,18 @@ class Clause(NamedTuple):
 
 @dataclass
 class Lookup:
+    """All that one index holds for a query."""
+
     corpus: Corpus
     clauses: list[Clause] = field(default_factory=list)
     phrases: list[Postings] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)  # They explain the hits.
-    omissions: list[str] = field(default_factory=list)  # They hold even if there is no hit.
+    notices: list[str] = field(default_factory=list)  # warnings that are shown only if there are hits
+    omissions: list[str] = field(default_factory=list)  # warnings that are shown even if there are none
     unrelated: bool = False  # none of the query's specific words is in the vault
 
 
 def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
+    """Build a query's clauses: its terms, compounds, corrections, prefixes, phrases, variants and proximity."""
     found = Lookup(corpus)
     weights = dict.fromkeys(query.terms, 1.0)
     if query.is_pasted or len(query.text) > MAX_LENGTH:
@@ -217,7 +232,7 @@ def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
     for term, weight in weights.items():
         matching = query.matching(term)
         found.clauses.append(Clause(index.postings(*matching), corpus.frequency(*matching), weight, terms=matching))
-    if query.is_pasted:  # Nobody mistyped it, and it has words enough.
+    if query.is_pasted:  # A pasted text has no typing errors, and enough words without variants.
         return found
 
     specific = [term for term in query.terms if term not in GENERAL]
@@ -255,6 +270,7 @@ def look_up(index: Index, corpus: Corpus, query: Query) -> Lookup:
 
 
 def _prefix_clause(index: Index, corpus: Corpus, prefix: str, words: set[str]) -> Clause:
+    """Build the one clause for the `words` that start with a prefix. Of too many, the shortest are taken."""
     shortest = sorted(words, key=lambda word: (len(word), word))[:MAX_EXPANSIONS]
     terms = tuple(sorted({term_of(word) for word in (prefix, *shortest)}))
     frequency = sum(other.count(other.postings(*terms)) for other in corpus.indexes)
@@ -262,12 +278,14 @@ def _prefix_clause(index: Index, corpus: Corpus, prefix: str, words: set[str]) -
 
 
 def _phrase_clause(index: Index, corpus: Corpus, terms: tuple[str, ...]) -> Clause:
-    postings = {other: _phrase(other, terms) for other in corpus.indexes}
+    """Build the clause for some terms in a row."""
+    postings = {other: _phrase_postings(other, terms) for other in corpus.indexes}
     frequency = sum(other.count(postings[other]) for other in corpus.indexes)
     return Clause(postings[index], frequency, terms=terms)
 
 
 def _compound_clauses(index: Index, corpus: Corpus, query: Query, term: str) -> list[Clause]:
+    """Build clauses for the compounds that contain a term's word, and for the parts of that word."""
     word = query.terms[term]
     if not may_be_compound(corpus, word):
         return []
@@ -288,6 +306,7 @@ def _compound_clauses(index: Index, corpus: Corpus, query: Query, term: str) -> 
 
 
 def _variant_clauses(index: Index, corpus: Corpus, query: Query, terms: list[str]) -> list[Clause]:
+    """Build a clause for the `_variants` of each term."""
     clauses = []
     for term in terms:
         variants = tuple(sorted(_variants(index, term) - query.terms.keys()))
@@ -299,7 +318,7 @@ def _variant_clauses(index: Index, corpus: Corpus, query: Query, terms: list[str
 
 
 def _proximity_clauses(index: Index, corpus: Corpus, query: Query) -> list[Clause]:
-    """For each two neighbours in the query, the places where they are close in a note too."""
+    """Build a clause for each two neighbouring terms of the query, from the places where a note has them close."""
     known = [terms for terms in map(query.matching, query.terms) if corpus.frequency(*terms)]
     clauses = []
     for left, right in pairwise(known[:_MAX_REFINED]):
@@ -311,7 +330,10 @@ def _proximity_clauses(index: Index, corpus: Corpus, query: Query) -> list[Claus
 
 
 def _corrections(corpus: Corpus, unknown: list[str], specific_count: int) -> dict[str, str]:
-    """Where most of a query stays unknown, its words are more likely foreign to the vault than misspelt."""
+    """Map unknown words to their corrections.
+
+    If most of the query would stay unknown, return none: its subject is more likely missing than misspelt.
+    """
     corrections = {}
     for word in unknown:
         correction = correct_spelling(corpus, word)
@@ -322,7 +344,7 @@ def _corrections(corpus: Corpus, unknown: list[str], specific_count: int) -> dic
 
 
 def _variants(index: Index, term: str) -> set[str]:
-    """Terms that the stemmer leaves apart: `config` and `configur`, `postgr` and `postgresql`."""
+    """Find related terms that the stemmer leaves apart, such as `postgr` and `postgresql`."""
     if len(term) < 4 or not term.isalpha():
         return set()
     longer = {stem(word) for word in sorted(index.words(term[:6]))[:50] if word.isalpha()}
@@ -330,7 +352,8 @@ def _variants(index: Index, term: str) -> set[str]:
     return {other for other in longer | shorter if len(other) >= 4} - GENERAL
 
 
-def _phrase(index: Index, terms: tuple[str, ...]) -> Postings:
+def _phrase_postings(index: Index, terms: tuple[str, ...]) -> Postings:
+    """Return where some terms occur in a row."""
     starts = index.postings(terms[0]).positions
     for offset, term in enumerate(terms[1:], 1):
         # Keep the starts that have this term `offset` positions on.

@@ -36,6 +36,7 @@ def load(store: Store) -> list[Cues]:
 
 
 def _table_from_json(rows: Any) -> _Table:
+    """Rebuild the table from the rows that `load` saved."""
     return {path: (signature, Cues(*cues) if cues else None) for path, signature, cues in rows}
 
 

@@ -1,4 +1,4 @@
-"""The documents that the project has adopted, read where they are. To the index, each section is a note."""
+"""Find the documents that the project has adopted, and read them in place. The index takes each section as a note."""
 
 import json
 import os
@@ -27,18 +27,22 @@ from okf.store.store import Store
 
 MAX_SIZE = 2 * 2**20  # of one document
 MAX_GLOBS = 200
-_OUTLINES = "outlines-2.json"
+_OUTLINES_FILE = "outlines-2.json"
 _LISTING_SECONDS = 10
-_SETTLED_SECONDS = 0.05
-_TIMELESS = "2000-01-01"  # A checkout gives every file the present time, which says nothing of its age.
+_RACY_SECONDS = 0.05  # A file that changed so lately may change again and keep its signature.
+_FIXED_DATE = "2000-01-01"  # A checkout gives every file the present time, which says nothing of its age.
 
 
 class Adopted(NamedTuple):
+    """An adopted document's outline, and the signature of the file from which it was read."""
+
     signature: int
     outline: Outline
 
 
 class _Listing(NamedTuple):
+    """The paths that the globs matched, and what shows whether they are still valid."""
+
     globs: list[str]
     folder_times: list[int]
     expiry: float
@@ -46,7 +50,7 @@ class _Listing(NamedTuple):
 
 
 def globs(store: Store) -> list[str]:
-    """The lines of the list. One that starts with `!` takes files out again."""
+    """Read the vault's list of adopted globs. One that starts with `!` takes files out again."""
     data = files.read_inside(store.folder, ADOPTED)
     text, _, problem = decode(data or b"")
     if problem:
@@ -58,15 +62,20 @@ def globs(store: Store) -> list[str]:
 
 
 def as_glob(line: str) -> str:
+    """Normalise a line of the list: NFC, forward slashes, and no `./` at the start."""
     return nfc(line).strip().replace("\\", "/").removeprefix("./")
 
 
 def leaves_project(glob: str) -> bool:
+    """Tell whether a glob could match a file outside the project."""
     return bool(re.search(r"^!?(?:[/~]|[A-Za-z]:)|(?:^|[/{,!])\.\.(?:[/},]|$)|\0", glob))
 
 
 def matching(patterns: list[str], paths: list[str]) -> list[str]:
-    """As in `.gitignore`, the last line that matches decides."""
+    """Return the documents among `paths` that the globs adopt.
+
+    As in `.gitignore`, the last glob that matches decides.
+    """
 
     def is_taken(path: str) -> bool:
         deciding = (one for one in reversed(patterns) if anchors.covers(one.removeprefix("!"), nfc(path)))
@@ -76,11 +85,12 @@ def matching(patterns: list[str], paths: list[str]) -> list[str]:
 
 
 def section_path(document: str, number: int) -> str:
+    """Return the path under which the index holds a section of a document."""
     return f"{DOCUMENTS}/{document}/{number}.md"
 
 
 def document_of(path: str) -> tuple[str, int]:
-    """The reverse of `section_path`."""
+    """Return the document and the number of the section that a `section_path` names."""
     document, _, name = path.partition("/")[2].rpartition("/")
     return document, int(name.removesuffix(".md"))
 
@@ -99,13 +109,14 @@ class Documents:
         self.project = home.project
         self.cache = home.cache / "documents"
         self.adopted: dict[str, Adopted] = {}  # by path in the project
-        self._looking = threading.Lock()
+        self._refresh_lock = threading.Lock()
         self._skipped: dict[str, str] = {}
         self._sections: dict[str, int] = {}
         self._listed = _Listing([], [], 0, [])
         self._folders: list[str] = []
 
     def scan(self, under: str = "") -> Scan:
+        """List the sections, each with its document's signature. A full scan refreshes the documents first."""
         if under:
             return Scan({under: self._sections[under]} if under in self._sections else {})
         self.refresh()
@@ -122,19 +133,21 @@ class Documents:
         title = secrets.redact(sections[number].trail)
         body = unix_lines(secrets.redact(sections[number].text))
         data = f"{title}\n{body}".encode(errors="replace")
-        fields = {"type": "Document", "title": title, "timestamp": _TIMELESS}
+        fields = {"type": "Document", "title": title, "timestamp": _FIXED_DATE}
         path = nfc(file)
         note = Note(path, fields, body, revision_of(data), problems=[], spelling="" if path == file else file)
         return RawNote(data, signature(info), info.st_mtime, is_racy(info, now), lambda: note)
 
     def sections(self, document: str) -> list[Section]:
-        return self._parsed(document)[1]
+        """Return a document's sections as they are now."""
+        return self._parse_current(document)[1]
 
     def data(self, document: str) -> bytes:
+        """Read a document's bytes."""
         return files.read(self.project / document, MAX_SIZE)[0]
 
     def successor(self, document: str) -> str | None:
-        """The end of a chain of decision records that replace each other; None for a current document."""
+        """Follow a chain of decision records that replace each other to its end. Return None for a current document."""
         seen = [document]
         while True:
             following = self._successors().get(seen[-1])
@@ -143,24 +156,27 @@ class Documents:
             seen.append(following)
 
     def status(self, document: str) -> str:
+        """Return a document's status, which is `deprecated` if another record supersedes it."""
         return "deprecated" if document in self._successors() else self.adopted[document].outline.status
 
     def warnings(self) -> list[str]:
+        """Return a warning for each of the first few files or globs that were skipped."""
         return [f"{printable(name)} is not adopted: {why}." for name, why in sorted(self._skipped.items())[:3]]
 
     def refresh(self) -> None:
         """Bring `adopted` up to date, once in a call."""
-        call.remembered(("documents", self.project), self._look)
+        call.remembered(("documents", self.project), self._refresh_now)
 
-    def _look(self) -> None:
-        with self._looking:
-            known = self.adopted or self._saved()
+    def _refresh_now(self) -> None:
+        """Match the globs, read the outlines of new and changed documents, and save the outlines if any has changed."""
+        with self._refresh_lock:
+            known = self.adopted or self._load_outlines()
             patterns = globs(self.home)
             skipped = {glob: "it leaves the project" for glob in patterns if leaves_project(glob)}
             adopted = {}
-            for path in self._listing([glob for glob in patterns if glob not in skipped]):
+            for path in self._matching_paths([glob for glob in patterns if glob not in skipped]):
                 try:
-                    found = self._adopt(path, known.get(path))
+                    found = self._read_outline(path, known.get(path))
                 except OSError as error:
                     skipped[path] = files.cause(error)
                     continue
@@ -175,9 +191,13 @@ class Documents:
                 }
                 self.adopted = adopted
             if adopted != known:
-                self._save()
+                self._save_outlines()
 
-    def _adopt(self, path: str, known: Adopted | None) -> Adopted | None:
+    def _read_outline(self, path: str, known: Adopted | None) -> Adopted | None:
+        """Return a document's outline, which is `known` if the file is unchanged.
+
+        Return None if it is not a regular file. Raise OSError, with the reason, if it cannot be adopted.
+        """
         info = files.stat_inside(self.project, path)
         if info is None or not stat.S_ISREG(info.st_mode):
             return None
@@ -185,25 +205,28 @@ class Documents:
             raise OSError(f"it is larger than {MAX_SIZE >> 20} MB")
         if not path.isprintable():
             raise OSError("its name is not UTF-8, or has a control character")
-        if known and known.signature == signature(info) and time.time() - info.st_ctime > _SETTLED_SECONDS:
+        if known and known.signature == signature(info) and time.time() - info.st_ctime > _RACY_SECONDS:
             return known
         problem = decode(self.data(path)).problem
         if problem:
             raise OSError(problem.message)
-        return Adopted(signature(info), self._parsed(path)[0])
+        return Adopted(signature(info), self._parse_current(path)[0])
 
-    def _parsed(self, document: str) -> tuple[Outline, list[Section]]:
+    def _parse_current(self, document: str) -> tuple[Outline, list[Section]]:
+        """Return a document's outline and sections. They come from a cache unless the file has changed or is racy."""
         info = os.lstat(self.project / document)
-        # A file that has just changed may change again with the same signature.
-        is_settled = time.time() - info.st_ctime > _SETTLED_SECONDS
-        return _parse(self.project, document, signature(info) if is_settled else time.time_ns())
+        is_stable = time.time() - info.st_ctime > _RACY_SECONDS
+        return _parse(self.project, document, signature(info) if is_stable else time.time_ns())
 
-    def _listing(self, patterns: list[str]) -> list[str]:
-        """Git is asked again only if a folder has changed, or some seconds have passed."""
+    def _matching_paths(self, patterns: list[str]) -> list[str]:
+        """List the project's files that the globs adopt.
+
+        Git is asked again only after a folder's change or some seconds.
+        """
         last = self._listed
         if last.globs == patterns and last.folder_times == self._folder_times() and time.monotonic() < last.expiry:
             return last.paths
-        tops = sorted({_top(glob) for glob in patterns if not glob.startswith("!")})
+        tops = sorted({_fixed_prefix(glob) for glob in patterns if not glob.startswith("!")})
         started = time.time_ns()
         try:
             listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *tops)
@@ -218,12 +241,13 @@ class Documents:
                 folder = posixpath.dirname(folder)
         self._folders = sorted(folders)
         times = self._folder_times()
-        is_settled = max(times, default=0) < started - _SETTLED_SECONDS * 1e9
-        expiry = time.monotonic() + _LISTING_SECONDS if is_settled else 0
+        is_stable = max(times, default=0) < started - _RACY_SECONDS * 1e9
+        expiry = time.monotonic() + _LISTING_SECONDS if is_stable else 0
         self._listed = _Listing(patterns, times, expiry, matching(patterns, every))
         return self._listed.paths
 
     def _folder_times(self) -> list[int]:
+        """Return the time of the last change of each folder that may hold adopted files."""
         times = []
         for folder in self._folders:
             with suppress(OSError, ValueError):
@@ -231,59 +255,69 @@ class Documents:
         return times
 
     def _successors(self) -> dict[str, str]:
+        """Map each superseded decision record to its replacement, once in a call."""
         return call.remembered(("successors", self.project), self._find_successors)
 
     def _find_successors(self) -> dict[str, str]:
-        """Where several records have a number, it names only those whose own text agrees."""
+        """Map each superseded decision record to its replacement, by what either of them says.
+
+        If several records have the number that a reference gives, it means only those whose own text agrees.
+        """
         found: dict[str, str] = {}
         for path, (_, outline) in self.adopted.items():
             for reference in outline.supersedes:
-                named = self._named(reference, beside=path)
+                named = self._records_named(reference, beside=path)
                 for old, other in named.items():
-                    is_meant = len(named) == 1 or _names(other.superseded_by, path) or _is_plainly_retired(other)
-                    if is_meant and not _names(other.partly_superseded_by, path):
+                    is_meant = (
+                        len(named) == 1 or _any_names(other.superseded_by, path) or _is_retired_without_successor(other)
+                    )
+                    if is_meant and not _any_names(other.partly_superseded_by, path):
                         found[old] = path
         for path, (_, outline) in self.adopted.items():
             for reference in outline.superseded_by:
-                named = self._named(reference, beside=path)
-                meant = (new for new, other in named.items() if len(named) == 1 or _names(other.supersedes, path))
+                named = self._records_named(reference, beside=path)
+                meant = (new for new, other in named.items() if len(named) == 1 or _any_names(other.supersedes, path))
                 found.update((path, new) for new in meant)
         return found
 
-    def _named(self, reference: str, *, beside: str) -> dict[str, Outline]:
-        """The other records in a document's folder that a reference may mean."""
+    def _records_named(self, reference: str, *, beside: str) -> dict[str, Outline]:
+        """Return the other records in the folder of `beside` that a reference may mean."""
         folder = posixpath.dirname(beside)
         others = (path for path in self.adopted if posixpath.dirname(path) == folder and path != beside)
         return {path: self.adopted[path].outline for path in others if project_documents.is_named(path, reference)}
 
-    def _saved(self) -> dict[str, Adopted]:
+    def _load_outlines(self) -> dict[str, Adopted]:
+        """Read the outlines that an earlier process saved, or none if they cannot be read."""
         with suppress(OSError, ValueError, TypeError, AttributeError):
-            saved = json.loads((self.cache / _OUTLINES).read_bytes())
+            saved = json.loads((self.cache / _OUTLINES_FILE).read_bytes())
             return {path: Adopted(number, Outline(*outline)) for path, (number, outline) in saved.items()}
         return {}
 
-    def _save(self) -> None:
+    def _save_outlines(self) -> None:
+        """Save the outlines for the next process, if the cache can be written."""
         with suppress(OSError):
             files.make_private_folder(self.cache)
-            files.write(self.cache / _OUTLINES, json.dumps(self.adopted).encode(), durable=False)
+            files.write(self.cache / _OUTLINES_FILE, json.dumps(self.adopted).encode(), durable=False)
 
 
-def _names(references: list[str], path: str) -> bool:
+def _any_names(references: list[str], path: str) -> bool:
+    """Tell whether any of the references names the record at a path."""
     return any(project_documents.is_named(path, reference) for reference in references)
 
 
-def _is_plainly_retired(outline: Outline) -> bool:
-    """Whether a record says that it is retired, but not by which."""
+def _is_retired_without_successor(outline: Outline) -> bool:
+    """Tell whether a record says that it is retired, but not which record replaces it."""
     return outline.status == "deprecated" and not outline.superseded_by
 
 
 @lru_cache(maxsize=8)
 def _parse(project: Path, document: str, version: int) -> tuple[Outline, list[Section]]:
+    """Read and parse a document. `version` is only there to be part of the cache's key."""
     return project_documents.read(document, files.read(project / document, MAX_SIZE)[0])
 
 
-def _top(glob: str) -> str:
-    """The file or folder under which all its matches are."""
+def _fixed_prefix(glob: str) -> str:
+    """Return the file or folder under which all of a glob's matches are."""
     if not anchors.is_glob(glob):
         return glob.rstrip("/") or "."
     return re.split(r"[*?\[{]", glob)[0].rpartition("/")[0] or "."

@@ -22,7 +22,7 @@ from okf.search.vectors import VectorCache
 from okf.store import files, places
 from okf.store.config import Embedding
 
-# What a few fixed sentences show of a model, so that okf's thresholds carry over from one model to another.
+# Calibration. A few fixed sentences, the probes, are embedded so that okf's thresholds hold for any model.
 
 # Unrelated sentences, each with a translation. The languages differ, and few words look like the English ones.
 _TRANSLATIONS = {
@@ -35,17 +35,19 @@ _TRANSLATIONS = {
 }
 PROBES = [*_TRANSLATIONS, *_TRANSLATIONS.values()]
 # A translation's rescaled cosine is under the first for an English model, and over the second for a multilingual one.
-_UNREAD = 0.3
-_READ = 0.55
+_ENGLISH_ONLY = 0.3
+_MULTILINGUAL = 0.55
 
 
 class Calibration(NamedTuple):
+    """What the probes show of a model."""
+
     baseline: float = 0.0  # the cosine of unrelated texts
     multilingual: float = 0.0  # from 0 to 1: how well it reads languages other than English
 
 
 def calibrate(vectors: Array) -> Calibration:
-    """From the unit vectors of `PROBES`."""
+    """Measure a model from its unit vectors of `PROBES`."""
     english, translated = np.split(vectors, 2)
     of_each_pair = (english @ english.T)[np.triu_indices(len(english), 1)]  # above the diagonal
     baseline = float(np.clip(of_each_pair.mean(), 0, 0.95))
@@ -53,10 +55,10 @@ def calibrate(vectors: Array) -> Calibration:
     # Some models put all texts of two languages further apart, so a translation is compared with the other sentences.
     unrelated = across[~np.eye(len(across), dtype=bool)].mean()
     likeness = (np.diag(across).mean() - unrelated) / max(1 - unrelated, 1e-3)
-    return Calibration(baseline, float(np.clip((likeness - _UNREAD) / (_READ - _UNREAD), 0, 1)))
+    return Calibration(baseline, float(np.clip((likeness - _ENGLISH_ONLY) / (_MULTILINGUAL - _ENGLISH_ONLY), 0, 1)))
 
 
-# The vector of every passage in a catalogue, and the embedding of those that lack one.
+# The vectors of a catalogue's passages
 
 _PAUSE_AFTER_FAILURE = 30.0
 _MOST_WAITS = 2
@@ -65,12 +67,15 @@ _SAME_MODEL = 0.98  # the least cosine of two vectors of the probe; hosted model
 _SHORTEST_CUT = 40  # characters
 
 
-class _Changed(Unavailable):
-    pass
+class _ModelChanged(Unavailable):
+    """The endpoint now gives other vectors than it did before."""
 
 
 class Embeddings:
-    """The catalogue's lock guards the vectors. No model is loaded or asked while it is held."""
+    """The vector of each passage in a catalogue, and the model that makes the missing ones.
+
+    The catalogue's lock guards the vectors. No model is loaded or run while it is held.
+    """
 
     def __init__(self, catalogue: Catalogue, settings: Embedding) -> None:
         self.settings = settings
@@ -100,7 +105,10 @@ class Embeddings:
             self._vectors.close()
 
     def load(self, *, patient: bool = True) -> bool:
-        """Load the model if need be. False while it is failing."""
+        """Load the model unless that is done, and tell whether it can be used.
+
+        If `patient`, wait for a slow download.
+        """
         with self._loading:
             if self._is_paused():
                 return False
@@ -109,20 +117,21 @@ class Embeddings:
         return self.model is not None
 
     def embed_query(self, text: str) -> Array | None:
+        """Return rows that sum to a query's vector, or None if the model cannot be used."""
         if self.model is None or self._is_paused():
             return None
         model = self.model
-        return self._attempt(lambda: self._query(model, text))
+        return self._attempt(lambda: self._embed_query(model, text))
 
     def take_notices(self) -> list[str]:
-        """What the user should hear once."""
+        """Return the warnings that have built up, and clear them, so that the user sees each once."""
         with self._catalogue.lock:
             notices = list(dict.fromkeys(self._notices))
             self._notices = []
         return notices if len(notices) <= 5 else [*notices[:5], f"{len(notices) - 5} more were cut or left out."]
 
     def missing(self, index: Index) -> Array:
-        """The live passages that have no vector."""
+        """Return the live passages that have no vector, after looking for new passages' vectors in the cache."""
         passages = len(index.table["passage_digest"])
         if index is not self._index:  # Another index numbers its passages anew.
             is_mostly_unused = len(self._vectors.slots) > 2 * passages + 1_000
@@ -133,14 +142,15 @@ class Embeddings:
         added = passages - len(self._slots)
         if added > 0:
             self._slots = np.concatenate([self._slots, np.full(added, -1)])
-            self._look_for(index, self._lacking(index))
-        return self._lacking(index)
+            self._fetch_cached(index, self._without_vector(index))
+        return self._without_vector(index)
 
     def covers(self, index: Index) -> bool:
+        """Tell whether every live passage has a vector."""
         return len(self.missing(index)) == 0
 
     def fill(self, seconds: float, *, report: bool = False) -> None:
-        """Embed what is missing, for about so long."""
+        """Embed the passages that have no vector, for about `seconds` at most. With `report`, report the progress."""
         catalogue = self._catalogue
         model = self.model
         deadline = time.monotonic() + seconds
@@ -153,9 +163,9 @@ class Embeddings:
                 total = max(total, len(missing))
                 # From a random place, so that processes with one backlog share it.
                 first = random.randrange(max(len(missing) - model.batch_size, 0) + 1)
-                batch = self._look_for(index, missing[first : first + model.batch_size])
+                batch = self._fetch_cached(index, missing[first : first + model.batch_size])
                 passages = {int(index.table["passage_digest"][at]): at for at in batch.tolist()}
-                texts = [_text(index, at) for at in passages.values()]
+                texts = [_passage_text(index, at) for at in passages.values()]
                 paths = [index.table.paths[index.table["passage_note"][at]] for at in passages.values()]
             if not len(missing):
                 break
@@ -168,14 +178,17 @@ class Embeddings:
                 with catalogue.lock:
                     self._vectors.add(list(passages), vectors)
                     if index is self._index:
-                        self._look_for(index, batch)
+                        self._fetch_cached(index, batch)
         if report and total:
             with catalogue.lock:
                 done = max(total - len(self.missing(catalogue.index)), 0)
             catalogue.progress("Embedding", done, done)  # This is the end, even if time ran out before the total.
 
     def cosines(self, vector: Array) -> Array:
-        """Each passage's similarity to a vector: about 0 if unrelated, 1 if the same. Call `missing` first."""
+        """Return each passage's similarity to a vector: about 0 if unrelated, and 1 if the same.
+
+        Call `missing` first.
+        """
         matrix = self._vectors.matrix
         if not len(matrix):
             return np.zeros(len(self._slots), np.float32)
@@ -184,7 +197,7 @@ class Embeddings:
         return by_slot.take(self._slots) * has_vector
 
     def of_notes(self, index: Index, rows: Array) -> Array:
-        """A vector for each of these live rows: the mean of its passages'."""
+        """Return a unit vector for each of these live rows, from the mean of its passages' vectors."""
         first = index.table["first_passage"][rows]
         sizes = index.table["passages"][rows]
         matrix = self._vectors.matrix
@@ -194,17 +207,19 @@ class Embeddings:
         return unit(vectors)
 
     def rescaled(self, cosines: Array) -> Array:
-        """So that this model's cosine of unrelated texts becomes 0."""
+        """Rescale cosines, so that this model's cosine of unrelated texts becomes 0."""
         return (cosines - np.float32(self._baseline)) / np.float32(1 - self._baseline)
 
     def _is_paused(self) -> bool:
+        """Tell whether the model failed so lately that it is not tried again yet."""
         return time.monotonic() < self._retry_at
 
-    def _lacking(self, index: Index) -> Array:
+    def _without_vector(self, index: Index) -> Array:
+        """Return the live passages that have no vector in memory."""
         absent = np.flatnonzero(self._slots < 0)
         return absent[index.live[index.table["passage_note"][absent]]]
 
-    def _look_for(self, index: Index, passages: Array) -> Array:
+    def _fetch_cached(self, index: Index, passages: Array) -> Array:
         """Take these passages' vectors from the cache, and return the passages that still have none."""
         digests = index.table["passage_digest"][passages].tolist()
         self._vectors.fetch(digests)
@@ -212,13 +227,14 @@ class Embeddings:
         return passages[self._slots[passages] < 0]
 
     def _load(self, *, patient: bool) -> Array:
+        """Load the model, open its file of vectors, and calibrate it. Return the vectors of the probes."""
         model = load_provider(self.settings, patient=patient)
         vectors = VectorCache(f"{model.identity} {self.settings.passage_prefix}")
         vectors.delete_idle_files()
         digests = list(map(digest, PROBES))
         vectors.fetch(digests)
         known = vectors.matrix.rows([vectors.slots[digests[0]]])[0] if digests[0] in vectors.slots else None
-        if model.may_change and known is not None and not _is_same(known, model.embed(PROBES[:1])[0]):
+        if model.may_change and known is not None and not _is_same_vector(known, model.embed(PROBES[:1])[0]):
             vectors.clear()
             self._notices.append("The endpoint's model has changed, so all vectors are computed again.")
         if len(vectors.slots) < len(digests):
@@ -236,7 +252,8 @@ class Embeddings:
             self.model = model
         return of_probes
 
-    def _query(self, model: Provider, text: str) -> Array:
+    def _embed_query(self, model: Provider, text: str) -> Array:
+        """Embed a query, halving it while the model refuses it. Raise `Unavailable` if the model has changed."""
         while True:
             try:
                 parts, probe = model.embed_query(text, PROBES[0])
@@ -246,21 +263,22 @@ class Embeddings:
                     raise
                 text = text[: len(text) // 2]
                 self._notices.append("The query is too long for the embedding model, which read only its start.")
-        if probe is not None and not _is_same(self._probe, probe):
-            raise self._changed()
+        if probe is not None and not _is_same_vector(self._probe, probe):
+            raise self._drop_changed_model()
         return parts
 
     def _embed(self, model: Provider, texts: list[str], paths: list[str]) -> Array:
-        """One text that the model refuses must not cost the others their vectors."""
+        """Embed a batch. If the model refuses it, embed each text alone, so that one text does not fail the others."""
         try:
             vectors = model.embed(texts)
         except Refused:
             vectors = np.vstack([self._embed_alone(model, text, path) for text, path in zip(texts, paths, strict=True)])
         if vectors.shape[1] != len(self._probe):
-            raise self._changed()
+            raise self._drop_changed_model()
         return unit(vectors)
 
     def _embed_alone(self, model: Provider, text: str, path: str) -> Array:
+        """Embed one text, halving it while the model refuses it. If no length works, return zeros."""
         length = len(text)
         while True:
             with suppress(Refused):
@@ -276,26 +294,27 @@ class Embeddings:
         self._notices.append(f"The embedding model refuses a passage of {path}, so only its words find it.")
         return nothing
 
-    def _changed(self) -> Unavailable:
-        """The next use loads the model again, and that drops the old vectors."""
+    def _drop_changed_model(self) -> Unavailable:
+        """Unload a model that has changed, and return the error to raise. The next load drops the old vectors."""
         with self._catalogue.lock:
             self.model = None
-        return _Changed("the endpoint's model has changed, so the vectors will be computed again")
+        return _ModelChanged("the endpoint's model has changed, so the vectors will be computed again")
 
     def _attempt(self, action: Callable[[], Array], *, waits: bool = False) -> Array | None:
+        """Run an action that uses the model. If it fails, set `problem`, pause further attempts, and return None."""
         try:
-            result = _waiting_if_asked(action) if waits else action()
+            result = _retry_after_rate_limit(action) if waits else action()
         except Unavailable as error:
             self.problem = str(error)
-            if not isinstance(error, _Changed):
+            if not isinstance(error, _ModelChanged):
                 self._retry_at = time.monotonic() + max(_PAUSE_AFTER_FAILURE, error.retry_after)
             return None
         self.problem = None
         return result
 
 
-def _waiting_if_asked(action: Callable[[], Array]) -> Array:
-    """For a caller who wants all vectors, and so sits out a rate limit."""
+def _retry_after_rate_limit(action: Callable[[], Array]) -> Array:
+    """Run an action. If the endpoint asks for a short wait, wait and try again, a few times at most."""
     for _ in range(_MOST_WAITS):
         try:
             return action()
@@ -306,11 +325,13 @@ def _waiting_if_asked(action: Callable[[], Array]) -> Array:
     return action()
 
 
-def _is_same(known: Array, fresh: Array) -> bool:
+def _is_same_vector(known: Array, fresh: Array) -> bool:
+    """Tell whether a fresh vector of the probe is near enough to the known one to be from the same model."""
     return known.shape == fresh.shape and float(known @ unit(fresh)) >= _SAME_MODEL
 
 
-def _text(index: Index, passage: int) -> str:
+def _passage_text(index: Index, passage: int) -> str:
+    """Return the text to embed for a passage of the index."""
     row = int(index.table["passage_note"][passage])
     stored = index.stored(row)
     place_in_note = passage - index.table["first_passage"][row]
@@ -321,7 +342,10 @@ _loaded: dict[Embedding, Provider] = {}  # the last one
 
 
 def load_provider(settings: Embedding, *, patient: bool = True) -> Provider:
-    """One local model serves every vault of the process. A search is not `patient` with a model hub that is down."""
+    """Return the provider for some settings. One local model serves every vault of the process.
+
+    A search is not `patient`: it does not wait long for a model hub that is down.
+    """
     if settings.provider == "openai":
         from okf.search.remote import Endpoint
 

@@ -63,33 +63,35 @@ _log = logging.getLogger("okf")
 
 # A write takes vectors only if they are `ready`, a search if they come `soon`, and a named mode waits for `all`.
 Vectors = Literal["ready", "soon", "all"]
-_WAITS = {"ready": 0.3, "soon": 2.0, "all": float("inf")}  # seconds
+_VECTOR_WAITS = {"ready": 0.3, "soon": 2.0, "all": float("inf")}  # seconds
 _SMALL_VAULT = 200  # memories
-_LAG_FACTOR = 20  # times the duration of a full check
+_LAG_FACTOR = 20  # With MAY_LAG, the pause between full scans is this many times the duration of one.
 _MOST_LAG = 10.0  # seconds
-_QUICKLY_INDEXED = 3_000  # memories, for which a partial answer is not worth the wait that it saves
-_MOST_WAITED = 2.0  # seconds, for those
-_HOOK_INDEXES = 10_000  # memories
-_FEW_PASSAGES = 64  # Under a watcher, nothing waits for a longer backlog.
+_MOST_UNREAD_TO_WAIT_FOR = 3_000  # With more unread files, a caller who accepts a partial answer gets it at once.
+_PARTIAL_WAIT_SECONDS = 2.0  # how long that caller waits for fewer
+_MOST_UNREAD_FOR_A_HOOK = 10_000
+_FEW_PASSAGES = 64  # Under a watcher, a search waits for vectors only if no more than this many are missing.
 
 
 class Engine:
+    """The index of one source of notes, with its committer, its vectors and, if one runs, its watcher."""
+
     def __init__(self, store: Store, source: NoteSource, progress: Progress | None) -> None:
         self.store = store
         self.catalogue = Catalogue(source, progress)
         self.committer = Committer(self.catalogue)
         self.watcher: Watcher | None = None
         self._listeners: list[Callable[[Changes], None] | None] = []
-        self._watch_lock = threading.Lock()  # Not the catalogue's, which a first indexing holds for long.
+        self._watch_lock = threading.Lock()  # The catalogue's lock would not do: a first indexing holds it for long.
         self._embedded = threading.Condition(self.catalogue.lock)
-        self._unlocked = threading.Condition(self.catalogue.lock)  # Nothing notifies it: it is for a pause.
+        self._pause = threading.Condition(self.catalogue.lock)  # Never notified. Waiting on it releases the lock.
         self._config_fault: str | None = None
         self._marker_position: Position | None = None  # in the vault's log of writes
         self._next_full_check = 0.0
 
     @cached_property
     def embeddings(self) -> "Embeddings | None":
-        """None if semantic search is off."""
+        """Return the vectors of the index, or None if semantic search is off. No model is loaded yet."""
         from okf.search import providers
 
         try:
@@ -104,13 +106,15 @@ class Engine:
         return Embeddings(self.catalogue, settings)
 
     def _has_set_up_embeddings(self) -> bool:
+        """Tell whether `embeddings` has been asked for, so that asking again costs nothing."""
         return "embeddings" in vars(self)  # where the cached property keeps its value
 
     def embeds_in_background(self) -> bool:
+        """Tell whether a watcher's thread is embedding new passages."""
         return self.watcher is not None and self._has_set_up_embeddings() and self.embeddings is not None
 
     def is_ready(self) -> bool:
-        """False while a watcher is at its first look at the vault."""
+        """Tell whether the index can be used soon. It cannot while a watcher is still at its first scan."""
         return not self.watcher or self.watcher.ready.wait(1)
 
     @contextmanager
@@ -121,7 +125,11 @@ class Engine:
         to_embed: Callable[[Index], str] | None = None,
         freshness: Freshness = Freshness.CURRENT,
     ) -> Iterator[Snapshot]:
-        """The index, equal to the files and locked; with its vectors and the embedding of a query, if wanted."""
+        """Bring the index up to date, and yield it locked.
+
+        `vectors` says how long to wait for the passages' vectors; with None they are not used. `to_embed` gives the
+        text of a query to embed, and is called only if they are.
+        """
         with self.catalogue.lock:
             self._catch_up(freshness=freshness)
             index = self.catalogue.index
@@ -132,7 +140,7 @@ class Engine:
         # The model is slow, so it runs without the lock.
         query_embedding = None
         is_usable = False
-        if embeddings and vectors and self._prepare(embeddings, vectors):
+        if embeddings and vectors and self._wait_for_vectors(embeddings, vectors):
             query_embedding = embeddings.embed_query(text) if text else None
             is_usable = query_embedding is not None or not text
 
@@ -160,31 +168,33 @@ class Engine:
         watcher_state = (watcher.problem or "running") if watcher else None
         snapshot = Snapshot(self.catalogue, self.store, cache_fault=self.committer.fault, watcher_state=watcher_state)
         if self.committer.fault and len(self.catalogue.signatures) > _SMALL_VAULT:
-            snapshot.warnings.append(self._unsaved())
+            snapshot.warnings.append(self._unsaved_warning())
         if watcher and watcher.problem:
             snapshot.warnings.append(watcher.problem)
         return snapshot
 
     def _wants_vectors(self, vectors: Vectors | None) -> bool:
+        """Tell whether a snapshot should try to use vectors. `ready` never sets semantic search up."""
         if vectors is None or not self.catalogue.index.rows:
             return False
         return vectors != "ready" or self._has_set_up_embeddings()
 
     @contextmanager
     def watching(self, on_change: Callable[[Changes], None] | None) -> Iterator[None]:
+        """Run a watcher during a `with` block. Blocks that overlap share one."""
         from okf.search.watcher import Watcher
 
-        def tell(changes: Changes) -> None:
+        def notify_listeners(changes: Changes) -> None:
             for listener in filter(None, self._listeners.copy()):
                 try:
                     listener(changes)
-                except Exception:  # It runs in whichever call noticed the change, which is not to blame.
+                except Exception:  # The call that happened to notice the change must not fail with it.
                     _log.exception("The on_change callback failed.")
 
         with self._watch_lock:
             self._listeners.append(on_change)
             if not self.watcher:
-                self.watcher = Watcher(self.catalogue, self.committer, tell)
+                self.watcher = Watcher(self.catalogue, self.committer, notify_listeners)
                 threading.Thread(target=self._embed_until_stopped, args=[self.watcher], daemon=True).start()
         try:
             yield
@@ -196,7 +206,7 @@ class Engine:
                     self.watcher = None
 
     def reindex(self) -> tuple[int, list[str]]:
-        """Build the index and the vectors again. Returns the number of memories, and warnings."""
+        """Build the index and the vectors again. Return the number of memories, and warnings."""
         catalogue = self.catalogue
         with catalogue.lock:
             for name in catalogue.cache.names():
@@ -212,15 +222,16 @@ class Engine:
             if embeddings.load():
                 embeddings.fill(float("inf"), report=True)
         with self.snapshot() as snapshot:
-            if self.committer.fault and self._unsaved() not in snapshot.warnings:
-                snapshot.warnings.append(self._unsaved())
+            if self.committer.fault and self._unsaved_warning() not in snapshot.warnings:
+                snapshot.warnings.append(self._unsaved_warning())
             fault = embeddings.problem if embeddings else self._config_fault
             if fault:
                 snapshot.warnings.append(f"No vectors: {fault.rstrip('.')}.")
             snapshot.warnings += embeddings.take_notices() if embeddings else []
             return len(snapshot.index.rows), snapshot.warnings
 
-    def _unsaved(self) -> str:
+    def _unsaved_warning(self) -> str:
+        """Return the warning that the index could not be saved."""
         return f"The index was not saved: {self.committer.fault}. Each start builds it again. Set OKF_CACHE_DIR."
 
     def forget(self) -> None:
@@ -230,6 +241,7 @@ class Engine:
             self.committer.retry()
 
     def close(self) -> None:
+        """Stop the watcher, and close the file of vectors."""
         with self._watch_lock:
             watcher = self.watcher
             self.watcher = None
@@ -239,7 +251,11 @@ class Engine:
             self.embeddings.close()
 
     def _reconcile(self, *, freshness: Freshness) -> None:
-        """Checking every file after each write would make a loop of writes quadratic."""
+        """Compare the index with the files, where no watcher does.
+
+        If the caller allows a lag in a large vault, most calls check only the files that okf wrote. A full scan after
+        each write would make a loop of writes quadratic.
+        """
         self.catalogue.drop_damaged()
         written, position = self.catalogue.writes_since(self._marker_position)
         is_large = len(self.catalogue.signatures) > _SMALL_VAULT
@@ -258,19 +274,25 @@ class Engine:
         self._marker_position = position
 
     def _catch_up(self, *, freshness: Freshness) -> None:
+        """Make the index as current as `freshness` requires. Hold the catalogue's lock."""
         call.stop_if_cancelled()
         watcher = self.watcher
         try:
             if watcher:
                 watcher.last_used = time.monotonic()
                 watcher.catch_up()
-                if Freshness.MAY_BE_PARTIAL in freshness and len(self.catalogue.pending.unread) > _QUICKLY_INDEXED:
+                if (
+                    Freshness.MAY_BE_PARTIAL in freshness
+                    and len(self.catalogue.pending.unread) > _MOST_UNREAD_TO_WAIT_FOR
+                ):
                     return
-                self._wait_for(watcher, _MOST_WAITED if Freshness.MAY_BE_PARTIAL in freshness else math.inf)
+                self._wait_for_unread(
+                    watcher, _PARTIAL_WAIT_SECONDS if Freshness.MAY_BE_PARTIAL in freshness else math.inf
+                )
                 if not watcher.stopping.is_set():
                     return
             self._reconcile(freshness=freshness)
-            if Freshness.MAY_SKIP_BULK in freshness and len(self.catalogue.pending.unread) > _HOOK_INDEXES:
+            if Freshness.MAY_SKIP_BULK in freshness and len(self.catalogue.pending.unread) > _MOST_UNREAD_FOR_A_HOOK:
                 return
             self.committer.index_deferred()
             if self.committer.is_due():
@@ -281,8 +303,8 @@ class Engine:
             cause = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
             raise StorageError(f"The search index failed ({cause}). `okf reindex` builds it again.") from error
 
-    def _wait_for(self, watcher: "Watcher", seconds: float) -> None:
-        """Until it has indexed the files that wait."""
+    def _wait_for_unread(self, watcher: "Watcher", seconds: float) -> None:
+        """Wait, for at most `seconds`, until the watcher has indexed the unread files."""
         deadline = time.monotonic() + seconds
         while self.catalogue.pending.unread and not watcher.stopping.is_set() and time.monotonic() < deadline:
             call.stop_if_cancelled()
@@ -291,18 +313,18 @@ class Engine:
             if watcher.is_this_thread():  # in its `on_change`
                 self.committer.index_unread()
             else:
-                self._unlocked.wait(0.05)
+                self._pause.wait(0.05)
             watcher.catch_up()  # Meanwhile, a purge may have emptied the index.
 
-    def _prepare(self, embeddings: "Embeddings", vectors: Vectors) -> bool:
-        """Wait as long as `vectors` allows, and say whether every passage now has one."""
+    def _wait_for_vectors(self, embeddings: "Embeddings", vectors: Vectors) -> bool:
+        """Embed or wait for as long as `vectors` allows. Tell whether every passage then has a vector."""
         if not self.watcher:  # With one, a thread of its own loads and embeds.
             has_model = (
                 embeddings.model is not None if vectors == "ready" else embeddings.load(patient=vectors == "all")
             )
             if has_model:
-                embeddings.fill(_WAITS[vectors], report=True)
-        deadline = time.monotonic() + min(_WAITS[vectors], _WAITS["soon"])
+                embeddings.fill(_VECTOR_WAITS[vectors], report=True)
+        deadline = time.monotonic() + min(_VECTOR_WAITS[vectors], _VECTOR_WAITS["soon"])
         with self._embedded:
             while embeddings.model:
                 missing = len(embeddings.missing(self.catalogue.index))
@@ -316,6 +338,7 @@ class Engine:
         return False
 
     def _why_no_vectors(self, vectors: Vectors | None) -> str | None:
+        """Return the reason why a search is by keyword only, or None if the caller need not be told."""
         embeddings = self.embeddings
         if not embeddings:
             if self._config_fault:
@@ -331,10 +354,12 @@ class Engine:
         return f"{len(embeddings.missing(self.catalogue.index)):,} passages have no vector yet; {remedy}"
 
     def _embed_until_stopped(self, watcher: "Watcher") -> None:
+        """Run the thread that embeds new passages, until the watcher stops."""
         with suppress(call.Cancelled), call.cancelled_by(watcher.stopping):
             self._keep_embedding(watcher)
 
     def _keep_embedding(self, watcher: "Watcher") -> None:
+        """Embed missing passages in short rounds, and after each wake the searches that wait for them."""
         with self.catalogue.lock:
             embeddings = self.embeddings
         while embeddings and not watcher.stopping.is_set():

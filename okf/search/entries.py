@@ -1,4 +1,4 @@
-"""A note as the index holds it: its passages, terms and facets."""
+"""Analyse a note into what the index holds of it: its passages, its terms, and the facets that filters match."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ from okf.search.analysis import chunks_in, is_form
 from okf.search.languages import STOP_WORDS
 from okf.store.keys import Ref
 
-# Split a body into passages at its Markdown structure.
+# Passages
 
 PASSAGE_SIZE = 500  # characters
 _MAX_HEADING = 120
@@ -32,13 +32,15 @@ _BREAKS = [re.compile(rf"(?s:.*){pattern}") for pattern in (r"\n", r"[.!?;]\s", 
 
 
 class Passage(NamedTuple):
+    """A span of a note's searchable text, and the heading above it."""
+
     start: int
     end: int
     heading: str
 
 
 def split_passages(body: str) -> list[Passage]:
-    """At least one passage. A heading starts a new one, and short paragraphs share one."""
+    """Split a body into one or more passages. A heading starts a new one, and short paragraphs share one."""
     passages: list[Passage] = []
     heading = ""
     follows_heading = False
@@ -48,13 +50,16 @@ def split_passages(body: str) -> list[Passage]:
         fits_in_last = passages and title is None and end - passages[-1].start <= PASSAGE_SIZE
         if fits_in_last or follows_heading:
             start = passages.pop().start
-        passages += [Passage(*span, heading) for span in _cut(body, start, end)]
+        passages += [Passage(*span, heading) for span in _split_long_block(body, start, end)]
         follows_heading = title is not None
     return passages or [Passage(0, 0, "")]
 
 
-def _cut(body: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Cut a long block at a line, else a sentence, else a word."""
+def _split_long_block(body: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the spans of a block's passages.
+
+    It is cut at a line end if possible, else at a sentence, else at a word.
+    """
     while end - start > PASSAGE_SIZE * 1.5:
         breaks = (pattern.match(body, start + PASSAGE_SIZE // 2, start + PASSAGE_SIZE) for pattern in _BREAKS)
         cut = next((found.end() for found in breaks if found), start + PASSAGE_SIZE)
@@ -63,7 +68,7 @@ def _cut(body: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     yield start, end
 
 
-# A note as the index takes it: terms with positions, passages, and values to filter by.
+# Terms and facets
 
 _INLINE_DATA = lazy_pattern(r"(?<=data:)[\w/+.;=-]{0,100}?;base64,[\w+/=-]+")
 LARGE_NOTE = 500_000  # characters; a watcher indexes such a note without holding up searches
@@ -75,12 +80,13 @@ _YAML_KEY = lazy_pattern(r"^[\s-]*[\w-]+:( |$)")
 
 
 def facet(name: str, value: Any) -> int:
-    """A 64-bit stand-in for `name = value`, whatever the value's case. Names of our own start with `@`."""
+    """Return a 64-bit hash of `name = value`, ignoring the value's case. Names that are not fields start with `@`."""
     text = value if isinstance(value, str) else json.dumps(value)
     return _facet(name, text) if len(text) > _LONGEST_CACHED else _cached_facet(name, text)
 
 
 def _facet(name: str, text: str) -> int:
+    """Hash a facet, bypassing the cache."""
     return digest(f"{name}\0{nfc(text).strip().casefold()}")
 
 
@@ -88,23 +94,27 @@ _cached_facet = lru_cache(maxsize=1_000)(_facet)
 
 
 def namespace_facet(namespace: str) -> int:
-    """In hexadecimal, since a facet ignores case and a namespace does not."""
+    """Return a namespace's facet.
+
+    The name is put in hexadecimal, since a facet ignores case and a namespace does not.
+    """
     return facet("@namespace", namespace.encode().hex())
 
 
 def digest(text: str) -> int:
+    """Return a signed 64-bit hash of a text."""
     data = text.encode(errors="replace")  # A filter's value, or an escape in YAML or JSON, may be a lone surrogate.
     hashed = hashlib.blake2b(data, digest_size=8).digest()
     return int.from_bytes(hashed, "little", signed=True)
 
 
 def names(note: Note) -> list[str]:
-    """What a note is filed under."""
+    """Return a note's key, title and tags."""
     return [Ref.of(note.path).key, meta.text(note.fields.get("title")), *meta.tags(note.fields)]
 
 
 def embedding_text(note: Note, text: str, passage: Passage) -> str:
-    """What is embedded for a passage of `text`. The key is left out, so that a rename embeds nothing again."""
+    """Return the text to embed for a passage of `text`. The key is left out, so that a rename needs no new vectors."""
     title = meta.text(note.fields.get("title"))
     description = meta.text(note.fields.get("description")) if passage.start == 0 else ""
     body = text[passage.start : passage.end]
@@ -116,7 +126,7 @@ def embedding_text(note: Note, text: str, passage: Passage) -> str:
 
 
 def details(note: Note) -> list[str]:
-    """Frontmatter values worth searching, other than the names: the description first."""
+    """Return the searchable values of the frontmatter other than the `names`, with the description first."""
     values = [meta.text(note.fields.get("description"))]
     values += [str(value) for name, value in meta.leaves(note.fields) if _is_searched(name, value)]
     values += [_YAML_KEY.sub("", line) for line in note.unparsed.splitlines()]
@@ -124,6 +134,7 @@ def details(note: Note) -> list[str]:
 
 
 def _is_searched(dotted_name: str, value: Any) -> bool:
+    """Tell whether a value in the frontmatter is searched. Booleans, the default type and some fields are not."""
     name, _, rest = dotted_name.partition(".")
     definition = schema.of(name)
     if not definition.is_searched or rest.partition(".")[0] in definition.unsearched_keys:
@@ -133,7 +144,10 @@ def _is_searched(dotted_name: str, value: Any) -> bool:
 
 
 def searchable_body(note: Note) -> str:
-    """The body; for dict content its values, without the fence and JSON's escapes. Attachments follow."""
+    """Return the body and the text of the attachments.
+
+    For dict content, the body is its values without JSON's syntax.
+    """
     value = content.from_body(note.fields, note.body)
     if isinstance(value, str):
         return _without_inline_data(value + note.attached)
@@ -142,13 +156,13 @@ def searchable_body(note: Note) -> str:
 
 
 def _without_inline_data(text: str) -> str:
-    """An embedded image's base64 has every short word in it somewhere."""
+    """Remove the base64 of `data:` URLs, in which nearly every short word would match."""
     return _INLINE_DATA.sub("", text) if ";base64," in text else text
 
 
 @dataclass(slots=True)
 class Entry:
-    """Positions count from the note's start: its names, then its details, then its passages."""
+    """A note, analysed. Positions count from the note's start: first its names, then its details, then its passages."""
 
     note: Note
     signature: int
@@ -172,19 +186,22 @@ class Entry:
         self.passages = split_passages(self.text)
         self._detect_languages()
         for name in names(self.note):
-            self._add(name, gap=1)
+            self._add_text(name, gap=1)
         self.details_start = self.length
         self.named_terms = len(self.terms)
         for value in details(self.note):
-            self._add(value, gap=1)
+            self._add_text(value, gap=1)
         self.links = stated_links(self.note.fields, self.note.body)
         for passage in self.passages:
             self.passage_starts.append(self.length)
-            self._add(self.text[passage.start : passage.end], gap=0)
+            self._add_text(self.text[passage.start : passage.end], gap=0)
         self.length += 1  # a gap before the next note
 
     def _detect_languages(self) -> None:
-        """By passage, since a note may mix them. A title alone tells too little, so it joins the first."""
+        """Set `codes` and `foreign`, passage by passage, since a note may mix languages.
+
+        A title is too short to judge alone, so it joins the first passage.
+        """
         step = len(self.passages) // _MOST_SAMPLED + 1
         texts = [self.text[passage.start : passage.end] for passage in self.passages[::step]]
         texts[0] = f"{meta.text(self.note.fields.get('title'))[:200]}\n{texts[0]}"
@@ -193,8 +210,8 @@ class Entry:
         self.codes = tuple(sorted(code for code, _ in counts.most_common(_MOST_LANGUAGES)))
         self.foreign = sum(one.foreign for one in detected) / len(detected)
 
-    def _add(self, text: str, gap: int) -> None:
-        """A gap keeps a phrase from matching across two values."""
+    def _add_text(self, text: str, gap: int) -> None:
+        """Add a text's terms, and then `gap` empty positions. A gap keeps a phrase from matching across two values."""
         chunks = chunks_in(self.codes).of(text.split())
         at = self.length
         for terms, extras, _, forms in chunks:
@@ -210,14 +227,15 @@ class Entry:
         self.length = at + gap
 
     def norm(self) -> float:
-        """The length of its vector of `log(1 + count)` for each term."""
+        """Return the length of the note's vector of `log(1 + count)` for each term, without stop words."""
         counts = Counter(self.terms)
         counts.update(self.terms[: self.named_terms])  # Names count twice.
-        telling = counts.keys() - STOP_WORDS
-        sizes = Counter(map(counts.__getitem__, filterfalse(is_form, telling) if self.has_forms else telling))
+        significant = counts.keys() - STOP_WORDS
+        sizes = Counter(map(counts.__getitem__, filterfalse(is_form, significant) if self.has_forms else significant))
         return math.sqrt(math.fsum(terms * math.log1p(count) ** 2 for count, terms in sizes.items()))
 
     def facets(self) -> Iterator[int]:
+        """Yield the facets by which filters and selections find the note."""
         fields = self.note.fields
         for name, value in meta.leaves(fields):
             yield facet(name, value)
@@ -265,6 +283,7 @@ class ParsedNote(NamedTuple):
 
     @property
     def is_large(self) -> bool:
+        """Tell whether analysing the note would hold up searches."""
         return len(self.note.body) + len(self.note.attached) >= LARGE_NOTE
 
     def analysed(self) -> Entry:

@@ -19,7 +19,10 @@ _WAIT_SECONDS = 60
 
 
 def erase_cache(engine: Engine) -> None:
-    """The whole index goes, of every worktree, since a segment cannot be edited. The next search builds it again."""
+    """Delete the indexes of all the project's worktrees, and the vectors that no index needs any more.
+
+    A whole index goes because a segment cannot be edited. The next search builds it again.
+    """
     cache = engine.store.identity.shared_cache
     for checkout in (cache, *cache.glob("worktrees/*")):
         for page in (checkout / "view.html", checkout / cue_table.FILE, *checkout.glob(".okf-*.tmp")):
@@ -27,16 +30,17 @@ def erase_cache(engine: Engine) -> None:
         branches.erase_mirrors(checkout)
         shutil.rmtree(checkout / unmerged.FOLDER, ignore_errors=True)
         for index in checkout.glob("index-*"):
-            _empty(index)
+            _delete_segments(index)
     engine.forget()
     vector_files = sorted(places.cache_folder(None).glob("vectors-*.sqlite"))
     if vector_files:
         in_use = _digests_in_use(engine)
         for path in vector_files:
-            _keep_only(path, in_use)
+            _keep_only_vectors(path, in_use)
 
 
-def _empty(index: Path) -> None:
+def _delete_segments(index: Path) -> None:
+    """Delete an index's segments, and leave the file that tells other processes to close theirs."""
     with ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(index / "commit.lock", timeout=_WAIT_SECONDS))
@@ -49,7 +53,7 @@ def _empty(index: Path) -> None:
 
 
 def _digests_in_use(engine: Engine) -> set[int]:
-    """All projects share the vectors, which are filed by a hash of the text. So keep what some index still has."""
+    """Return the digests of the passages in all of the user's indexes. All projects share one file of vectors."""
     with engine.snapshot() as snapshot:
         table = snapshot.index.table
         is_live = snapshot.index.live[table["passage_note"]]
@@ -60,7 +64,8 @@ def _digests_in_use(engine: Engine) -> set[int]:
     return digests
 
 
-def _keep_only(path: Path, digests: set[int]) -> None:
+def _keep_only_vectors(path: Path, digests: set[int]) -> None:
+    """Delete all other vectors from a file, leaving no trace in it. If that fails, delete the file."""
     try:
         with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as connection:
             unused = [row for row in connection.execute("SELECT digest FROM vectors") if row[0] not in digests]

@@ -1,4 +1,4 @@
-"""Filters, as masks over the index's rows, so that they apply before the limit."""
+"""Turn filters into masks over the index's rows, so that they apply before the limit does."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,24 +27,25 @@ _DAY = 86_400  # seconds
 
 
 def mask(index: Index, filters: Filters, store: Store) -> Array:
-    """The live rows that pass every filter."""
+    """Return a mask of the live rows that pass every filter and that the caller may see."""
     given = (name for name, value in filters.items() if value is not None and (value is not False or name == "stale"))
     if next(given, None) is None and filters.keys() <= Filters.__annotations__.keys():  # as in most searches
-        current: Array = index.derived("current", lambda: _mask(index, {}, store))
+        current: Array = index.derived("current", lambda: _apply_filters(index, {}, store))
         passing = current.copy()
     else:
-        passing = _mask(index, filters, store)
+        passing = _apply_filters(index, filters, store)
     hidden = hidden_from_caller(index)
     return passing if hidden is None else passing & ~hidden
 
 
 def hidden_from_caller(index: Index) -> Array | None:
-    """Find the rows of other people's private memories. None unless the caller is a server's account."""
+    """Return a mask of other people's private memories, or None unless the caller is a server's account."""
     person = call.person()
     return index.having([facet("@private", True)]) & ~index.having([facet("@owner", person)]) if person else None
 
 
-def _mask(index: Index, filters: Filters, store: Store) -> Array:
+def _apply_filters(index: Index, filters: Filters, store: Store) -> Array:
+    """Return a mask of the live rows that pass every filter. Raise `InvalidInput` for an unknown filter."""
     unknown = [name for name in filters if name not in Filters.__annotations__]
     if unknown:
         raise InvalidInput(f"Unknown filter {unknown[0]!r}.{suggest(unknown[0], Filters.__annotations__)}")
@@ -55,6 +56,7 @@ def _mask(index: Index, filters: Filters, store: Store) -> Array:
 
 
 def _by_name(index: Index, filters: Filters) -> Iterator[Array]:
+    """Yield a mask for each filter on the namespace or the key."""
     patterns = _names(filters, "namespace")
     if patterns:
         yield index.having(
@@ -66,6 +68,7 @@ def _by_name(index: Index, filters: Filters) -> Iterator[Array]:
 
 
 def _by_fields(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
+    """Yield a mask for each filter on frontmatter. Deprecated memories are left out unless they are asked for."""
     tags = [meta.bare_tag(tag) for tag in _texts(filters, "tags")]
     statuses = _choices(filters, "status", meta.STATUSES)
     any_of = {
@@ -99,7 +102,7 @@ def _by_fields(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
 
 
 def _with_trust(index: Index, tiers: list[str], store: Store) -> Array:
-    """The reviews that a memory from an unmerged branch claims do not count."""
+    """Return a mask of the rows in these tiers of trust. A memory from an unmerged branch counts as unverified."""
     rows = index.having(facet("@trust", tier) for tier in tiers)
     if unmerged.is_possible(store):
         for row in np.flatnonzero(index.live & ~index.having([facet("@trust", "unverified")])).tolist():
@@ -109,7 +112,10 @@ def _with_trust(index: Index, tiers: list[str], store: Store) -> Array:
 
 
 def _about(index: Index, paths: list[str], store: Store) -> Array:
-    """A memory is about the place where its code now is, even if its file still has the old one."""
+    """Return a mask of the rows that are about these paths.
+
+    An anchor also matches the place to which it was renamed.
+    """
     rows = index.having(facet("@about", path) for path in paths)
     wanted = list(map(anchors.parse, paths))
     for row in index.select(facet("@about", ".")):
@@ -123,6 +129,7 @@ def _about(index: Index, paths: list[str], store: Store) -> Array:
 
 
 def _by_time(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
+    """Yield a mask for each of the filters `stale`, `since` and `until`."""
     stale = filters.get("stale")
     if stale is not None:
         is_stale = index.table["stale_at"] <= store.clock().timestamp()
@@ -137,14 +144,14 @@ def _by_time(index: Index, filters: Filters, store: Store) -> Iterator[Array]:
 
 
 def _with_field(index: Index, name: str, wanted: Any) -> Array:
-    """The rows whose field has any of the wanted values."""
+    """Return a mask of the rows whose field has any of the wanted values. A dict matches nested fields."""
     if isinstance(wanted, Mapping) and wanted:
         inner = [_with_field(index, f"{name}.{key}", value) for key, value in wanted.items()]
         return np.logical_and.reduce(inner)  # type: ignore[no-any-return]
     values = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
     if not values or any(meta.is_absent(value) or isinstance(value, Mapping | list) for value in values):
         raise InvalidInput(f"The filter on the field {name!r} needs a value, or a list of values, to match.")
-    forms = [form for value in values for form in _forms(value)]
+    forms = [form for value in values for form in _spellings_of(value)]
     aliases = {name, schema.STORED_AS.get(name, name), _DEFAULTED_FIELDS.get(name, name)}
     matching = index.having(facet(alias, form) for alias in aliases for form in forms)
     if schema.IMPORTANCE in aliases:  # Only the column has the default importance.
@@ -154,6 +161,7 @@ def _with_field(index: Index, name: str, wanted: Any) -> Array:
 
 
 def _texts(filters: Mapping[str, Any], name: str) -> list[str]:
+    """Return a filter's value as a list of texts, or raise `InvalidInput`."""
     values = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in meta.several(filters.get(name))]
     if not all(isinstance(item, str) for item in values):
         raise InvalidInput(f"The filter `{name}` is text, or a list of texts.")
@@ -161,11 +169,12 @@ def _texts(filters: Mapping[str, Any], name: str) -> list[str]:
 
 
 def _names(filters: Filters, name: str) -> list[str]:
-    """Parts of paths, in the Unicode form that the index's paths have."""
+    """Return a filter's texts in NFC, which is the Unicode form of the index's paths."""
     return [nfc(text) for text in _texts(filters, name)]
 
 
 def _choices(filters: Filters, name: str, allowed: Sequence[str]) -> list[str]:
+    """Return a filter's texts, or raise `InvalidInput` if one is not among those allowed."""
     values = _texts(filters, name)
     invalid = [value for value in values if value.lower() not in allowed]
     if invalid:
@@ -174,7 +183,7 @@ def _choices(filters: Filters, name: str, allowed: Sequence[str]) -> list[str]:
 
 
 def _in_project(store: Store, path: str) -> str:
-    """Another vault simply knows nothing of this project's files."""
+    """Make a path relative to a vault's project. One outside it is an error only for the project's own vault."""
     try:
         return code.relative(store.project, path)
     except InvalidInput:
@@ -183,8 +192,8 @@ def _in_project(store: Store, path: str) -> str:
         return path
 
 
-def _forms(value: Any) -> list[Any]:
-    """A date may be written with its time or without."""
+def _spellings_of(value: Any) -> list[Any]:
+    """List the ways in which a field may hold a value. A date may be written with its time or without."""
     moment = None if isinstance(value, int) else meta.parse_time(value)
     if not moment:
         return [value if isinstance(value, str | int | float) else str(value)]
@@ -193,6 +202,7 @@ def _forms(value: Any) -> list[Any]:
 
 
 def _timestamp(name: str, value: str | date) -> float:
+    """Return the date of the filter `name` as a timestamp, or raise `InvalidInput`."""
     moment = meta.parse_time(value)
     if moment is None:
         raise InvalidInput(f"Invalid date {value!r} for {name}: it {dates.why_refused(value)}.")
@@ -200,6 +210,7 @@ def _timestamp(name: str, value: str | date) -> float:
 
 
 def _with_key_prefix(paths: list[str], prefixes: tuple[str, ...]) -> Array:
+    """Return a mask of the paths whose key starts with any of the prefixes."""
     # The key lies between the namespace's slash and the suffix.
     key_end = -len(".md")
     return np.fromiter((path.startswith(prefixes, path.find("/") + 1, key_end) for path in paths), bool, len(paths))

@@ -1,4 +1,4 @@
-"""How current the index must be for a caller."""
+"""Define how current the index must be for a caller."""
 
 from enum import Flag
 

@@ -1,4 +1,4 @@
-"""The graph of links between the live notes of an index."""
+"""Resolve the links between the live notes of an index, and walk the graph that they form."""
 
 import posixpath
 from collections import defaultdict
@@ -16,10 +16,10 @@ from okf.store.keys import Ref
 from okf.types import Neighbour
 
 Changed = Mapping[str, frozenset[str] | None]  # by path, the titles of a note; None if it is gone
-_NOTHING: Changed = {}
+_NO_CHANGES: Changed = {}
 
 
-def locate(index: Index, source: str, target: str, kind: str, changed: Changed = _NOTHING) -> str | None:
+def locate(index: Index, source: str, target: str, kind: str, changed: Changed = _NO_CHANGES) -> str | None:
     """Find the memory that a link names, if there is one. The `changed` notes take the place of the index's."""
 
     def exact(path: str) -> str | None:
@@ -41,6 +41,7 @@ def locate(index: Index, source: str, target: str, kind: str, changed: Changed =
 
 
 def _by_title(index: Index, name: str, changed: Changed) -> list[str]:
+    """List the paths of the notes that have a name as their title or alias, with the `changed` notes applied."""
     is_named = index.having(facet(key, name) for key in links.NAMING_FIELDS)
     (rows,) = (is_named & index.live).nonzero()
     paths = [path for path in (nfc(index.table.paths[row]) for row in rows) if path not in changed]
@@ -66,6 +67,7 @@ def redirected(index: Index, changed: Changed) -> Iterator[tuple[str, str, str, 
 
 
 def _by_name(index: Index) -> dict[str, list[str]]:
+    """Group the paths of all notes by their folded file name."""
     found = defaultdict(list)
     for path in index.rows:
         found[fold_name(posixpath.basename(path))].append(nfc(path))
@@ -73,14 +75,14 @@ def _by_name(index: Index) -> dict[str, list[str]]:
 
 
 def outgoing(index: Index, row: int) -> Iterator[tuple[StatedLink, str | None]]:
-    """A note's links, each with the memory that it names, if there is one."""
+    """Yield each of a note's links with the path of the memory that it names, or with None."""
     source = index.table.paths[row]
     for link in index.links(row):
         yield link, locate(index, source, link.target, link.kind)
 
 
 class LinkGraph:
-    """Use `LinkGraph.of`, which builds it once for each state of the index."""
+    """The links between notes that the caller may see. Get one with `LinkGraph.of`."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -100,6 +102,7 @@ class LinkGraph:
             self.touching.setdefault(edge.target, []).append(edge)
 
     def _add_links_of(self, row: int) -> None:
+        """Add a note's links to the edges, or to the broken links and the links to other files."""
         source = self._index.table.paths[row]
         stated: dict[tuple[str, str], StatedLink] = {}  # by target and type; the last one counts
         weights: dict[tuple[str | None, str], float] = {}
@@ -116,6 +119,7 @@ class LinkGraph:
             self.edges.append(Edge(source, target, link_type, strength, explicit=link.kind == "typed"))
 
     def _add_unresolved(self, source: str, link: StatedLink) -> None:
+        """Record a link that leads to no memory, as broken or as a link to another kind of file."""
         if link.kind == "wiki" or links.names_memory(source, link.target):
             self.broken.append((source, link.target))
         else:  # The target is as its author typed it, in any Unicode form.
@@ -123,20 +127,22 @@ class LinkGraph:
 
     @staticmethod
     def of(index: Index) -> "LinkGraph":
+        """Return the graph of an index. It is built once for each caller and each state of the index."""
         return index.derived(("graph", call.person()), lambda: LinkGraph(index))
 
     def around(self, path: str) -> Iterator[tuple[str, Edge]]:
-        """Each neighbour with its edge, the strongest first."""
+        """Yield each neighbour of a memory with the edge to it, the strongest first."""
         for edge in sorted(self.touching.get(path, ()), key=lambda edge: -edge.strength):
             yield edge.other_end(path), edge
 
     def neighbour(self, path: str, depth: int, edge: Edge) -> Neighbour:
+        """Describe a memory that an edge has reached as a `Neighbour`."""
         namespace, key = Ref.of(path)
         title = meta.title(self._index.note(path).fields, key)
         return Neighbour(key, namespace, title, depth, edge.relation())
 
     def walk(self, start: str, depth: int, min_strength: float = 0) -> dict[str, tuple[int, Edge]]:
-        """Everything within `depth` edges either way, with its distance and the edge that reached it."""
+        """Find the memories within `depth` edges either way, each with its distance and the edge that reached it."""
         reached: dict[str, tuple[int, Edge]] = {}
         frontier = [start]
         distance = 1

@@ -1,4 +1,7 @@
-"""The segments and the overlay as one table. A row is live while its signature is its file's."""
+"""Present the saved segments and the overlay in memory as one index.
+
+Each version of a note has a row. A row is live while its signature is that of the file, and dead afterwards.
+"""
 
 import operator
 from bisect import bisect_right
@@ -21,10 +24,10 @@ _CACHED_DERIVED = 64
 
 
 class Index:
-    """Not thread-safe: the catalogue's lock guards it.
+    """The rows of some segments and of an overlay. It is not thread-safe: the catalogue's lock guards it.
 
     A `path` is in NFC, and a `file` is the same name as the disk spells it. `rows` has the live rows by file, for the
-    catalogue. All others find a row with `row(path)`, and a path in `table.paths`.
+    catalogue. Other code finds a row with `row(path)`, and a path in `table.paths`.
     """
 
     def __init__(self, segments: Sequence[Segment], signatures: Mapping[str, int]) -> None:
@@ -60,6 +63,7 @@ class Index:
         return cls(segments=[], signatures={})
 
     def add(self, entries: Sequence[Entry]) -> None:
+        """Add notes to the overlay. The earlier rows of their files become dead."""
         first_row = len(self.table)
         added = self.overlay.add(entries)
         self.table.extend(added)
@@ -73,22 +77,27 @@ class Index:
         self._derived = {}
 
     def _register_names(self, files: list[str], paths: list[str]) -> None:
+        """Record the namespaces of new notes, and each file whose spelling differs from its path."""
         self.namespaces |= {path[: path.find("/")] for path in paths}
         if files != paths:
             self._spellings |= {path: file for path, file in zip(paths, files, strict=True) if path != file}
 
     def remove(self, file: str) -> None:
+        """Mark a file's row as dead, if it has one."""
         row = self.rows.pop(file, None)
         if row is not None:
             self.live[row] = False
             self._derived = {}
 
     def retire(self) -> None:
-        """For one that is replaced. What was derived refers back to it, and would keep its segments open."""
+        """Drop the cached values of an index that is being replaced.
+
+        They refer to it, and would keep its files open.
+        """
         self._derived = {}
 
     def derived(self, key: Any, compute: Callable[[], T]) -> T:
-        """Remember a value until a note changes."""
+        """Return `compute()`, and cache it under `key` until any note changes."""
         if key not in self._derived:
             if len(self._derived) > _CACHED_DERIVED:
                 self._derived = {}
@@ -97,10 +106,11 @@ class Index:
         return value
 
     def row(self, path: str) -> int | None:
-        """The live row of a path, whatever its form on disk."""
+        """Return the live row of a path, however the disk spells it, or None."""
         return self.rows.get(self._file(path))
 
     def note(self, path: str) -> Note:
+        """Return the note at a path. Raise KeyError if there is none."""
         return self.stored(self.rows[self._file(path)]).note
 
     def parsed(self, row: int) -> ParsedNote:
@@ -108,44 +118,48 @@ class Index:
         return ParsedNote(self.stored(row).note, int(self.table["signature"][row]), float(self.table["modified"][row]))
 
     def _file(self, path: str) -> str:
+        """Return a path as the disk spells it."""
         return path if path in self.rows else self._spellings.get(path, path)
 
     def ambiguous_paths(self) -> list[str]:
-        """Those that two files have, in different Unicode forms."""
+        """List the paths that two files have, in different Unicode forms."""
         return [path for path, file in self._spellings.items() if path in self.rows and file in self.rows]
 
     def links(self, row: int) -> list[StatedLink]:
-        """Kept for every row, unlike the other stored fields, since each change builds the graph again."""
+        """Return a row's links. They are cached for every row, since each change builds the whole graph again."""
         if row not in self._links:
             self._links[row] = self.stored(row).links
         return self._links[row]
 
     def live_rows(self, part: Segment | Overlay) -> Array:
+        """Return the live rows of a segment or of the overlay."""
         rows = self.rows_of(part)
         return np.flatnonzero(self.live[rows.start : rows.stop]) + rows.start
 
     def rows_of(self, part: Segment | Overlay) -> range:
+        """Return all rows of a segment or of the overlay, live or dead."""
         number = self.parts.index(part)
         return range(*[*self._first_rows, len(self.table)][number : number + 2])
 
     def positions_in(self, segment: Segment) -> int:
+        """Return the number of word positions in a segment."""
         number = self.segments.index(segment)
         return self._first_positions[number + 1] - self._first_positions[number]
 
     def having(self, facets: Iterable[int]) -> Array:
-        """A mask of the rows with any of these facets."""
+        """Return a mask of the rows, live or dead, that have any of these facets."""
         return self._facets.any_of(facets)
 
     def has(self, facet: int) -> bool:
-        """Whether any row has it, live or dead."""
+        """Tell whether any row, live or dead, has a facet."""
         return self._facets.exists(facet)
 
     def select(self, facet: int) -> list[int]:
-        """The live rows with a facet."""
+        """List the live rows that have a facet."""
         return np.flatnonzero(self.having([facet]) & self.live).tolist() if self.has(facet) else []
 
     def words(self, prefix: str) -> set[str]:
-        """The unstemmed words that start with `prefix`."""
+        """Return the unstemmed words that start with `prefix`."""
         return {*self._committed.words(prefix), *self.overlay.words(prefix)}
 
     def has_word(self, word: str) -> bool:
@@ -155,7 +169,7 @@ class Index:
         return {word for part in self.parts for word in part.words_containing(text)}
 
     def postings(self, *terms: str) -> Postings:
-        """Where a term occurs, or any of several."""
+        """Return where any of the terms occurs."""
         found = self._postings.get(terms)
         if not found:
             positions = np.concatenate([self._positions(term) for term in terms])
@@ -167,35 +181,41 @@ class Index:
         return found
 
     def occurrences(self, term: str) -> int:
-        """A quick measure of how common a term is. Dead rows count."""
+        """Count a term's occurrences, as a quick measure of how common it is. Dead rows count too."""
         return self._committed.counts[term] + len(self.overlay.postings.get(term, ()))
 
     def notes_with(self, terms: Iterable[str]) -> tuple[Array, Array]:
-        """The rows that have any of the terms, and how many of them each has. It is cheaper than `postings`."""
+        """Return the rows that have any of the terms, and how many of them each has.
+
+        This is cheaper than `postings`.
+        """
         starts = self.table["start"]
         of_terms = [runs(starts.searchsorted(self._positions(term), "right"))[0] for term in terms]
         return runs(np.sort(np.concatenate([*of_terms, np.zeros(0, np.intp)])) - 1)
 
     def _positions(self, term: str) -> Array:
+        """Return a term's positions in all segments and in the overlay."""
         committed = self._committed.positions(term)
         if term not in self.overlay.postings:
             return committed.astype(np.int64)
         return np.concatenate([committed, self.overlay.positions(term) + self._first_positions[-1]])
 
     def count(self, postings: Postings) -> int:
-        """The number of live notes in them."""
+        """Count the live notes in some postings."""
         if len(self.rows) == len(self.table):  # No row is dead.
             return len(postings.notes)
         return int(np.count_nonzero(self.live[postings.notes]))
 
     def frequency(self, *terms: str) -> int:
+        """Count the live notes that have any of the terms."""
         return self.count(self.postings(*terms))
 
     def group(self, positions: Array) -> Postings:
-        """Count sorted positions by note and by passage."""
+        """Turn sorted positions into postings, with their counts by note and by passage."""
         return group_postings(self.table, positions)
 
 
 def _read_stored(parts: list[Segment | Overlay], first_rows: list[int], row: int) -> StoredFields:
+    """Read a row's stored fields from the segment or overlay that holds it."""
     number = bisect_right(first_rows, row) - 1
     return parts[number].stored(row - first_rows[number])

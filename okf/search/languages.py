@@ -1,4 +1,4 @@
-"""Tell a text's languages, and give their stemmers and stop words."""
+"""Detect a text's languages, and give their stemmers and stop words."""
 
 import threading
 from collections.abc import Collection, Iterable
@@ -9,7 +9,7 @@ import Stemmer
 
 from okf.format.text import fold_word, lazy_pattern
 
-# What the stemmer does not know about English.
+# English words that the stemmer does not handle
 
 STOP_WORDS = frozenset(
     """
@@ -23,7 +23,7 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Each group is a word and its irregular forms. Forms that are common words themselves (left, bit) are out.
+# Each group is a word and its irregular forms. Forms that are common words themselves (left, bit) are omitted.
 _FORMS = """
     analysis analyses, become became, begin began begun, bind bound, blow blew blown, break broke broken,
     bring brought, build built, buy bought, catch caught, child children, choose chose chosen, come came,
@@ -58,7 +58,7 @@ GENERAL_WORDS = """
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
-# The languages that Snowball stems: their stop words, and how a text shows that it is in one.
+# Other languages
 #
 # A word outside the Latin script is stemmed as its script's most common language. Any other language must be detected.
 
@@ -66,7 +66,7 @@ _LONGEST_STOP_WORD = 4  # letters, in the ISO lists, whose longer entries includ
 _ENGLISH_SHARE = 0.2  # of a text's words that are English stop words, from which it is taken as English
 _LEAST_SHARE = 0.08  # of a text's words that must point to a language
 _FEWEST_WORDS = 4
-_SURE = 1.5  # evidence
+_CONVINCING_EVIDENCE = 1.5  # from which a text counts as foreign
 _COMPOUND_LENGTH = 17  # letters
 # Other languages' stop words that are words of English, or of code.
 _ALSO_ENGLISH = frozenset(
@@ -84,6 +84,8 @@ _local = threading.local()  # A stemmer is not thread-safe.
 
 
 class Language(NamedTuple):
+    """A language's Snowball stemmer, and the signs by which it is detected."""
+
     stemmer: str
     script: str = "latin"
     letters: str = ""  # that few other languages of its script have
@@ -158,16 +160,17 @@ def _script_of(letter: str) -> str:
 
 
 def script(word: str) -> str:
-    """By the last letter, since that is where a word inflects."""
+    """Return the script of a word's last letter, since the end is where a word inflects."""
     return _script_of(word[-1:])
 
 
 def by_script(word: str) -> str | None:
-    """The language that a word outside the Latin script is taken for."""
+    """Return the language that a word's script implies, or None for the Latin script and unknown ones."""
     return _DEFAULTS.get(script(word))
 
 
 def stem(word: str, stemmer: str) -> str:
+    """Stem a word with the Snowball stemmer of that name. With no name, return the word."""
     if not stemmer:
         return word
     stemmers = vars(_local)
@@ -179,7 +182,7 @@ def stem(word: str, stemmer: str) -> str:
 
 @cache
 def _snowball_lists() -> dict[str, Iterable[str]]:
-    """Whoosh has them, for about half of the languages."""
+    """Return Snowball's stop words by language. Whoosh has them for about half of the languages."""
     from whoosh.lang.stopwords import stoplists
 
     return dict(stoplists)
@@ -187,7 +190,7 @@ def _snowball_lists() -> dict[str, Iterable[str]]:
 
 @cache
 def stop_words(code: str) -> frozenset[str]:
-    """Folded."""
+    """Return a language's stop words, folded."""
     words = LANGUAGES[code].stop_words.split() or _snowball_lists().get(code, ())
     if not words:
         import stopwordsiso
@@ -197,7 +200,10 @@ def stop_words(code: str) -> frozenset[str]:
 
 
 def detect(text: str, among: Collection[str] = LANGUAGES) -> Detected:
-    """Of a short text. A wrong code only adds stems, so a hint is enough for one. To be `foreign` it takes more."""
+    """Detect the languages of a short text.
+
+    A wrong code only adds stems, so weak evidence is enough for one. To count as `foreign` takes more.
+    """
     if _is_plainly_english(text):
         return Detected([], foreign=0.0)
     words = [word.lower() for word in _PLAIN_WORD.findall(text) if not (word.isupper() and word.isascii())]
@@ -207,12 +213,14 @@ def detect(text: str, among: Collection[str] = LANGUAGES) -> Detected:
         for word in words:
             by_scripts.setdefault(script(word), []).append(word)
     latin = by_scripts.pop("latin")
-    codes = [code for name, some in by_scripts.items() if name in _DEFAULTS for code in _likeliest(some, name, among)]
+    codes = [
+        code for name, some in by_scripts.items() if name in _DEFAULTS for code in _likely_languages(some, name, among)
+    ]
     english = sum(len(word) > 1 and word in STOP_WORDS for word in latin)
     is_mostly_latin = 2 * len(latin) >= len(words)  # Otherwise they are names and commands.
-    likely = _likeliest(latin, "latin", _worth_trying(latin, english, among)) if is_mostly_latin else {}
+    likely = _likely_languages(latin, "latin", _worth_trying(latin, english, among)) if is_mostly_latin else {}
     codes += likely
-    if max(likely.values(), default=0) >= _SURE:
+    if max(likely.values(), default=0) >= _CONVINCING_EVIDENCE:
         return Detected(codes, foreign=1.0)
     if text.isascii():
         return Detected(codes, foreign=0.0)
@@ -223,7 +231,7 @@ def detect(text: str, among: Collection[str] = LANGUAGES) -> Detected:
 
 
 def _is_plainly_english(text: str) -> bool:
-    """A quick test, which passes only what the full one would."""
+    """Tell quickly whether a text is English. It passes only texts that the full detection would pass."""
     if not text.isascii():
         return False
     pieces = text.split()
@@ -232,7 +240,10 @@ def _is_plainly_english(text: str) -> bool:
 
 
 def _worth_trying(words: list[str], english: int, among: Collection[str]) -> Collection[str]:
-    """Most text is plain English, and should not pay for the others, least of all for loading the ISO lists."""
+    """Return the languages to test for words in the Latin script, of which `english` are English stop words.
+
+    Most text is English, and should not pay for the other languages, least of all for loading the ISO lists.
+    """
     if not "".join(words).isascii() or (not english and len(words) >= _FEWEST_WORDS):
         return among
     if english >= max(_ENGLISH_SHARE * len(words), 2):
@@ -240,15 +251,18 @@ def _worth_trying(words: list[str], english: int, among: Collection[str]) -> Col
     return [code for code in among if code in _snowball_lists()]
 
 
-def _likeliest(words: list[str], script_name: str, among: Collection[str]) -> dict[str, float]:
-    """The evidence for each: its stop words, the words with its letters, and compounds, less English stop words."""
+def _likely_languages(words: list[str], script_name: str, among: Collection[str]) -> dict[str, float]:
+    """Return the likeliest languages of some words in one script, each with its evidence.
+
+    A language's stop words, its special letters and long compounds count for it, and English stop words against it.
+    """
     if not words or not among:
         return {}
     distinct = set(words)
     folded = {fold_word(word) for word in distinct}
     english = folded & STOP_WORDS
     # A single letter is more often a variable or a flag.
-    telling = {word for word in folded - english - _ALSO_ENGLISH if len(word) > 1 or not word.isascii()}
+    significant = {word for word in folded - english - _ALSO_ENGLISH if len(word) > 1 or not word.isascii()}
     accented = [set(word) for word in distinct if not word.isascii()]
     has_compound = not english and any(len(word) >= _COMPOUND_LENGTH for word in distinct)
     evidence = {}
@@ -256,11 +270,11 @@ def _likeliest(words: list[str], script_name: str, among: Collection[str]) -> di
         if code in among and language.script == script_name and code != _DEFAULTS.get(script_name):
             with_letters = sum(not letters.isdisjoint(language.letters) for letters in accented)
             against = len(english - stop_words(code))
-            evidence[code] = len(telling & stop_words(code)) + (with_letters - against) / 2
+            evidence[code] = len(significant & stop_words(code)) + (with_letters - against) / 2
             if has_compound and language.compounds:
                 evidence[code] += 1
     least = max(_LEAST_SHARE * len(distinct), _CLOSE_SECOND * max(evidence.values(), default=0))
     if script_name in _DEFAULTS:  # It must do better than the default, with which it shares many words.
-        least = max(least, len(telling & stop_words(_DEFAULTS[script_name])) + 0.5)
+        least = max(least, len(significant & stop_words(_DEFAULTS[script_name])) + 0.5)
     likely = sorted((code for code in evidence if evidence[code] >= least), key=lambda code: -evidence[code])
     return {code: evidence[code] for code in likely[:_MOST_LANGUAGES]}

@@ -22,42 +22,44 @@ from okf.search.table import Array
 from okf.store import places
 from okf.store.config import DEFAULT_MODEL, Embedding
 
-# Keeps background threads out of native code while the program exits.
+# Keeping background threads out of native code while the program exits
 #
 # Python ends a daemon thread when it next asks for the interpreter. If C++ or Rust frames are on its stack, as inside
 # onnxruntime or the tokenizer, that aborts the process.
 
 _MOST_SECONDS = 10  # One passage takes milliseconds, and loading a model a second or two.
 
-_changed = threading.Condition()
-_inside = 0
+_native_calls_changed = threading.Condition()
+_native_calls = 0
 _exiting_thread: threading.Thread | None = None
 
 
 @contextmanager
 def native_call() -> Iterator[None]:
-    global _inside
-    with _changed:
+    """Count a block as native code that the exit must wait for. Raise `Cancelled` if the program is already exiting."""
+    global _native_calls
+    with _native_calls_changed:
         if _exiting_thread not in (None, threading.current_thread()):
             raise call.Cancelled
-        _inside += 1
+        _native_calls += 1
     try:
         yield
     finally:
-        with _changed:
-            _inside -= 1
-            _changed.notify_all()
+        with _native_calls_changed:
+            _native_calls -= 1
+            _native_calls_changed.notify_all()
 
 
 @atexit.register
 def _wait_for_threads() -> None:
+    """Wait at exit until no thread is in native code, and let no other thread enter it."""
     global _exiting_thread
-    with _changed:
+    with _native_calls_changed:
         _exiting_thread = threading.current_thread()
-        _changed.wait_for(lambda: _inside == 0, _MOST_SECONDS)
+        _native_calls_changed.wait_for(lambda: _native_calls == 0, _MOST_SECONDS)
 
 
-# An ONNX model's files, from a folder or fetched once from Hugging Face, and what they say of the model.
+# Finding a model's files, in a folder or on Hugging Face
 
 T = TypeVar("T")
 
@@ -80,6 +82,8 @@ _PAUSE_AFTER_FAILURE = 300  # seconds; without it, every command would wait for 
 
 
 class ModelFiles(NamedTuple):
+    """The folder of a model, and its ONNX file."""
+
     folder: Path
     model: Path
 
@@ -88,11 +92,13 @@ class ModelFiles(NamedTuple):
         return self.folder / _TOKENIZER
 
     def max_tokens(self) -> int:
+        """Return the number of tokens that the model reads: the least that its files state."""
         stated = [self._json(name).get(key) for name, key in _LENGTHS.items()]
         lengths = [length for length in stated if isinstance(length, int) and length > 2]
         return min(*lengths, _MOST_TOKENS) if lengths else _USUAL_TOKENS
 
     def pooling(self) -> str:
+        """Return how the model's token vectors become one vector: `cls`, `last` or `mean`."""
         stated = self._json(_POOLING)
         if stated.get("pooling_mode_cls_token") or stated.get("pooling_mode") == "cls":
             return "cls"
@@ -101,13 +107,17 @@ class ModelFiles(NamedTuple):
         return "mean"
 
     def _json(self, name: str) -> dict[str, Any]:
+        """Read one of the model's JSON files. A missing one counts as empty."""
         with suppress(FileNotFoundError):
             return meta.mapping(json.loads((self.folder / name).read_bytes()))
         return {}
 
 
 def locate_model(settings: Embedding, *, patient: bool) -> ModelFiles:
-    """A relative folder is beside the config, never in the project. A search is not `patient` with the hub."""
+    """Find a model's files in a folder or in Hugging Face's cache, or else download them.
+
+    A relative folder is beside the user's config, never in the project. Unless `patient`, a slow download is an error.
+    """
     names = (settings.file,) if settings.file else _MODELS
     folder = places.config_file().parent / os.path.expanduser(settings.model)
     if folder.is_dir() or os.path.isabs(settings.model) or settings.model.startswith(("~", ".")):
@@ -115,10 +125,11 @@ def locate_model(settings: Embedding, *, patient: bool) -> ModelFiles:
         if not present:
             raise FileNotFoundError(f"{folder} has no {' or '.join(names)}")
         return ModelFiles(folder, present[0])
-    return _cached(settings, names) or _fetch(settings, names, patient=patient)
+    return _find_cached(settings, names) or _fetch(settings, names, patient=patient)
 
 
-def _cached(settings: Embedding, names: tuple[str, ...]) -> ModelFiles | None:
+def _find_cached(settings: Embedding, names: tuple[str, ...]) -> ModelFiles | None:
+    """Return a model's files from Hugging Face's cache, or None. `names` are the ONNX files to try, in order."""
     from huggingface_hub import try_to_load_from_cache
 
     def path(name: str) -> Path | None:
@@ -131,13 +142,14 @@ def _cached(settings: Embedding, names: tuple[str, ...]) -> ModelFiles | None:
 
 
 def _fetch(settings: Embedding, names: tuple[str, ...], *, patient: bool) -> ModelFiles:
+    """Download a model, unless that failed a moment ago. A failure is recorded for other processes to see."""
     failure = places.cache_folder(None) / f"failed-{settings.model.replace('/', '--')}"
     if failure.is_file() and time.time() - failure.stat().st_mtime < _PAUSE_AFTER_FAILURE:
         raise ConnectionError("its download failed a moment ago; `okf reindex` tries again")
     try:
         _require_hub(settings, 20 if patient else 1.5)
         _log.warning("Fetching the model %s from Hugging Face, once. OKF_SEMANTIC=0 turns this off.", settings.model)
-        return _within(
+        return _run_with_timeout(
             None if patient else _DOWNLOAD_SECONDS, lambda: _download(settings, names), "its download is slow"
         )
     except Exception:
@@ -148,17 +160,20 @@ def _fetch(settings: Embedding, names: tuple[str, ...], *, patient: bool) -> Mod
 
 
 def _require_hub(settings: Embedding, seconds: float) -> None:
-    """A download tries again for half a minute, and a name lookup has no time limit. So one question comes first."""
+    """Raise an error unless the model hub answers within `seconds`.
+
+    A download would keep trying for half a minute, and a name lookup has no time limit.
+    """
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     url = hf_hub_url(settings.model, _TOKENIZER, revision=settings.revision or None)
-    _within(
+    _run_with_timeout(
         seconds, lambda: get_hf_file_metadata(url, timeout=seconds), f"the model hub did not answer in {seconds:g} s"
     )
 
 
-def _within(seconds: float | None, action: Callable[[], T], complaint: str) -> T:
-    """After that time the action goes on in its thread, for as long as the process does."""
+def _run_with_timeout(seconds: float | None, action: Callable[[], T], message: str) -> T:
+    """Run an action in a thread, and raise ConnectionError with `message` after `seconds`. The action then goes on."""
     answer: Future[T] = Future()
 
     def run() -> None:
@@ -171,11 +186,11 @@ def _within(seconds: float | None, action: Callable[[], T], complaint: str) -> T
     try:
         return answer.result(seconds)
     except TimeoutError:
-        raise ConnectionError(f"{complaint}; `okf reindex` waits longer") from None
+        raise ConnectionError(f"{message}; `okf reindex` waits longer") from None
 
 
 def _download(settings: Embedding, names: tuple[str, ...]) -> ModelFiles:
-    """The tokenizer comes last, so that a model is only found in the cache once all of it is there."""
+    """Download a model's files. The tokenizer comes last, so that the cache shows a model only once it is complete."""
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
@@ -194,12 +209,14 @@ def _download(settings: Embedding, names: tuple[str, ...]) -> ModelFiles:
     return ModelFiles(folder, folder / name)
 
 
-# A local ONNX model.
+# Running a model
 
 _THREADS = min(os.cpu_count() or 1, 4)  # Each takes whole passages, which scales better than dividing one.
 
 
 class Onnx:
+    """A `Provider` that runs a local ONNX model on the processor."""
+
     batch_size = 16 * _THREADS
     may_change = False
 
@@ -240,19 +257,24 @@ class Onnx:
         return np.array(list(vectors))
 
     def _vector(self, text: str) -> Array:
-        vector: Array = self._tokens(self._settings.passage_prefix + text).mean(axis=0)
+        """Return the vector of one passage."""
+        vector: Array = self._token_vectors(self._settings.passage_prefix + text).mean(axis=0)
         return vector
 
     def embed_query(self, text: str, probe: str) -> tuple[Array, Array | None]:
-        return self._by_word(text), None
+        return self._vectors_by_word(text), None
 
-    def _by_word(self, text: str) -> Array:
+    def _vectors_by_word(self, text: str) -> Array:
+        """Return rows that sum to a query's vector: one for each word that fits, and one for the model's own tokens.
+
+        If tokens cannot be matched to words, return a single row.
+        """
         words = text.split()
         with native_call():
             sizes = [len(self._tokenizer.encode(word, add_special_tokens=False, padding=None)) for word in words]
         fitting = max(int(np.searchsorted(np.cumsum(sizes), self._max_tokens - 2, "right")), 1)
         sizes = sizes[:fitting]
-        tokens = self._tokens(self._settings.query_prefix + " ".join(words[:fitting]))
+        tokens = self._token_vectors(self._settings.query_prefix + " ".join(words[:fitting]))
         # The model adds a token at each end. After a prefix, tokens cannot be matched to words.
         if sum(sizes) + 2 != len(tokens) or not all(sizes):
             return tokens.sum(axis=0, keepdims=True)  # type: ignore[no-any-return]
@@ -260,8 +282,8 @@ class Onnx:
         return np.vstack([np.add.reduceat(tokens[1:-1], word_starts), tokens[0] + tokens[-1]])
 
     @native_call()
-    def _tokens(self, text: str) -> Array:
-        """A row for each token that counts towards the text's vector."""
+    def _token_vectors(self, text: str) -> Array:
+        """Run the model, and return a row for each token that counts towards the text's vector."""
         try:
             ids = np.array([self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids], np.int64)
             feed = {
@@ -278,4 +300,5 @@ class Onnx:
 
 
 def _first_line(error: Exception) -> str:
+    """Return the first line of an error's message, shortened and without its full stop."""
     return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

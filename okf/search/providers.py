@@ -1,4 +1,4 @@
-"""Choose an embedding provider, and call one that is an endpoint."""
+"""Define what an embedding provider does, and read which one the user has chosen."""
 
 from importlib.util import find_spec
 from typing import Protocol
@@ -24,22 +24,25 @@ class Refused(Unavailable):
 
 
 class Provider(Protocol):
+    """An embedding model: `Onnx` runs one locally, and `Endpoint` asks a server."""
+
     identity: str  # differs whenever the vectors would
     batch_size: int
     may_change: bool  # whether other vectors may come under the same identity
 
     def embed(self, texts: list[str]) -> Array:
-        """A row for each passage."""
+        """Return a vector for each passage, as the rows of an array."""
 
     def embed_query(self, text: str, probe: str) -> tuple[Array, Array | None]:
-        """Rows that sum to the query's vector: one for each of its first words and one for the rest, or a single row.
+        """Return rows that sum to the query's vector, and the vector of the passage `probe` or None.
 
-        A provider that `may_change` also gives the vector of the passage `probe`.
+        There is a row for each of the query's first words and one for the rest, or else a single row. Only a provider
+        that `may_change` embeds the probe, by which a change of model is noticed.
         """
 
 
 def chosen() -> Embedding | None:
-    """The settings in force; None if semantic search is off, or was never installed or asked for."""
+    """Return the embedding settings, or None if semantic search is off, or is neither installed nor configured."""
     if config.semantic_is_off():
         return None
     settings = config.load().embedding
@@ -49,10 +52,11 @@ def chosen() -> Embedding | None:
 
 
 def is_installed() -> bool:
+    """Tell whether the libraries for a local model are installed."""
     return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
 
 
 def unit(vectors: Array) -> Array:
-    """Scaled to length 1. A vector of zeros stays as it is."""
+    """Scale vectors to length 1. A vector of zeros stays as it is."""
     scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
     return scaled.astype(np.float32)

@@ -30,29 +30,33 @@ from okf.search.entries import facet
 from okf.search.index import Index
 from okf.search.languages import LANGUAGES
 
-# The counts that weigh a term, over every index that a search covers, so that their scores compare.
+# Statistics over several indexes
 
 
 class Corpus:
+    """The counts that weigh a term, taken over every index of a search so that their scores compare."""
+
     def __init__(self, indexes: Sequence[Index]) -> None:
         self.indexes = indexes
         self.notes = sum(len(index.rows) for index in indexes)
         self._frequencies: dict[tuple[str, ...], int] = {}
 
     def frequency(self, *terms: str) -> int:
-        """The number of notes that have any of them."""
+        """Count the notes that have any of the terms."""
         if terms not in self._frequencies:
             self._frequencies[terms] = sum(index.frequency(*terms) for index in self.indexes)
         return self._frequencies[terms]
 
     @cached_property
     def codes(self) -> tuple[str, ...]:
-        """Of the languages that were detected in any note."""
-        found = {code for index in self.indexes for code in index.derived("languages", partial(_codes, index))}
+        """Return the codes of the languages that were detected in any note."""
+        found = {
+            code for index in self.indexes for code in index.derived("languages", partial(_detected_languages, index))
+        }
         return tuple(sorted(found))
 
     def mean_lengths(self) -> tuple[float, float]:
-        """Of a note and of a passage."""
+        """Return the mean length of a note, and that of a passage."""
         totals = [index.derived("totals", partial(_totals, index)) for index in self.indexes]
         note_length = sum(total.note_length for total in totals)
         body_length = sum(total.body_length for total in totals)
@@ -60,7 +64,8 @@ class Corpus:
         return note_length / self.notes, body_length / passages
 
 
-def _codes(index: Index) -> list[str]:
+def _detected_languages(index: Index) -> list[str]:
+    """List the codes of the languages that were detected in one index's notes."""
     if not index.table["foreign"].any():  # as in most vaults
         return []
     return [code for code in LANGUAGES if index.select(facet("@language", code))]
@@ -73,6 +78,7 @@ class _Totals(NamedTuple):
 
 
 def _totals(index: Index) -> _Totals:
+    """Sum the lengths and the passages of an index's live notes."""
     table = index.table
     body_lengths = table["length"] - (table["body_start"] - table["start"])
     return _Totals(
@@ -82,7 +88,7 @@ def _totals(index: Index) -> _Totals:
     )
 
 
-# Read a query. Any text is one: plain words, "quoted phrases", prefixes*, or a whole pasted report.
+# Parsing. Any text is a valid query: plain words, "quoted phrases", prefixes*, or a whole pasted report.
 
 MAX_LENGTH = 10_000  # characters; a longer query is cut down to its best terms
 SHORT = 12  # words on one line, up to which quotation marks, stars and identifiers are taken as meant
@@ -109,7 +115,7 @@ _NUMBERED_NAME = lazy_pattern(r"\W*[A-Za-z]+\d+\W*")
 
 @dataclass
 class Query:
-    """Any one term or prefix makes a hit, unless phrases are required."""
+    """A parsed query. Any one term or prefix makes a hit, unless phrases are required."""
 
     text: str
     is_short: bool = False
@@ -125,41 +131,42 @@ class Query:
 
     @property
     def is_pasted(self) -> bool:
+        """Tell whether the query is a long text, such as a log, that is compared with each note as a whole."""
         # A question in an unspaced script has a term for each of its characters.
         size = sum(0.4 if is_unspaced(term) else 1 for term in self.terms)
         return not self.is_short and not self.only_phrases and size >= PASTED
 
     def matching(self, term: str) -> tuple[str, ...]:
-        """The terms of which any one matches it."""
+        """Return a term and its stems in other languages. Any one of them matches it."""
         return term, *self.forms.get(term, ())
 
 
 def clean(text: str) -> str:
-    """Without colours and JSON's escapes, and with a log's repeats thinned out."""
+    """Remove terminal colours and JSON's escapes from a query, drop a log's repeats, and limit its length."""
     if not isinstance(text, str):
         raise InvalidInput(f"A query is text, not {type(text).__name__}.")
     # A command line or JSON may deliver a lone surrogate, which a tokenizer refuses.
-    text = COLOUR.sub("", _both_ends(text, _MOST_SCANNED).encode(errors="replace").decode()).strip()
+    text = COLOUR.sub("", _keep_both_ends(text, _MOST_SCANNED).encode(errors="replace").decode()).strip()
     if _JSON_KEY.search(text):
         text = _JSON_BREAK.sub("\n", text)
     lines = text.splitlines()
     if len(lines) < _LINES_OF_A_LOG:
-        return _both_ends(text, _MOST_READ)
-    lines = list(_thinned(lines))
+        return _keep_both_ends(text, _MOST_READ)
+    lines = list(_drop_repeated_lines(lines))
     text = "\n".join(lines)
     if len(text) <= _MOST_READ:
         return text
     errors = "\n".join(line for line in lines if ERROR_LINE.search(line[:_LINE_START]))
-    return f"{errors[: _MOST_READ // 5]}\n{_both_ends(text, _MOST_READ)}"
+    return f"{errors[: _MOST_READ // 5]}\n{_keep_both_ends(text, _MOST_READ)}"
 
 
-def _both_ends(text: str, length: int) -> str:
-    """A log has its cause near its start or its end."""
+def _keep_both_ends(text: str, length: int) -> str:
+    """Cut the middle out of a text that is over `length`. A log has its cause near its start or its end."""
     return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"
 
 
-def _thinned(lines: list[str]) -> Iterator[str]:
-    """A log repeats a line with other times and ids. The first few of each kind say all that it has to say."""
+def _drop_repeated_lines(lines: list[str]) -> Iterator[str]:
+    """Yield only the first few of the lines that differ just in their numbers. Lines with errors get more room."""
     kinds: Counter[str] = Counter()
     for line in dict.fromkeys(lines):
         kind = " ".join("0" if _DIGIT.search(word) else word for word in line.split())
@@ -169,7 +176,7 @@ def _thinned(lines: list[str]) -> Iterator[str]:
 
 
 def parse(text: str, codes: tuple[str, ...] = ()) -> Query:
-    """`text` is clean, and `codes` are of the languages that were detected in the vault."""
+    """Parse a text that `clean` has returned. `codes` are the languages that were detected in the vault."""
     detected = languages.detect(text[:1_000], codes)
     is_json = _JSON_KEY.search(text) is not None
     is_short = "\n" not in text and not is_json and _word_count(text) <= SHORT
@@ -191,7 +198,7 @@ def parse(text: str, codes: tuple[str, ...] = ()) -> Query:
 
 
 def _word_count(text: str) -> float:
-    """A word of an unspaced script has about two characters."""
+    """Estimate the words in a text. A word of an unspaced script has about two characters."""
     count = 0.0
     for piece in filter(_WORD_CHARACTER.search, text[:MAX_LENGTH].split()):
         unspaced = 0 if piece.isascii() else sum(map(is_unspaced, piece))
@@ -200,12 +207,13 @@ def _word_count(text: str) -> float:
 
 
 def _add_piece(query: Query, piece: str, codes: tuple[str, ...]) -> list[str]:
+    """Add a run of characters without white space to a query, as a prefix or as terms. Return the terms."""
     prefix = _prefix(piece) if query.is_short else None
     if prefix is not None:
         query.prefixes.append(prefix)
         return []
     chunk = analyse(piece, codes)
-    terms = _terms(piece, chunk)
+    terms = _query_terms(piece, chunk)
     is_plain_word = len(terms) == 1 and len(chunk.words) == 1
     query.terms |= dict.fromkeys(terms, chunk.words[0] if is_plain_word else "")
     for at, form in chunk.forms:
@@ -218,7 +226,7 @@ def _add_piece(query: Query, piece: str, codes: tuple[str, ...]) -> list[str]:
 
 
 def _drop_punctuation(query: Query) -> None:
-    """Among words, arrows, operators and box lines only join them. In a long text, so does any sign but an emoji."""
+    """Drop the symbols that only join a query's words, such as arrows. A long query keeps only its emoji."""
     if any(not is_symbol(term) and not is_stop_word(term) for term in query.terms):
         for term in [term for term in query.terms if is_symbol(term) and not is_emoji(term)]:
             if not query.is_short or unicodedata.category(term) == "Sm" or _JOINING.match(term):
@@ -226,7 +234,10 @@ def _drop_punctuation(query: Query) -> None:
 
 
 def _drop_stop_words(query: Query, codes: list[str]) -> None:
-    """They count only in a query that has nothing else. Another language's may be an acronym here, as MIT is."""
+    """Drop a query's stop words, unless it has nothing else.
+
+    Another language's stop word is kept if it is in capitals, since it may be an acronym, as MIT is.
+    """
     words = re.findall(r"\w+", query.text) if codes else []
     in_lower_case = {fold_word(word) for word in words if not word.isupper()}
     present = (languages.stop_words(code) & in_lower_case for code in codes)
@@ -242,14 +253,15 @@ def _drop_stop_words(query: Query, codes: list[str]) -> None:
 
 
 def _prefix(piece: str) -> str | None:
-    """`deploy` of `deploy*`. Markdown's `*emphasis*` is no prefix."""
+    """Return `deploy` for `deploy*`, or None if the piece is no prefix. Markdown's `*emphasis*` is none."""
     match = _PREFIX.fullmatch(piece) if "*" in piece and len(piece) <= 200 else None
     if not match or piece.startswith("*") or is_unspaced(match[1]):
         return None
     return fold_word(match[1])
 
 
-def _terms(piece: str, chunk: Chunk) -> list[str]:
+def _query_terms(piece: str, chunk: Chunk) -> list[str]:
+    """Choose the terms to search for among those of an analysed piece."""
     if _NUMBERED_NAME.fullmatch(piece):  # node12 is not asking for node13.
         return list(chunk.terms)
     # In an unspaced script, the pairs of characters stand in for the single ones.
@@ -258,13 +270,13 @@ def _terms(piece: str, chunk: Chunk) -> list[str]:
     return unpaired_terms + [term for _, term in chunk.extras]
 
 
-# How much each term of a pasted text says about its subject.
+# Weighing the terms of a pasted text. docs/internals.md gives the reasons for the constants.
 
 TEMPLATE = 3  # notes that have all the terms of a line, from which it counts for less
 OPENING = 20  # terms; a text states its subject early, so weights fall off from here ...
 LATE = 0.3  # ... down to this, since a log may end with its cause
-LATE_ERROR = 0.8
-ROUTINE = 0.15
+LATE_ERROR = 0.8  # the least weight of a line that states an error
+ROUTINE = 0.15  # the weight of a line that `_ROUTINE_LINE` matches
 SMALL_NUMBER = 0.3  # a count, a time or a line's number
 REPEATS = 2  # as BM25's k1, for a term's count in the query
 BEST_TERMS = 200  # of a query that is too long
@@ -277,8 +289,8 @@ _ROUTINE_LINE = lazy_pattern(r'at \S+ ?\(|at \S+:\d|File ".*", line \d|#\d+ |.{0
 
 
 def pasted_weights(corpus: Corpus, query: Query) -> dict[str, float]:
-    """The weight of each term that is searched, apart from its rarity."""
-    tried = _tried(query)
+    """Weigh each term of a pasted text by how much it says about the subject. Its rarity is weighed elsewhere."""
+    tried = _terms_to_look_up(query)
     counts: Counter[str] = Counter()
     best: dict[str, float] = {}
     position = 0.0
@@ -286,8 +298,8 @@ def pasted_weights(corpus: Corpus, query: Query) -> dict[str, float]:
         line = [term for term in terms if term in tried]
         is_routine = _ROUTINE_LINE.match(text) is not None
         is_error = not is_routine and ERROR_LINE.search(text) is not None
-        is_title = not counts and not is_routine and len(line) <= _TITLE_TERMS  # Common words make no template of it.
-        own = 1.0 if is_title else _own_share(corpus, query, line)
+        is_title = not counts and not is_routine and len(line) <= _TITLE_TERMS  # A title is never a template.
+        own = 1.0 if is_title else _template_discount(corpus, query, line)
         if is_routine:
             own *= ROUTINE
         for term in line:
@@ -308,20 +320,20 @@ def pasted_weights(corpus: Corpus, query: Query) -> dict[str, float]:
     return {term: found[term] for term in kept}
 
 
-def _tried(query: Query) -> set[str]:
-    """Each term costs a lookup. Where there are too many, those with digits go first: most of them are ids."""
-    by_promise = sorted(query.terms, key=lambda term: any(map(str.isdigit, term)))
-    return set(by_promise[:_MOST_TERMS])
+def _terms_to_look_up(query: Query) -> set[str]:
+    """Limit the number of a query's terms. Those with digits are dropped first, since most of them are ids."""
+    digits_last = sorted(query.terms, key=lambda term: any(map(str.isdigit, term)))
+    return set(digits_last[:_MOST_TERMS])
 
 
 def pasted_subject(corpus: Corpus, query: Query, length: int) -> str:
-    """Its first lines that are not of a template, for a model that reads only so many characters."""
+    """Return a pasted text's first lines that are not boilerplate, for a model that reads only `length` characters."""
     kept: list[str] = []
     for line, terms in islice(query.lines.items(), _MOST_LINES):
         if (
             terms
             and not _ROUTINE_LINE.match(line)
-            and _own_share(corpus, query, terms[:_MOST_TERMS]) >= _TEMPLATE_SHARE
+            and _template_discount(corpus, query, terms[:_MOST_TERMS]) >= _TEMPLATE_SHARE
         ):
             kept.append(line)
             if sum(map(len, kept)) >= length:
@@ -329,9 +341,9 @@ def pasted_subject(corpus: Corpus, query: Query, length: int) -> str:
     return ("\n".join(kept) or query.text)[:length]
 
 
-def _own_share(corpus: Corpus, query: Query, line: list[str]) -> float:
-    """Less than 1 for a line that many notes have too: part of a form, or a framework's stack frame."""
-    # What no note has, such as a time or an id, is the blank that was filled in.
+def _template_discount(corpus: Corpus, query: Query, line: list[str]) -> float:
+    """Return a line's weight: 1, or less if many notes have it too, as they do a framework's stack frame."""
+    # A term that no note has, such as a time or an id, is a value that was filled into the template.
     known = sorted((corpus.frequency(*query.matching(term)), term) for term in set(line))
     known = [(frequency, term) for frequency, term in known if frequency]
     if len(known) < 2 or known[0][0] < TEMPLATE:

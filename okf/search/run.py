@@ -1,4 +1,4 @@
-"""One search, from the query's text to its hits."""
+"""Run one search: open the indexes, parse the query, rank the notes, and cut the snippets."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -31,10 +31,10 @@ from okf.store.store import Store
 from okf.types import Neighbour
 
 STRONG_LINK = 0.7
-_SECTIONS_OF_ONE = 2
-_EMBEDDED = 2_000  # characters of a query
+_MOST_SECTIONS_OF_A_DOCUMENT = 2
+_EMBEDDED_LENGTH = 2_000  # characters of a query
 _HAS_WORD = lazy_pattern(r"\w(?![\w./-]{0,200}\*)")  # other than a prefix
-_FILLER_WEIGHT = 0.3  # the least that a word counts in the query's vector
+_LEAST_WORD_WEIGHT = 0.3  # the least that a word counts in the query's vector
 
 
 class Target(NamedTuple):
@@ -45,6 +45,8 @@ class Target(NamedTuple):
 
 
 class _Scored(NamedTuple):
+    """The ranking of one index, before the limit is applied."""
+
     ranking: Ranking
     total: int  # of hits, with those that were pruned from the ranking
     replaced: dict[int, int]  # superseded rows, by the rows that took their scores
@@ -52,6 +54,10 @@ class _Scored(NamedTuple):
 
 
 def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
+    """Answer a request from each index, weighing terms by their counts in all of them so that scores compare.
+
+    Return the answers, and the errors by the name of the vault. If there is only one target, its error is raised.
+    """
     text = query.clean(request.text)
     vectors: Vectors | None = "all" if request.mode else "soon"
     if request.mode == "keyword" or not _HAS_WORD.search(text):
@@ -63,7 +69,7 @@ def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Ans
             try:
                 current = target.open_snapshot(
                     vectors=vectors,
-                    to_embed=partial(_to_embed, text),
+                    to_embed=partial(_text_to_embed, text),
                     freshness=request.freshness,
                 )
                 snapshots.append(stack.enter_context(current))
@@ -78,7 +84,7 @@ def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Ans
         corpus = Corpus([snapshot.index for snapshot in snapshots])
         parsed = query.parse(text, corpus.codes)
         answers: list[Answer] = []
-        floor = 0.0  # Once the first vault has filled the limit, lesser hits of the others need no snippet.
+        floor = 0.0  # Once the first index has filled the limit, lower hits of the others need no snippet.
         for snapshot in snapshots:
             answer = _IndexSearch(snapshot, corpus, request).answer(parsed, floor)
             if not answers and len(answer.matches) == request.limit:
@@ -87,15 +93,17 @@ def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Ans
         return answers, failures
 
 
-def _to_embed(text: str, index: Index) -> str:
+def _text_to_embed(text: str, index: Index) -> str:
+    """Return the part of a query to embed: its start, or for a pasted text the lines that state its subject."""
     if "\n" not in text:
-        return text[:_EMBEDDED]
+        return text[:_EMBEDDED_LENGTH]
     corpus = Corpus([index])
     parsed = query.parse(text, corpus.codes)
-    return query.pasted_subject(corpus, parsed, _EMBEDDED) if parsed.is_pasted else text[:_EMBEDDED]
+    return query.pasted_subject(corpus, parsed, _EMBEDDED_LENGTH) if parsed.is_pasted else text[:_EMBEDDED_LENGTH]
 
 
 def rank_notes(store: Store, notes: list[Note], request: Request) -> Answer:
+    """Answer a request by keyword from a temporary index of these notes."""
     catalogue = Catalogue(VaultFiles(store), None)  # It is never reconciled, so it holds only these notes.
     catalogue.index.add([Entry(note, signature=0, modified=0) for note in notes])
     snapshot = Snapshot(catalogue, store)
@@ -104,7 +112,7 @@ def rank_notes(store: Store, notes: list[Note], request: Request) -> Answer:
 
 
 class _IndexSearch:
-    """One vault's part in a request."""
+    """The search of one index for one request."""
 
     def __init__(self, snapshot: Snapshot, corpus: Corpus, request: Request) -> None:
         self._store = snapshot.store
@@ -120,6 +128,10 @@ class _IndexSearch:
             self._passing &= ~snapshot.index.having([*records, facet("@status", "draft")])
 
     def answer(self, parsed: Query, floor: float = 0) -> Answer:
+        """Rank the notes and build the answer.
+
+        Hits that score below `floor` count in the total, but are not returned.
+        """
         index = self._index
         request = self._request
         is_listing = parsed.text in ("", "*")
@@ -128,7 +140,7 @@ class _IndexSearch:
         scored = self._unranked() if is_listing or not self._passing.any() else self._rank(parsed)
         if floor:
             scored.ranking.keep(scored.ranking.scores.round(4) >= floor - 1e-6)
-        matches = _matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
+        matches = _to_matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
         return Answer(
             store=self._store,
             source=self._snapshot.source,
@@ -142,17 +154,18 @@ class _IndexSearch:
         )
 
     def _unranked(self) -> _Scored:
-        """All that passes the filters, with a score of 0."""
+        """Return every row that passes the filters, with a score of 0."""
         rows = np.flatnonzero(self._passing)
         passages = np.zeros(len(self._index.table["passage_note"]))
         ranked = Ranking(rows=rows, scores=np.zeros(len(rows)), parts={}, passages=passages, terms={})
         return _Scored(ranked, total=len(rows), replaced={}, notices=[])
 
     def _rank(self, parsed: Query) -> _Scored:
+        """Score the rows by words and by meaning, and then apply the boosts."""
         index = self._index
         by_words = self._mode != "semantic"
         found = clauses.look_up(index, self._corpus, parsed)
-        # A superseded memory is scored too, to stand in for its replacement.
+        # A superseded memory is scored too, so that its replacement can take the score.
         has_superseded = index.has(facet("@superseded", True))
         eligible = self._passing | self._superseded_but_passing() if has_superseded else self._passing
         similar = self._similarities(parsed)
@@ -184,12 +197,13 @@ class _IndexSearch:
         return _Scored(ranked, total=len(ranked.rows) + pruned, replaced=replaced, notices=notices)
 
     def _superseded_but_passing(self) -> Array:
-        """The superseded rows that pass every filter but the one on status."""
+        """Return a mask of the superseded rows that pass every filter but the one on status."""
         any_status = self._request.filters | {"include_deprecated": True, "status": None}
         rows: Array = boosts.superseded_rows(self._index) & filters.mask(self._index, any_status, self._store)
         return rows
 
     def _similarities(self, parsed: Query) -> scoring.Similarities | None:
+        """Return the cosine of the query and each passage, or None if the search is by keyword only."""
         snapshot = self._snapshot
         if snapshot.query_embedding is None or snapshot.embeddings is None:
             return None
@@ -199,7 +213,7 @@ class _IndexSearch:
         return scoring.Similarities(cosines, snapshot.embeddings.multilingual)
 
     def _prune(self, ranked: Ranking) -> int:
-        """Drop the rows that no signal could lift into the answer. Returns how many of them were hits."""
+        """Drop the rows that no signal could lift into the answer. Return how many of them were hits."""
         hit_scores = ranked.scores.compress(self._passing.take(ranked.rows))
         kept = self._request.limit * 2
         if len(hit_scores) <= kept:
@@ -212,33 +226,33 @@ class _IndexSearch:
 
 
 def _keep_best_sections(index: Index, ranked: Ranking) -> None:
-    """So that one long document cannot fill the answer."""
+    """Keep only the best few sections of each document, so that one long document cannot fill the answer."""
     counts: Counter[str] = Counter()
     kept = np.zeros(len(ranked.rows), bool)
     for place in np.argsort(-ranked.scores, kind="stable").tolist():
         document = index.table.paths[ranked.rows[place]].rpartition("/")[0]
         counts[document] += 1
-        kept[place] = counts[document] <= _SECTIONS_OF_ONE
+        kept[place] = counts[document] <= _MOST_SECTIONS_OF_A_DOCUMENT
     ranked.keep(kept)
 
 
 def _query_vector(corpus: Corpus, parsed: Query, text: str, parts: Array) -> Array:
-    """The sum of the embedding's parts, in which words that are common in this vault count for less."""
+    """Sum the vectors of a query's words into one. Words that are common in the vault count for less."""
     if len(parts) == 1:
         return parts[0]  # type: ignore[no-any-return]
 
     def weight(word: str) -> float:
         terms = [term for term in analyse(word).terms if not is_stop_word(term)]
         rarity = max((scoring.idf(corpus.frequency(*parsed.matching(term)), corpus.notes) for term in terms), default=0)
-        return max(rarity / scoring.idf(1, corpus.notes), _FILLER_WEIGHT)
+        return max(rarity / scoring.idf(1, corpus.notes), _LEAST_WORD_WEIGHT)
 
     # There is a part for each word that the model read, and a last one for the tokens that the model adds.
-    weights = [*map(weight, text.split()[: len(parts) - 1]), _FILLER_WEIGHT]
+    weights = [*map(weight, text.split()[: len(parts) - 1]), _LEAST_WORD_WEIGHT]
     return np.array(weights, np.float32) @ parts
 
 
-def _best(index: Index, ranked: Ranking, limit: int) -> list[int]:
-    """Places in the ranking, best first. Ties go to the newer note, then by path."""
+def _best_places(index: Index, ranked: Ranking, limit: int) -> list[int]:
+    """Return the places of the best rows in a ranking, best first. A tie goes to the newer note, and then by path."""
     scores = ranked.scores
     updated = index.table["updated"][ranked.rows]
     # Sorting by path is slow, so numpy first narrows the places down: by score, and then by score and time.
@@ -254,10 +268,11 @@ def _best(index: Index, ranked: Ranking, limit: int) -> list[int]:
     return [place for *_, place in sorted(keys)[:limit]]
 
 
-def _matches(
+def _to_matches(
     index: Index, ranked: Ranking, request: Request, replaced: dict[int, int], codes: tuple[str, ...]
 ) -> list[Match]:
-    places = _best(index, ranked, request.limit)
+    """Turn the best rows into matches with snippets. `replaced` gives the superseded row that a row stands for."""
+    places = _best_places(index, ranked, request.limit)
     rows = ranked.rows[places]
     first_passages = index.table["first_passage"][rows].tolist()
     scores = ranked.scores[places].tolist()
@@ -285,7 +300,7 @@ def _matches(
 
 
 def _related(index: Index, matches: list[Match], limit: int) -> list[Neighbour]:
-    """Current memories that are strongly linked to a hit, and are not hits themselves."""
+    """List the current memories that are strongly linked to a hit, and are not hits themselves."""
     paths = [match.note.path for match in matches]
     seen = set(paths)
     related = []

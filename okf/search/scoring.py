@@ -1,4 +1,4 @@
-"""Score the notes for a query, and tell which hits are clear."""
+"""Score the notes for a query, and choose the hits that are clear enough for recall."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from okf.search.index import Index
 from okf.search.query import Corpus, Query
 from okf.search.table import Array
 
-# The one scoring path. docs/search.md gives the formula and the reasons for it.
+# Scoring. docs/internals.md gives the formula, and the reasons for its constants.
 
 # BM25's saturation of counts, and how far it evens out the lengths of notes and of passages.
 K1 = 1.2
@@ -28,7 +28,7 @@ PASTED_IDF_POWER = 1.8
 PASTED_NORM_POWER = 0.9
 PASTED_PASSAGE = 0.7
 PASTED_SCALE = 2  # It brings these cosines to about the size of a share of BM25.
-PASTED_COSINE_WEIGHT = 0.16  # A long text has words enough, and a model reads little of it.
+PASTED_COSINE_WEIGHT = 0.16  # A long text has enough words to match by, and a model reads little of it.
 EXACT_KEY = 3  # times the best score, for the note whose key is the query
 # With vectors, a query is answered if some note reaches this in cosine + keyword share / 2 ...
 ANSWERED = 0.3
@@ -36,20 +36,22 @@ ANSWERED = 0.3
 SIMILAR = 0.2
 
 # The share of a text that is foreign: up to the first an English model still reads it, and from the second not at all.
-_HARMLESS = 0.1
+_READABLE = 0.1
 _UNREADABLE = 0.5
-_CLEAR_HIT = 0.3  # a share of the query
+_CLEAR_HIT = 0.3  # the share of the query from which a hit shows the query's language
 _PASSAGE_NORM = 6.0  # that of a full passage. A shorter one, such as a heading, gains nothing by it.
 
 
 class Similarities(NamedTuple):
+    """What the embedding model says of a query."""
+
     cosines: Array  # of the query and each passage
     multilingual: float  # from 0 to 1: how well the model reads languages other than English
 
 
 @dataclass
 class Ranking:
-    """`scores` is the sum of `parts`, for each of `rows`."""
+    """The scored rows of one index. For each of `rows`, `scores` is the sum of the named `parts`."""
 
     rows: Array
     scores: Array
@@ -58,10 +60,12 @@ class Ranking:
     terms: dict[str, float]  # what to look for in a snippet
 
     def add(self, name: str, values: Array) -> None:
+        """Add a named part to every row's score."""
         self.parts[name] = values
         self.scores = self.scores + values
 
     def keep(self, which: Array) -> None:
+        """Keep only the rows where the mask `which` is true."""
         which = which.nonzero()[0]  # once, and not for each array
         self.rows = self.rows[which]
         self.scores = self.scores[which]
@@ -80,7 +84,7 @@ class Ranking:
 
 
 def idf(frequency: int, notes: int, power: float = IDF_POWER) -> float:
-    """A term that no note has counts as one that a single note has."""
+    """Return the inverse document frequency of a term. One that no note has counts as if a single note had it."""
     frequency = max(frequency, 1)
     return float(math.log(1 + (max(notes, 1) - frequency + 0.5) / (frequency + 0.5)) ** power)
 
@@ -96,7 +100,7 @@ def rank(
 
     passage_shares, terms = _text_cosines(index, found) if query.is_pasted else _bm25(index, found)
     if by_words:
-        exact = _exact(index, query, terms) * passing
+        exact = _exact_bonus(index, query, terms) * passing
     else:  # The terms still choose the snippet.
         passage_shares = np.zeros_like(passage_shares)
         exact = np.zeros(len(index.table), np.float32)
@@ -105,14 +109,16 @@ def rank(
     hits = np.zeros_like(passing) if found.unrelated else passing & (note_shares > 0)
 
     if similar:
-        votes = (
-            _votes(index, query, similar, note_shares * passing) if by_words else np.ones(len(index.table), np.float32)
+        model_weights = (
+            _model_weights(index, query, similar, note_shares * passing)
+            if by_words
+            else np.ones(len(index.table), np.float32)
         )
-        cosines = similar.cosines * _per_passage(index, votes)
+        cosines = similar.cosines * _per_passage(index, model_weights)
         note_cosines = best_per_note(index, cosines)
         hits |= passing & (note_cosines >= SIMILAR)
         convincing = note_cosines + note_shares / 2 >= ANSWERED if by_words else note_cosines >= SIMILAR
-        convincing |= votes < 0.5  # Where the model cannot read, its doubt means nothing either.
+        convincing |= model_weights < 0.5  # Skip the similarity threshold for languages that the model lacks.
         # Whoever asks for a phrase, or for a known word or two, wants the notes that have them.
         is_literal = bool(found.phrases) or (by_words and not found.unrelated and len(query.terms) <= 2)
         if not is_literal and not (hits & convincing).any():
@@ -129,21 +135,21 @@ def rank(
     return ranking
 
 
-def _votes(index: Index, query: Query, similar: Similarities, keyword_shares: Array) -> Array:
-    """For each note, from 0 to 1: how well the model can read both it and the query."""
+def _model_weights(index: Index, query: Query, similar: Similarities, keyword_shares: Array) -> Array:
+    """Return for each note, from 0 to 1, how well the model knows both its language and the query's."""
     foreign = index.table["foreign"]
     if not query.foreign and not index.derived("has foreign", foreign.any):
         return np.ones(len(foreign), np.float32)
     # A word or two do not show their language, but the note that has them does.
     of_best_hit = float(foreign[keyword_shares.argmax()]) if keyword_shares.max() >= _CLEAR_HIT else 0.0
     foreign = np.maximum(foreign, np.float32(max(query.foreign, of_best_hit)))
-    unread = ((foreign - _HARMLESS) / (_UNREADABLE - _HARMLESS)).clip(0, 1)
-    votes: Array = 1 - unread * np.float32(1 - similar.multilingual)
-    return votes
+    unreadable = ((foreign - _READABLE) / (_UNREADABLE - _READABLE)).clip(0, 1)
+    model_weights: Array = 1 - unreadable * np.float32(1 - similar.multilingual)
+    return model_weights
 
 
 def best_per_note(index: Index, values: Array) -> Array:
-    """For each note, the highest of its passages' values."""
+    """Return for each note the highest of its passages' values."""
     passage_notes = index.table["passage_note"]
     if len(passage_notes) == len(index.table):
         return values
@@ -155,15 +161,15 @@ def best_per_note(index: Index, values: Array) -> Array:
 
 
 def _per_passage(index: Index, values: Array) -> Array:
-    """For each passage, its note's value. It may be `values` itself, so do not change it."""
+    """Return for each passage its note's value. The result may be `values` itself, so do not change it."""
     passage_notes = index.table["passage_note"]
     return values if len(passage_notes) == len(index.table) else values.take(passage_notes)
 
 
 def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
-    """For each passage, the mean of its BM25 and its note's, as a share of the whole query's weight.
+    """Return each passage's score, and each term's share of the query's weight.
 
-    Also returns each term's share of that weight.
+    The score is the mean of the passage's BM25 and its note's, as a share of the whole query's weight.
     """
     corpus = found.corpus
     means = corpus.mean_lengths()
@@ -186,7 +192,10 @@ def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
 
 
 def _saturated_sums(clauses: list[tuple[Array, Array]], scales: list[float], norms: Array) -> Array:
-    """Each clause has its places and its counts there. They are joined, since a numpy call costs more than its work."""
+    """Sum BM25's saturated counts for each note or passage. A clause is its places and its counts there.
+
+    The clauses are joined first, since a call of numpy costs more than the work for one of them.
+    """
     sums = np.zeros(len(norms), np.float32)
     if clauses:
         places, counts = map(np.concatenate, zip(*clauses, strict=True))
@@ -199,10 +208,11 @@ def _saturated_sums(clauses: list[tuple[Array, Array]], scales: list[float], nor
 
 
 def _text_cosines(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
-    """As `_bm25`, for a pasted text: the cosine of its terms and a note's (SMART's lnc.ltc), or its best passage's.
+    """Score the passages for a pasted text, and return the same as `_bm25`.
 
-    BM25 asks only how much of the query a note has. For a long query that favours long notes, which have a bit of
-    everything. A cosine also asks how much of the note is about the query.
+    The score is the cosine of the text's terms and a note's (SMART's lnc.ltc), or those of its best passage. BM25 asks
+    only how much of the query a note has, which for a long query favours long notes. A cosine also asks how much of the
+    note is about the query.
     """
     table = index.table
     note_sums = np.zeros(len(table), np.float32)
@@ -225,7 +235,7 @@ def _text_cosines(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]
 
 
 def _length_norms(index: Index, note_mean: float, passage_mean: float) -> tuple[Array, Array]:
-    """BM25's `k1 * (1 - b + b * length / mean)`, for each note and for each passage."""
+    """Return BM25's `k1 * (1 - b + b * length / mean)` for each note, and for each passage."""
 
     def norm(lengths: Array, mean: float, b: float) -> Array:
         return np.float32(K1 * (1 - b)) + np.float32(K1 * b / mean) * lengths
@@ -234,8 +244,8 @@ def _length_norms(index: Index, note_mean: float, passage_mean: float) -> tuple[
     return norm(table["length"], note_mean, NOTE_B), norm(table["passage_length"], passage_mean, PASSAGE_B)
 
 
-def _exact(index: Index, query: Query, terms: dict[str, float]) -> Array:
-    """The share of the query that a note holds as whole identifiers; more if the query is its key."""
+def _exact_bonus(index: Index, query: Query, terms: dict[str, float]) -> Array:
+    """Return for each note the share of the query that it has as whole identifiers, or more if the query is its key."""
     exact = np.zeros(len(index.table), np.float32)
     for whole, parts in query.identifiers.items():
         exact[index.postings(whole).notes] += sum(terms.get(term, 0) for term in parts & query.terms.keys())
@@ -247,31 +257,31 @@ def _exact(index: Index, query: Query, terms: dict[str, float]) -> Array:
     return exact
 
 
-# Which of the best hits are clear enough to be given unasked. docs/recall.md has the rules and the reasons.
+# Choosing the hits that are clear enough for recall to show unasked. docs/internals.md gives the reasons.
 
-_BEST = 3
-_FIELD = 10  # The hits after the best, down to this rank, show what an unrelated memory scores.
+_MOST_CLEAR_HITS = 3
+_BASELINE_RANK = 10  # The hits after the best, down to this rank, are the baseline: what unrelated ones score.
 
 _COMPARED = 6_000  # characters of a text and of a memory, for their headlines
 
 # Evidence is counted in rare words: a word that only one memory has is 1, and a commoner word less.
 LONG = 8  # from here on, one line too is judged as a report and not as a question
 LEAST_EVIDENCE = 1.3
-# A report: its hit's lead over the field in keyword share, plus how well their headlines agree, from 0 to 1.
+# A report: its hit's lead over the baseline in keyword share, plus how well their headlines agree, from 0 to 1.
 SAME_SUBJECT = 0.86
-RUNNER_UP = 0.4  # the part of the best hit's sum that the others need
+RUNNER_UP = 0.4  # the part of the best hit's report score that the others need
 # A question
 COVERED = 0.4  # of its evidence
 CLOSE = 0.45  # a cosine that needs no shared word
-STANDS_OUT = 2.0  # against the field, by score
+STANDS_OUT = 2.0  # times the baseline
 NEAR_BEST = 0.6
-FEWEST_FOR_DOCUMENTS = 4  # telling words, unless the text is a question
+FEWEST_FOR_DOCUMENTS = 4  # significant words, unless the text is a question
 # A short memory in any text
 QUOTED = 0.8  # of the memory's own words
 QUOTED_EVIDENCE = 2.4
 
 # Words that steer a conversation or name a daily chore. By themselves they say nothing of what the work is about.
-_ROUTINE = frozenset(
+_ROUTINE_WORDS = frozenset(
     term
     for word in """
     yes yeah yep yup no nope ok okay sure right fine good great nice cool perfect awesome excellent thanks thank please
@@ -287,54 +297,68 @@ _ROUTINE = frozenset(
 
 
 def clear_hits(index: Index, text: str, query: Query, found: Lookup, ranked: Ranking, cosines: Array | None) -> Array:
-    """A mask over the ranking, with at most three hits in it."""
+    """Return a mask over the ranking of the hits, at most three, that recall may show unasked.
+
+    A report, such as a log, must be on the same subject as the memory. A question must have its rare words covered by a
+    memory that stands out from the baseline. A short memory also passes if the text nearly quotes it.
+    """
     passing = np.zeros(len(ranked.rows), bool)
     asked = (clause for clause in found.clauses if clause.asked and clause.terms)
-    telling = [clause for clause in asked if clause.terms[0] not in GENERAL]
-    if all(clause.terms[0] in _ROUTINE for clause in telling) or not len(passing):
+    significant = [clause for clause in asked if clause.terms[0] not in GENERAL]
+    if all(clause.terms[0] in _ROUTINE_WORDS for clause in significant) or not len(passing):
         return passing
     notes = found.corpus.notes
-    rarities = np.array([idf(clause.frequency, notes) for clause in telling]) / idf(1, notes)
+    rarities = np.array([idf(clause.frequency, notes) for clause in significant]) / idf(1, notes)
     total = rarities.sum()
-    leading = np.argpartition(-ranked.scores, min(_FIELD, len(passing)) - 1)[:_FIELD]
+    leading = np.argpartition(-ranked.scores, min(_BASELINE_RANK, len(passing)) - 1)[:_BASELINE_RANK]
     leading = leading[np.argsort(-ranked.scores[leading], kind="stable")]
-    scores = np.pad(ranked.scores[leading], (0, _FIELD - len(leading)))
-    shares = np.pad(np.sqrt(ranked.parts["keyword"][leading]), (0, _FIELD - len(leading)))
-    best = ranked.rows[leading[:_BEST]].tolist()
+    scores = np.pad(ranked.scores[leading], (0, _BASELINE_RANK - len(leading)))
+    shares = np.pad(np.sqrt(ranked.parts["keyword"][leading]), (0, _BASELINE_RANK - len(leading)))
+    best = ranked.rows[leading[:_MOST_CLEAR_HITS]].tolist()
     is_report = query.is_pasted or total >= LONG or "\n" in text.strip()
-    sums = _report_sums(index, found.corpus, text, best, shares) if is_report else []
+    report_scores = _report_scores(index, found.corpus, text, best, shares) if is_report else []
 
     for rank, row in enumerate(best):
-        has = np.array([row in clause.postings.notes for clause in telling])
-        shared = {term for clause, is_there in zip(telling, has, strict=True) if is_there for term in clause.terms}
-        evidence = rarities[has].sum() if shared - _ROUTINE else 0
+        has = np.array([row in clause.postings.notes for clause in significant])
+        shared = {term for clause, is_there in zip(significant, has, strict=True) if is_there for term in clause.terms}
+        evidence = rarities[has].sum() if shared - _ROUTINE_WORDS else 0
         note = index.stored(row).note
-        stands_out = scores[rank] >= max(STANDS_OUT * scores[_BEST:].mean(), NEAR_BEST * scores[0])
+        stands_out = scores[rank] >= max(STANDS_OUT * scores[_MOST_CLEAR_HITS:].mean(), NEAR_BEST * scores[0])
         if is_report:
-            is_clear = evidence >= LEAST_EVIDENCE and max(sums) >= SAME_SUBJECT and sums[rank] >= RUNNER_UP * max(sums)
+            is_clear = (
+                evidence >= LEAST_EVIDENCE
+                and max(report_scores) >= SAME_SUBJECT
+                and report_scores[rank] >= RUNNER_UP * max(report_scores)
+            )
         else:
             # One shared word is enough only if the memory is filed under it.
             names = _terms(" ".join(entries.names(note)))
             is_enough = (has.sum() > 1 and evidence >= min(LEAST_EVIDENCE, 0.8 * total)) or bool(
-                shared & names - _ROUTINE
+                shared & names - _ROUTINE_WORDS
             )
             is_close = cosines is not None and cosines[row] >= CLOSE
             is_clear = stands_out and (is_close or (is_enough and evidence >= COVERED * total))
         if not is_clear and stands_out and evidence >= QUOTED_EVIDENCE:
-            own = similarity.terms(note) - GENERAL - _ROUTINE
+            own = similarity.terms(note) - GENERAL - _ROUTINE_WORDS
             is_clear = bool(own) and len(own & shared) >= QUOTED * len(own)
         passing[leading[rank]] = is_clear
     return passing
 
 
 def asks_of_documents(text: str, found: Lookup) -> bool:
-    """A manual has a passage on the words of any short instruction, so only a question or a longer text may ask."""
+    """Tell whether a text is a question, or long enough, for recall to search the adopted documents.
+
+    A manual has some passage on the words of any short instruction.
+    """
     asked = {clause.terms[0] for clause in found.clauses if clause.asked and clause.terms}
-    return "?" in text or len(asked - GENERAL - _ROUTINE) >= FEWEST_FOR_DOCUMENTS
+    return "?" in text or len(asked - GENERAL - _ROUTINE_WORDS) >= FEWEST_FOR_DOCUMENTS
 
 
-def _report_sums(index: Index, corpus: Corpus, text: str, rows: list[int], shares: Array) -> list[float]:
-    """A repeat has the words of the earlier report's title, and the earlier has those of the repeat's first line."""
+def _report_scores(index: Index, corpus: Corpus, text: str, rows: list[int], shares: Array) -> list[float]:
+    """Score how likely each row is on the same subject as a report: its lead in keyword share, plus headline agreement.
+
+    A repeated report has the words of the earlier one's title, and the earlier has those of the repeat's first line.
+    """
 
     def covered(headline: set[str], words: set[str]) -> float:
         weights = {term: idf(corpus.frequency(term), corpus.notes, 1) for term in headline}
@@ -343,15 +367,16 @@ def _report_sums(index: Index, corpus: Corpus, text: str, rows: list[int], share
     text = text.strip()[:_COMPARED]
     first_line = _terms(text.partition("\n")[0])
     words = _terms(text)
-    sums = []
+    report_scores = []
     for row, share in zip(rows, shares, strict=False):
         note = index.stored(row).note
         body = note.body.strip()[:_COMPARED]
         title = _terms(meta.text(note.fields.get("title")) or body.partition("\n")[0])
         agreement = (covered(title, words) + covered(first_line, _terms(body) | title)) / 2
-        sums.append(float(share - shares[_BEST:].mean()) + agreement)
-    return sums
+        report_scores.append(float(share - shares[_MOST_CLEAR_HITS:].mean()) + agreement)
+    return report_scores
 
 
 def _terms(text: str) -> set[str]:
+    """Return a text's terms without stop words."""
     return {term for word in text.split() for term in analyse(word).terms if not is_stop_word(term)}

@@ -1,4 +1,4 @@
-"""The index on disk, in immutable segments, and the overlay that holds newer notes in memory."""
+"""Read and write the index's immutable segments on disk, and hold newer notes in an overlay in memory."""
 
 import io
 import os
@@ -30,16 +30,16 @@ from okf.search.table import CACHED_POSITIONS, POSITIONS_PER_TERM, Array, Table
 from okf.store import files
 from okf.store.files import signature
 
-# A segment's files, read whole or held open, so that another process may delete them.
+# A segment's files
 
 _CHUNK = 2**20
-_LARGE = 2**20  # bytes
+_HELD_OPEN_FROM = 2**20  # bytes
 
 
 class _SharedFile(io.RawIOBase):
-    """Its position is its own. The descriptor's would be shared with every process that is forked from this one.
+    """A file that keeps its own position, because a descriptor's position is shared with forked processes.
 
-    Windows never has one. The tests of the platform are for mypy.
+    It is never used on Windows. The tests of `sys.platform` are there for mypy.
     """
 
     def __init__(self, path: Path) -> None:
@@ -68,7 +68,10 @@ class _SharedFile(io.RawIOBase):
         return count
 
     def read_at(self, position: int, length: int) -> bytes:
-        """All of it, unless the file ends first. A network file system may give less at a time."""
+        """Read `length` bytes at a position, or up to the file's end.
+
+        A network file system may give fewer at a time.
+        """
         data = b""
         if sys.platform != "win32":
             while len(data) < length:
@@ -88,13 +91,18 @@ _File: TypeAlias = "io.BytesIO | io.BufferedReader[_SharedFile]"
 
 
 def _is_read_whole(size: int) -> bool:
-    """A vault may have many small segments, and a process few descriptors. Windows deletes no file that is open."""
-    return size < _LARGE or sys.platform == "win32"
+    """Tell whether a file of this size is read into memory, and not held open.
+
+    A vault may have more small segments than a process has descriptors, and Windows cannot delete an open file.
+    """
+    return size < _HELD_OPEN_FROM or sys.platform == "win32"
 
 
 class SegmentFiles:
+    """The files of one segment, read whole or held open, so that they stay readable if another process deletes them."""
+
     def __init__(self, folder: Path) -> None:
-        """Raises OSError if the folder is gone."""
+        """Open the files in a folder. Raise OSError if it is gone."""
         self._by_name: dict[str, _File] = {}
         self._stamps: dict[str, tuple[int, int] | None] = {}  # of the open files, by path
         self.close = weakref.finalize(self, _close, self._by_name)
@@ -108,21 +116,23 @@ class SegmentFiles:
                 self._by_name[name] = io.BufferedReader(_SharedFile(path))
 
     def checksum(self) -> str:
+        """Return the CRC-32 of all the files' names and contents, in hexadecimal."""
         value = 0
         buffer = memoryview(bytearray(_CHUNK))
         for name in self._by_name:
             value = zlib.crc32(name.encode(), value)
-            for piece in _pieces(self.rewound(name), buffer):
+            for piece in _read_chunks(self.rewound(name), buffer):
                 value = zlib.crc32(piece, value)
         return f"{value:08x}"
 
     def rewound(self, name: str) -> _File:
+        """Return one of the files, positioned at its start."""
         file = self._by_name[name]
         file.seek(0)
         return file
 
     def random_access(self, name: str) -> Callable[[int, int], bytes]:
-        """A function from a position and a length to the bytes there."""
+        """Return a function that reads one of the files, given a position and a length."""
         file = self._by_name[name]
         if isinstance(file, io.BufferedReader):
             return file.raw.read_at
@@ -130,7 +140,7 @@ class SegmentFiles:
         return lambda position, length: data[position : position + length]
 
     def have_changed(self) -> bool:
-        """Whether an open one was written to since it was opened. Deleting one does no harm."""
+        """Tell whether a file that is held open has been written to. One that was deleted does not count."""
         return any(_stamp(path) not in (None, stamp) for path, stamp in self._stamps.items())
 
 
@@ -139,7 +149,8 @@ def _close(files: dict[str, _File]) -> None:
         file.close()
 
 
-def _pieces(file: Any, buffer: memoryview) -> Iterable[memoryview]:
+def _read_chunks(file: Any, buffer: memoryview) -> Iterable[memoryview]:
+    """Yield a file's contents chunk by chunk. Each chunk overwrites the last in `buffer`."""
     count = file.readinto(buffer)
     while count:
         yield buffer[:count]
@@ -147,6 +158,7 @@ def _pieces(file: Any, buffer: memoryview) -> Iterable[memoryview]:
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
+    """Return a file's size and the time of its last change, or None if it is gone."""
     try:
         info = os.stat(path)
     except OSError:
@@ -154,7 +166,7 @@ def _stamp(path: str) -> tuple[int, int] | None:
     return info.st_size, info.st_ctime_ns
 
 
-# Immutable indexes in the cache folder, each for one batch of notes.
+# Segments
 #
 # Two of Whoosh's hash files hold each term's positions and each note's stored fields. Reading either is one lookup.
 
@@ -170,13 +182,15 @@ _POSITION = np.dtype(np.uint32)
 
 
 class StoredFields(NamedTuple):
+    """What the index stores of a note besides its terms, so that a hit needs no file."""
+
     note: Note
     passages: list[Passage]
     links: list[StatedLink]
 
 
 class _HashFile(StructFile):  # type: ignore[misc]
-    """Gives Whoosh a file that was checked. `StructFile.get` would seek and read, where one call does."""
+    """A file for Whoosh to read. Its `get` takes one system call, where `StructFile.get` would seek and then read."""
 
     def __init__(self, files: SegmentFiles, name: str) -> None:
         super().__init__(files.rewound(name), name=name)
@@ -184,10 +198,13 @@ class _HashFile(StructFile):  # type: ignore[misc]
 
 
 class Segment:
-    """Checked before anything is unpickled. Not thread-safe."""
+    """An immutable index of one batch of notes.
+
+    Its checksum is tested before anything is unpickled. Not thread-safe.
+    """
 
     def __init__(self, folder: Path) -> None:
-        """Raises OSError or ValueError if the folder is gone or damaged."""
+        """Open a segment. Raise OSError or ValueError if its folder is gone or damaged."""
         self.name = folder.name
         self._files = SegmentFiles(folder)
         if not self.name.endswith(self._files.checksum()):
@@ -197,10 +214,11 @@ class Segment:
         self._notes = HashReader(_HashFile(self._files, "notes.hash"))
 
     def is_damaged(self) -> bool:
+        """Tell whether something has written into the segment since it was opened."""
         return self._files.have_changed()
 
     def read_table(self) -> Table:
-        """It is not kept, since the index holds a copy."""
+        """Read the segment's table. It is not cached here, since the index holds a copy."""
         files = self._files.rewound("files.txt").read().decode().split("\n")
         with np.load(self._files.rewound("table.npz")) as columns:
             return Table.from_columns(files, int(columns["positions"]), columns)
@@ -210,6 +228,7 @@ class Segment:
         return self._words.decode().split()
 
     def words(self, prefix: str) -> list[str]:
+        """List the unstemmed words that start with a prefix."""
         lines = self._words
         wanted = prefix.encode()
         start = end = self._first_line_from(wanted)
@@ -222,7 +241,10 @@ class Segment:
         return self._words.startswith(wanted + b"\n", self._first_line_from(wanted))
 
     def _first_line_from(self, word: bytes) -> int:
-        """By bisecting the sorted lines as bytes. A list of them would take ten times the memory."""
+        """Return the offset of the first line in the sorted word list that is not before `word`.
+
+        It bisects the bytes, because a list of the lines would take ten times the memory.
+        """
         lines = self._words
 
         def line_at(offset: int) -> bytes:
@@ -231,19 +253,22 @@ class Segment:
         return bisect_left(range(len(lines)), word, key=line_at)
 
     def words_containing(self, text: str) -> Iterator[str]:
-        """By searching the bytes, which is many times faster than a loop over the words."""
+        """Yield the words that contain a text. Searching the bytes is many times faster than a loop over the words."""
         lines = self._words
         for match in re.finditer(re.escape(text.encode()) + b".*", lines):
             yield lines[lines.rfind(b"\n", 0, match.start()) + 1 : match.end()].decode()
 
     def count(self, term: str) -> int:
+        """Count a term's occurrences without reading them."""
         _, size = next(self._terms.ranges_for_key(term.encode()), (0, 0))
         return size // _POSITION.itemsize
 
     def positions(self, term: str) -> Array:
+        """Return a term's positions, counted from the segment's start."""
         return np.frombuffer(self._terms.get(term.encode(), b""), _POSITION)
 
     def stored(self, row: int) -> StoredFields:
+        """Read the stored fields of a row, counted from the segment's start."""
         note, passages, links = pickle.loads(self._notes[b"%d" % row])
         return StoredFields(
             note=Note(*note),
@@ -273,6 +298,7 @@ def write(
 
 
 def _write_hash(path: Path, items: Iterable[tuple[bytes, bytes]]) -> None:
+    """Write keys and values as one of Whoosh's hash files."""
     with path.open("wb") as file:
         writer = HashWriter(StructFile(file), hashtype=_CRC32)
         writer.add_all(items)
@@ -280,14 +306,16 @@ def _write_hash(path: Path, items: Iterable[tuple[bytes, bytes]]) -> None:
 
 
 def _pickled(stored: StoredFields) -> bytes:
-    """As plain tuples, which name none of our classes. Those may then move."""
+    """Pickle a note's stored fields as plain tuples, so that okf's classes can move without breaking an index."""
     return pickle.dumps((tuple(stored.note), list(map(tuple, stored.passages)), list(map(tuple, stored.links))))
 
 
-# Notes indexed in memory: the ones that changed since the last commit, or a segment about to be written.
+# The overlay
 
 
 class Overlay:
+    """Notes indexed in memory: those that changed since the last commit, or those of a segment about to be written."""
+
     def __init__(self) -> None:
         self.table = Table()
         self.documents: list[StoredFields] = []
@@ -296,7 +324,7 @@ class Overlay:
         self._words_by_prefix: dict[str, list[str]] = defaultdict(list)  # by their first three letters
 
     def add(self, entries: Sequence[Entry]) -> Table:
-        """Append, and return the new rows alone."""
+        """Append analysed notes, and return a table of the new rows alone."""
         at = self.table.positions
         postings = self.postings
         for entry in entries:
@@ -312,7 +340,7 @@ class Overlay:
         return added
 
     def copy(self) -> "Overlay":
-        """Enough to write a segment from, while this one goes on growing."""
+        """Return a copy from which a segment can be written while this overlay goes on growing."""
         other = Overlay()
         other.table.extend(self.table)
         other.documents = self.documents.copy()
@@ -321,7 +349,7 @@ class Overlay:
         return other
 
     def save(self, cache: Path) -> None:
-        """As a segment. Hold the commit lock."""
+        """Write the notes as a segment, if there are any. Hold the commit lock."""
         if self.documents:
             write(cache, table=self.table, documents=self.documents, postings=self.postings, words=self.vocabulary)
 
@@ -339,10 +367,12 @@ class Overlay:
         return self.documents[row]
 
 
-# The terms and words of several segments as one. They never change, so what was read is kept.
+# Several segments
 
 
 class Committed:
+    """The terms and words of several segments as one. Segments never change, so all that is read is cached."""
+
     def __init__(self, segments: Sequence[Segment], first_positions: Sequence[int]) -> None:
         # These caches must not refer to `self`. A cycle would keep the segments' files open until a collection.
         self.counts = Memo(lambda term: sum(segment.count(term) for segment in segments))
@@ -353,6 +383,7 @@ class Committed:
         self._size = 0
 
     def positions(self, term: str) -> Array:
+        """Return a term's positions in all the segments."""
         if term not in self._positions:
             if self._size > CACHED_POSITIONS:
                 self._positions = {}
@@ -363,46 +394,50 @@ class Committed:
         return self._positions[term]
 
 
-# The folder of segments that every process shares, and the lock that lets one of them commit.
-
 # Raise it whenever analysis, passages, the table or a segment's files change, so that older indexes are not read.
 VERSION = 19
 ERASED = "erased"  # A purge writes this file anew, so that other processes let go of the segments that they hold.
 
 
 class SegmentCache:
+    """The folder of segments that all processes share, and the lock that lets one of them at a time commit."""
+
     def __init__(self, cache: Path) -> None:
         # An installation that reads PDFs indexes more text, so it cannot share segments with one that does not.
         suffix = "-pdf" if media.reads_pdf() else ""
         self.folder = cache / f"index-{VERSION}{suffix}"
 
     def names(self) -> list[str]:
+        """List the segments in the folder."""
         try:
             return sorted(name for name in os.listdir(self.folder) if name.startswith("segment-"))
         except OSError:
             return []
 
     def last_erasure(self) -> int | None:
-        """Return a value that changes at each purge."""
+        """Return a value that changes whenever a purge erases the index."""
         with suppress(OSError):
             return signature(os.stat(f"{self.folder}/{ERASED}"))
         return None
 
     def load(self, opened: Sequence[Segment]) -> list[Segment]:
-        """The segments on disk. A damaged one is dropped, and its notes are indexed again from their files."""
+        """Open the segments on disk, reusing those already `opened`.
+
+        A damaged one is deleted, so its notes are indexed again from their files.
+        """
         known = {segment.name: segment for segment in opened}
         segments = []
         for name in self.names():
             try:
                 segments.append(known.get(name) or Segment(self.folder / name))
-            except (OSError, MemoryError):  # It has just gone, or this process is short of something. It may be sound.
+            except (OSError, MemoryError):  # It has just gone, or this process is short of something. It may be intact.
                 continue
             except Exception:  # Whoosh and numpy raise all sorts for files that they did not write.
                 self.delete(name)
         return segments
 
     def _delete_drafts(self) -> None:
-        """Those that a killed process has left."""
+        """Delete the unfinished segments that a killed process has left."""
         for draft in self.folder.glob("draft-*"):
             self.delete(draft.name)
 
@@ -411,7 +446,10 @@ class SegmentCache:
 
     @contextmanager
     def committing(self, wait: float) -> Iterator[bool]:
-        """True once this process is the one that may write. Raises OSError if the folder is not writable."""
+        """Try for `wait` seconds to take the commit lock, and yield whether it is held.
+
+        Raise OSError if the folder cannot be written.
+        """
         import filelock
 
         files.make_private_folder(self.folder)

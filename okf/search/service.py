@@ -1,4 +1,7 @@
-"""One vault's search. The engine starts on first use, so that a plain read never imports numpy or Whoosh."""
+"""Give the rest of okf access to search.
+
+The engine starts on first use, and most imports are inside functions, so that a plain read never loads numpy or Whoosh.
+"""
 
 import glob
 import threading
@@ -30,6 +33,12 @@ _SIMILAR_SHOWN = 3
 
 
 class Search:
+    """The search of one source of notes, which by default is the vault's own files.
+
+    `store` is that vault. For its adopted documents and its other branches, `source` gives the notes, and `store` still
+    gives the project, the clock and the track records.
+    """
+
     def __init__(self, store: Store, progress: "Progress | None", source: "NoteSource | None" = None) -> None:
         self.store = store
         self._source = source
@@ -44,7 +53,7 @@ class Search:
         self._mirrors: dict[str, tuple[Mirror, Search]] = {}
 
     def engine(self) -> "Engine":
-        """For this package alone."""
+        """Return the engine, and start it on first use. It is meant for the search package alone."""
         with self._lock:
             if self._engine is None:
                 from okf.search.engine import Engine
@@ -56,20 +65,26 @@ class Search:
             return self._engine
 
     def skip_bulk_indexing(self) -> None:
-        """From now on, leave a large vault unindexed where a partial answer will do. A hook's process ends too soon."""
+        """Leave a large vault unindexed from now on, wherever a partial answer will do.
+
+        A hook's process would end before the indexing did.
+        """
         self._skips_bulk_indexing = True
 
     def is_indexed(self) -> bool:
-        """Whether a watcher has the whole vault. It waits for nothing."""
+        """Tell, without waiting, whether a watcher is running and has indexed the whole vault."""
         engine = self._engine
         return bool(engine and engine.watcher and engine.watcher.ready.is_set() and not engine.catalogue.pending.unread)
 
     def watch_from_first_use(self) -> None:
-        """Until `close`. For a server, whose first search may come before its watcher has started."""
+        """Start a watcher together with the engine, and keep it until `close`.
+
+        A server calls this because its first search may come before it has started watching.
+        """
         self._is_always_watched = True
 
     def mirror(self, name: str, gather: "Callable[[Store], list[Found]]") -> "tuple[Mirror, Search]":
-        """Up-to-date copies of what `gather` finds outside this checkout, and their search."""
+        """Return current copies of the memories that `gather` finds outside this checkout, and the search of them."""
         from okf.search.branches import Mirror
 
         with self._lock:
@@ -81,7 +96,10 @@ class Search:
         return mirror, search
 
     def documents(self) -> "tuple[Documents, Search]":
-        """The project's adopted documents, and their search. It is watched while this one is."""
+        """Return the project's adopted documents, refreshed, and the search of them.
+
+        It is watched while the vault is.
+        """
         from okf.search.documents import Documents
 
         with self._lock:
@@ -111,7 +129,10 @@ class Search:
         return self.engine().snapshot(vectors=vectors, freshness=freshness, to_embed=to_embed)
 
     def similar(self, ref: "Ref") -> list["Similar"]:
-        """For a write's reply. It never fails, and waits for neither a model nor a first indexing."""
+        """List the memories that may duplicate or contradict one, for the reply to a write.
+
+        The write has already succeeded, so this never raises, and waits for neither a model nor a first indexing.
+        """
         try:
             engine = self.engine()
             if not engine.is_ready():
@@ -128,7 +149,7 @@ class Search:
             return []
 
     def repeats(self, namespace: str, text: str) -> list["Ref"]:
-        """Memories that seem to have this text. Like `similar`, it never fails. The caller checks their files."""
+        """List the memories that have this text according to the index. It never raises, so check their files."""
         try:
             if not self.engine().is_ready():
                 return []
@@ -141,7 +162,7 @@ class Search:
             return []
 
     def alike(self, namespace: str, text: str) -> list["Note"]:
-        """The memories that share most words with a text that is not stored, deprecated ones included."""
+        """Find the memories that share most words with a text that is not stored yet. Deprecated ones are included."""
         from okf.search.values import Request
 
         filters = Filters(namespace=glob.escape(namespace), include_deprecated=True)
@@ -151,13 +172,15 @@ class Search:
         return [match.note for match in answer.matches]
 
     def is_semantic(self) -> bool:
+        """Tell whether semantic search is turned on."""
         return self.engine().embeddings is not None
 
     def is_watched(self) -> bool:
+        """Tell whether a watcher keeps the index current."""
         return self._engine is not None and self._engine.watcher is not None
 
     def clear_matches(self, text: str, limit: int, mode: str | None) -> list["Match"]:
-        """Those that are good enough to be given unasked."""
+        """Find the memories that match a text so clearly that recall may show them unasked."""
         from okf.search.values import Request
 
         text = text.replace('"', " ")  # Nobody who writes a prompt means them as a required phrase.
@@ -177,6 +200,7 @@ class Search:
 
     @contextmanager
     def watching(self, on_change: "Callable[[Changes], None] | None") -> Iterator[None]:
+        """Keep the index current in the background during a `with` block, and that of the adopted documents too."""
         with self.engine().watching(on_change), ExitStack() as stack:
             self._watches.append(stack)
             try:
@@ -188,6 +212,7 @@ class Search:
                 self._watches.remove(stack)
 
     def reindex(self) -> "Indexed":
+        """Build the index and the vectors again, and those of the adopted documents too."""
         from okf.types import Indexed
 
         count, warnings = self.engine().reindex()
@@ -196,13 +221,13 @@ class Search:
         return Indexed(count, list(dict.fromkeys(warnings)))
 
     def erase(self) -> None:
-        """Take out of the cache all that it knows of deleted memories."""
+        """Remove from the cache all that it holds of deleted memories."""
         from okf.search import erase
 
         erase.erase_cache(self.engine())
 
     def embedding_state(self) -> tuple[bool, str | None]:
-        """Whether the embedding model is loaded, and its last fault."""
+        """Return whether the embedding model is loaded, and its last error."""
         embeddings = self.engine().embeddings
         if embeddings is None:
             return False, None
@@ -223,42 +248,45 @@ class Search:
 
 
 def answer_request(searches: Sequence[Search], request: "Request") -> tuple[list["Answer"], dict[str, Exception]]:
-    """Rank several vaults on one scale. Of several, one that fails is returned by its name, and the rest answer."""
+    """Put a request to several indexes, whose scores are then on one scale.
+
+    Return the answers, and the errors by the name of the vault. If there is only one index, its error is raised.
+    """
     from okf.search import run
 
     return run.rank_together([run.Target(one.store, one.snapshot) for one in searches], request)
 
 
 def search_notes(store: Store, notes: list["Note"], request: "Request") -> "Answer":
-    """Search a few notes that are in no vault, by keyword."""
+    """Search by keyword in a few notes that are in no index, such as captures."""
     from okf.search import run
 
     return run.rank_notes(store, notes, request)
 
 
-def telling_terms(text: str) -> list[str]:
-    """In order, without stop words."""
+def significant_terms(text: str) -> list[str]:
+    """Return a text's terms in order, without stop words."""
     from okf.search import similarity
 
     return [term for piece in text.split() for term in sorted(similarity.terms_of(piece))]
 
 
 def filler_words() -> tuple[list[str], list[str]]:
-    """English words that a query does without, and those that say little by themselves."""
+    """Return the English stop words, and the words that are too general to make a memory relevant."""
     from okf.search import languages
 
     return sorted(languages.STOP_WORDS), sorted(languages.GENERAL_WORDS)
 
 
 def chosen_embedding() -> "Embedding | None":
-    """The settings in force; None if semantic search is off, or was never installed or asked for."""
+    """Return the embedding settings in force, or None if semantic search is off or not installed."""
     from okf.search import providers
 
     return providers.chosen()
 
 
 def try_embedding(settings: "Embedding") -> str | None:
-    """Why the provider does not work; None if it does."""
+    """Embed a short text with these settings. Return the error's message, or None if it worked."""
     from okf.search.embeddings import load_provider
 
     try:

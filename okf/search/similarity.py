@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from okf.search.embeddings import Embeddings
 
 
-# The nearest vectors to each of many, in time that grows little faster than their number.
+# Approximate nearest neighbours
 
 _EXACT = 1_500  # vectors that are all compared with each other
 _LEAF = 250
@@ -33,21 +33,22 @@ _BELOW_ANY_COSINE = -2
 
 
 def nearest(vectors: Array, count: int) -> set[tuple[int, int]]:
-    """Pairs of places, the lower first.
+    """Pair each vector with its `count` nearest. A pair is two places in `vectors`, the lower first.
 
-    Many vectors are halved along random directions until the groups are small, and compared within each. Close ones
-    seldom part, and almost never in all of several such trees.
+    Many vectors are halved along random directions until the groups are small, and compared only within each group.
+    Close ones are seldom split up, and almost never in all of several such trees. So the time grows little faster than
+    their number.
     """
     total = len(vectors)
     if total < 2:
         return set()
-    chance = np.random.default_rng(0)  # The same vault must give the same review.
+    generator = np.random.default_rng(0)  # The same vault must give the same review.
     trees = 1 if total <= _EXACT else _TREES
     others = np.zeros((total, trees * count), np.int64)
     cosines = np.full((total, trees * count), _BELOW_ANY_COSINE, np.float32)
     for tree in range(trees):
         everything = np.arange(total)
-        for group in [everything] if total <= _EXACT else _leaves(vectors, everything, chance):
+        for group in [everything] if total <= _EXACT else _leaves(vectors, everything, generator):
             call.stop_if_cancelled()
             block = vectors[group] @ vectors[group].T
             own = np.arange(len(group))
@@ -70,8 +71,9 @@ def nearest(vectors: Array, count: int) -> set[tuple[int, int]]:
     return pairs
 
 
-def _leaves(vectors: Array, group: Array, chance: "np.random.Generator") -> Iterator[Array]:
-    direction = chance.standard_normal((vectors.shape[1], int(np.log2(len(group) / _LEAF)) + 1), np.float32)
+def _leaves(vectors: Array, group: Array, generator: "np.random.Generator") -> Iterator[Array]:
+    """Yield the small groups that remain after halving `group` again and again along random directions."""
+    direction = generator.standard_normal((vectors.shape[1], int(np.log2(len(group) / _LEAF)) + 1), np.float32)
     positions = vectors @ direction  # All the nodes of a level share a direction.
     groups = [group]
     for level in range(direction.shape[1]):
@@ -80,7 +82,7 @@ def _leaves(vectors: Array, group: Array, chance: "np.random.Generator") -> Iter
     yield from groups
 
 
-# How alike two notes are, from 0 to 1. docs/curation.md says how the thresholds were chosen.
+# The similarity of two notes, from 0 to 1. docs/internals.md says how the thresholds were chosen.
 
 
 class Thresholds(NamedTuple):
@@ -92,7 +94,7 @@ BY_WORDS = Thresholds(duplicate=0.35, related=0.20)
 WITH_VECTORS = Thresholds(duplicate=0.50, related=0.25)
 
 COMPARED = 20_000  # characters of a note
-_PROBES = 8  # a note's rarest terms, by which candidates are found; twice as many in a small vault
+_RAREST_TERMS = 8  # a note's rarest terms, by which candidates are found; twice as many in a small vault
 _SMALL_VAULT = 2_000
 _CANDIDATES = 6  # by words, and as many by vectors
 
@@ -100,6 +102,7 @@ Terms = frozenset[str]
 
 
 def _content_terms(piece: str) -> tuple[str, ...]:
+    """Return the terms of a run of characters without white space, less its stop words."""
     chunk = analyse(piece)
     pairs = [term for _, term in chunk.extras if is_unspaced(term)]
     singles = [term for term in chunk.terms if not is_stop_word(term)]
@@ -112,17 +115,18 @@ _CONTENT_TERMS = Memo(_content_terms)
 
 
 def terms(note: Note) -> Terms:
-    """Of the text alone: titles are worded more freely than the facts under them."""
+    """Return the terms of a note's text. The title counts only if there is no text, since titles are worded freely."""
     text = searchable_body(note)[:COMPARED].strip() or meta.text(note.fields.get("title"))
     return terms_of(text)
 
 
 def terms_of(text: str) -> Terms:
+    """Return a text's terms without stop words."""
     return frozenset(chain.from_iterable(_CONTENT_TERMS.of(text.split())))
 
 
 def overlap(left: Terms, right: Terms) -> float:
-    """The cosine of two sets, in which a general word counts half. It does not depend on the vault."""
+    """Return the cosine of two sets of terms, in which a general word counts half. It does not depend on the vault."""
 
     def size(words: Terms) -> float:
         return len(words) - len(words & GENERAL) / 2
@@ -131,12 +135,12 @@ def overlap(left: Terms, right: Terms) -> float:
 
 
 def combined(words: float, cosine: float | None) -> float:
-    """By words, and by the mean of words and vectors where there are some."""
+    """Return a similarity: the overlap of words, or its mean with the vectors' cosine if there is one."""
     return round(words if cosine is None else (words + max(cosine, 0)) / 2, 3)
 
 
 class Similarity:
-    """Compares the rows of one view, while its index is locked."""
+    """Compares the rows of one index. Use it only while the index is locked."""
 
     def __init__(self, index: Index, embeddings: "Embeddings | None" = None) -> None:
         self._index = index
@@ -145,6 +149,7 @@ class Similarity:
         self._terms: dict[int, Terms] = {}
 
     def between(self, left: int, right: int) -> float:
+        """Return the similarity of two rows."""
         words = overlap(self._words(left), self._words(right))
         if not self._embeddings:
             return combined(words, None)
@@ -152,17 +157,20 @@ class Similarity:
         return combined(words, float(self._embeddings.rescaled(one @ other)))
 
     def closest(self, row: int, among: Array) -> list[tuple[float, int]]:
-        """The likeliest duplicates of one note, best first, in time that hardly grows with the vault."""
+        """Return the similarity and row of a note's likeliest duplicates, best first.
+
+        A larger vault hardly slows it.
+        """
         candidates = self._candidates_by_words(row, among) | self._candidates_by_vectors(row, among)
         return sorted(((self.between(row, other), other) for other in candidates), reverse=True)
 
     def _candidates_by_words(self, row: int, among: Array) -> set[int]:
-        """The notes that share most of this one's rarest terms, for their length."""
+        """Find the notes that share most of a note's rarest terms, for their length."""
         index = self._index
         by_rarity = sorted((index.occurrences(term), term) for term in self._words(row))
         recurring = [term for occurrences, term in by_rarity if occurrences > 1]
-        probes = _PROBES * 2 if len(index.rows) < _SMALL_VAULT else _PROBES
-        rows, shared_terms = index.notes_with(recurring[:probes])
+        term_count = _RAREST_TERMS * 2 if len(index.rows) < _SMALL_VAULT else _RAREST_TERMS
+        rows, shared_terms = index.notes_with(recurring[:term_count])
         is_eligible = among[rows] & (rows != row)
         scores = shared_terms * is_eligible / np.sqrt(index.table["length"][rows])
         best = np.argsort(-scores, kind="stable")[:_CANDIDATES]
@@ -170,7 +178,7 @@ class Similarity:
         return set(rows[best].tolist())
 
     def _candidates_by_vectors(self, row: int, among: Array) -> set[int]:
-        """The notes of the passages that are nearest to this note."""
+        """Find the notes whose passages are nearest to a note's vector."""
         if not self._embeddings:
             return set()
         passage_notes = self._index.table["passage_note"]
@@ -181,12 +189,13 @@ class Similarity:
         return set(passage_notes[best].tolist()) - {row}
 
     def _words(self, row: int) -> Terms:
+        """Return a row's terms, cached."""
         if row not in self._terms:
             self._terms[row] = terms(self._index.stored(row).note)
         return self._terms[row]
 
 
-# Comparing all the notes of a vault, for a review. docs/curation.md has the rules, and how well they do.
+# Comparing all the notes of a vault, for a review. docs/curation.md has the rules.
 
 SAME = "same"
 AT_ODDS = "at odds"
@@ -213,7 +222,7 @@ _HEADING = re.compile(r"\s*# +(.+)")
 
 
 class Comparison:
-    """Notes go by their places in a list. It needs no index, so searches go on meanwhile."""
+    """Compares many notes, which are named by their places in a list. It needs no index, so searches can go on."""
 
     def __init__(self, notes: list[Note], vectors: Array | None, embeddings: "Embeddings | None") -> None:
         self.notes = notes
@@ -232,10 +241,11 @@ class Comparison:
             self._terms.append(terms_of(content.statement("\n".join(own))) if text else terms(note))
 
     def between(self, left: int, right: int) -> float:
+        """Return the similarity of two notes."""
         return combined(overlap(self._terms[left], self._terms[right]), self._cosine(left, right))
 
     def nearest(self, places: list[int], count: int) -> set[tuple[int, int]]:
-        """Pairs of each note with those most like it, and with one that has the same text."""
+        """Pair each note with the `count` most like it, and with one that has the same text."""
         first_with_text: dict[str, int] = {}
         for place in places:
             first_with_text.setdefault(self._texts[place], place)
@@ -247,7 +257,7 @@ class Comparison:
         return pairs
 
     def relation(self, left: int, right: int) -> str | None:
-        """`SAME` if a person would merge them, `AT_ODDS` if they say different things of one subject, else None."""
+        """Return `SAME` if a person would merge two notes, `AT_ODDS` if they disagree on one subject, and else None."""
         one, other = self._terms[left], self._terms[right]
         words = overlap(one, other)
         if not self._texts[left] or not self._texts[right]:
@@ -264,6 +274,7 @@ class Comparison:
         return self._relation_of_statements(left, right, words, is_close=is_close)
 
     def _relation_of_statements(self, left: int, right: int, words: float, *, is_close: bool) -> str | None:
+        """Return the `relation` of two short notes, in which one word, number or negation can make another fact."""
         only_left = self._terms[left] - self._terms[right] - _FILLER
         only_right = self._terms[right] - self._terms[left] - _FILLER
         replaced = min(len(only_left), len(only_right))
@@ -284,12 +295,12 @@ class Comparison:
         return SAME if is_close else None
 
     def _subject(self, place: int) -> str | None:
-        """A statement's first telling word, as "Staging" in "Staging listens on port 5432"."""
+        """Return a statement's first significant term, such as that of "Staging" in "Staging listens on port 5432"."""
         terms = (term for word in self._texts[place].split() for term in analyse(word).terms)
         return next((term for term in terms if term in self._terms[place] and term not in GENERAL), None)
 
     def _name_different_things(self, left: int, right: int) -> bool:
-        """Two notes from one template differ in their titles, by words that the other note does not have."""
+        """Tell whether two notes' titles name different things, as those of two notes from one template do."""
         first, second = self._title(left), self._title(right)
         if first == second or not first or not second:
             return False
@@ -301,18 +312,20 @@ class Comparison:
         return bool(own_words[0] & self._terms[left] or own_words[1] & self._terms[right])
 
     def _title(self, place: int) -> Terms:
+        """Return the significant terms of a note's title, or else of its first heading."""
         heading = _HEADING.match(self._texts[place])
         title = meta.text(self.notes[place].fields.get("title")) or (heading[1] if heading else "")
         return terms_of(title[:200]) - GENERAL
 
     def _cosine(self, left: int, right: int) -> float | None:
+        """Return the rescaled cosine of two notes' vectors, or None without vectors."""
         if self._vectors is None or self._embeddings is None:
             return None
         return float(self._embeddings.rescaled(self._vectors[left] @ self._vectors[right]))
 
     @cached_property
     def _hashed(self) -> Array:
-        """Term sets as short vectors, whose products estimate `overlap`."""
+        """Return each note's terms hashed into a short unit vector. The product of two estimates their `overlap`."""
         codes = {term: zlib.crc32(term.encode(errors="replace")) for term in frozenset().union(*self._terms)}
         matrix = np.zeros((len(self._terms), _HASHED), np.float32)
         for place, terms in enumerate(self._terms):
@@ -324,7 +337,7 @@ class Comparison:
 
 
 def _are_opposite(one: str, other: str) -> bool:
-    """Terms leave out small words, operators and order, and any of those can turn a statement round."""
+    """Tell whether a small word, an operator or the order of words reverses a statement. Terms leave all those out."""
     left, right = _TOKEN.findall(one.casefold()), _TOKEN.findall(other.casefold())
     only_left, only_right = set(left) - set(right), set(right) - set(left)
     if any((only_left & a and only_right & b) or (only_left & b and only_right & a) for a, b in _OPPOSITES):
@@ -337,4 +350,5 @@ def _are_opposite(one: str, other: str) -> bool:
 
 
 def _has_number(terms: Terms) -> bool:
+    """Tell whether any of the terms starts with a digit."""
     return any(term[0].isdigit() for term in terms)

@@ -1,4 +1,4 @@
-"""What features may ask of the index. Memories are named by their paths, and every answer is a plain value."""
+"""Answer questions about an index. Memories are named by their paths, and every answer is a plain value."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -28,12 +28,12 @@ __all__ = ["AT_ODDS", "SAME", "Comparison", "Snapshot"]
 
 _IMPORTANT = 8
 _SIMILAR_SHOWN = 3
-_EXCERPT = 120
-_QUICKLY_EMBEDDED = 250  # characters
+_EXCERPT_LENGTH = 120
+_SHORT_TEXT = 250  # characters
 
 
 class Snapshot:
-    """Valid inside `Search.snapshot()`. `warnings` says what the index lacks."""
+    """A locked index, valid only inside the block of `Search.snapshot()`. `warnings` says what the index lacks."""
 
     def __init__(
         self, catalogue: Catalogue, store: Store, *, cache_fault: str | None = None, watcher_state: str | None = None
@@ -57,11 +57,14 @@ class Snapshot:
     # Memories
 
     def find(self, selection: Selection, *, limit: int | None = None, offset: int = 0) -> list[Note]:
-        """By namespace and key."""
+        """List the selected memories, sorted by namespace and key."""
         return [self.index.stored(row).note for row in self._rows_by_name(selection)[offset:][:limit]]
 
     def newest(self, selection: Selection, *, limit: int, also: Sequence[str] = ()) -> list[Note]:
-        """The important ones first, and then in the order of arrival. `also` adds paths to the selection."""
+        """List the selected memories, the important ones first and then the newest.
+
+        `also` adds paths to the selection.
+        """
         passing = self._mask(selection)
         passing[[row for row in map(self.index.row, also) if row is not None]] = True
         table = self.index.table
@@ -71,10 +74,11 @@ class Snapshot:
         return [self.index.stored(row).note for row in rows[order[:limit]].tolist()]
 
     def paths(self, selection: Selection) -> list[str]:
-        """Sorted. It is far cheaper than `find`."""
+        """List the paths of the selected memories, sorted. This is far cheaper than `find`."""
         return sorted(self._path(row) for row in self._rows(selection))
 
     def note(self, path: str) -> Note | None:
+        """Return the memory at a path, or None."""
         row = self.index.row(path)
         return None if row is None else self.index.stored(row).note
 
@@ -92,6 +96,7 @@ class Snapshot:
         return Counter(self._path(row).partition("/")[0] for row in self._rows(selection))
 
     def last_arrival(self, selection: Selection) -> datetime | None:
+        """Return when the newest of the selected memories was stored, or None if none is selected."""
         times = self.index.table["arrived"][self._mask(selection)]
         return datetime.fromtimestamp(int(times.max()), UTC) if len(times) else None
 
@@ -103,6 +108,8 @@ class Snapshot:
         return [ref for _, ref in found if ref.namespace == namespace]
 
     def cues(self) -> list[Cues]:
+        """Return the anchors, checks and triggers of every memory that has any."""
+
         def collect() -> list[Cues]:
             facets = [facet("@about", "."), facet("@checks", True), facet("@when", True)]
             rows = np.flatnonzero(self.index.having(facets) & self.index.live).tolist()
@@ -112,40 +119,41 @@ class Snapshot:
         return self.index.derived("cues", collect)
 
     def unindexed(self) -> list[str]:
-        """Large memories that a watcher has yet to index. No other answer includes them."""
+        """List the large memories that a watcher has yet to index. No other answer includes them."""
         return [source.note.path for source in self._catalogue.pending.large.values()]
 
     # Links
 
     def edges(self, path: str | None = None) -> list[Edge]:
-        """Those of one memory, either way and the strongest first; or all."""
+        """List the links to and from one memory, the strongest first. With no path, list all links."""
         return list(self._graph.edges) if path is None else [edge for _, edge in self._graph.around(path)]
 
     def count_edges(self, path: str) -> int:
         return len(self._graph.touching.get(path, ()))
 
     def neighbours(self, path: str, *, depth: int, min_strength: float = 0) -> list[Neighbour]:
-        """The nearest first."""
+        """List the memories within `depth` links of one, the nearest first."""
         reached = self._graph.walk(path, depth, min_strength)
         return [self._graph.neighbour(other, distance, edge) for other, (distance, edge) in reached.items()]
 
     def component(self, path: str) -> set[str]:
-        """The memories that any chain of links joins to this one."""
+        """Return the memories that any chain of links joins to one, and that one too."""
         return {path, *self._graph.walk(path, len(self._graph.edges))}
 
     def broken_links(self) -> list[tuple[str, str]]:
-        """Each with its memory, and its target as written."""
+        """List the links that lead to no memory: each one's source, and its target as written."""
         return list(self._graph.broken)
 
     def asset_links(self) -> list[tuple[str, str]]:
-        """Links to files that are no memories, each with its memory and the path that it may name."""
+        """List the links to files that are not memories: each one's source, and a path that it may name."""
         return list(self._graph.assets)
 
     def locate(self, source: str, target: str, kind: str) -> str | None:
-        """The memory that a link in `source` names. `kind` is `link`, `wiki` or `field`."""
+        """Return the memory that a link in `source` names, or None. `kind` is `link`, `wiki` or `field`."""
         return graph.locate(self.index, source, target, kind)
 
     def has_links(self) -> bool:
+        """Tell whether any memory may have a link."""
         return self.index.has(facet("@links", True))
 
     def redirected_links(self, changed: graph.Changed) -> list[tuple[str, str, str, str]]:
@@ -155,18 +163,22 @@ class Snapshot:
     # Similarity
 
     def similar(self, path: str) -> list[Similar]:
-        """Current memories of the same namespace that may duplicate or contradict this one."""
+        """List the current memories in the same namespace that may duplicate or contradict one."""
         least = (WITH_VECTORS if self.embeddings else BY_WORDS).duplicate
-        return [self._similar(other, value) for value, other in self._closest(path) if value >= least]
+        return [self._to_similar(other, value) for value, other in self._closest(path) if value >= least]
 
     def is_worth_a_vector(self, path: str) -> bool:
-        """Whether `similar` should wait for one: a short text's comes at once, and else it confirms what words find."""
+        """Tell whether `similar` should wait for a new memory's vector.
+
+        A short text is embedded at once. For a long one, the wait pays only to confirm what its words have found.
+        """
         note = self.note(path)
-        if note and len(note.body) + len(note.attached) <= _QUICKLY_EMBEDDED:
+        if note and len(note.body) + len(note.attached) <= _SHORT_TEXT:
             return True
         return any(value >= BY_WORDS.duplicate for value, _ in self._closest(path))
 
     def _closest(self, path: str) -> list[tuple[float, int]]:
+        """Return the similarity and the row of the memories that are most like one, best first."""
         row = self.index.row(path)
         if row is None:
             return []
@@ -180,13 +192,16 @@ class Snapshot:
         return compare() if self.embeddings else self.index.derived(("closest", row), compare)
 
     def rivals(self, path: str) -> list[Rival]:
-        """For a decision: the current decisions that it may reverse or repeat, or that may do so to it."""
+        """List the current decisions that may contradict or repeat a decision. Any other memory has none."""
         row = self.index.row(path)
         found = [] if row is None else boosts.rivals(self.index, row)
-        return [Rival(self._similar(one.row, one.similarity), one.is_later) for one in found]
+        return [Rival(self._to_similar(one.row, one.similarity), one.is_later) for one in found]
 
     def compare_later(self, selection: Selection) -> Callable[[], Comparison]:
-        """Comparing many memories takes long. Call the result after the snapshot, so that searches go on."""
+        """Return a function that compares the selected memories with each other.
+
+        Comparing takes long, so call the function after the snapshot's block, when searches can go on.
+        """
         index = self.index
         embeddings = self.embeddings
         lock = self._catalogue.lock
@@ -202,6 +217,7 @@ class Snapshot:
         return lambda: Comparison(list(notes()), vectors, embeddings)
 
     def health(self) -> Health:
+        """Return the counts and faults of the index."""
         catalogue = self._catalogue
         in_memory = len(self.index.live_rows(self.index.overlay))
         return Health(
@@ -226,9 +242,11 @@ class Snapshot:
         return rows
 
     def _rows_by_name(self, selection: Selection) -> list[int]:
+        """List the selected rows, sorted by namespace and key."""
         return sorted(self._rows(selection), key=lambda row: self._path(row).removesuffix(".md").split("/"))
 
     def _mask(self, selection: Selection) -> Array:
+        """Return a mask of the selected rows, and add a warning for each namespace that does not exist."""
         passing = filters.mask(self.index, selection.filters, self.store)
         warnings = namespace_warnings(selection.filters, self.index.namespaces)
         self.warnings += [warning for warning in warnings if warning not in self.warnings]
@@ -239,6 +257,7 @@ class Snapshot:
         return passing
 
     def _having(self, traits: Traits) -> Array:
+        """Return a mask of the rows that have any of the traits."""
         named = {"@type": traits.types, "@tag": traits.tags, "@folder": traits.folders, "@status": traits.statuses}
         named["@owner"] = traits.owners
         facets = [facet(name, value) for name, values in named.items() for value in values]
@@ -252,9 +271,10 @@ class Snapshot:
             facets.append(facet("@bare_entity", True))
         return self.index.having(facets)
 
-    def _similar(self, row: int, value: float) -> Similar:
+    def _to_similar(self, row: int, value: float) -> Similar:
+        """Describe a row as a `Similar` with this similarity."""
         note = self.index.stored(row).note
-        text = " ".join(searchable_body(note)[: _EXCERPT * 4].split())
-        excerpt = text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
+        text = " ".join(searchable_body(note)[: _EXCERPT_LENGTH * 4].split())
+        excerpt = text if len(text) <= _EXCERPT_LENGTH else text[:_EXCERPT_LENGTH] + "…"
         namespace, key = Ref.of(note.path)
         return Similar(key, namespace, value, excerpt)

@@ -1,4 +1,4 @@
-"""The piece of a note that shows why it matched."""
+"""Cut the snippet that shows why a note matched."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
@@ -26,11 +26,11 @@ _LINK = lazy_pattern(r"!?\[([^\[\]]*)\]\([^()\s]*\)")
 
 
 def snippet(stored: StoredFields, passage: int, finder: "Finder") -> tuple[str, str | None]:
-    """Text around the match in that passage, and its heading. Frontmatter stands in if only that matched."""
+    """Return the text around the match in a passage, and its heading. If only frontmatter matched, show that value."""
     start, end, heading = stored.passages[passage]
     raw = searchable_body(stored.note)[start:end]
     text = single_spaced(markdown.without_markup(raw).strip() or raw)
-    if "](" in text:  # Targets cost more than they tell, unless the match is in one.
+    if "](" in text:  # Leave out the targets of links, unless the match is in one.
         bare = _LINK.sub(r"\1", text)
         if finder.matches(bare) or not finder.matches(text):
             text = bare
@@ -40,8 +40,8 @@ def snippet(stored: StoredFields, passage: int, finder: "Finder") -> tuple[str, 
             value = single_spaced(detail[:5_000])
             found = [] if _ADDRESS.fullmatch(value) else finder.matches(value)
             if found or not text:
-                return _window(value, found, finder.weights), None
-    return _window(text, matches, finder.weights), heading or None
+                return _cut_window(value, found, finder.weights), None
+    return _cut_window(text, matches, finder.weights), heading or None
 
 
 class Finder:
@@ -55,7 +55,7 @@ class Finder:
         self._needles = {needle for term in weights for needle in _needles(term)}
 
     def matches(self, text: str) -> list[tuple[int, str]]:
-        """Each place in a single-spaced text that has one of the terms, with that term."""
+        """List each offset in a single-spaced text that has one of the terms, with that term."""
         found = []
         for start in self._piece_starts(text):
             end = text.find(" ", start)
@@ -69,7 +69,10 @@ class Finder:
         return sorted(found)
 
     def _piece_starts(self, text: str) -> Iterable[int]:
-        """Analysing every word would be a quarter of a search. In plain English, a few letters rule most out."""
+        """Return the offsets of the words that may have one of the terms.
+
+        Analysing every word would take a quarter of a search. In plain English, a test of a few letters rules most out.
+        """
         if self._codes or len(self._needles) > _MOST_NEEDLES or (not text.isascii() and _NOT_ENGLISH.search(text)):
             return accumulate((len(piece) + 1 for piece in text.split(" ")[:-1]), initial=0)
         places = [found.start() for found in _MAY_HIDE_TERMS.finditer(text)]
@@ -84,7 +87,7 @@ class Finder:
 
 @lru_cache(maxsize=1_000)
 def _needles(term: str) -> list[str]:
-    """Every English word with this term has one of them. The stemmer may have changed a stem's last letter."""
+    """Return substrings of which every English word with this term has one. A stem's last letter may be changed."""
     letters = term.lower().removesuffix("'")
     needles = [letters[:-1][:4] if letters.endswith(("e", "i", "l", "y")) else letters[:4]]
     if letters[1:] == "ie":  # `die` of `dying`
@@ -94,6 +97,7 @@ def _needles(term: str) -> list[str]:
 
 @cache
 def _irregular_words() -> dict[str, list[str]]:
+    """Map each English term to the irregular forms that have it."""
     by_term: dict[str, list[str]] = {}
     for word in IRREGULAR:
         by_term.setdefault(stem(word), []).append(word)
@@ -101,13 +105,14 @@ def _irregular_words() -> dict[str, list[str]]:
 
 
 def _offset(term: str, piece: str) -> int:
-    """A piece is usually one word. In a long one, such as a URL or an unspaced sentence, the place matters."""
+    """Return where a term is in a piece. That matters only in a long piece, such as a URL or an unspaced sentence."""
     if len(piece) <= 40 and term.isascii():
         return 0
     return max(piece.casefold().find(term), 0)
 
 
-def _window(text: str, matches: list[tuple[int, str]], terms: Mapping[str, float]) -> str:
+def _cut_window(text: str, matches: list[tuple[int, str]], terms: Mapping[str, float]) -> str:
+    """Cut a text down to a snippet's length around its best matches, with an ellipsis at each cut."""
     if len(text) <= LENGTH:
         return text
     first, last = _best_span(matches, terms)
@@ -123,7 +128,10 @@ def _window(text: str, matches: list[tuple[int, str]], terms: Mapping[str, float
 
 
 def _best_span(matches: list[tuple[int, str]], terms: Mapping[str, float]) -> tuple[int, int]:
-    """The first and last place of the run of matches that fits a snippet and has the weightiest distinct terms."""
+    """Return the first and last offset of the best run of matches that fits a snippet.
+
+    The best is the one whose distinct terms weigh most.
+    """
     if matches and len(matches) <= _MATCHES_TRIED and matches[-1][0] < matches[0][0] + _REACH:
         return matches[0][0], matches[-1][0]
     best_weight = 0.0
@@ -138,7 +146,7 @@ def _best_span(matches: list[tuple[int, str]], terms: Mapping[str, float]) -> tu
 
 
 def _window_start(text: str, first: int, last: int) -> int:
-    """At a sentence if one starts near enough, else at a word shortly before the first match."""
+    """Return where a snippet starts: at a sentence if one is near, else at a word just before the first match."""
     earliest = max(0, last - _REACH)
     sentence_end = max(text.rfind(mark, earliest, first) for mark in (". ", "? ", "! "))
     if sentence_end >= 0:

@@ -1,4 +1,8 @@
-"""Keep the index equal to the files, and save it for other processes."""
+"""Keep the index equal to the files, and save it for other processes.
+
+`Catalogue.reconcile` is the one routine that decides what has changed. Notes are named here by their `file`, which is
+their path as it is spelt on disk.
+"""
 
 import threading
 import time
@@ -22,17 +26,15 @@ from okf.store.keys import STRAY, is_memory, is_stray, non_memories
 from okf.store.marker import Position
 from okf.types import Changes, Progress
 
-# Keeps the index equal to the files. `reconcile` is the one routine that decides what changed.
-#
-# Everything here goes by a note's `file`, its spelling on disk.
+# Following the files
 
-WHOLE_VAULT = ""  # as a hint
+WHOLE_VAULT = ""  # the hint that asks for a full scan
 COMMIT_AT = 32  # notes in the overlay
 BATCH = 250  # notes that are analysed between two looks at whether the call was cancelled
-_MANY = 1_500  # files; so many wait for the committer, which indexes them on several cores
-_MAX_HINTS = 2_000  # past it, a full scan is cheaper
+_BULK_FROM = 1_500  # From this many new files on, the committer indexes them on several cores.
+_MAX_HINTS = 2_000  # With more, a full scan is cheaper.
 _SHOWN_PROBLEMS = 3
-_ATTACHMENT_OWNER = lazy_pattern(r".*(?=\.files(/|$))")
+_MEMORY_OF_ATTACHMENT = lazy_pattern(r".*(?=\.files(/|$))")
 
 
 @dataclass
@@ -67,7 +69,10 @@ class PendingFiles:
 
 
 class Catalogue:
-    """Hold `lock` to use `index`, or to call anything."""
+    """An index, and the signatures of the files that it was built from.
+
+    Hold `lock` to use `index` or to call any method.
+    """
 
     def __init__(self, source: NoteSource, progress: Progress | None) -> None:
         self.source = source
@@ -76,14 +81,14 @@ class Catalogue:
         self.lock = threading.RLock()
         self.index = Index.empty()
         self.progress = progress or (lambda stage, done, total: None)
-        self.after_batch: Callable[[], None] = lambda: None  # The committer's chance to keep the overlay small.
+        self.after_batch: Callable[[], None] = lambda: None  # The committer sets it, to keep the overlay small.
         self.signatures: dict[str, int] = {}
         self.skipped: dict[str, str] = {}
         self.pending = PendingFiles()
         self.is_watched = False
 
     def reconcile(self, hints: Iterable[str] | None = None) -> Changes:
-        """Bring the index up to date with the files or folders named, or with everything."""
+        """Bring the index up to date with the files and folders in `hints`, or with all files if that is None."""
         found, gone = self._scan(_places_to_scan(hints))
         self.pending.racy.difference_update(gone)
         for file in gone:
@@ -101,12 +106,12 @@ class Catalogue:
         if len(changed) >= COMMIT_AT or (changed and not self.index.segments):
             self.reload()  # Another process may have indexed them.
         to_index = list(filterfalse(self.index.rows.__contains__, changed))
-        if len(to_index) >= _MANY:
+        if len(to_index) >= _BULK_FROM:
             self.pending.unread.update(to_index)
             self.index_batch([file for file in to_index if "/system/" in file][:BATCH])  # A briefing opens with them.
         else:
             self._index_files(to_index)
-        unreadable = {file for file in to_index if not self._has(file)}
+        unreadable = {file for file in to_index if not self._is_indexed_or_deferred(file)}
         updates = len(updated - unreadable)
         return Changes(len(changed) - len(unreadable) - updates, updates, len(gone), self.faults())
 
@@ -123,21 +128,21 @@ class Catalogue:
         return vault.marker.since(position)
 
     def drop_damaged(self) -> None:
-        """If something has written into a segment that is in use, begin again without it."""
+        """Delete any open segment that something has written into, and then start the index again."""
         for segment in self.index.segments:
             if segment.is_damaged():
                 self.cache.delete(segment.name)
                 self.forget()
 
     def drop_erased(self) -> bool:
-        """Begin again if a purge has erased the index, whose files this process may hold open. True if it has."""
+        """Start the index again if a purge has erased it, to close the old files. Tell whether that happened."""
         if self.cache.last_erasure() == self._erasure:
             return False
         self.forget()
         return True
 
     def differences(self, found: Scan) -> list[str]:
-        """Hints for every file at which a full scan disagrees with the index."""
+        """List the files on which a full scan disagrees with the index, and those that are worth another look."""
         known = self.signatures
         differing = [file for file, signature in found.files.items() if known.get(file) != signature]
         changed = [file for file in differing if is_memory(file) or is_stray(file)]
@@ -145,15 +150,15 @@ class Catalogue:
         return [*changed, *gone, *found.skipped, *self.skipped, *self.pending.racy]
 
     def reload(self) -> None:
-        """Take the segments that are on disk now, and keep in the overlay whatever they lack."""
+        """Switch to the segments that are on disk now, and keep in the overlay the notes that they lack."""
         old = self.index
         loaded = self.cache.load(old.segments)
         if {segment.name for segment in loaded} == {segment.name for segment in old.segments}:
             return
-        settled = self.signatures.copy()
+        trusted = self.signatures.copy()
         for file in self.pending.racy:
-            settled.pop(file, None)
-        index = Index(loaded, settled)
+            trusted.pop(file, None)
+        index = Index(loaded, trusted)
         missing = [row for file, row in old.rows.items() if file not in index.rows]
         for first in range(0, len(missing), BATCH):
             self._add(index, [old.parsed(row) for row in missing[first : first + BATCH]])
@@ -162,7 +167,7 @@ class Catalogue:
         self.pending.drop_indexed(index)
 
     def forget(self) -> None:
-        """Empty the memory. The next full reconcile reads the files again."""
+        """Empty the index in memory. The next full `reconcile` reads the files again."""
         self._erasure = self.cache.last_erasure()
         self.index.retire()
         self.index = Index.empty()
@@ -170,12 +175,14 @@ class Catalogue:
         self.pending = PendingFiles()
 
     def warnings(self) -> list[str]:
+        """Return all that a caller should know of what the index lacks."""
         incomplete = self.incomplete()
         return [incomplete, *self.faults()] if incomplete else self.faults()
 
     def faults(self) -> list[str]:
+        """Return warnings about files that were skipped, have errors, or are large and not yet indexed."""
         found = [f"{printable(file) or '.memory'} was skipped: {why}" for file, why in sorted(self.skipped.items())]
-        found += self.index.derived("problems", self._problems)
+        found += self.index.derived("problems", self._list_problems)
         more = len(found) - _SHOWN_PROBLEMS
         if more > 1:
             found = [*found[:_SHOWN_PROBLEMS], f"{more} more files have faults; `okf validate` lists them"]
@@ -185,33 +192,40 @@ class Catalogue:
         return found
 
     def incomplete(self) -> str | None:
+        """Return a warning if a first indexing is under way, or else None."""
         if not self.pending.unread:
             return None
         remedy = "Ask again in a moment." if self.is_watched else "okf's server indexes them, as does `okf reindex`."
         share = f"{len(self.pending.unread):,} of {len(self.signatures):,}"
         return f"Still indexing: {share} memories are not indexed yet, and were left out. {remedy}"
 
-    def _problems(self) -> list[str]:
+    def _list_problems(self) -> list[str]:
+        """List the first error of each indexed note, and the paths that exist in two Unicode forms."""
         index = self.index
         lines = [f"{path} exists in two Unicode forms; rename one" for path in index.ambiguous_paths()]
         lines += [index.stored(row).note.problems[0] for row in index.select(facet("@problems", True))]
         return sorted(lines)
 
-    def _has(self, file: str) -> bool:
+    def _is_indexed_or_deferred(self, file: str) -> bool:
         return file in self.index.rows or self.pending.is_deferred(file)
 
     def _add(self, index: Index, batch: list[ParsedNote]) -> None:
+        """Analyse notes and add them to an index. Under a watcher, large ones are queued for it instead."""
         if self.is_watched:
             self.pending.large |= {parsed.note.file: parsed for parsed in batch if parsed.is_large}
             batch = [parsed for parsed in batch if not parsed.is_large]
         index.add([parsed.analysed() for parsed in batch])
 
     def _remove(self, file: str) -> None:
+        """Remove a file from the index and from the queue."""
         self.index.remove(file)
         self.pending.cancel(file)
 
     def _scan(self, places: set[str]) -> tuple[dict[str, int], list[str]]:
-        """The signatures of the memories in these places, and the known ones that are gone. Updates `skipped`."""
+        """Scan files and folders. Return the signatures of the memories there, and the known files that are gone.
+
+        It also updates `skipped`.
+        """
         found = Scan()
         for place in places:
             part = self.source.scan(place)
@@ -237,7 +251,7 @@ class Catalogue:
         return memories, gone
 
     def _changed_with_same_signature(self, found: dict[str, int]) -> list[str]:
-        """Of the unsettled files, those whose content differs although their signature does not."""
+        """List the racy files whose content has changed although their signature has not."""
         suspects = [file for file in self.pending.racy if file in found and found[file] == self.signatures.get(file)]
         changed = []
         for file in suspects:
@@ -247,6 +261,7 @@ class Catalogue:
         return changed
 
     def _known_revision(self, file: str) -> str | None:
+        """Return the revision at which a file was last read, or None if it has not been."""
         if file in self.index.rows:
             return self.index.stored(self.index.rows[file]).note.revision
         if file in self.pending.large:
@@ -254,6 +269,7 @@ class Catalogue:
         return None
 
     def _index_files(self, to_index: list[str]) -> None:
+        """Read and index files in batches, and report the progress."""
         if not to_index:
             return
         try:
@@ -262,7 +278,7 @@ class Catalogue:
                 self.index_batch(to_index[first : first + BATCH])
         finally:  # After an interruption, what was not read must not count as known.
             for file in to_index:
-                if not self._has(file):
+                if not self._is_indexed_or_deferred(file):
                     self.signatures.pop(file, None)
         self.progress("Indexing", len(to_index), len(to_index))
 
@@ -279,7 +295,7 @@ class Catalogue:
         self.after_batch()
 
     def _read(self, file: str) -> RawNote | None:
-        """None if it cannot be read. Updates `skipped` and `unsettled`."""
+        """Read a file, and record whether it is racy. Return None if it is gone, or is unreadable and so `skipped`."""
         try:
             raw = self.source.read(file)
         except FileNotFoundError:
@@ -295,27 +311,28 @@ class Catalogue:
 
 
 def _places_to_scan(hints: Iterable[str] | None) -> set[str]:
+    """Return the files and folders to scan for some hints."""
     places = {WHOLE_VAULT} if hints is None else set(hints)
     if WHOLE_VAULT in places or len(places) > _MAX_HINTS:
         return {WHOLE_VAULT}
     # An attachment is indexed with its memory.
-    owners = [_ATTACHMENT_OWNER.match(place) for place in places]
+    owners = [_MEMORY_OF_ATTACHMENT.match(place) for place in places]
     return places | {owner[0] + ".md" for owner in owners if owner}
 
 
-# Saves what a catalogue has indexed in memory as segments, which other processes share.
+# Saving segments
 
 COMMIT_AT_POSITIONS = 20_000
 SEGMENT_NOTES = 5_000
 _COPIED_NOTES = SEGMENT_NOTES // 10  # An overlay of so many is copied, to save analysing its notes again.
-_LARGE_POSITIONS = 50_000  # a note; a segment of such notes is too costly to merge into others
-_MOST_SEGMENTS = 16  # Past it, the smallest are merged.
-_PATIENCE = 20.0  # seconds for which another process may hold the lock and save nothing
+_LARGE_POSITIONS = 50_000  # for each note, on average; such a segment is too costly to merge into others
+_MOST_SEGMENTS = 16  # With more, the smallest are merged.
+_LOCK_WAIT_SECONDS = 20.0  # how long to wait for another process that holds the lock and saves nothing
 _RETRY_SECONDS = 2.0  # after the cache could not be written
 
 
 class _Progress:
-    """It never goes back, and reaches the total only at the end."""
+    """Reports the progress of an indexing. The count never falls, and reaches the total only at the end."""
 
     def __init__(self, catalogue: Catalogue, total: int) -> None:
         self.total = total
@@ -323,6 +340,7 @@ class _Progress:
         self._done = 0
 
     def reach(self, done: int) -> None:
+        """Report that `done` files are indexed."""
         self._done = max(self._done, min(done, self.total - 1))
         self._report("Indexing", self._done, self.total)
 
@@ -331,7 +349,11 @@ class _Progress:
 
 
 class Committer:
-    """It holds the catalogue's lock for one batch of notes at most. If the cache is unwritable, the overlay stays."""
+    """Saves what a catalogue has indexed in memory as segments, which other processes share.
+
+    It holds the catalogue's lock for one batch of notes at most. If the cache cannot be written, the notes stay in the
+    overlay and `fault` says why.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.fault: str | None = None
@@ -341,14 +363,15 @@ class Committer:
         catalogue.after_batch = self._commit_if_full
 
     def is_due(self) -> bool:
+        """Tell whether the overlay should be saved now: it is large, or nothing has been saved yet."""
         index = self._catalogue.index
         overlay = index.overlay.table
         is_large = len(overlay) >= COMMIT_AT or overlay.positions >= COMMIT_AT_POSITIONS
-        has_settled_notes = len(overlay) > len(self._catalogue.pending.racy)
-        return self._may_write() and has_settled_notes and (is_large or not index.segments)
+        has_notes_to_save = len(overlay) > len(self._catalogue.pending.racy)
+        return self._may_write() and has_notes_to_save and (is_large or not index.segments)
 
     def commit(self) -> None:
-        """Move the overlay into a segment, with any segments that are no larger or mostly dead."""
+        """Save the overlay as a segment, merged with any segments that are smaller or mostly outdated."""
         catalogue = self._catalogue
         with self._commit_lock(wait=0) as is_held:
             if not is_held:
@@ -370,7 +393,7 @@ class Committer:
             self._write(draft, absorbed=absorbed)
 
     def index_large_note(self) -> bool:
-        """Give one note of the backlog a segment of its own. False if there was none to take."""
+        """Index one of the large notes that wait, in a segment of its own. Return False if none waits."""
         catalogue = self._catalogue
         with catalogue.lock:
             if not catalogue.pending.large:
@@ -394,7 +417,7 @@ class Committer:
         return True
 
     def index_unread(self) -> None:
-        """Index the many files that wait: in other processes as far as they can, and then here."""
+        """Index the unread files: in worker processes as far as possible, and the rest in this one."""
         catalogue = self._catalogue
         with catalogue.lock:
             to_index = list(catalogue.pending.unread)
@@ -412,14 +435,18 @@ class Committer:
                 progress.reach(len(to_index) - len(catalogue.pending.unread))
         progress.finish()
         if self._may_write():
-            self.commit()  # It takes in the segments that these files have left mostly dead.
+            self.commit()  # This also merges the segments whose rows these files have mostly replaced.
 
     def _index_in_workers(self, project: Path, progress: _Progress) -> None:
-        """While another process has the lock, it is probably at the same work, so its segments are waited for."""
+        """Index the unread files in worker processes.
+
+        Another process that holds the commit lock is probably indexing the same files, so its segments are loaded for
+        as long as new ones appear.
+        """
         from okf.search import bulk
 
         catalogue = self._catalogue
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while catalogue.pending.unread and self._may_write() and time.monotonic() < deadline:
             call.stop_if_cancelled()
             with self._commit_lock(wait=0.3) as is_held:
@@ -430,7 +457,7 @@ class Committer:
                 done = progress.total - len(to_index)
                 progress.reach(done)
                 if len(to_index) < before:
-                    deadline = time.monotonic() + _PATIENCE
+                    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
                 if not is_held:
                     continue
                 for step in bulk.index(project, self._cache.folder, to_index) if len(to_index) > BATCH else ():
@@ -444,48 +471,53 @@ class Committer:
                 return
 
     def index_deferred(self) -> None:
-        """All that was put off."""
+        """Index every deferred file."""
         self.index_unread()
         while self.index_large_note():
             pass
 
     def retry(self) -> None:
-        """End the pause after a fault."""
+        """End the pause that follows a failed write to the cache."""
         self._retry_at = 0.0
 
     def _commit_if_full(self) -> None:
+        """Save the overlay if it has as many notes as a segment takes."""
         if len(self._catalogue.index.overlay.table) >= SEGMENT_NOTES and self._may_write():
             self.commit()
 
     def _is_unchanged(self, parsed: ParsedNote) -> bool:
+        """Tell whether a note's file still has the signature with which it was read."""
         file = parsed.note.file
         return self._catalogue.source.scan(file).files.get(file) == parsed.signature
 
     def _may_write(self) -> bool:
+        """Tell whether the pause after the last failed write to the cache is over."""
         return time.monotonic() >= self._retry_at
 
     @contextmanager
     def _commit_lock(self, *, wait: float) -> Iterator[bool]:
-        """True if this process may write now. A fault of the disk is noted, and not raised."""
+        """Try to take the commit lock, and yield whether it is held. An OSError is recorded in `fault`, not raised."""
         started = time.monotonic()
         with ExitStack() as stack:
             try:
                 is_held = stack.enter_context(self._cache.committing(wait))
             except OSError as error:
-                self._note_fault(error, started)
+                self._record_fault(error, started)
                 is_held = False
             try:
                 yield is_held
             except OSError as error:
-                self._note_fault(error, started)
+                self._record_fault(error, started)
 
-    def _note_fault(self, error: OSError, started: float) -> None:
+    def _record_fault(self, error: OSError, started: float) -> None:
+        """Record that the cache could not be written, and pause further attempts."""
         self.fault = f"cannot write in {self._cache.folder} ({files.cause(error)})"
         # A cache that stays unwritable must not take more than a small share of the time.
         wasted = time.monotonic() - started
         self._retry_at = time.monotonic() + max(_RETRY_SECONDS, 10 * wasted)
 
     def _write(self, draft: Overlay, *, absorbed: list[str]) -> None:
+        """Save a new segment, delete the `absorbed` ones that it replaces, and reload the index."""
         draft.save(self._cache.folder)
         for name in absorbed:
             self._cache.delete(name)
@@ -494,7 +526,7 @@ class Committer:
             self._catalogue.reload()
 
     def _plan_segment(self) -> tuple[list[int], list[str]]:
-        """The next segment's rows, and the names of the segments that it replaces."""
+        """Return the rows of the next segment, and the names of the segments that it replaces."""
         index = self._catalogue.index
         racy = self._catalogue.pending.racy
         rows = [row for row in index.live_rows(index.overlay).tolist() if index.table.files[row] not in racy]

@@ -1,4 +1,4 @@
-"""The index's columns, facets and postings, as arrays."""
+"""Hold the index's columns, facets and postings as numpy arrays."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from okf.format import meta, trust
 from okf.format.text import nfc
 from okf.search.entries import Entry, digest, embedding_text, facet
 
-# What ranking and filters need to know of every note and passage, as numpy columns.
+# Columns
 
 Array = NDArray[Any]
 
@@ -48,7 +48,10 @@ _POSITION_COLUMNS = ("start", "details_start", "body_start", "passage_start")
 
 
 class Table:
-    """Append-only. A note's first passage starts where the note does, so every position has a passage."""
+    """What ranking and filters need to know of every note and passage, in columns that are only appended to.
+
+    A note's first passage starts where the note does, so every position has a passage.
+    """
 
     def __init__(self) -> None:
         self.files: list[str] = []  # as the disk spells them
@@ -65,6 +68,7 @@ class Table:
         return len(self.paths)
 
     def passages_at(self, positions: Array) -> Array:
+        """Return the passage of each position."""
         starts = self["passage_start"]
         if len(positions) < _FEW_POSITIONS:
             return starts.searchsorted(positions, "right") - 1
@@ -80,6 +84,7 @@ class Table:
 
     @classmethod
     def from_columns(cls, files: list[str], positions: int, columns: dict[str, Any]) -> Self:
+        """Build a table from its notes' files, its number of positions, and its columns."""
         table = cls()
         table.files = files
         # Every path that the index hands out comes from here.
@@ -91,6 +96,7 @@ class Table:
 
     @classmethod
     def from_entries(cls, entries: Sequence[Entry]) -> Self:
+        """Build a table of analysed notes."""
         columns: dict[str, list[Any]] = {name: [] for name in _COLUMNS}
         start = 0
         for row, entry in enumerate(entries):
@@ -105,6 +111,7 @@ class Table:
         return cls.from_columns([entry.note.file for entry in entries], start, columns)
 
     def extend(self, *others: "Table") -> None:
+        """Append the rows of other tables."""
         for name, buffer in self._buffers.items():
             needed = len(self.columns[name])
             for other in others:
@@ -116,6 +123,7 @@ class Table:
             self._append(other)
 
     def _append(self, other: "Table") -> None:
+        """Append one table's rows. The buffers must have room for them."""
         # Columns that count positions, passages or notes shift when one table follows another.
         shifts = dict.fromkeys(_POSITION_COLUMNS, self.positions)
         shifts |= {"first_passage": len(self["passage_note"]), "passage_note": len(self), "facet_note": len(self)}
@@ -130,6 +138,7 @@ class Table:
 
 
 def _note_values(entry: Entry, *, start: int, first_passage: int) -> dict[str, float]:
+    """Return a note's value for each of the note columns. `start` is its first position."""
     note = entry.note
     updated = meta.updated(note.fields)
     arrived = meta.arrived(note.fields)
@@ -154,6 +163,7 @@ def _note_values(entry: Entry, *, start: int, first_passage: int) -> dict[str, f
 
 
 def _passage_values(entry: Entry, *, start: int, row: int) -> dict[str, list[int]]:
+    """Return the values of a note's passages for each of the passage columns."""
     later_starts = entry.passage_starts[1:]
     spans = zip(entry.passage_starts, [*later_starts, entry.length], strict=True)
     return {
@@ -164,24 +174,24 @@ def _passage_values(entry: Entry, *, start: int, row: int) -> dict[str, list[int
     }
 
 
-# Which rows of a table have a facet.
+# Facets
 
-_MOST_KEPT = 100
+_MOST_CACHED_MASKS = 100
 
 
 class Facets:
-    """A facet is looked for in the table once. Its mask then grows with the table."""
+    """Finds the rows of a table that have a facet. Each facet's mask is cached, and grows with the table."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
         self._masks: dict[int, Array | None] = {}  # None for a facet that no row has
-        self._room = len(table)  # the length of every mask
+        self._capacity = len(table)  # the length of every mask
 
     def added(self, rows: Table) -> None:
-        """These are now the table's last rows."""
-        if len(self._table) > self._room:
+        """Update the cached masks for rows that were just appended to the table."""
+        if len(self._table) > self._capacity:
             self._masks = {}
-            self._room = len(self._table) * 5 // 4 + 100
+            self._capacity = len(self._table) * 5 // 4 + 100
         first = len(self._table) - len(rows)
         for key, row in zip(rows["facet"].tolist(), rows["facet_note"].tolist(), strict=True):
             mask = self._masks.get(key)
@@ -191,27 +201,30 @@ class Facets:
                 mask[first + row] = True
 
     def exists(self, facet: int) -> bool:
+        """Tell whether any row has a facet."""
         return self._mask(facet) is not None
 
     def any_of(self, facets: Iterable[int]) -> Array:
-        found = np.zeros(self._room, bool)
+        """Return a mask of the rows that have any of the facets."""
+        found = np.zeros(self._capacity, bool)
         for mask in map(self._mask, facets):
             if mask is not None:
                 found |= mask
         return found[: len(self._table)]
 
     def _mask(self, facet: int) -> Array | None:
+        """Return a facet's mask, which may be longer than the table, or None if no row has it."""
         if facet not in self._masks:
-            if len(self._masks) >= _MOST_KEPT:
+            if len(self._masks) >= _MOST_CACHED_MASKS:
                 self._masks = {}
             rows = self._table["facet_note"][self._table["facet"] == facet]
-            mask = np.zeros(self._room, bool)
+            mask = np.zeros(self._capacity, bool)
             mask[rows] = True
             self._masks[facet] = mask if len(rows) else None
         return self._masks[facet]
 
 
-# From the positions of a term to its counts by note and by passage, and a cache of those.
+# Postings
 
 NAME_WEIGHT = 2  # of a term in a key, title or tag, against one in the other fields or the body
 CACHED_POSITIONS = 1_000_000
@@ -231,7 +244,7 @@ class Postings(NamedTuple):
 
 
 def group_postings(table: Table, positions: Array) -> Postings:
-    """The positions are sorted."""
+    """Count sorted positions by note and by passage. One in a note's names counts for more."""
     passages = table.passages_at(positions)
     notes = table["passage_note"].take(passages)
     distinct_notes, note_counts = runs(notes)
@@ -249,7 +262,7 @@ def group_postings(table: Table, positions: Array) -> Postings:
 
 
 def runs(values: Array) -> tuple[Array, Array]:
-    """The distinct values of a sorted array, and how often each occurs. `np.unique` would sort again."""
+    """Return the distinct values of a sorted array, and how often each occurs. `np.unique` would sort again."""
     is_edge = np.empty(len(values) + 1, bool)
     is_edge[0] = is_edge[-1] = True
     np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
@@ -258,14 +271,14 @@ def runs(values: Array) -> tuple[Array, Array]:
 
 
 def _ranges(starts: Array, sizes: Array) -> Array:
-    """`range(start, start + size)` for each pair, end to end: [5, 9] and [2, 3] give [5, 6, 9, 10, 11]."""
+    """Join `range(start, start + size)` of each pair: [5, 9] and [2, 3] give [5, 6, 9, 10, 11]."""
     offsets = (starts - (sizes.cumsum() - sizes)).repeat(sizes)
     joined: Array = offsets + np.arange(len(offsets))
     return joined
 
 
 class PostingsCache:
-    """By the terms of which any one counts. Those that were used longest ago go first."""
+    """A cache of postings by their tuple of terms. The least recently used are dropped first."""
 
     def __init__(self) -> None:
         self._postings: OrderedDict[Terms, Postings] = OrderedDict()
@@ -287,7 +300,7 @@ class PostingsCache:
             self._keys.setdefault(term, set()).add(terms)
 
     def forget(self, terms: Iterable[str]) -> None:
-        """All that a new note with these terms would change."""
+        """Drop the postings that a new note with these terms would change."""
         for term in self._keys.keys() & terms if self._keys else ():
             for key in list(self._keys.get(term, ())):
                 self._drop(key)
@@ -301,4 +314,5 @@ class PostingsCache:
 
 
 def _cost(terms: Terms, postings: Postings) -> int:
+    """Return the size of a cache entry, counted in positions."""
     return len(postings.positions) + POSITIONS_PER_TERM * len(terms)

@@ -1,4 +1,4 @@
-"""What the rest of okf asks of search, and gets from it. Nothing here refers to the index."""
+"""Define the requests that the rest of okf puts to search, and the answers. Nothing here imports the index."""
 
 import os
 from collections.abc import Collection, Set
@@ -31,16 +31,18 @@ class Edge(NamedTuple):
     explicit: bool
 
     def other_end(self, path: str) -> str:
+        """Return the path at the opposite end of the link from `path`."""
         return self.target if self.source == path else self.source
 
     def relation(self) -> Relation:
+        """Return the link as the public type, which names memories by namespace and key."""
         source_namespace, _, source = self.source.removesuffix(".md").partition("/")
         target_namespace, _, target = self.target.removesuffix(".md").partition("/")
         return Relation(source, source_namespace, self.type, target, target_namespace, self.strength, self.explicit)
 
 
 class Traits(NamedTuple):
-    """A memory has the traits if it has any one of them."""
+    """A set of alternatives. A memory has the traits if it has any one of them."""
 
     types: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -62,19 +64,22 @@ class Selection:
     excluded: tuple[Traits, ...] = ()
 
     def having(self, traits: Traits) -> "Selection":
+        """Return this selection, narrowed to the memories that have the traits."""
         return Selection(self.filters, (*self.required, traits), self.excluded)
 
     def without(self, traits: Traits) -> "Selection":
+        """Return this selection, narrowed to the memories that lack the traits."""
         return Selection(self.filters, self.required, (*self.excluded, traits))
 
     def filtered(self, filters: Filters) -> "Selection":
+        """Return this selection with further filters. They replace those of the same name."""
         return Selection(self.filters | filters, self.required, self.excluded)
 
 
 EVERYTHING = Selection({"include_deprecated": True})
-_NO_KNOWLEDGE = Traits(types=meta.RECORD_TYPES, statuses=("draft",), is_bare_entity=True)
-# What the team knows about the project, as against drafts, records of handoffs, mere names and what is one person's.
-KNOWLEDGE = Selection().having(Traits(owners=("",))).without(_NO_KNOWLEDGE)
+_NOT_KNOWLEDGE = Traits(types=meta.RECORD_TYPES, statuses=("draft",), is_bare_entity=True)
+# The team's lasting knowledge: no drafts, records of handoffs, entities without text, or personal memories.
+KNOWLEDGE = Selection().having(Traits(owners=("",))).without(_NOT_KNOWLEDGE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +94,7 @@ class Request:
     signals: bool = False
     related: bool = False
     freshness: Freshness = Freshness.CURRENT
-    is_unasked: bool = False  # Only hits that are clear, and that may arrive unasked.
+    is_unasked: bool = False  # For recall: give only clear matches, and no drafts or records.
 
     def __post_init__(self) -> None:
         if not isinstance(self.limit, int) or not 1 <= self.limit <= MAX_HITS:
@@ -99,6 +104,8 @@ class Request:
 
 
 class Match(NamedTuple):
+    """A note that a search found, before it is turned into a `Hit`."""
+
     note: Note
     snippet: str
     heading: str | None
@@ -143,13 +150,15 @@ def matching_namespaces(pattern: str, namespaces: Collection[str]) -> list[str]:
 
 
 class Rival(NamedTuple):
-    """A decision that may be at odds with another."""
+    """A decision that may contradict or repeat another."""
 
     memory: Similar
     is_later: bool
 
 
 class Health(NamedTuple):
+    """The state of an index, for `okf status`."""
+
     saved: int  # memories in the cache folder
     in_memory: int
     waiting: int  # to be indexed

@@ -1,4 +1,4 @@
-"""Keeps a catalogue current in the background. Events are only hints of where to reconcile."""
+"""Keep a catalogue current in the background. File system events are only hints of where to reconcile."""
 
 import logging
 import os
@@ -21,11 +21,11 @@ from okf.types import Changes
 
 _log = logging.getLogger("okf")
 
-_TICK = 0.1
+_STEP_SECONDS = 0.1
 _IDLE_BEFORE_COMMIT = 1.0
-_OVERLAY_LIMIT = 2_000  # notes; past it, a busy process commits anyway
+_OVERLAY_LIMIT = 2_000  # With more notes, even a busy process commits.
 _MIN_SWEEP_PAUSE = 0.5
-_SWEEP_SHARE = 0.02  # of the time
+_SWEEP_SHARE = 0.02  # the share of the time that full scans may take
 _EVENT_TYPES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
@@ -41,7 +41,7 @@ _EVENT_TYPES: list[type[events.FileSystemEvent]] = [
 
 
 class _WatchFailures(logging.Handler):
-    """When the system's limit keeps watchdog from watching a new folder, it only logs a warning."""
+    """Catches the warning that watchdog logs, in place of an error, when a system limit keeps it from a new folder."""
 
     def __init__(self, on_failure: Callable[[], None]) -> None:
         super().__init__(logging.WARNING)
@@ -52,6 +52,11 @@ class _WatchFailures(logging.Handler):
 
 
 class Watcher(events.FileSystemEventHandler):
+    """A thread that reconciles, indexes and commits as the files change. It starts when it is made.
+
+    A source that is no vault has no folder to watch, so it is scanned in full at each use.
+    """
+
     def __init__(self, catalogue: Catalogue, committer: Committer, on_change: Callable[[Changes], None]) -> None:
         self.problem: str | None = None
         self.failure: Exception | None = None  # of its last step
@@ -70,31 +75,34 @@ class Watcher(events.FileSystemEventHandler):
         self._retry_at = 0.0
         self._sweep_at = 0.0
         self.stopping = threading.Event()
-        self._failures = _WatchFailures(self._distrust_events)
+        self._failures = _WatchFailures(self._fall_back_to_scans)
         catalogue.is_watched = True
         self._thread = threading.Thread(target=self._run, name="okf-watcher", daemon=True)
         self._thread.start()
 
     def stop(self, wait: float) -> None:
+        """Tell the thread to end, and wait at most `wait` seconds for it."""
         self._catalogue.is_watched = False
         self.stopping.set()
         self._thread.join(wait)
 
     def is_this_thread(self) -> bool:
+        """Tell whether the caller runs in the watcher's own thread."""
         return threading.current_thread() is self._thread
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
+        """Turn an event of watchdog's into hints."""
         hints = set()
         for path in filter(None, (os.fsdecode(event.src_path), os.fsdecode(event.dest_path))):
             name = path[len(self._folder) + 1 :].replace(os.sep, "/")
             if not name or isinstance(event, events.EventsLostEvent):
-                self._distrust_events()  # The folder itself went, or new ones may have no watch.
+                self._fall_back_to_scans()  # The folder itself went, or new ones may have no watch.
             elif is_inside(name):
                 hints.add(name)
-        self._hint(hints)
+        self._add_hints(hints)
 
     def catch_up(self) -> None:
-        """Reconcile what was hinted at or written by okf; everything, if events cannot be trusted."""
+        """Reconcile the files that were hinted at or that okf wrote. If events may have been missed, reconcile all."""
         with self._catalogue.lock:
             if self._vault:
                 self._vault.settle()
@@ -109,25 +117,27 @@ class Watcher(events.FileSystemEventHandler):
             try:
                 changes = self._catalogue.reconcile(hints) if hints else None
             except BaseException:
-                self._hint(hints)
+                self._add_hints(hints)
                 raise
         self.ready.set()
         if changes:
             self._on_change(changes)
 
-    def _distrust_events(self) -> None:
-        """Check every file until the observer has been started again, which fails aloud if a limit is reached."""
+    def _fall_back_to_scans(self) -> None:
+        """Check every file until the observer has been restarted. A restart reports any system limit that it meets."""
         self._watched = None
-        self._hint({WHOLE_VAULT})
+        self._add_hints({WHOLE_VAULT})
 
-    def _hint(self, hints: set[str]) -> None:
+    def _add_hints(self, hints: set[str]) -> None:
         with self._hints_lock:
             self._hints |= hints
 
     def _is_watching(self, inode: int | None) -> bool:
+        """Tell whether the observer is watching the folder that has this inode."""
         return inode is not None and inode == self._watched
 
     def _inode(self) -> int | None:
+        """Return the inode of the vault's folder, or None if there is no folder."""
         if not self._vault:
             return None
         try:
@@ -136,6 +146,7 @@ class Watcher(events.FileSystemEventHandler):
             return None
 
     def _run(self) -> None:
+        """Run the thread's loop, and stop the observer when it ends."""
         log = logging.getLogger("watchdog.observers.inotify")
         log.setLevel(min(log.getEffectiveLevel(), logging.WARNING))
         log.addHandler(self._failures)
@@ -147,6 +158,7 @@ class Watcher(events.FileSystemEventHandler):
             self._stop_observer()
 
     def _loop(self) -> None:
+        """Take steps until the watcher is stopped. An error is kept in `failure`, and logged once."""
         while not self.stopping.is_set():
             has_failed = self.failure is not None
             self.failure = None
@@ -156,21 +168,22 @@ class Watcher(events.FileSystemEventHandler):
                 if not has_failed:
                     _log.warning("Indexing failed: %s", error, exc_info=not isinstance(error, OkfError))
                 self.failure = error
-            self.stopping.wait(1 if self.failure else _TICK)
+            self.stopping.wait(1 if self.failure else _STEP_SECONDS)
 
     def _step(self) -> None:
+        """Do one round of work: reconcile the hints, index the files that wait, and commit if that is due."""
         catalogue = self._catalogue
-        self._observe()
+        self._ensure_observer()
         with catalogue.lock:
             if catalogue.drop_erased():
-                self._hint({WHOLE_VAULT})
+                self._add_hints({WHOLE_VAULT})
         if WHOLE_VAULT in self._hints:  # A full scan is coming anyway.
             self._sweep_at = time.monotonic() + _MIN_SWEEP_PAUSE
         elif time.monotonic() >= self._sweep_at:
             self._sweep()
         if self._hints or catalogue.pending.racy:
             with catalogue.lock:
-                self._hint(catalogue.pending.racy)
+                self._add_hints(catalogue.pending.racy)
                 self.catch_up()
         self._committer.index_unread()
         self._committer.index_large_note()
@@ -181,16 +194,19 @@ class Watcher(events.FileSystemEventHandler):
             self._committer.commit()
 
     def _sweep(self) -> None:
-        """Scan everything, for the mounts that raise no events. Searches do not wait for it."""
+        """Scan all files and add hints for the changes, since some mounts raise no events.
+
+        Searches do not wait for it.
+        """
         started = time.thread_time()
         found = self._catalogue.source.scan()
         with self._catalogue.lock:
-            self._hint(set(self._catalogue.differences(found)))
+            self._add_hints(set(self._catalogue.differences(found)))
         cost = time.thread_time() - started
         self._sweep_at = time.monotonic() + max(_MIN_SWEEP_PAUSE, cost / _SWEEP_SHARE)
 
-    def _observe(self) -> None:
-        """Start the observer, and start it again when its folder was replaced or a thread of it died."""
+    def _ensure_observer(self) -> None:
+        """Start watchdog's observer. Restart it if its folder was replaced or one of its threads has died."""
         inode = self._inode()
         observer = self._observer
         alive = observer and observer.is_alive() and all(emitter.is_alive() for emitter in observer.emitters)
@@ -208,7 +224,7 @@ class Watcher(events.FileSystemEventHandler):
             self.problem = f"Cannot watch the vault ({files.cause(error)}), so each search checks every file."
             self._retry_at = time.monotonic() + 5
         else:
-            self._hint({WHOLE_VAULT})
+            self._add_hints({WHOLE_VAULT})
             self.problem = None
             self._watched = inode
 

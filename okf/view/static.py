@@ -151,7 +151,7 @@ def _stem(word: str) -> str:
     """Return a word's stem, or "" for a stop word or one that is too long."""
     if len(word) > _LONGEST_WORD:
         return ""
-    return word if _UNSPACED_RUN.match(word) else " ".join(service.telling_terms(word))
+    return word if _UNSPACED_RUN.match(word) else " ".join(service.significant_terms(word))
 
 
 # Building and saving the static page

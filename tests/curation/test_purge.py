@@ -249,7 +249,7 @@ def test_a_running_server_lets_go_of_the_erased_index(vault, cli, tmp_path, monk
         targets = (os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
         return [target for target in targets if target.startswith(str(tmp_path / "cache")) and "segment-" in target]
 
-    monkeypatch.setattr("okf.search.segments._LARGE", 0)  # Only the files of a large index are held open.
+    monkeypatch.setattr("okf.search.segments._HELD_OPEN_FROM", 0)  # Only the files of a large index are held open.
     vault.put("other", "It stays.")
     vault.put("leak", "The zebra opens the safe.")
     with vault.watch():

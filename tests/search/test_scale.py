@@ -35,9 +35,9 @@ WORKERS = min(os.cpu_count(), 4)
 @pytest.fixture
 def large(vault, write, monkeypatch):
     """The limits are lowered, so that a few hundred notes take the paths of 100,000."""
-    monkeypatch.setattr(sync, "_MANY", 300)
-    monkeypatch.setattr(engine, "_QUICKLY_INDEXED", 300)
-    monkeypatch.setattr(engine, "_HOOK_INDEXES", 300)
+    monkeypatch.setattr(sync, "_BULK_FROM", 300)
+    monkeypatch.setattr(engine, "_MOST_UNREAD_TO_WAIT_FOR", 300)
+    monkeypatch.setattr(engine, "_MOST_UNREAD_FOR_A_HOOK", 300)
     draw = random.Random(0)
     for number in range(MANY):
         words = " ".join(f"w{draw.randrange(30)}x" for _ in range(draw.randrange(1, 40)))
@@ -59,7 +59,7 @@ def test_workers_build_the_index_that_one_process_would(large, tmp_path, monkeyp
     queries = ["zebra", "w1x w2x", '"w3x w4x"', "w1*"]
     by_workers = [large.search(query, limit=50) for query in queries]
     assert len(segments(tmp_path)) == WORKERS
-    monkeypatch.setattr(sync, "_MANY", 10**6)
+    monkeypatch.setattr(sync, "_BULK_FROM", 10**6)
     monkeypatch.setenv("OKF_CACHE_DIR", str(tmp_path / "other"))
     alone = okf.Vault(large.root, clock=large._store.clock)
     assert [alone.search(query, limit=50) for query in queries] == by_workers
@@ -236,14 +236,14 @@ def test_a_callback_may_use_the_vault_when_many_files_come(large):
 
 
 def test_a_process_that_holds_the_lock_and_does_nothing_is_not_waited_for(large, monkeypatch):
-    monkeypatch.setattr(sync, "_PATIENCE", 0.5)
+    monkeypatch.setattr(sync, "_LOCK_WAIT_SECONDS", 0.5)
     with commit_lock(large):
         assert large.search("zebra").total == MANY
 
 
 @linux_only
 def test_a_replaced_segment_is_closed_without_a_collection(vault, write, monkeypatch):
-    monkeypatch.setattr(search_segments, "_LARGE", 1)
+    monkeypatch.setattr(search_segments, "_HELD_OPEN_FROM", 1)
     counts = []
     gc.disable()
     try:
@@ -289,7 +289,7 @@ def test_a_hook_does_not_wait_for_a_large_vault_to_be_indexed(large, cli, tmp_pa
 @posix_only
 @pytest.mark.parametrize("damage", ["shorter", "of the same size and date"])
 def test_damage_to_an_index_that_is_in_use_is_mended(vault, write, tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(search_segments, "_LARGE", 1)
+    monkeypatch.setattr(search_segments, "_HELD_OPEN_FROM", 1)
     for number in range(40):
         write(f"n{number}", note(f"zebra w{number}x"))
     time.sleep(0.03)
@@ -462,7 +462,7 @@ def test_near_positions_are_found_however_common_the_terms(rare, common, within,
 
 @pytest.mark.parametrize("large_from", [1, 2**20])
 def test_a_segment_gives_back_its_terms_and_notes(vault, write, monkeypatch, large_from):
-    monkeypatch.setattr(search_segments, "_LARGE", large_from)
+    monkeypatch.setattr(search_segments, "_HELD_OPEN_FROM", large_from)
     write("a", note("zebra 猫 giraffe zebra"))
     time.sleep(0.03)
     vault.search("zebra")
