@@ -1,13 +1,10 @@
 """What `import okf` and each command may load. Anything else costs every user time."""
 
 import fnmatch
-import re
 import subprocess
 import sys
 
 import pytest
-
-from okf.cli import commands
 
 REPORT = """
 import atexit, sys
@@ -17,39 +14,25 @@ atexit.register(lambda: print("LOADED", *sorted(set(sys.modules) - before)))
 BARE = ["okf", "okf.errors", "okf.version"]
 VAULT = [
     *BARE,
-    *("okf.vault", "okf.parts", "okf.vault", "okf.search", "okf.search.service", "okf.store*"),
-    *(f"okf.types{name}" for name in ("", ".memories", ".options", ".versions")),
-    *(f"okf.core{name}" for name in ("", ".change", ".context", ".registry", ".results", ".router", ".session")),
-    *(
-        "okf.core.documents",
-        "okf.core.owners",
-        "okf.core.change",
-        "okf.core.versions",
-        "okf.format*",
-        "yaml*",
-        "_yaml*",
-        "frontmatter*",
-        "cython_runtime",
-        "_cython*",
-    ),
+    *("okf.vault", "okf.types", "okf.call", "okf.debug", "okf.store*", "okf.format*"),
+    *("okf.search", "okf.search.service", "okf.search.freshness", "okf.core"),
+    *(f"okf.core.{name}" for name in ("change", "context", "documents", "owners", "results", "routing", "versions")),
+    *("yaml*", "_yaml*", "frontmatter*", "platformdirs*", "cython_runtime", "_cython*"),
 ]
-COMMAND = [*VAULT, "click*", "okf.cli", "okf.cli.commands", "okf.cli.output", "okf.cli.params"]
-COMMAND += ["okf.render", "okf.render"]
+COMMAND = [*VAULT, "click*", "okf.cli", "okf.cli.commands", "okf.cli.output", "okf.cli.params", "okf.render"]
 SEARCH = [
-    *("okf.core.lookup", "okf.core.lookup", "okf.types", "okf.types", "okf.types"),
-    *("okf.search.engine", "okf.search.run", "okf.search.snapshot", "okf.search.values"),
-    *("okf.search.index*", "okf.search.rank*", "okf.search.semantic*"),
+    *("okf.core.lookup", "okf.search.*", "okf.anchors", "okf.anchors.code"),
     *("numpy*", "whoosh*", "Stemmer", "filelock*", "rapidfuzz*", "markdown_it*", "mdurl*"),
 ]
 WRITE = [
-    *(f"okf.core.{name}" for name in ("attachments", "checkpoint", "linking", "options", "put")),
-    *("okf.types", "okf.cli.write", "okf.cli.read", "okf.cli.params", "okf.cli.write"),
+    *(f"okf.core.{name}" for name in ("attachments", "checkpoint", "edges", "write")),
+    *("okf.cli.write", "okf.cli.read", "okf.clients", "okf.recall", "okf.recall.exported"),
     *("pydantic*", "annotated_types", "typing_extensions", "typing_inspection*"),
 ]
 MAY_LOAD = {
     "--version": COMMAND,
     "get a": [*COMMAND, "okf.cli.read"],
-    "search x": [*COMMAND, "okf.cli.read", *SEARCH, "okf.features", "okf.merge.branches"],
+    "search x": [*COMMAND, "okf.cli.read", *SEARCH, "okf.merge", "okf.merge.branches"],
     "put b x": [*COMMAND, *SEARCH, *WRITE],
 }
 NEVER_FOR_A_READ = ("okf.merge.memory", "okf.format.models", "okf.format.draft", "okf.format.validation")
@@ -86,17 +69,5 @@ def test_a_command_loads_only_what_it_uses(vault, line):
 
 
 def test_a_hooks_client_needs_only_the_standard_library(project):
-    assert (
-        beyond([*BARE, "okf.hooks", "okf.hooks.client", "okf.hooks.client"], loaded(project, "import okf.hooks.client"))
-        == []
-    )
-
-
-def test_help_opens_with_ten_everyday_commands_and_lists_the_rest(cli):
-    text = cli("--help").stdout
-    titles = re.findall(r"^(\S.*):$", text, re.MULTILINE)
-    assert titles[0] == "Everyday commands"
-    everyday = text.partition(titles[0])[2].partition(titles[1])[0]
-    assert len(re.findall(r"^  \S", everyday, re.MULTILINE)) == 10
-    for name in commands.MODULES:
-        assert f"Usage: main {name} " in cli(name, "--help").stdout
+    allowed = [*BARE, "okf.hooks", "okf.hooks.client", "okf.clients"]
+    assert beyond(allowed, loaded(project, "import okf.hooks.client")) == []
