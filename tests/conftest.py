@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from datetime import UTC, datetime, timedelta
@@ -11,11 +12,24 @@ from tests.support import CHECKOUT, Cli, git
 # These are read when their libraries are imported.
 os.environ.update(HF_HUB_CACHE=str(CHECKOUT / ".model_cache"), HF_HOME=str(CHECKOUT / ".model_cache"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the `okf` command sets it
 # Containers often set this. Each Python that a test starts would then compile okf and its libraries anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 OF_CLIENTS = ("CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
 GIT_NEEDS = ("GIT_EXEC_PATH",)  # Some installations of git do not run without it.
+# Without the last two sections, each commit would start a process for maintenance, and wait for the disk.
+GIT_CONFIG = """\
+[user]
+name = Test User
+email = test@example.com
+[init]
+defaultBranch = main
+[maintenance]
+auto = false
+[core]
+fsync = none
+"""
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
@@ -26,14 +40,24 @@ def pytest_itemcollected(item):
         item.add_marker("optional")
 
 
+def pytest_collection_finish():
+    """Keep the garbage collector from going through the imported modules and the collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def no_fsync(monkeypatch):
+    """Do not wait for the disk, since no test cuts the power. Other processes and test_store.py use the real fsync."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test reaches the user's own config, state, cache or git settings."""
     home = tmp_path / "home"
     home.mkdir()
-    (home / ".gitconfig").write_text(
-        "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
-    )
+    (home / ".gitconfig").write_text(GIT_CONFIG)
     inherited = [name for name in os.environ if name.startswith(("GIT_", "OKF_")) and name not in GIT_NEEDS]
     for name in (*inherited, *OF_CLIENTS, "EMAIL", "VISUAL", "EDITOR", "NO_COLOR", "XDG_CONFIG_HOME"):
         monkeypatch.delenv(name, raising=False)

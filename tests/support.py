@@ -1,3 +1,5 @@
+"""Helpers for the tests. The MCP SDK is imported where it is used, since the stress trials' processes need none."""
+
 import ctypes
 import json
 import os
@@ -14,12 +16,9 @@ from unittest import mock
 import anyio
 import pytest
 from click.testing import CliRunner
-from mcp import Client, StdioServerParameters, types
-from mcp.server.stdio import stdio_server
 
 from okf.cli import main
 from okf.errors import InvalidInput
-from okf.server import Server
 
 CHECKOUT = Path(__file__).parent.parent
 DATA = CHECKOUT.parent / "shared" / "data"
@@ -43,6 +42,11 @@ class Cli:
     def json(self, *arguments, input=None):
         return json.loads(self(*arguments, "--json", input=input).stdout)
 
+    def hook(self, *arguments, payload):
+        """Run `okf hook` in this process, and return what it prints."""
+        with hook_input(json.dumps(payload)):
+            return self("hook", *arguments).stdout
+
     def process(self, *arguments, env=None, **settings):
         settings.setdefault("input", "")
         return subprocess.run(
@@ -54,6 +58,11 @@ class Cli:
             timeout=120,
             **settings,
         )
+
+
+def hook_input(text):
+    """Give hooks in this process their payload. They read a file descriptor, which click's runner does not replace."""
+    return mock.patch("okf.hooks.client.read_input", return_value=text.encode())
 
 
 def obey_permissions():
@@ -136,6 +145,8 @@ class Agent:
 
 def _build_server(arguments):
     """Return the server that `okf serve` builds from these arguments, without running it."""
+    from okf.server import Server
+
     with (
         mock.patch.object(Server, "running", nullcontext),
         mock.patch.object(Server, "run", autospec=True) as run,
@@ -162,6 +173,8 @@ class _SocketWriter:
 @asynccontextmanager
 async def _json_lines(end):
     """Carry MCP messages as lines of JSON over one end of a socket pair. The SDK's stdio suits either side."""
+    from mcp.server.stdio import stdio_server
+
     with end, end.makefile("r", encoding="utf-8") as incoming:
         async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(_SocketWriter(end))) as streams:
             try:
@@ -197,6 +210,8 @@ async def connect(project, *arguments, name="test-client", mode="auto", command=
     The server runs in this process, since starting Python and the SDK takes a second. It shares the test's environment
     and patches, and `project` is the working directory meanwhile. With `command=SERVE` it is a process of its own.
     """
+    from mcp import Client, StdioServerParameters, types
+
     if command:
         server = StdioServerParameters(
             command=command[0], args=[*command[1:], *arguments], env=dict(os.environ), cwd=project

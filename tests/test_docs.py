@@ -1,4 +1,4 @@
-"""The manual's examples are run: `console` blocks by a shell, `pycon` by doctest, each page in an empty repository."""
+"""The manual's examples are run: `console` blocks as commands, `pycon` by doctest, each page in an empty repository."""
 
 import doctest
 import os
@@ -10,6 +10,7 @@ import subprocess
 
 import click
 import pytest
+from click.testing import CliRunner
 
 import okf
 from okf.cli import main
@@ -19,6 +20,8 @@ from tests.support import CHECKOUT, keys
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# One `okf` command whose arguments need nothing of a shell but its quotes.
+PLAIN_COMMAND = re.compile(r"""okf(?:[\w ./:=,@-]|\\\n|'[^']*'|"[^"$`\\]*")*""")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -27,12 +30,24 @@ def blocks(page):
     return FENCE.findall(page.read_text(encoding="utf-8"))
 
 
-def run_console(text):
+def run_in_shell(command):
+    settings = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "input": "", "encoding": "utf-8"}
+    done = subprocess.run(["bash", "-ec", command], timeout=120, **settings)
+    return done.returncode, done.stdout
+
+
+def run_in_process(command):
+    arguments = shlex.split(command.replace("\\\n", ""))[1:]
+    result = CliRunner().invoke(main, arguments, prog_name="okf", catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def run_console(text, *, all_in_shell):
     for command, expected in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
-        settings = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "input": "", "encoding": "utf-8"}
-        done = subprocess.run(["bash", "-ec", command], timeout=120, **settings)
-        assert doctest.OutputChecker().check_output(expected, done.stdout, FLAGS), f"$ {command}\n{done.stdout}"
-        assert bool(done.returncode) == expected.startswith("Error:"), command
+        run = run_in_shell if all_in_shell or not PLAIN_COMMAND.fullmatch(command) else run_in_process
+        code, printed = run(command)
+        assert doctest.OutputChecker().check_output(expected, printed, FLAGS), f"$ {command}\n{printed}"
+        assert bool(code) == expected.startswith("Error:"), command
 
 
 @pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="the examples are for a POSIX shell")
@@ -42,7 +57,7 @@ def test_examples_do_what_they_show(page, repo, monkeypatch):
     names = {}
     for language, text in blocks(page):
         if language == "console":
-            run_console(text)
+            run_console(text, all_in_shell=page.name == "README.md")
         elif language == "pycon":
             example = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
             assert doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed == 0

@@ -1,6 +1,5 @@
 """The vault that follows the user into every project."""
 
-import json
 
 import pytest
 from mcp import Client
@@ -64,8 +63,8 @@ def test_the_project_points_to_it(habit, vault):
 
 def test_a_hook_gives_it_once_and_says_whose_it_is(habit, vault, cli):
     vault.put("db", "Postgres.")
-    event = json.dumps({"session_id": "s", "prompt": "Now git push it", "cwd": str(vault.root)})
-    first, second = (cli.process("hook", "prompt", input=event).stdout for _ in range(2))
+    event = {"session_id": "s", "prompt": "Now git push it", "cwd": str(vault.root)}
+    first, second = (cli.hook("prompt", payload=event) for _ in range(2))
     assert "[squash, vault: personal]" in first
     assert second == ""
 

@@ -4,14 +4,16 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 import okf
+from okf.cli import main
 from okf.clients.configs import HOW_TO_INSTALL
 from okf.clients.registry import CLIENTS
 from okf.clients.transcripts import AFTER_SUMMARY
-from tests.support import CHECKOUT, commit, connect, git, plant, posix_only, said
+from tests.support import CHECKOUT, commit, connect, git, hook_input, plant, posix_only, said
 
 RECORDED = json.loads((CHECKOUT / "tests/clients/recorded.json").read_bytes())
 COMMANDS = {hook.name: hook.command for name in ("gemini", "vscode") for hook in CLIENTS[name].hooks.hooks}
@@ -90,7 +92,7 @@ def hook(cli, project, tmp_path):
 
     def hook(name, **payload):
         payload = {"session_id": "s", "cwd": str(project), "transcript_path": str(tmp_path / "t.jsonl")} | payload
-        printed = cli.process("hook", name, "--json", input=json.dumps(payload)).stdout
+        printed = cli.hook(name, "--json", payload=payload)
         return json.loads(printed) if printed else None
 
     return hook
@@ -105,16 +107,31 @@ def shell(command, payload, **variables):
     return done.stdout
 
 
+def twice_in_shells(name, payload):
+    with ThreadPoolExecutor() as both:
+        return list(both.map(shell, [COMMANDS[name]] * 2, [payload] * 2))
+
+
+def twice_in_threads(name, payload, capfd):
+    with hook_input(payload), ThreadPoolExecutor() as both:
+        list(both.map(partial(main, standalone_mode=False), [["hook", name, "--json"]] * 2))
+    printed = capfd.readouterr()
+    assert printed.err == ""
+    return printed.out.splitlines()
+
+
 @posix_only
 @pytest.mark.parametrize("client", ["claude-code", "codex", "gemini"])
-def test_recorded_events_with_each_hook_run_twice_at_once(vault, tmp_path, client):
+def test_recorded_events_with_each_hook_run_twice_at_once(vault, tmp_path, capfd, client):
     vault.checkpoint.update("Stopped at the zebra.")
     transcript = tmp_path / "t.jsonl"
     briefed_at = []
     for event in RECORDED[client]:
         payload = json.dumps(event["input"]).replace("PROJECT", str(vault.root)).replace("TRANSCRIPT", str(transcript))
-        with ThreadPoolExecutor() as both:
-            replies = list(both.map(shell, [COMMANDS[event["hook"]]] * 2, [payload] * 2))
+        if event is RECORDED[client][0]:
+            replies = twice_in_shells(event["hook"], payload)
+        else:
+            replies = twice_in_threads(event["hook"], payload, capfd)
         for reply in filter(None, replies):
             output = json.loads(reply)["hookSpecificOutput"]
             assert output["hookEventName"] == event["input"]["hook_event_name"]
@@ -127,7 +144,11 @@ def test_recorded_events_with_each_hook_run_twice_at_once(vault, tmp_path, clien
 
 def test_recorded_turns_of_opencode_make_one_capture(vault, cli):
     for event in RECORDED["opencode"]:
-        printed = cli.process("hook", event["hook"], input=json.dumps(event["input"] | {"cwd": str(vault.root)})).stdout
+        payload = event["input"] | {"cwd": str(vault.root)}
+        if event is RECORDED["opencode"][0]:
+            printed = cli.process("hook", event["hook"], input=json.dumps(payload)).stdout
+        else:
+            printed = cli.hook(event["hook"], payload=payload)
         assert printed.startswith("# Memory briefing") == (event["hook"] == "session-start")
     (text,) = spoken(vault)
     assert text.count("Mind the giraffe.") == 1
@@ -173,7 +194,7 @@ def test_a_resumed_conversation_is_briefed_only_if_it_lacks_the_checkpoint(vault
 
 def test_without_json_the_briefing_is_plain_text_every_time(cli):
     for _ in range(2):
-        assert cli.process("hook", "session-start", input='{"session_id": "s"}').stdout.startswith("# Memory briefing")
+        assert cli.hook("session-start", payload={"session_id": "s"}).startswith("# Memory briefing")
 
 
 def test_a_hook_is_silent_outside_a_project_and_tells_the_person_of_a_fault(hook, tmp_path):

@@ -1,13 +1,11 @@
 """The project's own documents, read in place."""
 
-import json
-import subprocess
 
 import pytest
 
 import okf
 from tests.format.test_secrets import TOKEN
-from tests.support import OKF, commit, connect, eventually, git, keys, plant, symlink, tree
+from tests.support import Cli, commit, connect, eventually, git, keys, plant, symlink, tree
 
 GUIDE = "# Guide\n\nWelcome.\n\n## Deploying\n\n```sh\n# not a heading\n```\n\n## Rollback\n\nRevert the canary tag.\n"
 RULE = '---\npaths: ["src/**/*.py"]\n---\n\nAmounts are integer cents.\n'
@@ -23,7 +21,7 @@ def adopted(repo, vault):
 
 def hook(project, event, client, **payload):
     data = {"session_id": client, "cwd": str(project), "transcript_path": f"/home/.{client}/t.jsonl"} | payload
-    return subprocess.run([*OKF, "hook", event], input=json.dumps(data), capture_output=True, text=True).stdout
+    return Cli(project).hook(event, payload=data)
 
 
 def test_adopting_writes_one_short_list(repo, adopted, cli):

@@ -14,6 +14,11 @@ from okf.store.store import Store
 from tests.support import commit, git, keys, linux_only, note, plant, symlink, tree
 
 
+@pytest.fixture
+def no_fsync():
+    """Override the fixture of this name, so that these tests write as a user's okf does."""
+
+
 def test_put_creates_updates_and_keeps_the_fields_not_given(vault, clock):
     first = vault.put("db/engine", "Postgres 15", tags=["infra"], title="Database")
     assert first.outcome == "created"
