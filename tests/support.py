@@ -1,15 +1,25 @@
 """Helpers for the tests. The MCP SDK is imported where it is used, since the stress trials' processes need none."""
 
 import ctypes
+import io
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, chdir, nullcontext, suppress
+from contextlib import (
+    asynccontextmanager,
+    chdir,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from pathlib import Path
 from unittest import mock
 
@@ -221,6 +231,34 @@ async def connect(project, *arguments, name="test-client", mode="auto", command=
     info = types.Implementation(name=name, version="1.2")
     async with Client(server, client_info=info, mode=mode, read_timeout_seconds=120, **settings) as client:
         yield Agent(client)
+
+
+@contextmanager
+def web_server(project, *arguments):
+    """Run an `okf` command that serves HTTP in a thread of this process, and yield the address that it prints.
+
+    As with `connect`, the server shares the test's environment, and `project` is the working directory meanwhile.
+    """
+    import uvicorn
+
+    servers = []
+
+    class RecordedServer(uvicorn.Server):
+        def __init__(self, config):
+            super().__init__(config)
+            servers.append(self)
+
+    printed = io.StringIO()
+    with chdir(project), ThreadPoolExecutor(1) as thread:
+        with mock.patch("uvicorn.Server", RecordedServer), redirect_stdout(printed), redirect_stderr(printed):
+            served = thread.submit(main, list(map(str, arguments)), standalone_mode=False)
+            eventually(lambda: servers or served.done(), seconds=120)
+        assert servers, served.exception() or printed.getvalue()
+        try:
+            yield re.search(r"http://\S+", printed.getvalue())[0]
+        finally:
+            servers[0].should_exit = True
+        served.result()
 
 
 def said(role, content, **more):

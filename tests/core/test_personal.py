@@ -1,6 +1,5 @@
 """The vault that follows the user into every project."""
 
-
 import pytest
 from mcp import Client
 

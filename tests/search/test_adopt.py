@@ -1,6 +1,5 @@
 """The project's own documents, read in place."""
 
-
 import pytest
 
 import okf

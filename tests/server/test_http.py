@@ -5,6 +5,7 @@ import subprocess
 import threading
 from contextlib import closing, contextmanager
 from functools import partial
+from unittest import mock
 from urllib.parse import urlsplit
 
 import anyio
@@ -13,11 +14,17 @@ from mcp import Client, types
 from starlette.requests import Request
 
 from okf.server.callers import Sessions
-from tests.support import OKF, Agent, connect, tree
+from tests.support import OKF, Agent, connect, tree, web_server
 
 
 @contextmanager
 def serving(project, *arguments, **variables):
+    with mock.patch.dict(os.environ, variables), web_server(project, "serve", "--http", "--port", 0, *arguments) as url:
+        yield url
+
+
+@contextmanager
+def serving_in_a_process(project, *arguments, **variables):
     command = [*OKF, "serve", "--http", "--port", "0", *arguments]
     with subprocess.Popen(command, cwd=project, env=os.environ | variables, stderr=subprocess.PIPE, text=True) as child:
         drain = threading.Thread(target=child.stderr.read)
@@ -127,7 +134,7 @@ async def test_http_is_bound_to_one_project_and_pauses_one_connection(project, t
 def test_a_token_is_required_beyond_loopback(project, cli):
     assert "OKF_TOKEN" in cli("serve", "--http", "--host", "0.0.0.0", code=1).stderr
     token = "correct-horse-battery"
-    with serving(project, "--allow-host", "memory.invalid", OKF_TOKEN=token) as url:
+    with serving_in_a_process(project, "--allow-host", "memory.invalid", OKF_TOKEN=token) as url:
         assert status(url) == 401
         wrong, _ = post(url, "/mcp", {}, {"Authorization": "Bearer wrong"})
         assert wrong.status == 401

@@ -20,10 +20,10 @@ class Violation(NamedTuple):
 
 
 class Clone:
-    def __init__(self, folder, bytecode):
+    def __init__(self, folder):
         self.folder = folder
         # Without compiled modules, each start of the driver would take several times as long.
-        self.environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
+        self.environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
         folder.mkdir(parents=True)
         self.git("init", "-q")
         settings = {"user.name": "Trial", "user.email": "trial@example.com", "maintenance.auto": "false"}
@@ -80,7 +80,7 @@ def trial(scratch, names):
 
     Each file that `okf resolve` settles must equal the driver's. It does not answer for those that git merged itself.
     """
-    with_driver, without = (Clone(scratch / name, scratch.parent / "bytecode") for name in ("driver", "plain"))
+    with_driver, without = (Clone(scratch / name) for name in ("driver", "plain"))
     okf.Vault(with_driver.folder).setup(["git"])
     conflicts, violations = [], []
     for name in names:

@@ -7,14 +7,14 @@ import os
 import re
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 
 import okf
 from okf.view.static import build
-from tests.support import CHECKOUT, OKF, commit, plant
+from tests.support import CHECKOUT, OKF, commit, plant, web_server
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 expect = playwright.expect
@@ -40,22 +40,29 @@ def browser():
         yield driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS, env=ENVIRONMENT)
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """One window for all tests, since a new one costs four times as much as a tab. The page stores nothing in it."""
+    context = browser.new_context()
+    context.new_page()  # The window would close with its last tab.
+    return context
+
+
 @pytest.fixture
 def serve(project):
-    processes = []
-
-    def serve():
-        processes.append(subprocess.Popen([*OKF, "view", "--serve"], cwd=project, stdout=subprocess.PIPE, text=True))
-        return processes[-1].stdout.readline().strip()
-
-    yield serve
-    for process in processes:
-        process.kill()
-        process.communicate()
+    with ExitStack() as servers:
+        yield lambda: servers.enter_context(web_server(project, "view", "--serve"))
 
 
 @pytest.fixture
-def show(browser, vault, tmp_path, serve):
+def link_of_a_process(project):
+    with subprocess.Popen([*OKF, "view", "--serve"], cwd=project, stdout=subprocess.PIPE, text=True) as process:
+        yield process.stdout.readline().strip()
+        process.kill()
+
+
+@pytest.fixture
+def show(window, vault, tmp_path, serve):
     """Open the vault's page. Any other request, dialog, script error or breach of its policy fails the test."""
     faults = []
     own = []
@@ -72,9 +79,8 @@ def show(browser, vault, tmp_path, serve):
         faults.append(dialog.message)
         dialog.dismiss()
 
-    context = browser.new_context()
-    context.route(lambda url: not url.startswith(tuple(own)), on_request)
-    page = context.new_page()
+    window.route(lambda url: not url.startswith(tuple(own)), on_request)
+    page = window.new_page()
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", on_console)
     page.on("dialog", on_dialog)
@@ -88,7 +94,9 @@ def show(browser, vault, tmp_path, serve):
         return page
 
     yield show
-    context.close()
+    for tab in window.pages[1:]:
+        tab.close()
+    window.unroute_all()
     assert faults == []
 
 
@@ -713,9 +721,9 @@ def test_keys_act_on_the_chosen_finding(show, vault):
     assert [item.detail for item in vault.review().sections["broken_links"]] == ["links to one"]
 
 
-def test_the_server_needs_its_token_host_and_origin(serve, vault):
+def test_the_server_needs_its_token_host_and_origin(vault, link_of_a_process):
     draft = vault.put("a", "Guess.", status="draft")
-    link = urlsplit(serve())
+    link = urlsplit(link_of_a_process)
     assert link.hostname == "127.0.0.1"
     token = {"Authorization": f"Bearer {link.query.removeprefix('token=')}"}
 
