@@ -357,13 +357,19 @@ def test_codex_is_asked_to_trust_the_project_and_then_each_hook(cli, project, tm
 @pytest.mark.anyio
 async def test_from_an_empty_repository_to_the_next_briefing(repo, cli, tmp_path):
     cli("setup", *CLIENTS)
+    started = []
     for name, client in CLIENTS.items():
         load = tomllib.loads if client.config.file.endswith(".toml") else jsonc.load
         settings = load((repo / client.config.file).read_text("utf-8"))
         entry = settings[client.config.table]["okf"]
         words = [entry["command"], *entry["args"]] if "args" in entry else entry["command"]
         command = [word.replace("${workspaceFolder}", str(repo)) for word in words]
-        async with connect(repo, command=command, name=f"like-{name}") as agent:
+        if command in started:  # One real process shows that this command works.
+            connection = connect(repo, *command[command.index("serve") + 1 :], name=f"like-{name}")
+        else:
+            connection = connect(repo, command=command, name=f"like-{name}")
+            started.append(command)
+        async with connection as agent:
             await agent("memory_get_last")
             done = await agent("memory_update_last", content=f"{name} was here.", decisions=[f"Chose {name}, at last."])
             assert done["warnings"] == []

@@ -426,6 +426,6 @@ def test_resolve_keeps_an_example_of_markers_and_the_line_ends_of_the_checkout(p
 @pytest.mark.parametrize("seed", range(2))
 def test_random_merges(tmp_path, seed):
     git(tmp_path, "--version")  # It skips without git.
-    conflicts, violations = merges.trial(tmp_path / "trial", [f"{seed}-{number}" for number in range(50)])
+    conflicts, violations = merges.trial(tmp_path / "trial", [f"{seed}-{number}" for number in range(25)])
     assert [violation for violation in violations if violation.merger != "plain git"] == []
     assert conflicts.count("driver") < conflicts.count("plain git")

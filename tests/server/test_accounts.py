@@ -275,11 +275,11 @@ async def test_the_sdks_client_logs_in_and_stores(project, vault, provider):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "code", "message"),
     [
-        (["--issuer", "https://id.example"], "together"),
-        (["--http", "--issuer", "id.example", "--audience", "https://okf.example/mcp"], "not an https address"),
+        (["--issuer", "https://id.example"], 2, "together"),
+        (["--http", "--issuer", "id.example", "--audience", "https://okf.example/mcp"], 1, "not an https address"),
     ],
 )
-def test_bad_options(cli, arguments, message):
-    assert message in cli.process("serve", *arguments).stderr
+def test_bad_options(cli, arguments, code, message):
+    assert message in cli("serve", *arguments, code=code).stderr
