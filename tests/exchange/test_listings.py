@@ -94,3 +94,11 @@ def test_a_log_and_an_index_in_conflict_are_left_alone(vault, index, write, tmp_
     assert (tmp_path / "out/a/index.md").read_text() == f"# Memories\n\n{ENTRIES}"
     assert "We began." in log.read_text()
     assert (tmp_path / "out/log.md").read_text() == log.read_text()
+
+
+def test_a_note_named_index_is_left_alone_if_it_only_quotes_a_heading_of_okf(vault, write):
+    text = "How our listings begin:\n\n```\n# Memories\n```\n"
+    path = write("index", text)
+    vault.put("a", "x")
+    assert "looks like a note" in vault.exchange.toc().warnings[0]
+    assert path.read_text() == text

@@ -163,7 +163,7 @@ def test_each_worktree_has_its_own_lock_journal_and_index(repo, worktree):
     assert keys(second.search("zebra")) == ["b"]
     hits = main.search("zebra")
     assert hits == []
-    assert "damaged journal" in hits.warnings[-1]
+    assert any("damaged journal" in warning for warning in hits.warnings)
 
 
 def test_a_briefing_leaves_out_another_worktrees_conversation(repo, worktree, tmp_path):
