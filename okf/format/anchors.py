@@ -22,6 +22,7 @@ class Anchor(NamedTuple):
     symbol: str = ""
     lines: tuple[int, int] | None = None  # the first and the last, from 1
     hash: str = ""  # of the code, when the memory was written or last verified
+    is_inferred: bool = False  # okf took it from the memory's text. Nobody gave it.
 
     @property
     def kind(self) -> str:
@@ -39,7 +40,7 @@ class Anchor(NamedTuple):
             return f"{self.path}#{self.symbol}"
         return f"{self.path}:{_range_text(self.lines)}" if self.lines else self.path
 
-    def entry(self) -> dict[str, str]:
+    def entry(self) -> dict[str, Any]:
         """Return the anchor as it is stored in frontmatter.
 
         Each kind has its own key for its hash, since release 0.1.0 takes `hash` for the whole file's.
@@ -47,7 +48,7 @@ class Anchor(NamedTuple):
         entry = {"path": self.path, "symbol": self.symbol, "lines": _range_text(self.lines) if self.lines else ""}
         if self.hash:
             entry[_HASH_KEYS[self.kind]] = self.hash
-        return {name: value for name, value in entry.items() if value}
+        return {name: value for name, value in {**entry, "inferred": self.is_inferred}.items() if value}
 
 
 def of(fields: Fields) -> list[Anchor]:
@@ -60,7 +61,13 @@ def from_entry(entry: dict[str, Any]) -> Anchor:
     anchor = Anchor(
         meta.text(entry.get("path")), meta.text(entry.get("symbol")), _parse_range(meta.text(entry.get("lines")))
     )
-    return anchor._replace(hash=meta.text(entry.get(_HASH_KEYS.get(anchor.kind, "hash"))))
+    hash = meta.text(entry.get(_HASH_KEYS.get(anchor.kind, "hash")))
+    return anchor._replace(hash=hash, is_inferred=entry.get("inferred") is True)
+
+
+def follow_text(fields: Fields) -> bool:
+    """Tell whether a memory is about whatever its text names. Anchors that were given end that, as an empty list does."""
+    return schema.ABOUT not in fields or {anchor.is_inferred for anchor in of(fields)} == {True}
 
 
 def parse(text: str) -> Anchor:
