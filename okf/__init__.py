@@ -60,6 +60,7 @@ __all__ = [
     "Paused",
     "Progress",
     "Purged",
+    "Recalled",
     "Record",
     "Relation",
     "Repair",

@@ -325,7 +325,10 @@ def _first_names(names: list[str]) -> str:
 
 @describe.register
 def _adoption(adoption: Adoption) -> str:
-    return escape.line(f"{adoption.action} {adoption.glob} (documents: {len(adoption.files)})")
+    action = adoption.action
+    if adoption.glob.startswith("!"):
+        action = "no longer left out" if action == "removed" else "left out"
+    return escape.line(f"{action} {adoption.glob.removeprefix('!')} (documents: {len(adoption.files)})")
 
 
 @describe.register

@@ -464,6 +464,18 @@ class Hits(Results[Hit]):
         self.is_partial = False
 
 
+class Recalled(Results[Hit]):
+    """The memories that an agent would be given in full, best first.
+
+    Attributes:
+        pointers: Those that are only likely to apply. The `snippet` of each is one line: its title and when it applies.
+    """
+
+    def __init__(self, hits: Iterable[Hit], *, pointers: Iterable[Hit] = ()) -> None:
+        super().__init__(hits)
+        self.pointers = list(pointers)
+
+
 @dataclass(frozen=True)
 class Indexed:
     """How many memories the index holds."""

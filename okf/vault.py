@@ -812,16 +812,17 @@ class Vault:
         context, _ = self._router.to_named(CHECKPOINT_KEY, namespace)
         return brief(context, namespace, budget, task=task, files=files)
 
-    def recall(self, text: str = "", *, files: Paths = (), budget: int = 2_000) -> Results[okf.Hit]:
-        """Give the memories that clearly bear on some text and files: at most three, and usually none.
+    def recall(self, text: str = "", *, files: Paths = (), budget: int = 2_000) -> okf.Recalled:
+        """Give the memories that clearly bear on some text and files, and pointers to those that are likely to.
 
         Args:
             text: A prompt, a task or an error, of any length.
-            files: Those in hand, absolute or from the project's root. Memories about them come first.
+            files: Those in hand, absolute or from the project's root, each with `:first-last` or `#symbol` if wanted.
             budget: The most characters that the memories may take, with their labels. From 200.
 
         Returns:
-            Hits whose `snippet` is the whole memory, if that fits. None is a draft, deprecated or a handoff.
+            At most three hits, whose `snippet` is the whole memory, or the title and rule of a long one; and up to six
+            `pointers`. None is a draft, deprecated or a handoff.
 
         Raises:
             InvalidInput: A file is outside the project, or the budget is too small.

@@ -168,7 +168,7 @@ def history(vault: Vault, as_json: bool, **arguments: Any) -> None:
 def recall(
     vault: Vault, text: tuple[str, ...], files: list[str] | None, budget: int, replay: str | None, as_json: bool
 ) -> None:
-    """Show what would arrive unasked for a prompt or a file: often nothing.
+    """Show what an agent would be given for a prompt or a file: in full, and as pointers.
 
     \b
     Example:
@@ -188,8 +188,8 @@ def recall(
     if as_json:
         show_json(hits)
         return
-    if hits:
-        show(render.recalled_text(hits))
+    if hits or hits.pointers:
+        show(render.recalled_text(hits, hits.pointers))
     warn(hits.warnings)
 
 

@@ -13,10 +13,13 @@ from okf.anchors import code
 from okf.clients import transcripts
 from okf.debug import suppress
 from okf.errors import InvalidInput
-from okf.format import meta
+from okf.format import anchors, mentions, meta
+from okf.store import git
 
 _MOST_WORDS = 200  # that are tried as paths
-_OUTPUT_END = 50_000  # characters from each end of a command's output
+_MOST_WORDS_READ = 50_000  # characters of a prompt or a command, in which names are sought
+_OUTPUT_END = 4_000_000  # characters from each end of a command's output, in which triggers are sought
+_MOST_EDITS = 50  # of one call
 _ERROR_END = 4_000
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path", "paths")
 _OWN_TOOL = re.compile(r"okf_+memory_|^memory_")
@@ -32,10 +35,15 @@ _EDITING_COMMAND = re.compile(r"(?<![\d&])>(?!&| ?/dev/null)|\b(?:sed|perl) +-\w
 _PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+)$")
 _QUOTED = re.compile(r"'([^'\n]{1,300})'|\"([^\"\n]{1,300})\"")
 _WORD = re.compile(r"[^\s'\"`;|&<>(),=:#@]{1,300}")
-_SED_LINES = re.compile(r"\bsed +-n +['\"]?(\d{1,9}),(\d{1,9})p")
+_SED_RANGE = re.compile(r"\b(\d{1,9}),(\d{1,9})p")
+_HEAD_COUNT = re.compile(r"^\s*head +-(?:n *)?(\d{1,9}) ")
+_HUNK = re.compile(r"(?m)(?:^[ +-].*\n?)+")
 _CD = re.compile(r"(?:^|[;&(\n])\s*cd +['\"]?([^;&\n'\"]{1,300})")
 _EXIT_CODE = re.compile(r"(?im)^(?:exit code:?|process exited with code) (\d+)")
 _LOOKS_FAILED = re.compile(r"(?m)^(?:Traceback \(|FAILED |panic:|[\w.]*(?:Error|Exception):|(?i:error|fatal)\b.{0,9}:)")
+
+
+Span = tuple[int, int]  # the first and the last line, from 1
 
 
 class OwnCall(NamedTuple):
@@ -53,21 +61,44 @@ class AgentEvent(NamedTuple):
     files: tuple[str, ...] = ()  # that were read, edited or named
     edited: tuple[str, ...] = ()
     output: str = ""  # a command and what it printed, in which only `when` texts are sought
-    lines: tuple[int, int] | None = None  # the part of the file, where that is known
+    lines: Mapping[str, list[Span]] = {}  # the parts of each file, where those are known
+    is_prompt: bool = False
     loads_rules: bool = False  # The client adds its rule files for these paths by itself.
     client: str = ""  # if it is known
     own_call: OwnCall | None = None  # if the tool or the command was okf itself
 
 
-def of_prompt(project: Path, folder: Path, prompt: str) -> AgentEvent:
-    """Describe a prompt. The files that it names are looked for from `folder`."""
-    words = (word.rstrip(".?!") for word in _WORD.findall(prompt[:_OUTPUT_END]))
-    return AgentEvent(
-        text=prompt,
-        files=_existing_files(
-            project, [folder], (word for word in words if "." in word or "/" in word or word[:1].isupper())
-        ),
-    )
+def of_prompt(project: Path, folder: Path | None, prompt: str) -> AgentEvent:
+    """Describe a prompt. The files that it names are looked for from `folder`, and from the project's root."""
+    words = (word.rstrip(".?!") for word in _WORD.findall(prompt[:_MOST_WORDS_READ]))
+    names = [*mentions.find(prompt).paths, *(word for word in words if "." in word or "/" in word or word[:1].isupper())]
+    return AgentEvent(text=prompt, files=_existing_files(project, [folder or project, project], names), is_prompt=True)
+
+
+def with_places(project: Path, event: AgentEvent, places: Iterable[str | os.PathLike[str]]) -> AgentEvent:
+    """Add to an event some files that a caller has in hand, each perhaps with `:first-last` or `#symbol`."""
+    paths = []
+    lines: dict[str, list[Span]] = {}
+    for given in map(os.fspath, places):
+        place = anchors.Anchor(given) if code.find(project, given) else anchors.parse(given)
+        path = code.relative(project, place.path)
+        paths.append(path)
+        spans = [place.lines] if place.lines else _spans_of_symbol(project, path, place.symbol)
+        lines.setdefault(path, []).extend(spans)
+    return event._replace(files=tuple(dict.fromkeys([*paths, *event.files])), lines=lines)
+
+
+def _spans_of_symbol(project: Path, path: str, name: str) -> list[Span]:
+    """Return the lines of a symbol, or none if the file has no such symbol."""
+    file = code.readable(project, path) if name else None
+    if file:
+        from okf.anchors import outlines, symbols
+        from okf.anchors.outline import Unreadable
+
+        with suppress(Unreadable):
+            known = outlines.of_file(file).symbols
+            return [(first, last) for found in symbols.lookup(known, name) for first, last in known[found].spans]
+    return []
 
 
 def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, has_failed: bool | None) -> AgentEvent:
@@ -77,7 +108,7 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     """
     arguments = meta.mapping(given)
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
-    command = (given if isinstance(given, str) else command)[: 2 * _OUTPUT_END]
+    command = (given if isinstance(given, str) else command)[: 2 * _MOST_WORDS_READ]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
         return AgentEvent(own_call=_own_call(arguments, command, result))
     patched = _PATCHED.findall(command)
@@ -85,7 +116,7 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
         named = patched or [path for key in _PATH_KEYS for path in meta.texts(arguments.get(key))]
         files = _existing_files(project, [folder], named)
         edited = _project_paths(project, [folder], named) if patched or _EDITING_TOOL.search(name) else ()
-        lines = _lines_in_hand(project, files[0], arguments) if len(files) == 1 else None
+        lines = {path: _lines_in_hand(project, path, arguments, command) for path in files}
         return AgentEvent(files=files, edited=edited, lines=lines, loads_rules=name == "Read")
 
     folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path"))
@@ -93,7 +124,7 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     words = [*_WORD.findall(command), *map("".join, _QUOTED.findall(command))]
     for pattern in [word for word in words if "*" in word and word.count("*") < 3 and word[0] != "/"][:3]:
         words += islice(glob.iglob(pattern, root_dir=folders[-1]), _MOST_WORDS // 10)
-    printed = _SED_LINES.search(command)
+    files = _existing_files(project, folders, words)
     output = "\n".join(_strings(result))
     if len(output) > 2 * _OUTPUT_END:
         output = f"{output[:_OUTPUT_END]}\n{output[-_OUTPUT_END:]}"
@@ -102,9 +133,9 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
         has_failed = exit_codes[-1] != "0" if exit_codes else bool(_LOOKS_FAILED.search(output))
     return AgentEvent(
         text=_EXIT_CODE.sub("", output[-_ERROR_END:]) if has_failed else "",
-        files=_existing_files(project, folders, words),
+        files=files,
         edited=_project_paths(project, folders, words) if _EDITING_COMMAND.search(command) else (),
-        lines=(int(printed[1]), int(printed[2])) if printed else None,
+        lines={path: _printed_lines(command, path) for path in files},
         output=f"{command}\n{output}",
         own_call=_own_call({}, command, output) if _RUNS_OKF.search(command) else None,
     )
@@ -116,39 +147,60 @@ def _own_call(arguments: Mapping[str, Any], command: str, result: Any) -> OwnCal
     given = [key for name in ("key", "target", "sources", "supersedes") for key in meta.texts(arguments.get(name))]
     asked = [f"{namespace}:{key}" if namespace and ":" not in key else key for key in given]
     asked += _COMMAND_KEY.findall(command)
-    reply = "\n".join(_strings(result))[:_OUTPUT_END]
+    reply = "\n".join(_strings(result))[:_MOST_WORDS_READ]
     listed = [f"{place}:{key}" if place else key for key, place in _LISTED_KEY.findall(reply)]
     return OwnCall(_distinct(asked), _distinct(listed), "\n".join([command, *_strings(arguments), reply]))
 
 
-def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any]) -> tuple[int, int] | None:
-    """Return the range of lines that a tool read, or where the new text of an edit now stands."""
-    offset = arguments.get("offset")
+def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any], patch: str) -> list[Span]:
+    """Return the lines that a tool read, or where the new text of its edits now stands. None are known of a whole file."""
+    first = arguments.get("offset", arguments.get("start_line", arguments.get("startLine")))
+    last = arguments.get("end_line", arguments.get("endLine"))
     limit = arguments.get("limit")
-    if isinstance(offset, int) and isinstance(limit, int):
-        return offset, offset + limit
-    new = meta.text(arguments.get("new_string") or arguments.get("newString"))
-    file = code.find(project, path)
-    text = (code.text(file) or "") if file and new else ""
-    if not new or new not in text:
-        return None
-    first = text.count("\n", 0, text.index(new)) + 1
-    return first, first + new.count("\n")
+    if any(isinstance(number, int) for number in (first, last, limit)):
+        first = first if isinstance(first, int) else 1
+        return [(first, last if isinstance(last, int) else first + (limit if isinstance(limit, int) else 2_000))]
+    edits = [arguments, *meta.mappings(arguments.get("edits"))]
+    new_texts = [meta.text(edit.get("new_string") or edit.get("newString")) for edit in edits]
+    for hunk in _HUNK.findall(patch):
+        new_texts.append("\n".join(line[1:] for line in hunk.splitlines() if not line.startswith("-")))
+    file = code.find(project, path) if any(new_texts) else None
+    text = (code.text(file) or "") if file else ""
+    spans = []
+    for new in filter(None, map(str.strip, new_texts[:_MOST_EDITS])):
+        if new in text:
+            start = text.count("\n", 0, text.index(new)) + 1
+            spans.append((start, start + new.count("\n")))
+    return spans
+
+
+def _printed_lines(command: str, path: str) -> list[Span]:
+    """Return the ranges of a file that `sed -n` or `head` prints in a command line."""
+    name = path.rpartition("/")[2]
+    simple_commands = [part for part in re.split(r"&&|\|\||\n|;(?!\d)", command) if name in part]
+    ranges = [span for part in simple_commands if "sed " in part for span in _SED_RANGE.findall(part)]
+    ranges += [("1", count) for part in simple_commands for count in _HEAD_COUNT.findall(part)]
+    return [(int(first), int(last)) for first, last in ranges]
 
 
 def _existing_files(project: Path, folders: list[Path], names: Iterable[str]) -> tuple[str, ...]:
     """Return the project paths of those names that are files, in the form that anchors have."""
     existing = (name for name in _distinct(names) if any(os.path.isfile(folder / name) for folder in folders))
-    return tuple(path for path in _project_paths(project, folders, existing) if os.path.isfile(project / path))
+    paths = _project_paths(project, folders, existing, in_any_checkout=True)
+    return tuple(path for path in paths if os.path.isfile(project / path))
 
 
-def _project_paths(project: Path, folders: list[Path], names: Iterable[str]) -> tuple[str, ...]:
+def _project_paths(
+    project: Path, folders: list[Path], names: Iterable[str], *, in_any_checkout: bool = False
+) -> tuple[str, ...]:
     """Resolve names against each folder, and keep the paths inside the project. An edit may have deleted them."""
     found = []
     for name in _distinct(names):
         for folder in folders:
             with suppress(InvalidInput, OSError, ValueError):
-                found.append(code.relative(project, folder / name))
+                # A subagent may work in another worktree, whose files are the same ones to a memory.
+                root = git.same_project_in((folder / name).parent, project) if in_any_checkout else None
+                found.append(code.relative(root or project, folder / name))
     return tuple(dict.fromkeys(found))
 
 

@@ -19,7 +19,8 @@ from okf.format import content, escape, meta, ownership
 from okf.format.ownership import CheckpointEntry
 from okf.merge import branches
 from okf.recall import rules, selection
-from okf.recall.selection import Recalled
+from okf.recall.library import Item, Library
+from okf.recall.selection import Selection
 from okf.render import LEFT_OUT_ROOM, Entry, Section, age, unindented_text
 from okf.reports import Briefing, Capture, Gap
 from okf.search import documents
@@ -170,6 +171,9 @@ MIN_BUDGET = 300
 HOOK_BUDGET = 6_000  # characters; Claude Code and Codex take up to 10,000
 _UNMERGED = "Proposed on this branch by someone else (not merged, and no rules)"
 _DISPLACED = "Rules of the default branch, which hold although someone's commits here change or remove them"
+_POINTERS = "These may apply too: open any that does by its name"
+_RULE_FILES_SHARE = 0.25  # of the budget
+_LINE_LENGTHS = (meta.SHORT_TEXT, 160, 120, 90, 60)  # The longest with which all memories fit is used.
 _LEAST_INDEX = 0.15  # of the budget
 _MOST_PERSONAL = 12
 _PERSONAL_SHARE = 0.2  # of the budget
@@ -188,7 +192,7 @@ class Composed(NamedTuple):
 
 def brief(context: Context, namespace: str | None, budget: int, *, task: str | None, files: Paths) -> Briefing:
     """Build one vault's briefing. With a task or files, it starts with the memories that bear on them."""
-    recalled = selection.recall_for_task(context, task or "", files, selection.BUDGET) if task or files else []
+    recalled = selection.for_task(context, task or "", files, selection.BUDGET) if task or files else None
     return compose(context, namespace, budget, recalled=recalled).briefing
 
 
@@ -221,7 +225,8 @@ def compose(
     *,
     exported: str = "",
     known: Collection[DeliveryKey] = (),
-    recalled: Sequence[Recalled] = (),
+    recalled: Selection | None = None,
+    client: str | None = None,
 ) -> Composed:
     """Build the briefing, and report which memories it shows.
 
@@ -235,7 +240,9 @@ def compose(
     last = checkpoint.get(context, Ref(home, meta.CHECKPOINT_KEY))
     captures = of_checkout(context.home.store) if context.sees_captures else []
     foreign = work.foreign_notes(context, namespace)
-    known = {*known, *(one.key for one in recalled)}
+    recalled = recalled or Selection([], [])
+    known = {*known, *(item.key for item in recalled.full)}
+    standing = [item for item in Library(context, client).standing_rules() if item.key not in known]
     personal = _personal_section(context, known, int(budget * _PERSONAL_SHARE))
 
     with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
@@ -259,25 +266,36 @@ def compose(
         unmerged = survey.unmerged()
         proposed = listed(_UNMERGED, unmerged, share=0.08, most=5, length=_SHORT_ENTRY)
         builder.taken.update(map(path_of, unmerged.newest))  # None of them may stand among the rules.
+        important = builder.rules("Important", survey.important(), share=0.7, length=budget)
+        doubted = survey.doubted()
+        withheld = {*doubted.drifted, *doubted.others} - builder.taken
+        builder.taken.update(doubted.drifted)  # Each comes, with its label, when the agent opens its code.
+        identity = builder.rules("Identity", Group.of(survey.identity), share=0.12, length=budget)
+        constraints = builder.rules("Constraints and warnings", survey.of_type("Constraint", "Warning"), share=0.14)
+        policy = builder.rules("Policy", Group.of(survey.policy), share=0.12, length=budget)
+        withheld -= builder.taken - set(doubted.drifted)
+        builder.taken.update(withheld)
         sections = [
             Section.of_lines(
                 "This briefing is incomplete", [snapshot.incomplete] if snapshot.incomplete else [], share=0.1
             ),
             Section.of_lines("Where the memories are", [place] if place else [], share=0.1),
             Section.of_lines("The exported rules are out of date", _stale_export_notice(context, snapshot), share=0.08),
-            Section("For this task", list(map(_recalled_entry, recalled)), share=0.35),
-            builder.rules("Important", survey.important(), share=0.7, length=budget),
+            Section("For this task", list(map(_recalled_entry, recalled.full)), share=0.35),
+            Section.of_lines(_POINTERS, [render.pointer_entry(item.hit) for item in recalled.pointers], share=0.2),
+            important,
             builder.displaced(_DISPLACED, survey.displaced_rules(), share=0.15),
             state.checkpoint(),
             state.unseen(),
-            builder.rules("Identity", Group.of(survey.identity), share=0.12, length=budget),
-            builder.rules("Constraints and warnings", survey.of_type("Constraint", "Warning"), share=0.14),
-            builder.rules("Policy", Group.of(survey.policy), share=0.12, length=budget),
+            identity,
+            constraints,
+            policy,
+            rule_files := _rule_files(standing, int(budget * _RULE_FILES_SHARE)),
             state.focus(),
             state.loops(),
             decisions := listed("Recent decisions", survey.of_type("Decision"), share=0.1, most=8),
             state.commits(),
-            listed("Stale or drifted", survey.in_doubt(), share=0.1, most=8, length=_SHORT_ENTRY),
+            Section.of_lines("Stale or drifted", _count_of_doubted(len(withheld), doubted.is_all), share=0.04),
             proposed,
             personal,
             listed("Preferences", preferences, share=0.05, most=8),
@@ -307,8 +325,9 @@ def compose(
         left_out=fitted.left_out,
         warnings=list(dict.fromkeys(warnings)),
     )
+    built = (*builder.entries, *personal.entries, *rule_files.entries)
     shown_whole = {entry for entry in fitted.shown if not entry.is_cut}
-    whole = [entry.key for entry in (*builder.entries, *personal.entries) if entry.key and entry in shown_whole]
+    whole = [entry.key for entry in built if entry.key and entry in shown_whole]
     in_part = [entry.key for entry in fitted.shown if entry.key and entry.is_cut]
     return Composed(briefing, whole, in_part, is_partial=bool(snapshot.incomplete))
 
@@ -325,10 +344,29 @@ def _paths_in(origin: Origin, keys: Collection[DeliveryKey]) -> list[str]:
     return [key.path for key in keys if key.origin is origin and not key.failing_file]
 
 
-def _recalled_entry(recalled: Recalled) -> Entry:
-    """Make an entry of a memory that was recalled for the task."""
-    ends_at_cut = recalled.is_cut and not render.label_details(recalled.hit)
-    return Entry(render.recalled_entry(recalled.hit), is_cut=recalled.is_cut, ends_at_cut=ends_at_cut)
+def _recalled_entry(item: Item) -> Entry:
+    """Make an entry of a memory or a document that comes in full."""
+    return Entry(render.recalled_entry(item.hit), key=item.key, is_cut=item.is_excerpt)
+
+
+def _rule_files(items: list[Item], room: int) -> Section:
+    """Build the section of adopted rules that always apply: the shortest in full, and a pointer to each other one."""
+    entries = []
+    for item in sorted(items, key=lambda item: len(item.hit.snippet)):
+        entry = _recalled_entry(item)
+        if len(entry.text) > room:
+            line = f"{render.clip(item.as_pointer().snippet, render.POINTER_LENGTH)} (Read this file before you start.)"
+            entry = Entry(render.pointer_entry(render.with_snippet(item.hit, line)), is_cut=True)
+        entries.append(entry)
+        room -= len(entry.text)
+    return Section("The project's rule files", entries, share=_RULE_FILES_SHARE)
+
+
+def _count_of_doubted(count: int, is_all: bool) -> list[str]:
+    """Say how many memories are left out because they may no longer hold."""
+    number = count if is_all else f"at least {count}"
+    line = f"Memories that may no longer hold: {number}. Each comes, labelled, where it applies. `okf review` lists them."
+    return [line] if count else []
 
 
 def _personal_section(context: Context, known: Collection[DeliveryKey], room: int) -> Section:
@@ -356,14 +394,14 @@ def _personal_section(context: Context, known: Collection[DeliveryKey], room: in
 
 
 def _remaining_memories(survey: Survey, builder: SectionBuilder, spare: int, budget: int) -> tuple[Section, bool]:
-    """Build a section of all the other memories if they fit, or else an index. Also return whether all fitted."""
+    """Build a section with a line for each other memory if they fit, or else an index. Also return whether they fit."""
     paths, notes = survey.knowledge(besides=builder.taken, most=rules.MOST_NAMED)
     title = "Other memories"
     room = spare - LEFT_OUT_ROOM - len(f"\n## {title}")
-    if len(notes) == len(paths) and sum(len(note.body) for note in notes) <= room:
-        others = Group(survey.memories(notes), len(notes))
-        if builder.size(others.newest) <= room:
-            return builder.section(title, others, share=1, length=budget), True
+    if len(notes) == len(paths) and sum(min(len(note.body), _LINE_LENGTHS[-1]) for note in notes) <= room:
+        lines = builder.lines(notes, survey.memories(notes), _LINE_LENGTHS, room)
+        if lines is not None:
+            return Section(title, lines, share=1), True
     title = "Index of the other memories: search for any"
     room = max(spare - LEFT_OUT_ROOM, int(budget * _LEAST_INDEX)) - len(f"\n## {title}")
     lines = [escape.quotation(line) for line in rules.topic_lines(paths, notes, room)]

@@ -17,63 +17,60 @@ from okf.debug import suppress
 from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import Note, revision_of
 from okf.recall import rules, selection
-from okf.recall.selection import Choice, Recalled
+from okf.recall.selection import Selection
 from okf.store import config, conversations
-from okf.store.conversations import Briefed, ConversationState
+from okf.store.conversations import Briefed, ConversationState, Origin
 from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, Ref
 from okf.types import Hit
 
 # What arrives unasked: each memory once, and past the conversation's budget only the essential ones
 
 
-def choose_arrivals(context: Context, state: ConversationState, event: AgentEvent, budget: int) -> list[Choice]:
+def choose_arrivals(context: Context, state: ConversationState, event: AgentEvent, budget: int) -> Selection:
     """Choose what bears on an event and has not been delivered. It changes no state, and so needs no lock.
 
     A hook that has no server to ask searches by keyword, since it would have to load the model first.
     """
     if not budget:
-        return []
+        return Selection([], [])
     mode = None if context.search.is_watched() else "keyword"
     is_spent = budget - state.spent < selection.MIN_BUDGET
-    return selection.choose(context, event, known=state.delivered, mode=mode, essential_only=is_spent)
+    return selection.choose(context, event, state, mode=mode, essential_only=is_spent)
 
 
 def admit_arrivals(
-    context: Context, state: ConversationState, choices: list[Choice], budget: int, *, exported: str = ""
-) -> list[Hit]:
-    """Fit the choices to the budget, record them in `state` as delivered, and return the hits to send.
+    context: Context, state: ConversationState, chosen: Selection, budget: int, *, exported: str = ""
+) -> Selection:
+    """Fit a selection to the budget, record it in `state`, and return what is to be sent.
 
     A memory in the `exported` rules counts as delivered and is not sent, unless something speaks against it.
     """
-    new = []
-    for choice in choices:
-        if choice.key in state.delivered:
-            continue
-        note = choice.item
-        if (
-            isinstance(note, Note)
-            and rules.has(exported, note)
-            and not any(results.caveats(note, context.store).values())
-        ):
-            state.delivered.add(choice.key.without_check)
-        else:
-            new.append(choice)
-    shown = _fit_step(context, new, budget - state.spent)
-    for one in shown:
-        state.delivered |= {one.key, one.key.without_check}
-    hits = [one.hit for one in shown]
-    state.spent += len(render.recalled_text(hits))
-    return hits
+    for item in (*chosen.full, *chosen.pointers):
+        is_exported = item.key.origin is Origin.VAULT and rules.has(exported, item.note)
+        if is_exported and not any(results.caveats(item.note, context.store).values()):
+            state.delivered.add(item.key.without_check)
+    # Another hook of the same event may have delivered some meanwhile.
+    full = [item for item in chosen.full if item.key not in state.delivered]
+    pointers = [item for item in chosen.pointers if item.key not in state.delivered and item.key not in state.pointed]
+    shown = _fit_step(Selection(full, pointers), budget - state.spent)
+    for item in shown.full:
+        state.delivered |= {item.key, item.key.without_check}
+    state.pointed.update(item.key for item in shown.pointers)
+    state.spent += len(shown.text)
+    if chosen.task is not None:
+        state.task = chosen.task
+    state.visited = (set() if chosen.is_new_task else state.visited) | set(chosen.visited)
+    return shown
 
 
-def _fit_step(context: Context, choices: list[Choice], left: int) -> list[Recalled]:
-    """Fit the choices into one step. `left` is what remains of the budget, which binds all but the essential ones."""
+def _fit_step(chosen: Selection, left: int) -> Selection:
+    """Fit a selection into one step. `left` is what remains of the budget, which binds all but the essential items."""
     if left >= selection.BUDGET:
-        return selection.fit(context, choices, selection.BUDGET)
-    essential = selection.fit(context, list(filter(selection.is_essential, choices)), selection.BUDGET)
-    left -= sum(render.recalled_size(one.hit) for one in essential)
-    others = [choice for choice in choices if not selection.is_essential(choice)]
-    return essential + selection.fit(context, others, left)
+        return selection.fit(chosen, selection.BUDGET)
+    essential = selection.fit(Selection([item for item in chosen.full if item.is_essential], []), selection.BUDGET).full
+    left -= sum(render.recalled_size(item.hit) for item in essential)
+    others = selection.fit(chosen._replace(full=[item for item in chosen.full if not item.is_essential]), left)
+    return others._replace(full=essential + others.full)
 
 
 # The events of a conversation
@@ -123,9 +120,10 @@ class Conversation:
         budget = settings.budget if settings.enabled else 0
         before = self._file.read()
         has_lost_briefing = self._has_lost_briefing(before)
-        choices = choose_arrivals(self._context, ConversationState() if has_lost_briefing else before, event, budget)
+        known = ConversationState(task=before.task) if has_lost_briefing else before
+        chosen = choose_arrivals(self._context, known, event, budget)
         repaired = selection.repaired_checks(self._context, before.delivered, event.edited)
-        has_news = choices or has_lost_briefing or repaired or event.own_call
+        has_news = any(chosen) or has_lost_briefing or repaired or event.own_call
         if not (has_news or corrections.are_due(self._context, before)):
             return False
         loaded = rules.loaded(self._store.project, self._client)
@@ -138,15 +136,15 @@ class Conversation:
             if self._has_lost_briefing(state):
                 self._capture(extend=False)
                 texts.append(self._brief(state, "compact"))
-            hits = admit_arrivals(self._context, state, choices, budget, exported=exported)
-            arrived = [choice.key.without_check for choice in choices if choice.key in state.delivered]
+            shown = admit_arrivals(self._context, state, chosen, budget, exported=exported)
+            arrived = [item.key.without_check for item in chosen.full if item.key in state.delivered]
             corrections.note_seen(self._context, state, arrived)
-            text = "\n\n".join(filter(None, [*texts, render.recalled_text(hits)]))
+            text = "\n\n".join(filter(None, [*texts, shown.text]))
             if text:
                 send(text)
-        for hit in hits:
-            if hit.namespace != DOCUMENTS and hit.vault == self._store.name:  # Only these have a track record here.
-                self._context.store.usage.count(Ref(hit.namespace, hit.key).path, "delivered")
+        for item in shown.full:
+            if item.key.origin is Origin.VAULT:  # Only these have a track record here.
+                self._context.store.usage.count(item.key.path, "delivered")
         return bool(text)
 
     def end_turn(self) -> None:
@@ -180,11 +178,12 @@ class Conversation:
         """Compose the briefing, record in `state` what it shows, and return its text."""
         loaded = rules.loaded(self._store.project, self._client)
         known = state.delivered if cause == "resume" and not state.is_due else set()
-        composed = briefing.compose(self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known)
+        composed = briefing.compose(self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known, client=self._client)
         result = composed.briefing
         if state.is_due or cause not in ("startup", "resume"):  # The model has lost what it had.
-            state.delivered = set()
-            state.spent = 0
+            state.forget_deliveries()
+        if cause == "clear":
+            state.task = {}
         state.delivered.update(composed.whole)
         shown = [*composed.whole, *composed.in_part]
         corrections.note_briefing(self._context, state, shown, exported=rules.names_in(loaded.always))

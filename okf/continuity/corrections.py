@@ -11,8 +11,7 @@ from okf.debug import suppress
 from okf.errors import InvalidInput, OkfError
 from okf.format import escape, links, meta, ownership, schema, trust
 from okf.format.note import Note, revision_of
-from okf.recall import selection
-from okf.recall.selection import Choice
+from okf.recall import library, selection
 from okf.store import unmerged
 from okf.store.conversations import GONE, ConversationState, DeliveryKey, Origin, Seen
 from okf.store.keys import Ref, is_inside, is_memory
@@ -64,6 +63,8 @@ def note_own_call(context: Context, state: ConversationState, own_call: OwnCall)
         sees_it_first = key not in state.seen and (key in asked or any(snippet in text for snippet in snippets))
         if knows_it_all or has_retired_it or sees_it_first:
             note_seen(context, state, [key])
+        if key in asked and key in state.pointed:  # The agent has opened a pointer.
+            state.delivered.add(key)
 
 
 def _keys_for(names: Iterable[str]) -> list[DeliveryKey]:
@@ -133,7 +134,7 @@ def _deliver(context: Context, state: ConversationState, key: DeliveryKey, passa
     note_seen(context, state, [key])
     state.delivered.add(key)
     lines = []
-    for shown in selection.fit(vault_context, [Choice(key, note, passage)], _BUDGET):
+    for shown in filter(None, render.fit_hits([library.whole_memory(vault_context, key, note).hit], [passage], _BUDGET)):
         lines.append(render.recalled_entry(shown.hit))
         if shown.is_cut:
             lines.append("That is a part of it. Read it whole by its key.")

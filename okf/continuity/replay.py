@@ -11,7 +11,7 @@ from okf.format import secrets
 from okf.reports import Arrival
 from okf.store import config, files
 from okf.store.conversations import ConversationState, DeliveryKey, Origin
-from okf.store.keys import Ref
+from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Results
 
 _SHOWN = 80  # characters of a prompt or a command
@@ -30,14 +30,14 @@ def replay(context: Context, transcript: Path) -> Results[Arrival]:
         raise InvalidInput(f"{transcript} has no prompt or tool call. Give a transcript of {clients}.")
     for number, (description, event) in enumerate(steps):
         if event is None:
-            state = ConversationState(delivered=set(composed.whole))
+            state = ConversationState(delivered=set(composed.whole), task=state.task)
             names = list(map(_name, composed.whole))
             text = composed.briefing.text
         else:
-            choices = conversation.choose_arrivals(context, state, event, budget)
-            hits = conversation.admit_arrivals(context, state, choices, budget)
-            names = [Ref(hit.namespace, hit.key).name_from("default") for hit in hits]
-            text = render.recalled_text(hits)
+            chosen = conversation.choose_arrivals(context, state, event, budget)
+            sent = conversation.admit_arrivals(context, state, chosen, budget)
+            names = [Ref(item.hit.namespace, item.hit.key).name_from("default") for item in sent.full]
+            text = sent.text
         shown = " ".join(secrets.redact(description[:2_000]).split())[:_SHOWN]
         found.append(Arrival(number, shown, names, text, len(text)))
     return Results(found)
@@ -45,5 +45,7 @@ def replay(context: Context, transcript: Path) -> Results[Arrival]:
 
 def _name(key: DeliveryKey) -> str:
     """Return the name by which a replay lists a memory of the briefing."""
+    if key.origin is Origin.DOCUMENT:
+        return f"{DOCUMENTS}:{key.path}"
     ref = Ref.of(key.path)
     return f"@personal:{ref.namespace}/{ref.key}" if key.origin is Origin.PERSONAL else ref.name_from("default")

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from okf import render
 from okf.core import owners, results
-from okf.format import anchors, escape, media, meta, ownership
+from okf.format import cues, escape, media, meta, ownership
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
 from okf.recall import rules
@@ -40,6 +40,7 @@ CRITERIA = {
 RECENT = timedelta(days=7)
 _MOST = 30  # memories of one kind
 _MOST_IMPORTANT = 200
+_MOST_COMPARED = 200
 _DRAFTS = Traits(statuses=("draft",))
 PREFERENCES = Traits(types=PREFERENCE_NAMES, tags=PREFERENCE_NAMES, folders=PREFERENCE_NAMES)
 _BOOKKEEPING = Traits(types=meta.RECORD_TYPES, folders=("system",))
@@ -60,6 +61,14 @@ class Group:
 
     def joined(self, more: list[Memory]) -> "Group":
         return Group([*self.newest, *more], self.total + len(more))
+
+
+class Doubted(NamedTuple):
+    """The paths of the memories that may no longer hold."""
+
+    drifted: list[str]  # or failing a check
+    others: list[str]
+    is_all: bool
 
 
 class Survey:
@@ -104,7 +113,7 @@ class Survey:
             for note in unmerged.displaced(self._store)
             if meta.importance(note.fields) >= meta.RULE_IMPORTANCE or meta.concept_type(note.fields) in meta.RULE_TYPES
         ]
-        return sorted((note for note in rules if anchors.may_arrive(note.fields)), key=lambda note: len(note.body))
+        return sorted((note for note in rules if cues.may_arrive(note.fields)), key=lambda note: len(note.body))
 
     def knowledge(self, *, besides: Collection[str], most: int) -> tuple[list[str], list[Note]]:
         """Return the paths of all lasting memories but those `besides`, and the first `most` as notes."""
@@ -124,15 +133,23 @@ class Survey:
         """Return when the last handoff arrived."""
         return self._snapshot.last_arrival(self._current.having(Traits(types=("Handoff",))))
 
-    def in_doubt(self) -> Group:
-        """Find the stale memories, and those that the code or a reader speaks against."""
-        either = Traits(is_about_code=True, is_disputed=True)
+    def doubted(self) -> Doubted:
+        """Find the memories that the code or a reader speaks against, and the stale ones.
+
+        Comparing a memory with its code takes time, so only the most important and newest are compared.
+        """
         lasting = self._own.without(Traits(types=(ownership.LOOP, ownership.FOCUS)))
-        anchored = self._snapshot.find(lasting.filtered({"stale": False}).having(either))
-        drifted = [note.path for note in anchored if any(results.caveats(note, self._store).values())]
-        stale = lasting.filtered({"stale": True})
-        notes = self._snapshot.newest(stale, limit=_MOST, also=drifted)
-        return Group([results.memory(note, self._store) for note in notes], self._snapshot.count(stale) + len(drifted))
+        checkable = lasting.having(Traits(is_about_code=True, is_disputed=True))
+        notes = self._snapshot.newest(checkable, limit=_MOST_COMPARED)
+        caveats = {note.path: results.caveats(note, self._store) for note in notes}
+        drifted = [path for path, found in caveats.items() if found["drifted"] or found.get("failed_checks")]
+        others = [path for path, found in caveats.items() if any(found.values())]
+        others += self._snapshot.paths(lasting.filtered({"stale": True}))
+        return Doubted(drifted, [path for path in others if path not in drifted], len(notes) < _MOST_COMPARED)
+
+    def newest_of(self, paths: list[str], most: int) -> list[Memory]:
+        """Read the most important and newest of some memories."""
+        return self.memories(self._snapshot.newest(self._current.having(Traits()), limit=most, also=paths))
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Count the current memories by type and namespace, and the drafts."""
@@ -237,9 +254,30 @@ class SectionBuilder:
         entries = [quoted_entry(note.body, _ITEM_LENGTH, self.name(note.path)) for note in notes]
         return Section(title, entries, share=share)
 
-    def size(self, memories: Sequence[Memory]) -> int:
-        """Count the characters that these memories would take if none were cut."""
-        return sum(len(self._entry(memory, sys.maxsize).text) + 1 for memory in memories)
+    def lines(self, notes: list[Note], memories: list[Memory], lengths: Sequence[int], room: int) -> list[Entry] | None:
+        """Write each memory whole, or as a pointer if it is longer than a line. Return None if they cannot all fit.
+
+        A line has the first of the `lengths` with which they do.
+        """
+        pairs = [(note, memory) for note, memory in zip(notes, memories, strict=True) if not self._is_exported(memory)]
+        whole = [self._entry(memory, meta.SHORT_TEXT) for _, memory in pairs]
+        for length in lengths:
+            entries = [
+                entry if len(text_of(memory)) <= length else self._pointer(note, memory, length)
+                for entry, (note, memory) in zip(whole, pairs, strict=True)
+            ]
+            if sum(len(entry.text) + 1 for entry in entries) <= room:
+                self.taken.update(note.path for note in notes)
+                self.entries += entries
+                return entries
+        return None
+
+    def _pointer(self, note: Note, memory: Memory, length: int) -> Entry:
+        """Write one line that says what a memory is about, after its name and labels."""
+        label = ", ".join([self.name(note.path), *render.labels(memory), *self._conflicts(memory)])
+        line = render.clip(render.pointer_text(note), min(length, render.POINTER_LENGTH))
+        line += "" if line.endswith("…") else render.CUT
+        return Entry(escape.quotation(line, f"[{label}]"), DeliveryKey(note.path, self._origin), is_cut=True)
 
     def name(self, path: str) -> str:
         """Return a memory's key for a label, with its namespace unless that is the briefing's."""

@@ -32,7 +32,9 @@ def heartbeat(context: Context, namespace: str | None) -> Heartbeat:
     to_verify: list[Memory] = []
     if beats % _STALE_EVERY == 0:
         with context.search.snapshot() as snapshot:
-            to_verify = Survey(snapshot, context.store, namespace).in_doubt().newest[:_STALE_SHOWN]
+            survey = Survey(snapshot, context.store, namespace)
+            drifted, others, _ = survey.doubted()
+            to_verify = survey.newest_of(drifted + others, _STALE_SHOWN)
     return Heartbeat(context.is_paused, nudge, to_verify, _REFLECTIONS[(beats - 1) % len(_REFLECTIONS)])
 
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from okf.search.documents import Documents
     from okf.search.values import Match, Request
 
-_DOCUMENT_WEIGHT = 0.8  # Memories are written for agents, so a memory beats a document that is as good.
 _SNIPPET_LENGTH = 200  # characters
 
 
@@ -37,7 +36,7 @@ def named(vault: OpenVault, key: object, namespace: str | None) -> str | None:
     if namespace is None and not path.lower().endswith(SUFFIXES):
         return None
     try:
-        documents, _ = vault.search.documents()
+        documents = vault.search.documents()
     except StorageError:
         if namespace:
             raise
@@ -63,7 +62,7 @@ def refuse_write(vault: OpenVault, key: object, namespace: str | None) -> None:
 
 def get(vault: OpenVault, path: str) -> Memory:
     """Read an adopted document in full, as a `Memory` with its secrets redacted."""
-    documents, _ = vault.search.documents()
+    documents = vault.search.documents()
     with files.explained("read", documents.project / path):
         data = documents.data(path)
     summary = summary_fields(documents, path)
@@ -106,15 +105,10 @@ def _section_hit(documents: "Documents", match: "Match") -> Hit | None:
         summary = summary_fields(documents, path)
     except (OSError, LookupError):
         return None
-    return results.hit(
-        summary,
-        match,
-        heading=_redact_secrets(section.heading),
-        score=round(match.score * _DOCUMENT_WEIGHT, 4),
-        explanation=match.explanation
-        and {name: round(part * _DOCUMENT_WEIGHT, 4) for name, part in match.explanation.items()},
-        line=section.line + match.note.body.count("\n", 0, match.offset),
-    )
+    is_whole = documents.adopted[path].outline.kind == "lesson"
+    heading = match.heading if is_whole else _redact_secrets(section.heading)
+    line = section.line + match.note.body.count("\n", 0, match.offset)
+    return results.hit(summary, match, heading=heading, line=line)
 
 
 def _replacement_hit(documents: "Documents", old: Hit, shown: list[str]) -> Hit | None:
@@ -125,9 +119,11 @@ def _replacement_hit(documents: "Documents", old: Hit, shown: list[str]) -> Hit 
     path = documents.successor(next(other for other in documents.adopted if nfc(other) == old.key))
     if path is None or path in shown or documents.status(path) == "deprecated":
         return None
-    sections = documents.sections(path)
+    from okf.format import lessons
+
+    _, fields, sections = documents.parsed(path)
     section = next((one for one in sections if one.heading.lower().startswith("decision")), sections[0])
-    text = " ".join(_redact_secrets(section.text).split())
+    text = " ".join(_redact_secrets(lessons.rule(fields, section.text) or section.text).split())
     return replace(
         old,
         **summary_fields(documents, path),

@@ -19,7 +19,7 @@ from okf.store.keys import PROJECT
 from okf.types import Filters, Hit, Hits, Memory, Results, Scoped, VaultInfo
 
 if TYPE_CHECKING:
-    from okf.search.documents import Documents
+    from okf.search.documents import DocumentNotes
 
 # A keyword score is about the square of the share of the query that a memory has. Vectors add up to 1.4 to it.
 _GOOD_KEYWORD_SCORE = 0.5  # seven tenths of the query
@@ -132,20 +132,20 @@ def searches_of(contexts: list[Context], request: Request) -> list[service.Searc
     for context in contexts:
         if has_query and context.vault is context.home and context.store.has_documents():
             try:
-                adopted, search = context.search.documents()
+                adopted = context.search.documents()
             except StorageError as error:
                 call.warn(f"The adopted documents were left out. {error}")
                 continue
             for warning in adopted.warnings():
                 call.warn(warning)
-            searches.append(search)
+            searches += context.search.of_documents()
     return searches
 
 
 def to_hits(answers: list[Answer], failures: Failures, request: Request, extra: Sequence[Part] = ()) -> Hits:
     """Merge the answers of vaults and adopted documents, and any `extra` parts, into the result of a search."""
     of_vaults = [_vault_part(answer) for answer in answers if answer.source.kind == "memories"]
-    of_others = [*(_documents_part(answer, request) for answer in answers if answer.source.kind == "documents"), *extra]
+    of_others = [*(_documents_part(answer, request) for answer in answers if answer.source.kind != "memories"), *extra]
     for warning in _search_warnings(of_vaults, of_others, failures, request):
         call.warn(warning)
 
@@ -169,9 +169,10 @@ def _vault_part(answer: Answer) -> Part:
 
 
 def _documents_part(answer: Answer, request: Request) -> Part:
-    """Turn the matching sections of documents into hits. Their quota is a third of the places."""
-    hits = documents.hits(cast("Documents", answer.source), answer.matches, request)
-    return Part(answer, hits, quota=max(request.limit // 3, 1), dropped=len(answer.matches) - len(hits))
+    """Turn the matches among adopted documents into hits. Manuals have a quota of a third of the places."""
+    hits = documents.hits(cast("DocumentNotes", answer.source).documents, answer.matches, request)
+    quota = max(request.limit // 3, 1) if answer.source.kind == "manuals" else MAX_HITS
+    return Part(answer, hits, quota=quota, dropped=len(answer.matches) - len(hits))
 
 
 def _merge(of_vaults: list[Part], of_others: list[Part], limit: int) -> list[Hit]:

@@ -1,4 +1,4 @@
-"""`okf adopt`: keeping the list of the project's documents that okf reads in place."""
+"""Keep the list of the project's documents that okf reads in place, for `okf adopt`."""
 
 import os
 import re
@@ -11,8 +11,8 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound
-from okf.format import anchors
-from okf.format.project_documents import EXPORT_MARK, SUFFIXES
+from okf.format import anchors, rule_files
+from okf.format.project_documents import EXPORT_MARK, JOURNAL_FILE, JOURNAL_FOLDER, LESSON_FOLDER, SUFFIXES
 from okf.format.text import decode, nfc
 from okf.reports import Adoption
 from okf.search import documents
@@ -22,10 +22,10 @@ from okf.store.store import Store
 from okf.types import Results
 
 _HEADER = "# Documents that okf reads where they are. A file, folder or glob on each line; ! takes one out.\n"
-_FOLDERS = re.compile(
+_MANUALS = re.compile(
     r"(?i)(?:[^/]+/){0,2}?(?:docs?|documentation|adrs?|decisions|decision-records|rfcs|runbooks?|playbooks?)/"
-    r"|\.claude/rules/|\.cursor/rules/|\.github/instructions/"
 )
+_FOLDERS = (_MANUALS, rule_files.FOLDER, LESSON_FOLDER, JOURNAL_FOLDER)  # The first that matches a path counts.
 _FILES = re.compile(
     r"(?i)(?:\.github/)?(?:readme|contributing|architecture|design|development|developing|hacking|runbook|testing"
     r"|releasing|security|style(?:guide)?|conventions|troubleshooting|faq)\.\w+"
@@ -38,39 +38,49 @@ _NO_KNOWLEDGE = re.compile(
 
 
 def discover(store: Store) -> list[str]:
-    """The globs of the usual places that have documents."""
+    """Return the globs of the usual places of lessons, rule files and manuals, where the project has any."""
     found: dict[str, None] = {}
     left_out = []
     for path in code.listing(store.project):
-        folder = _FOLDERS.match(path)
-        if not path.lower().endswith(SUFFIXES) or _NOT_OWN.search(folder[0] if folder else path):
+        if not path.lower().endswith(SUFFIXES):
+            continue
+        folder = next((match[0] for pattern in _FOLDERS if (match := pattern.match(path))), None)
+        is_known_file = any(pattern.fullmatch(path) for pattern in (_FILES, rule_files.FILE, JOURNAL_FILE))
+        if _NOT_OWN.search(folder or path):
             continue
         if folder and _NO_KNOWLEDGE.search(path):
-            left_out.append((folder[0], path))
-        elif (folder or _FILES.fullmatch(path)) and _is_document(store, path):
-            found[nfc(folder[0] if folder else path)] = None
-    return [*found, *(f"!{nfc(path)}" for folder, path in left_out if folder in found)][: documents.MAX_GLOBS // 2]
+            left_out.append((folder, path))
+        elif (folder or is_known_file) and folder not in found and _is_document(store, path):
+            found[nfc(folder or path)] = None
+    globs = sorted(found, key=lambda glob: glob.count("/"))[: documents.MAX_GLOBS * 3 // 4]
+    if len(globs) < len(found):
+        call.warn(f"Only the {len(globs)} topmost of {len(found)} places are adopted. Name the rest with a glob.")
+    exclusions = [f"!{nfc(path)}" for folder, path in left_out if folder in globs]
+    return [*sorted(globs), *exclusions[: documents.MAX_GLOBS // 8]]
 
 
 def _is_document(store: Store, path: str) -> bool:
+    """Tell whether a path is a file that okf did not write itself."""
     with suppress(OSError):
         return bool(files.stat_inside(store.project, path)) and not _is_exported(store, path)
     return False
 
 
 def _is_exported(store: Store, path: str) -> bool:
+    """Tell whether `okf export --rules` wrote a file."""
     is_own_name = os.path.basename(path).startswith("okf-")
     return is_own_name and EXPORT_MARK.encode() in files.read(store.project / path)[0]
 
 
 def add(context: Context, given: Sequence[object], *, dry_run: bool) -> Results[Adoption]:
+    """Add globs to the list, or without any the usual places that it does not cover yet."""
     store = context.store
     before = documents.globs(store)
     wanted = [_checked(store, glob) for glob in given]
     for glob in wanted:
         if not _files(store, [glob.removeprefix("!")]):
             raise InvalidInput(
-                f"{glob!r:.80} matches no document. okf reads {', '.join(SUFFIXES)}, and nothing that git ignores."
+                f"{glob!r:.80} matches no document. okf reads .md, .rst, .adoc and .txt, and nothing that git ignores."
             )
     if given:
         after = [line for line in before if line.removeprefix("!") not in wanted or line in wanted]
@@ -84,6 +94,7 @@ def add(context: Context, given: Sequence[object], *, dry_run: bool) -> Results[
 
 
 def remove(context: Context, given: Sequence[object], *, dry_run: bool) -> Results[Adoption]:
+    """Take globs off the list, or without any empty it. What a wider glob still covers gets a `!` line."""
     store = context.store
     before = documents.globs(store)
     after = list(before) if given else []
@@ -101,6 +112,7 @@ def remove(context: Context, given: Sequence[object], *, dry_run: bool) -> Resul
 
 
 def _checked(store: Store, glob: object) -> str:
+    """Turn a file, folder or glob as given into a line of the list. Refuse one outside the project."""
     if not isinstance(glob, str | os.PathLike) or not os.fspath(glob).strip() or not os.fspath(glob).isprintable():
         raise InvalidInput("Give each file, folder or glob as one line of text, such as docs/ or 'notes/*.md'.")
     text = os.fspath(glob).strip().replace("\\", "/")
@@ -113,20 +125,24 @@ def _checked(store: Store, glob: object) -> str:
 
 
 def _files(store: Store, globs: list[str]) -> list[str]:
+    """List the documents that some globs adopt."""
     return [path for path in documents.matching(globs, code.listing(store.project)) if _is_document(store, path)]
 
 
 def _save(context: Context, before: list[str], after: list[str], *, dry_run: bool) -> Results[Adoption]:
+    """Write the list and index its documents, unless this is a dry run. Report what became of each glob."""
     if len(after) > documents.MAX_GLOBS:
         raise InvalidInput(f"At most {documents.MAX_GLOBS} globs are adopted. Name their folder, or quote the glob.")
     store = context.store
     if not dry_run and after != before:
         apply(context, _rewriting(before, after))
     if not dry_run and after:
-        adopted, search = context.search.documents()
-        with search.snapshot(vectors="all" if search.is_semantic() else None) as snapshot:
-            for warning in (*adopted.warnings(), *snapshot.warnings):
-                call.warn(warning)
+        for warning in context.search.documents().warnings():
+            call.warn(warning)
+        for search in context.search.of_documents():
+            with search.snapshot(vectors="all" if search.is_semantic() else None) as snapshot:
+                for warning in snapshot.warnings:
+                    call.warn(warning)
     taken = _files(store, after)
     listed = []
     for glob in dict.fromkeys([*before, *after]):
@@ -138,7 +154,7 @@ def _save(context: Context, before: list[str], after: list[str], *, dry_run: boo
 
 
 def _rewriting(before: list[str], after: list[str]) -> Callable[[Change], None]:
-    """Comments stay."""
+    """Return a plan that changes the list from `before` to `after`, and keeps its comments."""
 
     def plan(change: Change) -> None:
         old = decode(change.files.read(ADOPTED) or _HEADER.encode()).text

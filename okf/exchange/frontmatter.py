@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from okf import call
-from okf.format import dates, links, markdown, meta, project_documents, schema, validation
+from okf.format import dates, links, markdown, meta, rule_files, schema, validation
 from okf.format.document import Document
 from okf.format.meta import Fields
 from okf.format.text import unix_lines
@@ -219,7 +219,7 @@ def _collected_tags(document: Document) -> dict[str, Any]:
 
 def _anchors_from_patterns(document: Document) -> dict[str, Any]:
     """Return anchors for the globs that a rule file applies to, unless the note has anchors already."""
-    patterns = project_documents.patterns(document.fields)
+    patterns = rule_files.patterns(document.fields)
     if not patterns or schema.ABOUT in document.fields:
         return {}
     return {schema.ABOUT: [{"path": pattern} for pattern in patterns]}

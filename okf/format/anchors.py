@@ -1,4 +1,4 @@
-"""Parse a memory's anchors, which say where in the project it applies, and the cues that recall it without a search."""
+"""Parse a memory's anchors, which say where in the project it applies, and match globs."""
 
 import re
 from fnmatch import fnmatchcase
@@ -66,7 +66,7 @@ def from_entry(entry: dict[str, Any]) -> Anchor:
 
 
 def follow_text(fields: Fields) -> bool:
-    """Tell whether a memory is about whatever its text names. Anchors that were given end that, as an empty list does."""
+    """Tell whether a memory is about whatever its text names. Given anchors end that, as an empty list does."""
     return schema.ABOUT not in fields or {anchor.is_inferred for anchor in of(fields)} == {True}
 
 
@@ -131,62 +131,24 @@ def _expand_braces(pattern: str) -> list[list[str]]:
 
 def _matches_glob(pattern: list[str], parts: list[str]) -> bool:
     """Tell whether the parts of a path match those of a glob. `fnmatch` alone cannot, since it knows no `**`."""
-    if pattern[-1] != "**" and not fnmatchcase(parts[-1], pattern[-1]):
+    if pattern[-1] != "**" and not _matches_name(parts[-1], pattern[-1]):
         return False
     used = {0}  # every number of parts that the pattern so far can have matched
     for piece in pattern:
         if piece == "**":
             used = set(range(min(used), len(parts) + 1))
         else:
-            used = {at + 1 for at in used if at < len(parts) and fnmatchcase(parts[at], piece)}
+            used = {at + 1 for at in used if at < len(parts) and _matches_name(parts[at], piece)}
         if not used:
             return False
     return len(parts) in used
 
 
-# Cues
+def _matches_name(name: str, pattern: str) -> bool:
+    """Tell whether one part of a path matches one part of a glob.
 
-CUE_FIELDS = (schema.ABOUT, schema.CHECKS, schema.WHEN)
-
-
-class Cues(NamedTuple):
-    """What recalls a memory without a search: the files that it is about or checks, and its `when` texts."""
-
-    path: str  # of the memory
-    importance: int
-    places: dict[str, int]  # each file, folder or glob, with how specific its anchor is
-    parts: list[str]  # its anchors that are symbols or lines
-    checked: list[str]  # files, folders and globs
-    triggers: list[str]  # in lower case
-
-
-def may_arrive(fields: Fields) -> bool:
-    """Tell whether a memory may be shown unasked. Drafts, deprecated memories and records of sessions may not."""
-    return meta.is_claim(fields) and meta.status(fields) != "draft"
-
-
-def cues_of(path: str, fields: Fields) -> Cues | None:
-    """Return a memory's cues, or None if it has none or may not be shown unasked."""
-    if not may_arrive(fields) or not any(fields.get(name) for name in CUE_FIELDS):
-        return None
-    by_specificity = sorted(of(fields), key=_specificity)
-    return Cues(
-        path=path,
-        importance=meta.importance(fields),
-        places={anchor.path: _specificity(anchor) for anchor in by_specificity},
-        parts=[str(anchor) for anchor in by_specificity if anchor.kind in ("symbol", "lines")],
-        checked=[meta.text(check.get("path")) for check in meta.mappings(fields.get(schema.CHECKS))],
-        triggers=[fold_trigger(text) for text in meta.texts(fields.get(schema.WHEN)) if text.strip()],
-    )
-
-
-def fold_trigger(text: str) -> str:
-    """Normalise a `when` text, so that it matches in any case and however its words are spaced."""
-    return " ".join(text.casefold().split())
-
-
-def _specificity(anchor: Anchor) -> int:
-    """Rank an anchor by how narrow it is: symbols and lines above files, and files above folders and globs."""
-    if anchor.kind == "area":  # The more of the path is spelt out, the higher it ranks.
-        return min(len(anchor.path.replace("*", "")), 999)
-    return 1_000 if anchor.kind == "file" else 2_000
+    Web frameworks name folders `[lang]`, so brackets also match themselves, with or without a backslash before them.
+    """
+    if fnmatchcase(name, pattern):
+        return True
+    return ("[" in name or "\\" in pattern) and fnmatchcase(name, pattern.replace("\\", "").replace("[", "[[]"))

@@ -23,6 +23,7 @@ _PATH = lazy_pattern(r"(?:.*/)?(?:[^/]*[^/.]{2}\.[A-Za-z]\w{0,9}|\.[A-Za-z][\w.-
 _LOCATION = lazy_pattern(r"(?:#|::?)[^/]*$")  # as in `a.py#main` and `a.py:12`
 _NAME = lazy_pattern(r"(?a)(?<![\w/.-])(`?)([A-Za-z_]\w*+(?:(?:\.|::|#)[A-Za-z_]\w*+)*+)(?![/-])([(`]?)")
 _SPELT_AS_CODE = lazy_pattern(r"_|[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
+_IDENTIFIER = lazy_pattern(r"\w+")
 _SENTENCE_START = lazy_pattern(r"(?:\A|[.!?:\n])\W*\Z")
 # After a dot, these end the name of a file or of a host. Any other word there is taken for a member.
 _FILE_ENDINGS = frozenset(
@@ -91,6 +92,11 @@ def _starts_sentence(text: str, offset: int) -> bool:
 
 def _distinct(words: list[str]) -> list[str]:
     return list(dict.fromkeys(words))[:_MOST]
+
+
+def words(source: str) -> set[str]:
+    """Return all the identifiers in some source code."""
+    return set(_IDENTIFIER.findall(source))
 
 
 def is_distinctive(symbol: str) -> bool:

@@ -1,22 +1,37 @@
-"""Split a project's own documents into sections, and read the status of its decision records.
+"""Read a project's own documents: what kind each is, its sections, and the status of decision records.
 
-Documents are guides, decision records and rule files, in Markdown, reStructuredText or AsciiDoc.
+Documents are lessons, decision records, rule files, manuals and plans, in Markdown, reStructuredText or AsciiDoc.
 """
 
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from okf.format import markdown, meta
+from okf.format import cues, lessons, markdown, meta, rule_files
+from okf.format.anchors import Anchor
+from okf.format.cues import Cues
 from okf.format.document import Document
 from okf.format.meta import Fields
 from okf.format.text import unix_lines
 
-SUFFIXES = (".md", ".mdx", ".mdc", ".markdown", ".rst", ".adoc", ".txt")
+SUFFIXES = (".md", ".mdx", ".mdc", ".markdown", ".rst", ".adoc", ".txt", *rule_files.BARE_NAMES)
 EXPORT_MARK = "<!-- Written by `okf export --rules`. Change the memories in .memory/, and run it again. -->"
 
+# The folders in which agents and teams keep lessons. Those of a journal have many lessons in one file.
+LESSON_FOLDER = re.compile(
+    r"(?i)(?:[^/]+/){0,3}?(?:\.serena/memories|learnings|lessons[-_]learn(?:ed|t)|post-?mortems"
+    r"|(?:docs?|\.[\w-]+)/(?:solutions|lessons|learned|gotchas))/"
+)
+JOURNAL_FOLDER = re.compile(r"(?i)(?:[^/]+/){0,2}?(?:\.jules|memory[-_]bank)/")
+JOURNAL_FILE = re.compile(r"(?i)(?:[^/]+/){0,2}(?:lessons(?:[-_]learn(?:ed|t))?|learnings|gotchas)\.md")
+_DECISION_PATH = re.compile(r"(?i)(?:^|/)(?:adrs?|decisions?|decision-records)/|(?:^|/)adr[-_]?\d")
+_PLAN_PATH = re.compile(r"(?i)(?:^|/)(?:plans?|brainstorms?|ideation|proposals|archived?)/")
+_FOLDER_INDEX = re.compile(r"(?i)(?:^|/)(?:readme|_?index|_?template)\.\w+$")
+_ONLY_IMPORTS = re.compile(r"(?:\s*+@\S++)++\s*")
+
 _LONGEST_SECTION = 3_000  # characters
+_LONGEST_LESSON = 60_000  # A longer one is taken as a journal.
 _OWN_BLOCK = re.compile(r"^<!-- okf:begin -->$.*?(?:<!-- okf:end -->|\Z)", re.DOTALL | re.MULTILINE)
 # reStructuredText underlines a title, and may overline it too.
 _UNDERLINED = re.compile(
@@ -58,16 +73,30 @@ class Section(NamedTuple):
     text: str
 
 
+# A lesson is searched and recalled whole, and so is each section of a journal. The others are only searched.
+Kind = Literal["lesson", "journal", "manual", "plan"]
+
+
 class Outline(NamedTuple):
     """What is known of a document without reading it again."""
 
     title: str
+    kind: Kind
     sections: int
+    always_applies: bool  # It is a rule for every conversation.
+    cues: Cues | None
     status: str
-    patterns: list[str]  # the files that a rule applies to
     superseded_by: list[str]  # each a file's name, or the number of a decision record
     supersedes: list[str]
     partly_superseded_by: list[str]
+
+
+class Parsed(NamedTuple):
+    """A whole document."""
+
+    outline: Outline
+    fields: Fields
+    sections: list[Section]  # A lesson has only one.
 
 
 class _Heading(NamedTuple):
@@ -77,29 +106,45 @@ class _Heading(NamedTuple):
     title: str
 
 
-def read(path: str, data: bytes) -> tuple[Outline, list[Section]]:
-    """Parse a document into its outline and sections. What okf wrote there is left out, since the memories have it."""
+def read(path: str, data: bytes) -> Parsed:
+    """Parse a document. What okf wrote there is left out, since the memories have it."""
     document = Document.parse(data)
+    fields = {name: value for name, value in document.fields.items() if not str(name).startswith("x-okf-")}
     text = unix_lines(document.rest)
-    if EXPORT_MARK in text or "\0" in text:
+    if EXPORT_MARK in text or "\0" in text or _ONLY_IMPORTS.fullmatch(text):
         text = ""
     text = _OWN_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
     headings = list(_headings(path, text))
-    title = meta.text(document.fields.get("title")) or (headings[0].title if headings else posixpath.basename(path))
+    title = meta.text(fields.get("title")) or (headings[0].title if headings else posixpath.basename(path))
+    scope = rule_files.scope(path, fields)
+    kind = _kind(path, fields, text, scope)
     sections = list(_sections(text, headings, title, first_line=document.line_at(0)))
-    record = _read_status(document.fields, text) if _RECORD_PATH.search(path) else ("stable", [], [], [])
-    status, *references = record
-    return Outline(title, len(sections), status, patterns(document.fields), *references), sections
+    if kind == "lesson" and sections:
+        whole = text.lstrip("\n")
+        sections = [Section(title, title, document.line_at(0) + len(text) - len(whole), whole.rstrip())]
+    found = None
+    if kind == "lesson" or scope.patterns:
+        found = cues.collect(path, fields, text, [Anchor(pattern) for pattern in scope.patterns])
+    status = _read_status(fields, text) if _RECORD_PATH.search(path) else (_stated_status(fields), [], [], [])
+    return Parsed(Outline(title, kind, len(sections), scope.is_always, found, *status), fields, sections)
 
 
-def patterns(fields: Fields) -> list[str]:
-    """List the globs that a rule file applies to: Claude Code's `paths`, Cursor's `globs` or VS Code's `applyTo`.
+def _kind(path: str, fields: Fields, text: str, scope: rule_files.Scope) -> Kind:
+    """Tell what kind a document is, by its place and its frontmatter."""
+    if JOURNAL_FOLDER.match(path) or JOURNAL_FILE.fullmatch(path):
+        return "journal"
+    if _PLAN_PATH.search(path) and not LESSON_FOLDER.match(path):
+        return "plan"
+    is_rule_on_request = rule_files.base_folder(path) is not None and not (scope.patterns or scope.is_always)
+    is_filed_as_lesson = LESSON_FOLDER.match(path) or _DECISION_PATH.search(path) or is_rule_on_request
+    if (is_filed_as_lesson and not _FOLDER_INDEX.search(path)) or lessons.situations(fields):
+        return "lesson" if len(text) <= _LONGEST_LESSON else "journal"
+    return "manual"
 
-    A comma outside braces separates two globs.
-    """
-    values = meta.texts(fields.get("paths") or fields.get("globs") or fields.get("applyTo"))
-    parts = (part for value in values for part in re.findall(r"(?:\{[^{}]*\}|[^,{])+", value[:2_000]))
-    return [name for name in (part.strip(" \"'").removeprefix("./").lstrip("/") for part in parts) if name]
+
+def _stated_status(fields: Fields) -> str:
+    """Return `deprecated` for a document whose frontmatter says that it is retired, and else `stable`."""
+    return "deprecated" if meta.text(fields.get("status")).lower().startswith(_RETIRED) else "stable"
 
 
 def _headings(path: str, text: str) -> Iterator[_Heading]:

@@ -9,7 +9,8 @@ from okf.anchors import checks, code, outlines, states
 from okf.anchors.outline import Unreadable
 from okf.debug import suppress
 from okf.format import anchors
-from okf.format.anchors import Anchor, Cues
+from okf.format.anchors import Anchor
+from okf.format.cues import Cues
 from okf.format.note import Note
 from okf.store import files, git
 from okf.store.files import signature

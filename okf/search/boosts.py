@@ -124,6 +124,8 @@ def adjust(index: Index, ranked: Ranking, judged: Mapping[str, Record], now: dat
 _MAX_CHAIN = 100  # replacements; a longer chain is taken for a circle
 _CONVENTION_LEVELS = 3  # A convention may come from conventions.
 _CONVENTION_MARGIN = 1.01
+_CITING_HITS = 5
+_CITED_SHARE = 0.4
 
 
 def superseded_rows(index: Index) -> Array:
@@ -146,6 +148,26 @@ def replace_superseded(index: Index, ranked: Ranking, passing: Array) -> dict[in
     ranked.keep(~is_hidden)
     ranked.raise_to("replacement", scores)
     return replaced
+
+
+def lift_cited(index: Index, ranked: Ranking) -> None:
+    """Raise the hits that the best hits link to. Each of the best passes on a part of its score, in equal shares.
+
+    A task often needs the general lesson that the specific ones build on, although it has few of that lesson's words.
+    """
+    if not index.has(facet("@links", True)):
+        return
+    shares = np.sqrt(ranked.scores)  # A keyword score is the square of a share.
+    passed = np.zeros(len(index.table), np.float32)
+    for place in np.argsort(-shares, kind="stable")[:_CITING_HITS].tolist():
+        row = int(ranked.rows[place])
+        paths = {path for link, path in graph.outgoing(index, row) if path and link.type != ownership.RECORDED_IN}
+        cited = [other for other in map(index.row, paths) if other is not None and other != row]
+        if cited:
+            passed[cited] += _CITED_SHARE * shares[place] / len(cited)
+    gains = passed[ranked.rows]
+    if gains.any():
+        ranked.add("cited", gains * (2 * shares + gains))
 
 
 def lift_conventions(index: Index, ranked: Ranking, passing: Array) -> None:
@@ -361,3 +383,15 @@ def _reverses(later: str, earlier: str) -> bool:
             if is_shared and (one is later or overlap(terms_of(one), terms_of(other)) >= _ALIKE):
                 return True
     return False
+
+
+# Manuals and plans
+
+_MANUAL_WEIGHT = 0.8  # Memories and lessons are written for agents, so they beat a manual that matches as well.
+_PLAN_WEIGHT = 0.4  # An old plan has the words of the next task, and says only what someone once meant to do.
+
+
+def lower_manuals(index: Index, ranked: Ranking) -> None:
+    """Lower the sections of adopted documents that are no lessons."""
+    is_plan = index.having([facet("@type", "Plan")])[ranked.rows]
+    ranked.add("document", ranked.scores * (np.where(is_plan, _PLAN_WEIGHT, _MANUAL_WEIGHT) - 1))

@@ -7,15 +7,14 @@ from typing import Any
 
 from okf.debug import suppress
 from okf.errors import OkfError
-from okf.format import anchors
-from okf.format.anchors import Cues
-from okf.format.document import Document
-from okf.format.text import decode
+from okf.format import cues
+from okf.format.cues import Cues
+from okf.format.note import Note
 from okf.store import files
 from okf.store.keys import is_memory
 from okf.store.store import Store
 
-FILE = "cues-1.json"
+FILE = "cues-2.json"
 
 _Table = dict[str, tuple[int, Cues | None]]  # by a memory's path: the file's signature, and its cues if it has any
 
@@ -32,19 +31,16 @@ def load(store: Store) -> list[Cues]:
             table[path] = signature, _read_cues(store, path)
     if table != cached:
         files.save_cache(cache_file, [(path, *row) for path, row in table.items()])
-    return [cues for _, cues in table.values() if cues]
+    return [found for _, found in table.values() if found]
 
 
 def _table_from_json(rows: Any) -> _Table:
     """Rebuild the table from the rows that `load` saved."""
-    return {path: (signature, Cues(*cues) if cues else None) for path, signature, cues in rows}
+    return {path: (signature, Cues(*values) if values else None) for path, signature, values in rows}
 
 
 def _read_cues(store: Store, path: str) -> Cues | None:
-    """Read one memory's cues. A file that names no cue field is not parsed, which saves most of the time."""
+    """Read one memory's cues. One that cannot be read has none."""
     with suppress(OkfError):
-        data = store.read_exact(path) or b""
-        text = decode(data).text
-        if any(name in text for name in anchors.CUE_FIELDS):
-            return anchors.cues_of(path, Document.parse(data).fields)
+        return cues.of_note(Note.parse(path, store.read_exact(path) or b""))
     return None

@@ -1,4 +1,4 @@
-"""Find the documents that the project has adopted, and read them in place. The index takes each section as a note."""
+"""Find the documents that the project has adopted, and read them in place. Two indexes take them as notes."""
 
 import json
 import os
@@ -8,16 +8,18 @@ import stat
 import threading
 import time
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from okf import call
 from okf.anchors import code
 from okf.debug import suppress
 from okf.errors import InvalidInput, StorageError, printable
-from okf.format import anchors, project_documents, secrets
+from okf.format import anchors, lessons, mentions, meta, project_documents, schema, secrets
+from okf.format.cues import Cues
 from okf.format.note import Note, revision_of
-from okf.format.project_documents import SUFFIXES, Outline, Section
+from okf.format.project_documents import SUFFIXES, Outline, Parsed, Section
 from okf.format.text import decode, nfc, unix_lines
 from okf.search.sources import Kind, RawNote, is_racy
 from okf.store import files, git
@@ -27,9 +29,10 @@ from okf.store.store import Store
 
 MAX_SIZE = 2 * 2**20  # of one document
 MAX_GLOBS = 200
-_OUTLINES_FILE = "outlines-2.json"
+_OUTLINES_FILE = "outlines-3.json"
 _LISTING_SECONDS = 10
 _RACY_SECONDS = 0.05  # A file that changed so lately may change again and keep its signature.
+_MOST_DETAILS = 100  # values of a lesson's frontmatter
 _FIXED_DATE = "2000-01-01"  # A checkout gives every file the present time, which says nothing of its age.
 
 
@@ -96,13 +99,10 @@ def document_of(path: str) -> tuple[str, int]:
 
 
 class Documents:
-    """The adopted documents as a source of notes, with one note for each section.
+    """The adopted documents, as they are now.
 
     Files that git ignores, and links, are never read, because a cloned repository chooses the globs.
     """
-
-    kind: Kind = "documents"
-    vault = None
 
     def __init__(self, home: Store) -> None:
         self.home = home
@@ -111,36 +111,55 @@ class Documents:
         self.adopted: dict[str, Adopted] = {}  # by path in the project
         self._refresh_lock = threading.Lock()
         self._skipped: dict[str, str] = {}
-        self._sections: dict[str, int] = {}
+        self.notes: dict[Kind, dict[str, int]] = {"lessons": {}, "manuals": {}}  # signatures, by the note's path
+        self._lessons_by_name: dict[str, str] = {}
         self._listed = _Listing([], [], 0, [])
         self._folders: list[str] = []
 
-    def scan(self, under: str = "") -> Scan:
-        """List the sections, each with its document's signature. A full scan refreshes the documents first."""
-        if under:
-            return Scan({under: self._sections[under]} if under in self._sections else {})
-        self.refresh()
-        return Scan(self._sections)
-
-    def read(self, file: str) -> RawNote:
-        """Read one section, with its secrets redacted. Its title is the trail of headings above it."""
-        now = time.time()
+    def note(self, file: str) -> Note:
+        """Read a section, or a whole lesson, with its secrets redacted. Its title is the trail of headings above it."""
         document, number = document_of(file)
-        info = os.lstat(self.project / document)
-        sections = self.sections(document)
-        if number >= len(sections):
+        parsed = self.parsed(document)
+        if number >= len(parsed.sections):
             raise FileNotFoundError(file)
-        title = secrets.redact(sections[number].trail)
-        body = unix_lines(secrets.redact(sections[number].text))
-        data = f"{title}\n{body}".encode(errors="replace")
-        fields = {"type": "Document", "title": title, "timestamp": _FIXED_DATE}
+        section = parsed.sections[number]
+        fields: dict[str, Any] = {"title": secrets.redact(section.trail), "timestamp": _FIXED_DATE}
+        fields["type"] = "Plan" if parsed.outline.kind == "plan" else "Document"
+        if parsed.outline.kind == "lesson":
+            fields |= self._lesson_fields(parsed)
+        body = unix_lines(secrets.redact(section.text))
         path = nfc(file)
-        note = Note(path, fields, body, revision_of(data), problems=[], spelling="" if path == file else file)
-        return RawNote(data, signature(info), info.st_mtime, is_racy(info, now), lambda: note)
+        revision = revision_of(ascii([fields, body]).encode())
+        return Note(path, fields, body, revision, problems=[], spelling="" if path == file else file)
+
+    def _lesson_fields(self, parsed: Parsed) -> dict[str, Any]:
+        """Return a lesson's frontmatter as the index takes it, with a link to each lesson whose file it names.
+
+        Values go under okf's choice of keys, so that none is mistaken for a field that means something to okf.
+        """
+        own = parsed.fields
+        others = {name: value for name, value in own.items() if name not in ("title", "tags", "description")}
+        values = [str(value) for _, value in islice(meta.leaves(others), _MOST_DETAILS)]
+        situations = lessons.situations(own)
+        named = mentions.find("\n".join([*values, parsed.sections[0].text[-mentions.MAX_TEXT // 2 :]])).paths
+        named += mentions.find(parsed.sections[0].text).paths
+        cited = filter(None, (self._lessons_by_name.get(posixpath.basename(path)) for path in named))
+        return {
+            "tags": list(map(secrets.redact, meta.tags(own))),
+            "description": secrets.redact(meta.text(own.get("description"))),
+            lessons.SITUATION_FIELDS[0]: list(map(secrets.redact, situations)),
+            "details": [secrets.redact(value) for value in values if value not in situations],
+            schema.LINKS: [{"to": f"/{path}/0.md"} for path in dict.fromkeys(cited)],
+        }
 
     def sections(self, document: str) -> list[Section]:
         """Return a document's sections as they are now."""
-        return self._parse_current(document)[1]
+        return self.parsed(document).sections
+
+    def cues(self) -> list[Cues]:
+        """Return the cues of the lessons and rules that are in force."""
+        found = (one.outline.cues for path, one in self.adopted.items() if self.status(path) == "stable")
+        return list(filter(None, found))
 
     def data(self, document: str) -> bytes:
         """Read a document's bytes."""
@@ -184,14 +203,20 @@ class Documents:
                     adopted[path] = found
             self._skipped = skipped
             if adopted != self.adopted:
-                self._sections = {
-                    section_path(path, number): one.signature
-                    for path, one in adopted.items()
-                    for number in range(one.outline.sections)
-                }
+                self._list_notes(adopted)
                 self.adopted = adopted
             if adopted != known:
                 self._save_outlines()
+
+    def _list_notes(self, adopted: dict[str, Adopted]) -> None:
+        """Work out which notes each of the two indexes has."""
+        notes: dict[Kind, dict[str, int]] = {"lessons": {}, "manuals": {}}
+        for path, (version, outline) in adopted.items():
+            kind: Kind = "lessons" if outline.kind in ("lesson", "journal") else "manuals"
+            notes[kind] |= {section_path(path, number): version for number in range(outline.sections)}
+        self.notes = notes
+        whole = (path for path, one in adopted.items() if one.outline.kind == "lesson")
+        self._lessons_by_name = {posixpath.basename(path): path for path in whole}
 
     def _read_outline(self, path: str, known: Adopted | None) -> Adopted | None:
         """Return a document's outline, which is `known` if the file is unchanged.
@@ -210,10 +235,10 @@ class Documents:
         problem = decode(self.data(path)).problem
         if problem:
             raise OSError(problem.message)
-        return Adopted(signature(info), self._parse_current(path)[0])
+        return Adopted(signature(info), self.parsed(path).outline)
 
-    def _parse_current(self, document: str) -> tuple[Outline, list[Section]]:
-        """Return a document's outline and sections. They come from a cache unless the file has changed or is racy."""
+    def parsed(self, document: str) -> Parsed:
+        """Parse a document. The result comes from a cache unless the file has changed or is racy."""
         info = os.lstat(self.project / document)
         is_stable = time.time() - info.st_ctime > _RACY_SECONDS
         return _parse(self.project, document, signature(info) if is_stable else time.time_ns())
@@ -290,7 +315,7 @@ class Documents:
         """Read the outlines that an earlier process saved, or none if they cannot be read."""
         with suppress(OSError, ValueError, TypeError, AttributeError):
             saved = json.loads((self.cache / _OUTLINES_FILE).read_bytes())
-            return {path: Adopted(number, Outline(*outline)) for path, (number, outline) in saved.items()}
+            return {path: Adopted(number, _outline_from_json(outline)) for path, (number, outline) in saved.items()}
         return {}
 
     def _save_outlines(self) -> None:
@@ -298,6 +323,39 @@ class Documents:
         with suppress(OSError):
             files.make_private_folder(self.cache)
             files.write(self.cache / _OUTLINES_FILE, json.dumps(self.adopted).encode(), durable=False)
+
+
+class DocumentNotes:
+    """The lessons among the adopted documents, or else all the others, as a source of notes.
+
+    Lessons have an index of their own, so that recall need not load the manuals, and is not swayed by their words.
+    """
+
+    vault = None
+
+    def __init__(self, documents: Documents, kind: Kind) -> None:
+        self.documents = documents
+        self.kind = kind
+        self.cache = documents.cache / kind
+
+    def scan(self, under: str = "") -> Scan:
+        """List the notes, each with its document's signature. A full scan refreshes the documents first."""
+        if not under:
+            self.documents.refresh()
+        notes = self.documents.notes[self.kind]
+        return Scan({under: notes[under]} if under in notes else {} if under else notes)
+
+    def read(self, file: str) -> RawNote:
+        now = time.time()
+        info = os.lstat(self.documents.project / document_of(file)[0])
+        note = self.documents.note(file)
+        data = ascii([note.fields, note.body]).encode()
+        return RawNote(data, signature(info), info.st_mtime, is_racy(info, now), lambda: note)
+
+
+def _outline_from_json(values: list[Any]) -> Outline:
+    outline = Outline(*values)
+    return outline._replace(cues=Cues(*outline.cues) if outline.cues else None)
 
 
 def _any_names(references: list[str], path: str) -> bool:
@@ -311,7 +369,7 @@ def _is_retired_without_successor(outline: Outline) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _parse(project: Path, document: str, version: int) -> tuple[Outline, list[Section]]:
+def _parse(project: Path, document: str, version: int) -> Parsed:
     """Read and parse a document. `version` is only there to be part of the cache's key."""
     return project_documents.read(document, files.read(project / document, MAX_SIZE)[0])
 

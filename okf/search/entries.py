@@ -259,8 +259,6 @@ class Entry:
             yield facet("@about", str(anchor))
         if fields.get(schema.CHECKS):
             yield facet("@checks", True)
-        if fields.get(schema.WHEN):
-            yield facet("@when", True)
         if fields.get(schema.DISPUTES):
             yield facet("@disputed", True)
         yield from (facet("@wikilink", last_name(link.target)) for link in self.links if link.kind == "wiki")

@@ -10,7 +10,7 @@ import numpy as np
 
 from okf.debug import suppress
 from okf.errors import StorageError
-from okf.search import branches, cue_table
+from okf.search import branches
 from okf.search.engine import Engine
 from okf.search.segments import ERASED
 from okf.store import files, places, unmerged
@@ -25,7 +25,7 @@ def erase_cache(engine: Engine) -> None:
     """
     cache = engine.store.identity.shared_cache
     for checkout in (cache, *cache.glob("worktrees/*")):
-        for page in (checkout / "view.html", checkout / cue_table.FILE, *checkout.glob(".okf-*.tmp")):
+        for page in (checkout / "view.html", *checkout.glob("cues-*.json"), *checkout.glob(".okf-*.tmp")):
             files.delete(page)
         branches.erase_mirrors(checkout)
         shutil.rmtree(checkout / unmerged.FOLDER, ignore_errors=True)

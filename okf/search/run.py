@@ -12,7 +12,7 @@ from okf.errors import OkfError
 from okf.format import meta
 from okf.format.note import Note
 from okf.format.text import lazy_pattern
-from okf.search import boosts, clauses, filters, query, scoring
+from okf.search import boosts, clauses, filters, query, relevance, scoring
 from okf.search.analysis import analyse, is_stop_word
 from okf.search.engine import Vectors
 from okf.search.entries import Entry, facet
@@ -51,6 +51,7 @@ class _Scored(NamedTuple):
     total: int  # of hits, with those that were pruned from the ranking
     replaced: dict[int, int]  # superseded rows, by the rows that took their scores
     notices: list[str]
+    judge: relevance.Judge | None = None  # for recall
 
 
 def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Answer], dict[str, Exception]]:
@@ -116,7 +117,6 @@ class _IndexSearch:
 
     def __init__(self, snapshot: Snapshot, corpus: Corpus, request: Request) -> None:
         self._store = snapshot.store
-        self._is_of_documents = snapshot.source.kind == "documents"
         self._snapshot = snapshot
         self._index = snapshot.index
         self._corpus = corpus
@@ -140,7 +140,7 @@ class _IndexSearch:
         scored = self._unranked() if is_listing or not self._passing.any() else self._rank(parsed)
         if floor:
             scored.ranking.keep(scored.ranking.scores.round(4) >= floor - 1e-6)
-        matches = _to_matches(index, scored.ranking, request, scored.replaced, self._corpus.codes)
+        matches = _to_matches(index, scored, request, self._corpus.codes)
         return Answer(
             store=self._store,
             source=self._snapshot.source,
@@ -175,16 +175,17 @@ class _IndexSearch:
             notices += found.omissions
         if len(self._request.text) > query.MAX_LENGTH:
             notices.append(f"The query is over {query.MAX_LENGTH:,} characters, so it was cut down to its best terms.")
+        judge = None
         if self._request.is_unasked:
-            cosines = None
-            # An English model misreads other languages.
-            if similar and (not parsed.foreign or similar.multilingual > 0.5):
-                cosines = scoring.best_per_note(index, similar.cosines)
-            ranked.keep(scoring.clear_hits(index, self._request.text, parsed, found, ranked, cosines))
-            if self._is_of_documents and not scoring.asks_of_documents(self._request.text, found):
+            judge = relevance.Judge(index, parsed, found, ranked, similar)
+            if not judge.has_subject:
                 ranked.keep(np.zeros(len(ranked.rows), bool))
+        if parsed.is_pasted:
+            boosts.lift_cited(index, ranked)
         boosts.lower_records(index, ranked)
-        if self._is_of_documents:
+        if self._snapshot.source.kind == "manuals":
+            boosts.lower_manuals(index, ranked)
+        if self._snapshot.source.kind != "memories":
             _keep_best_sections(index, ranked)
         pruned = self._prune(ranked)
         replaced = boosts.replace_superseded(index, ranked, self._passing) if has_superseded else {}
@@ -194,7 +195,7 @@ class _IndexSearch:
         boosts.lift_reversals(index, ranked, self._passing)
         if not self._request.is_unasked:
             boosts.lift_open_loops(index, ranked, self._passing, parsed.text, lambda: git.user(self._store.project))
-        return _Scored(ranked, total=len(ranked.rows) + pruned, replaced=replaced, notices=notices)
+        return _Scored(ranked, total=len(ranked.rows) + pruned, replaced=replaced, notices=notices, judge=judge)
 
     def _superseded_but_passing(self) -> Array:
         """Return a mask of the superseded rows that pass every filter but the one on status."""
@@ -268,10 +269,10 @@ def _best_places(index: Index, ranked: Ranking, limit: int) -> list[int]:
     return [place for *_, place in sorted(keys)[:limit]]
 
 
-def _to_matches(
-    index: Index, ranked: Ranking, request: Request, replaced: dict[int, int], codes: tuple[str, ...]
-) -> list[Match]:
-    """Turn the best rows into matches with snippets. `replaced` gives the superseded row that a row stands for."""
+def _to_matches(index: Index, scored: _Scored, request: Request, codes: tuple[str, ...]) -> list[Match]:
+    """Turn the best rows into matches with snippets."""
+    ranked = scored.ranking
+    replaced = scored.replaced
     places = _best_places(index, ranked, request.limit)
     rows = ranked.rows[places]
     first_passages = index.table["first_passage"][rows].tolist()
@@ -294,6 +295,8 @@ def _to_matches(
             explanation=explanation,
             replaces=index.table.paths[replaced[row]] if row in replaced else None,
             offset=stored.passages[best_passage].start,
+            # A replacement has the evidence of the superseded memory that matched.
+            evidence=scored.judge.evidence(replaced.get(row, row)) if scored.judge else None,
         )
         matches.append(match)
     return matches

@@ -6,14 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from okf.format import meta
 from okf.format.text import nfc
-from okf.search import entries, similarity
-from okf.search.analysis import analyse, is_stop_word
-from okf.search.clauses import GENERAL, Lookup
+from okf.search.clauses import Lookup
 from okf.search.index import Index
-from okf.search.query import Corpus, Query
-from okf.search.table import Array
+from okf.search.query import Query
+from okf.search.table import Array, runs
 
 # Scoring. docs/internals.md gives the formula, and the reasons for its constants.
 
@@ -27,6 +24,9 @@ COSINE_WEIGHT = 1.4
 PASTED_IDF_POWER = 1.8
 PASTED_NORM_POWER = 0.9
 PASTED_PASSAGE = 0.7
+PASTED_FIELDS = 0.5  # the weight of the cosine with a note's key and frontmatter alone
+FIELDS_IDF_POWER = 1.0
+_FIELDS_NORM = 4.0
 PASTED_SCALE = 2  # It brings these cosines to about the size of a share of BM25.
 PASTED_COSINE_WEIGHT = 0.16  # A long text has enough words to match by, and a model reads little of it.
 EXACT_KEY = 3  # times the best score, for the note whose key is the query
@@ -227,11 +227,26 @@ def _text_cosines(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]
         note_sums[postings.notes] += np.float32(weight / length) * np.log1p(postings.counts)
         passage_sums[postings.passages] += np.float32(weight / length) * np.log1p(postings.passage_counts)
     notes = note_sums / np.maximum(table["norm"], 1) ** PASTED_NORM_POWER
+    notes += PASTED_FIELDS * _field_cosines(index, found)
     passages = passage_sums / np.maximum(_PASSAGE_NORM, np.sqrt(table["passage_length"] / 2)) ** PASTED_NORM_POWER
     # Each passage carries its note's score, and a little less unless it is the best, which the snippet then shows.
     of_best = passages / _per_passage(index, np.maximum(best_per_note(index, passages), 1e-9))
     whole = _per_passage(index, notes) * (0.9 + 0.1 * of_best)
     return PASTED_SCALE * np.maximum(whole, PASTED_PASSAGE * passages), terms
+
+
+def _field_cosines(index: Index, found: Lookup) -> Array:
+    """Return the cosine of a pasted text and each note's key and frontmatter, which say what the note is about."""
+    table = index.table
+    sums = np.zeros(len(table), np.float32)
+    weights = [clause.weight * idf(clause.frequency, found.corpus.notes, FIELDS_IDF_POWER) for clause in found.clauses]
+    for clause, weight in zip(found.clauses, weights, strict=True):
+        if len(clause.postings.in_fields):
+            notes, counts = runs(clause.postings.in_fields)
+            sums[notes] += weight * np.log1p(counts)
+    norms = np.maximum(np.sqrt((table["body_start"] - table["start"]) / 2), _FIELDS_NORM)
+    cosines: Array = sums / (math.hypot(*weights) * norms**PASTED_NORM_POWER)
+    return cosines
 
 
 def _length_norms(index: Index, note_mean: float, passage_mean: float) -> tuple[Array, Array]:
@@ -255,128 +270,3 @@ def _exact_bonus(index: Index, query: Query, terms: dict[str, float]) -> Array:
         if row is not None:
             exact[row] = EXACT_KEY
     return exact
-
-
-# Choosing the hits that are clear enough for recall to show unasked. docs/internals.md gives the reasons.
-
-_MOST_CLEAR_HITS = 3
-_BASELINE_RANK = 10  # The hits after the best, down to this rank, are the baseline: what unrelated ones score.
-
-_COMPARED = 6_000  # characters of a text and of a memory, for their headlines
-
-# Evidence is counted in rare words: a word that only one memory has is 1, and a commoner word less.
-LONG = 8  # from here on, one line too is judged as a report and not as a question
-LEAST_EVIDENCE = 1.3
-# A report: its hit's lead over the baseline in keyword share, plus how well their headlines agree, from 0 to 1.
-SAME_SUBJECT = 0.86
-RUNNER_UP = 0.4  # the part of the best hit's report score that the others need
-# A question
-COVERED = 0.4  # of its evidence
-CLOSE = 0.45  # a cosine that needs no shared word
-STANDS_OUT = 2.0  # times the baseline
-NEAR_BEST = 0.6
-FEWEST_FOR_DOCUMENTS = 4  # significant words, unless the text is a question
-# A short memory in any text
-QUOTED = 0.8  # of the memory's own words
-QUOTED_EVIDENCE = 2.4
-
-# Words that steer a conversation or name a daily chore. By themselves they say nothing of what the work is about.
-_ROUTINE_WORDS = frozenset(
-    term
-    for word in """
-    yes yeah yep yup no nope ok okay sure right fine good great nice cool perfect awesome excellent thanks thank please
-    sorry hi hello hey bye morning hmm oops wow lgtm well done wait stop cancel go ahead continue proceed carry keep
-    next now again retry try redo undo revert never mind sound look seem think agree understand sense work worked
-    commit push pull merge rebase branch pr diff change run rerun test lint build fix check review show explain
-    summarize summarise summary tell say mean finish start open clean tidy save apply add remove delete update make
-    everything thing rest first second last one option step plan code file wrong correct better shorter later today
-    request comment doc docs error job write format name squash ship git status readme
-    """.split()  # noqa: SIM905
-    for term in analyse(word).terms
-)
-
-
-def clear_hits(index: Index, text: str, query: Query, found: Lookup, ranked: Ranking, cosines: Array | None) -> Array:
-    """Return a mask over the ranking of the hits, at most three, that recall may show unasked.
-
-    A report, such as a log, must be on the same subject as the memory. A question must have its rare words covered by a
-    memory that stands out from the baseline. A short memory also passes if the text nearly quotes it.
-    """
-    passing = np.zeros(len(ranked.rows), bool)
-    asked = (clause for clause in found.clauses if clause.asked and clause.terms)
-    significant = [clause for clause in asked if clause.terms[0] not in GENERAL]
-    if all(clause.terms[0] in _ROUTINE_WORDS for clause in significant) or not len(passing):
-        return passing
-    notes = found.corpus.notes
-    rarities = np.array([idf(clause.frequency, notes) for clause in significant]) / idf(1, notes)
-    total = rarities.sum()
-    leading = np.argpartition(-ranked.scores, min(_BASELINE_RANK, len(passing)) - 1)[:_BASELINE_RANK]
-    leading = leading[np.argsort(-ranked.scores[leading], kind="stable")]
-    scores = np.pad(ranked.scores[leading], (0, _BASELINE_RANK - len(leading)))
-    shares = np.pad(np.sqrt(ranked.parts["keyword"][leading]), (0, _BASELINE_RANK - len(leading)))
-    best = ranked.rows[leading[:_MOST_CLEAR_HITS]].tolist()
-    is_report = query.is_pasted or total >= LONG or "\n" in text.strip()
-    report_scores = _report_scores(index, found.corpus, text, best, shares) if is_report else []
-
-    for rank, row in enumerate(best):
-        has = np.array([row in clause.postings.notes for clause in significant])
-        shared = {term for clause, is_there in zip(significant, has, strict=True) if is_there for term in clause.terms}
-        evidence = rarities[has].sum() if shared - _ROUTINE_WORDS else 0
-        note = index.stored(row).note
-        stands_out = scores[rank] >= max(STANDS_OUT * scores[_MOST_CLEAR_HITS:].mean(), NEAR_BEST * scores[0])
-        if is_report:
-            is_clear = (
-                evidence >= LEAST_EVIDENCE
-                and max(report_scores) >= SAME_SUBJECT
-                and report_scores[rank] >= RUNNER_UP * max(report_scores)
-            )
-        else:
-            # One shared word is enough only if the memory is filed under it.
-            names = _terms(" ".join(entries.names(note)))
-            is_enough = (has.sum() > 1 and evidence >= min(LEAST_EVIDENCE, 0.8 * total)) or bool(
-                shared & names - _ROUTINE_WORDS
-            )
-            is_close = cosines is not None and cosines[row] >= CLOSE
-            is_clear = stands_out and (is_close or (is_enough and evidence >= COVERED * total))
-        if not is_clear and stands_out and evidence >= QUOTED_EVIDENCE:
-            own = similarity.terms(note) - GENERAL - _ROUTINE_WORDS
-            is_clear = bool(own) and len(own & shared) >= QUOTED * len(own)
-        passing[leading[rank]] = is_clear
-    return passing
-
-
-def asks_of_documents(text: str, found: Lookup) -> bool:
-    """Tell whether a text is a question, or long enough, for recall to search the adopted documents.
-
-    A manual has some passage on the words of any short instruction.
-    """
-    asked = {clause.terms[0] for clause in found.clauses if clause.asked and clause.terms}
-    return "?" in text or len(asked - GENERAL - _ROUTINE_WORDS) >= FEWEST_FOR_DOCUMENTS
-
-
-def _report_scores(index: Index, corpus: Corpus, text: str, rows: list[int], shares: Array) -> list[float]:
-    """Score how likely each row is on the same subject as a report: its lead in keyword share, plus headline agreement.
-
-    A repeated report has the words of the earlier one's title, and the earlier has those of the repeat's first line.
-    """
-
-    def covered(headline: set[str], words: set[str]) -> float:
-        weights = {term: idf(corpus.frequency(term), corpus.notes, 1) for term in headline}
-        return sum(weights[term] for term in headline & words) / sum(weights.values()) if headline else 0.0
-
-    text = text.strip()[:_COMPARED]
-    first_line = _terms(text.partition("\n")[0])
-    words = _terms(text)
-    report_scores = []
-    for row, share in zip(rows, shares, strict=False):
-        note = index.stored(row).note
-        body = note.body.strip()[:_COMPARED]
-        title = _terms(meta.text(note.fields.get("title")) or body.partition("\n")[0])
-        agreement = (covered(title, words) + covered(first_line, _terms(body) | title)) / 2
-        report_scores.append(float(share - shares[_MOST_CLEAR_HITS:].mean()) + agreement)
-    return report_scores
-
-
-def _terms(text: str) -> set[str]:
-    """Return a text's terms without stop words."""
-    return {term for word in text.split() for term in analyse(word).terms if not is_stop_word(term)}

@@ -395,7 +395,7 @@ class Committed:
 
 
 # Raise it whenever analysis, passages, the table or a segment's files change, so that older indexes are not read.
-VERSION = 19
+VERSION = 20
 ERASED = "erased"  # A purge writes this file anew, so that other processes let go of the segments that they hold.
 
 

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from okf.search.engine import Engine, Vectors
     from okf.search.index import Index
     from okf.search.snapshot import Snapshot
-    from okf.search.sources import NoteSource
-    from okf.search.values import Answer, Match, Request
+    from okf.search.sources import Kind, NoteSource
+    from okf.search.values import Answer, Candidate, Request
     from okf.store.config import Embedding
     from okf.types import Changes, Indexed, Progress, Similar
 
@@ -48,7 +48,8 @@ class Search:
         self._lifelong_watch = ExitStack()
         self._lock = threading.Lock()
         self._engine: Engine | None = None
-        self._documents: tuple[Documents, Search] | None = None
+        self._documents: Documents | None = None
+        self._of_documents: dict[Kind, Search] = {}
         self._watches: list[ExitStack] = []
         self._mirrors: dict[str, tuple[Mirror, Search]] = {}
 
@@ -95,22 +96,35 @@ class Search:
         mirror.refresh()
         return mirror, search
 
-    def documents(self) -> "tuple[Documents, Search]":
-        """Return the project's adopted documents, refreshed, and the search of them.
-
-        It is watched while the vault is.
-        """
+    def documents(self) -> "Documents":
+        """Return the project's adopted documents, refreshed."""
         from okf.search.documents import Documents
 
         with self._lock:
-            if self._documents is None:
-                documents = Documents(self.store)
-                self._documents = documents, Search(self.store, self.progress, documents)
-            documents, search = self._documents
-            if self._watches and not search.is_watched():
-                self._watches[0].enter_context(search.watching(None))
+            documents = self._documents = self._documents or Documents(self.store)
         documents.refresh()
-        return documents, search
+        return documents
+
+    def of_documents(self, *kinds: "Kind") -> list["Search"]:
+        """Return the searches of the adopted lessons and manuals, or of one kind. They are watched while the vault is.
+
+        A kind of which the project has nothing gets no search.
+        """
+        from okf.search.documents import DocumentNotes
+
+        documents = self.documents()
+        searches = []
+        with self._lock:
+            for kind in kinds or documents.notes:
+                if documents.notes[kind] and kind not in self._of_documents:
+                    self._of_documents[kind] = Search(self.store, self.progress, DocumentNotes(documents, kind))
+                search = self._of_documents.get(kind)
+                if search:
+                    search._skips_bulk_indexing = self._skips_bulk_indexing
+                    if self._watches and not search.is_watched():
+                        self._watches[0].enter_context(search.watching(None))
+                    searches.append(search)
+        return searches
 
     def _has_documents(self) -> bool:
         """Tell whether this is a vault's own search, and the vault has adopted documents."""
@@ -179,25 +193,6 @@ class Search:
         """Tell whether a watcher keeps the index current."""
         return self._engine is not None and self._engine.watcher is not None
 
-    def clear_matches(self, text: str, limit: int, mode: str | None) -> list["Match"]:
-        """Find the memories that match a text so clearly that recall may show them unasked."""
-        from okf.search.values import Request
-
-        text = text.replace('"', " ")  # Nobody who writes a prompt means them as a required phrase.
-        request = Request(
-            text=text,
-            limit=limit,
-            filters={},
-            mode=mode,
-            signals=True,
-            is_unasked=True,
-            freshness=Freshness.MAY_BE_PARTIAL,
-        )
-        (answer,), _ = answer_request([self], request)
-        for warning in answer.warnings:
-            call.warn(warning)
-        return answer.matches
-
     @contextmanager
     def watching(self, on_change: "Callable[[Changes], None] | None") -> Iterator[None]:
         """Keep the index current in the background during a `with` block, and that of the adopted documents too."""
@@ -206,7 +201,7 @@ class Search:
             try:
                 if self._has_documents():
                     with suppress(OkfError):  # A search reports it.
-                        self.documents()
+                        self.of_documents()
                 yield
             finally:
                 self._watches.remove(stack)
@@ -216,8 +211,8 @@ class Search:
         from okf.types import Indexed
 
         count, warnings = self.engine().reindex()
-        if self._has_documents():
-            warnings += self.documents()[1].reindex().warnings
+        for search in self.of_documents() if self._has_documents() else ():
+            warnings += search.reindex().warnings
         return Indexed(count, list(dict.fromkeys(warnings)))
 
     def erase(self) -> None:
@@ -239,8 +234,8 @@ class Search:
             engine = self._engine
             self._engine = None
             self._is_always_watched = False
-            others = [*self._mirrors.values(), *filter(None, [self._documents])]
-        for _, search in others:
+            others = [*(search for _, search in self._mirrors.values()), *self._of_documents.values()]
+        for search in others:
             search.close()
         self._lifelong_watch.close()
         if engine:
@@ -255,6 +250,31 @@ def answer_request(searches: Sequence[Search], request: "Request") -> tuple[list
     from okf.search import run
 
     return run.rank_together([run.Target(one.store, one.snapshot) for one in searches], request)
+
+
+def relevant(searches: Sequence[Search], text: str, mode: str | None, *, is_task: bool) -> list["Candidate"]:
+    """Find the notes of several indexes that may bear on a prompt or an error, the best first."""
+    from okf.search import relevance
+    from okf.search.values import Candidate, Request
+
+    request = Request(
+        text=text.replace('"', " "),  # Nobody who writes a prompt means them as a required phrase.
+        limit=relevance.CANDIDATES,
+        filters={},
+        mode=mode,
+        signals=True,
+        is_unasked=True,
+        freshness=Freshness.MAY_BE_PARTIAL,
+    )
+    answers, failures = answer_request(searches, request)
+    for name, error in failures.items():
+        call.warn(f"The vault {name!r} was left out: {error}")
+    for warning in dict.fromkeys(warning for answer in answers for warning in answer.warnings):
+        call.warn(warning)
+    found = [(answer, match) for answer in answers for match in answer.matches]
+    found = sorted(found, key=lambda pair: -pair[1].score)[: relevance.CANDIDATES]
+    verdicts = relevance.weigh([match for _, match in found], is_task=is_task)
+    return [Candidate(*pair, *verdict) for pair, verdict in zip(found, verdicts, strict=True)]
 
 
 def search_notes(store: Store, notes: list["Note"], request: "Request") -> "Answer":

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from okf.format import anchors, content, meta, ownership
-from okf.format.anchors import Cues
+from okf.format import content, cues, meta, ownership
+from okf.format.cues import Cues
 from okf.format.note import Note
 from okf.search import boosts, filters, graph
 from okf.search.entries import facet, searchable_body
@@ -108,13 +108,18 @@ class Snapshot:
         return [ref for _, ref in found if ref.namespace == namespace]
 
     def cues(self) -> list[Cues]:
-        """Return the anchors, checks and triggers of every memory that has any."""
+        """Return the cues of every memory that has any. Only the memories that have changed are read again."""
 
         def collect() -> list[Cues]:
-            facets = [facet("@about", "."), facet("@checks", True), facet("@when", True)]
-            rows = np.flatnonzero(self.index.having(facets) & self.index.live).tolist()
-            notes = (self.index.stored(row).note for row in rows)
-            return list(filter(None, (anchors.cues_of(note.path, note.fields) for note in notes)))
+            earlier = self._catalogue.cues
+            signatures = self.index.table["signature"].tolist()
+            current = {}
+            for file, row in self.index.rows.items():
+                key = file, signatures[row]
+                current[key] = earlier[key] if key in earlier else cues.of_note(self.index.stored(row).note)
+            racy = self._catalogue.pending.racy
+            self._catalogue.cues = {key: found for key, found in current.items() if key[0] not in racy}
+            return list(filter(None, current.values()))
 
         return self.index.derived("cues", collect)
 

@@ -1,6 +1,6 @@
 """Define where an index gets its notes, and read them from a vault's own files.
 
-There are three sources: `VaultFiles` here, `Documents` in `documents.py`, and `Mirror` in `branches.py`.
+There are three sources: `VaultFiles` here, `DocumentNotes` in `documents.py`, and `Mirror` in `branches.py`.
 """
 
 import os
@@ -18,7 +18,7 @@ from okf.store import files
 from okf.store.files import Scan
 from okf.store.store import Store
 
-Kind = Literal["memories", "documents"]
+Kind = Literal["memories", "lessons", "manuals"]  # The last two are adopted documents.
 
 # Seconds within which two changes may get the same time, by whether the file system keeps fractions of a second.
 _FINE_TICK = 0.02

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from okf import call
 from okf.errors import printable
+from okf.format.cues import Cues
 from okf.format.note import revision_of
 from okf.format.text import lazy_pattern
 from okf.search.entries import ParsedNote, facet
@@ -85,6 +86,7 @@ class Catalogue:
         self.signatures: dict[str, int] = {}
         self.skipped: dict[str, str] = {}
         self.pending = PendingFiles()
+        self.cues: dict[tuple[str, int], Cues | None] = {}  # by file and signature, so that they outlast an index
         self.is_watched = False
 
     def reconcile(self, hints: Iterable[str] | None = None) -> Changes:

@@ -241,6 +241,7 @@ class Postings(NamedTuple):
     counts: Array  # for each of `notes`, weighted by where
     passages: Array
     passage_counts: Array
+    in_fields: Array  # the note of each position that is in a key or in frontmatter
 
 
 def group_postings(table: Table, positions: Array) -> Postings:
@@ -249,16 +250,17 @@ def group_postings(table: Table, positions: Array) -> Postings:
     notes = table["passage_note"].take(passages)
     distinct_notes, note_counts = runs(notes)
     in_body = positions >= table["body_start"].take(notes)
+    in_fields = notes[:0]
     if not in_body.all():
         (before_body,) = (~in_body).nonzero()
-        named = notes[before_body]
-        named = named[positions[before_body] < table["details_start"][named]]
+        in_fields = notes[before_body]
+        named = in_fields[positions[before_body] < table["details_start"][in_fields]]
         np.add.at(note_counts, distinct_notes.searchsorted(named), np.float32(NAME_WEIGHT - 1))
         # A note's names count in each of its passages.
         all_passages = _ranges(table["first_passage"][named], table["passages"][named])
         passages = np.concatenate([passages.compress(in_body), all_passages])
         passages.sort(kind="stable")
-    return Postings(positions, distinct_notes, note_counts, *runs(passages))
+    return Postings(positions, distinct_notes, note_counts, *runs(passages), in_fields)
 
 
 def runs(values: Array) -> tuple[Array, Array]:

@@ -94,13 +94,27 @@ class Request:
     signals: bool = False
     related: bool = False
     freshness: Freshness = Freshness.CURRENT
-    is_unasked: bool = False  # For recall: give only clear matches, and no drafts or records.
+    is_unasked: bool = False  # For recall: give no drafts or records, and gather each hit's `Evidence`.
 
     def __post_init__(self) -> None:
         if not isinstance(self.limit, int) or not 1 <= self.limit <= MAX_HITS:
             raise InvalidInput(f"Invalid limit {self.limit!r}. Use a whole number from 1 to {MAX_HITS:,}.")
         if self.mode not in (None, *MODES):
             raise InvalidInput(f"Invalid mode {self.mode!r}. Use one of {', '.join(MODES)}.")
+
+
+class Evidence(NamedTuple):
+    """How far a note agrees with a text. Words are weighed by their rarity, and shares go from 0 to 1."""
+
+    share: float  # the root of its keyword score
+    is_long_text: bool  # The text is a plan, a report or a log, and no single line.
+    shared_words: int  # without those of small talk
+    rare_words: float  # the same, where a word that only this note has counts 1, and a commoner one less
+    of_first_line: float  # the share that it has of the words in the text's first line
+    of_headline: float  # the share that the text has of its title, or of a line on when it applies
+    is_filed_under: bool  # The text has a word of its key, title or tags.
+    length: float  # in words
+    cosine: float | None  # of the embeddings, if there are any
 
 
 class Match(NamedTuple):
@@ -113,6 +127,7 @@ class Match(NamedTuple):
     explanation: dict[str, float] | None
     replaces: str | None  # the path of a superseded memory that the query matched
     offset: int = 0  # where the best passage starts in the body
+    evidence: Evidence | None = None
 
 
 class Answer(NamedTuple):
@@ -133,6 +148,15 @@ class Answer(NamedTuple):
         if self.is_partial or not self.namespaces:  # What seems to be missing may only be unread.
             return []
         return namespace_warnings(filters, self.namespaces | also)
+
+
+class Candidate(NamedTuple):
+    """A note that may bear on a prompt or an error."""
+
+    answer: Answer  # which says whose note it is
+    match: Match
+    is_clear: bool  # It may be delivered in full.
+    is_likely: bool  # It is worth a pointer, as every clear one is.
 
 
 def namespace_warnings(filters: Filters, namespaces: Collection[str]) -> list[str]:

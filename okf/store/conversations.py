@@ -53,6 +53,13 @@ class Seen(NamedTuple):
 GONE = Seen("gone", "")  # The conversation knows that the memory no longer exists.
 
 
+class Rank(NamedTuple):
+    """How far a memory bears on a conversation's task."""
+
+    score: float  # as a share of the best one's
+    is_likely: bool
+
+
 @dataclass
 class ConversationState:
     """What the model has been given in one conversation."""
@@ -64,12 +71,24 @@ class ConversationState:
     is_due: bool = False  # A compaction has taken the briefing away, so a new one is due.
     was_partial: bool = False  # The vault was still being indexed at the briefing.
     delivered: set[DeliveryKey] = field(default_factory=set)  # since the last compaction
+    pointed: set[DeliveryKey] = field(default_factory=set)  # likewise. These may still come in full.
+    # What the conversation is about, as a ranking. Its words are not kept, and a read needs no search.
+    task: dict[DeliveryKey, Rank] = field(default_factory=dict)
+    visited: set[str] = field(default_factory=set)  # the files that have given their rules and pointers for this task
     spent: int = 0  # characters that have arrived unasked since the last compaction
     seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
     has_purged: bool = False  # A memory that was seen has been purged, and its key with it.
 
+    def forget_deliveries(self) -> None:
+        """Record that the model has lost what it was given, as it does at a compaction. Its task goes on."""
+        self.delivered = set()
+        self.pointed = set()
+        self.visited = set()
+        self.spent = 0
+
     def to_json(self) -> str:
-        return json.dumps(vars(self) | {"delivered": sorted(self.delivered), "seen": list(self.seen.items())})
+        sets = {name: sorted(getattr(self, name)) for name in ("delivered", "pointed", "visited")}
+        return json.dumps(vars(self) | sets | {"seen": list(self.seen.items()), "task": list(self.task.items())})
 
     @staticmethod
     def from_json(data: bytes) -> "ConversationState":
@@ -82,6 +101,9 @@ class ConversationState:
         return ConversationState(
             delivered=set(map(_parse_key, delivered)),
             seen={_parse_key(key): Seen(*version) for key, version in seen},
+            pointed=set(map(_parse_key, values.pop("pointed", []))),
+            task={_parse_key(key): Rank(*rank) for key, rank in values.pop("task", [])},
+            visited=set(values.pop("visited", [])),
             **values,
         )
 
@@ -163,6 +185,8 @@ def erase(state: Path, paths: set[str]) -> None:
             current.has_purged |= not purged.isdisjoint(current.seen)
             current.seen = {key: version for key, version in current.seen.items() if key not in purged}
             current.delivered = {key for key in current.delivered if key.without_check not in purged}
+            current.pointed -= purged
+            current.task = {key: rank for key, rank in current.task.items() if key not in purged}
 
 
 def note_briefing(state: Path, briefed: Briefed) -> None:
