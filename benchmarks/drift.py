@@ -1,6 +1,7 @@
 """Anchor a memory to every function of a published release, move to a later one, and judge the marks.
 
 The judges share nothing with okf: Python's own `ast`, and acorn for JavaScript. It needs npm, and fetches the releases.
+With the argument `writes`, it only times what inferring anchors adds to a write.
 """
 
 import ast
@@ -141,10 +142,48 @@ def time_commands(folder: Path, old: Path, new: Path) -> None:
     print(f"vault.search under a watcher: {with_anchors:.2f} ms with anchors, {without:.2f} ms without")
 
 
+def synthetic_project(project: Path, size: int) -> Path:
+    """A repository of `size` Python files, each with 15 functions that call one in another file."""
+    for number in range(size):
+        file = project / f"package{number // 100}" / f"module{number}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        body = f"    value = os.path.join(request.name, 'x')\n    return handle_{number * 7 % size}_1(value)\n"
+        file.write_text("import os\n" + "".join(f"\n\ndef handle_{number}_{k}(request):\n{body}" for k in range(15)))
+    commit(project, None)
+    return project
+
+
+def time_writes(project: Path, size: int) -> str:
+    """Time `okf put` for each kind of text, in turns, against a text that names nothing."""
+    texts = [
+        "Fact {} names nothing.",
+        "Edit module{}.py with care.",
+        "Call handle_{}_3 once.",
+        "Fact {}: use os.path.join.",
+    ]
+
+    def put(text: str) -> float:
+        return seconds(lambda: run(*OKF, "--root", project, "put", "fact", text))
+
+    rounds = [[put(text.format(number)) for text in texts] for number in range(8)][1:]
+    ratios = [median(times[kind] / times[0] for times in rounds) for kind in range(1, len(texts))]
+    return " | ".join([f"{size:,}", f"{median(times[0] for times in rounds):.2f} s", *(f"{one:.2f}" for one in ratios)])
+
+
+def compare_writes(folder: Path) -> None:
+    print("\n| Files | `okf put`, no name | ÷ that: a path | A symbol | A library's name |")
+    print("|---:|---:|---:|---:|---:|")
+    for size in (500, 50_000):
+        print(f"| {time_writes(synthetic_project(folder / f'files-{size}', size), size)} |", flush=True)
+
+
 def main() -> None:
     with TemporaryDirectory(prefix="okf-drift-") as scratch:
         os.environ.update({f"OKF_{kind}": f"{scratch}/{kind}" for kind in ("STATE_DIR", "CACHE_DIR", "CONFIG")})
         os.environ["OKF_SEMANTIC"] = "0"
+        if sys.argv[1:] == ["writes"]:
+            compare_writes(Path(scratch))
+            return
         print(
             "| Package | Functions | Changed | Marked by symbol | Precision / recall | By file | Precision / recall |"
         )
@@ -157,6 +196,7 @@ def main() -> None:
                 sources[name] = fetch(name, first, folder), fetch(name, second, folder)
                 print(f"| {name} {first} to {second} | {judge(folder, *sources[name], functions)} |", flush=True)
         time_commands(Path(scratch), *sources["rich"])
+        compare_writes(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from okf.format import escape, meta
 from okf.render import (
     as_text,
     cut,
+    describe_inferred,
     describe_similar,
     describe_stored,
     heading,
@@ -74,7 +75,7 @@ def as_markdown(found: Sequence[Drift]) -> str:
     others = [drift for drift in found if not drift.is_broken]
     groups = {
         "Broken": [drift for drift in found if drift.is_broken],
-        "Touched": [drift for drift in others if drift.kind in ("changed", "touched")],
+        "Touched": [drift for drift in others if drift.kind in ("gone", "changed", "touched")],
         "Applies here": [drift for drift in others if drift.kind == "under"],
         "New, and may contradict": [drift for drift in others if drift.kind == "contradicts"],
     }
@@ -216,6 +217,7 @@ def _handoff(handoff: Handoff) -> str:
     lines = []
     for stored in (handoff.record, *handoff.memories):
         lines.append(f"{stored.outcome} {label(stored)}")
+        lines += [f"  {line}" for line in describe_inferred(stored.inferred)]
         lines += [f"  {describe_similar(other)}" for other in stored.similar]
     if any(stored.type == "Decision" and stored.similar for stored in handoff.memories):
         lines.append("If a decision replaces another, give it again with `supersedes`. If both hold, link them.")

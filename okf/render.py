@@ -229,9 +229,14 @@ def date_and_reads(memory: Summary) -> str:
 
 
 def describe_stored(stored: Stored) -> str:
-    """Report a write, with a line for each memory that is like the one written."""
+    """Report a write, with what it is about and a line for each memory that is like the one written."""
     first = f"{stored.outcome} {label(stored)}, revision {stored.revision}"
-    return "\n".join([first, *map(describe_similar, stored.similar)])
+    return "\n".join([first, *describe_inferred(stored.inferred), *map(describe_similar, stored.similar)])
+
+
+def describe_inferred(anchors: Sequence[str]) -> list[str]:
+    """Return the line that names the anchors which a write took from a text, or no line if there are none."""
+    return [f"about (inferred): {escape.line(', '.join(anchors))}"] if anchors else []
 
 
 def describe_similar(other: Similar) -> str:

@@ -303,6 +303,7 @@ class Drift:
         commit: The commit that changed them, or `not yet committed`.
         touches_words: Whether those lines have words of the memory.
         is_broken: Whether `--check` fails for it. A change to a whole file counts only if it touches such words.
+            An inferred anchor never counts.
     """
 
     key: str

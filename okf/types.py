@@ -107,10 +107,12 @@ class Stored(Memory):
     Attributes:
         outcome: `created`, `updated`, `unchanged`, `reinforced`, `moved`, `deleted` or `purged`.
         similar: After `put`, `remember`, `distill` or `handoff`: memories that it may duplicate or contradict.
+        inferred: The files and symbols that its new text names, which it is now about, such as `a.py#Client.send`.
     """
 
     outcome: str
     similar: list[Similar] = field(default_factory=list, compare=False)
+    inferred: list[str] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,7 +236,7 @@ class Details(Fields, total=False):
         namespace: By default `default`.
         fields: Any other frontmatter. A value of None removes its key.
         generated_by: The author of the content, if that is not the vault's actor.
-        about: `a.py#Client.send`, `a.py:10-20` or a file, whose change marks it; or a folder or glob where it applies.
+        about: `a.py#Client.send`, `a.py:10-20`, a file, folder or glob. By default what the text names; `[]` for none.
         checks: It holds while each of these does: `{"path": GLOB, "lacks": TEXT}` or `{"path": ..., "contains": TEXT}`.
         links: Memories to link to, each a name or `{to, type, strength}`.
         supersedes: Memories that it replaces. They are deprecated.

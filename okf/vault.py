@@ -239,7 +239,8 @@ class Vault:
             query: A question, words, a "quoted phrase" or a prefix*. Without one, the newest memories.
             limit: The most hits, up to 10,000.
             scope: `project`, `routed`, `all`, or names of vaults and scopes from the user config. `branches` adds what
-                the project's other worktrees and branches have, those that were deleted included.
+                the project's other worktrees and branches have, those that were deleted included. With no scope,
+                the personal vault is searched too if there is no good hit elsewhere.
             mode: `keyword`, `semantic` or `hybrid`. By default hybrid, wherever the vectors are ready.
             explain: Give the parts of each score.
             signals: Let importance, trust, age and track record adjust the scores.
@@ -270,7 +271,7 @@ class Vault:
             from okf.merge import branches
 
             return branches.search_with_branches(contexts[0], contexts[1:], failures, request)
-        hits = lookup.search_vaults(contexts, failures, request)
+        hits = lookup.search_vaults(contexts, failures, request, or_personal=not scope)
         home = next((context for context in contexts if context.vault is context.home), None)
         if home and not lookup.has_good_hit(hits):  # A look into other worktrees would double a search's time.
             from okf.merge import branches

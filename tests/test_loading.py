@@ -25,7 +25,7 @@ SEARCH = [
     *("numpy*", "whoosh*", "Stemmer", "filelock*", "rapidfuzz*", "markdown_it*", "mdurl*"),
 ]
 WRITE = [
-    *(f"okf.core.{name}" for name in ("attachments", "checkpoint", "edges", "write")),
+    *(f"okf.core.{name}" for name in ("about", "attachments", "checkpoint", "edges", "write")),
     *("okf.cli.write", "okf.cli.read", "okf.clients", "okf.recall", "okf.recall.exported"),
     *("pydantic*", "annotated_types", "typing_extensions", "typing_inspection*"),
 ]

@@ -23,7 +23,7 @@ from okf.store.files import signature
 
 _SETTLED_SECONDS = 2  # The coarsest file systems keep times to this.
 # The folders to skip in a project that git does not manage.
-_NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})
+NOT_SOURCE = frozenset({".git", places.VAULT_FOLDER, "node_modules", ".venv", "venv", "__pycache__"})
 _MAX_CACHED_TEXT = 2**20  # bytes
 _last_match: dict[tuple[Path, str], str] = {}  # for a folder or a glob, the file that was last found in it
 
@@ -141,7 +141,7 @@ def _walk(project: Path) -> list[str]:
     """List the files of a project that git does not manage, without the folders of dependencies and caches."""
     paths = []
     for folder, folders, names in os.walk(project):
-        folders[:] = [name for name in folders if name not in _NOT_SOURCE]
+        folders[:] = [name for name in folders if name not in NOT_SOURCE]
         paths += [Path(folder, name).relative_to(project).as_posix() for name in names]
     return paths
 

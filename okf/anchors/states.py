@@ -14,7 +14,7 @@ from okf.anchors.outline import Symbol, Unreadable, digest
 from okf.anchors.treesitter import GRAMMARS
 from okf.debug import suppress
 from okf.errors import InvalidInput
-from okf.format import anchors, secrets
+from okf.format import anchors, mentions, secrets
 from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.meta import Fields
@@ -39,8 +39,25 @@ class State(NamedTuple):
 
 def drifted_anchors(project: Path, fields: Fields) -> list[State]:
     """Return the states of a memory's anchors whose code has changed or gone."""
-    states = (state(project, anchor) for anchor in anchors.of(fields))
+    states = (state_in_memory(project, anchor, fields) for anchor in anchors.of(fields))
     return [one for one in states if one.is_drifted]
+
+
+def state_in_memory(project: Path, anchor: Anchor, fields: Fields) -> State:
+    """Return the state of one of a memory's anchors.
+
+    An exclusion, or a glob that an imported rule came with, only says where the memory applies. It needs no file.
+    """
+    is_pattern = not (anchor.hash or anchor.symbol or anchor.lines)
+    if is_pattern and anchor.path.startswith("!"):
+        return State(anchor, "same", anchor)
+    found = state(project, anchor)
+    if is_pattern and found.outcome == "gone":
+        from okf.format import project_documents  # Few reads need it, and it is slow to load.
+
+        if anchor.path in project_documents.patterns(fields):
+            return State(anchor, "same", anchor)
+    return found
 
 
 def state(project: Path, anchor: Anchor) -> State:
@@ -77,8 +94,8 @@ def _file_state(project: Path, anchor: Anchor) -> State:
     present = code.file_fingerprint(project, path)
     if present is None:
         return State(anchor, "unknown", cause=f"{path} cannot be read")
-    now = Anchor(path, hash=present)
-    if anchor.hash in ("", present):
+    now = anchor._replace(path=path, hash=present)
+    if anchor.hash in ("", present) or anchor.is_inferred:  # A text that names a file seldom depends on all of it.
         return State(anchor, "same", now)
     return State(anchor, "changed", now, f"{place} has changed")
 
@@ -194,8 +211,6 @@ def _symbols_of_same_name(
 # New anchors and checks, which are tried against the project's files before they are stored
 
 _MOST_OFFERED = 5
-# A word that looks like code: in backticks, called, dotted, or spelt as no plain word is.
-_CODE_WORD = re.compile(r"`([\w.:]+)|([\w.]+)\(|\b(\w+\.\w[\w.]*\w|\w+_\w*|_\w+|\w+[A-Z]\w*)\b|(?<=[a-z,] )([A-Z]\w+)")
 
 
 def new_anchor(project: Path, given: str | os.PathLike[str]) -> Anchor:
@@ -275,7 +290,8 @@ def suggest_symbols(project: Path, given: list[Anchor], text: str) -> str | None
     files = [one.path for one in given if one.kind == "file" and symbols.family(one.path) not in (None, "markdown")]
     if not files:
         return None
-    words = dict.fromkeys("".join(match).strip(".:") for match in _CODE_WORD.findall(text[:5_000]))
+    named = mentions.find(text)
+    words = [*named.symbols, *named.capitalised]
     if not words:
         return None
     offered = []

@@ -384,7 +384,7 @@ def _repair(vault: Vault, drifts: list["Drift"], choice: str) -> bool:
             content = read_content(text.rstrip("\n"), None, as_dict=not isinstance(first.content, str))
             repair |= {"action": "correct", "content": content}
         if choice != "r":
-            repair |= _ask_for_new_anchors(vault, drifts)
+            repair |= _ask_for_new_anchors(vault, drifts, has_new_text="content" in repair)
         show_result(vault.repair([repair]))
     except OkfError as error:
         notice(f"Error: {error}", "red")
@@ -394,7 +394,7 @@ def _repair(vault: Vault, drifts: list["Drift"], choice: str) -> bool:
     return True
 
 
-def _ask_for_new_anchors(vault: Vault, drifts: list["Drift"]) -> Any:
+def _ask_for_new_anchors(vault: Vault, drifts: list["Drift"], *, has_new_text: bool) -> Any:
     """Ask what replaces each anchor that is gone, and whether to drop each failed check, since neither can be kept.
 
     Return the `about` and `checks` of the repair, where they change.
@@ -405,7 +405,7 @@ def _ask_for_new_anchors(vault: Vault, drifts: list["Drift"]) -> Any:
     fields = vault.get(drifts[0].key, namespace=drifts[0].namespace).frontmatter
     changes: dict[str, Any] = {}
     gone = [one.anchor for one in drifts if one.kind == "gone"]
-    if gone:
+    if gone and not (has_new_text and anchors.follow_text(fields)):
         answers = {old: click.prompt(f"In place of {old} (- for nothing)") for old in gone}
         about = [answers.get(str(anchor), str(anchor)) for anchor in anchors.of(fields)]
         changes["about"] = [anchor for anchor in about if anchor != "-"]

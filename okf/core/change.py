@@ -37,6 +37,7 @@ class Change:
         self.notices: list[str] = []  # They become the call's warnings if the change is made.
         self.afterwards: list[Callable[[], object]] = []  # best effort, once the files are written
         self.coming: set[Ref] = set()  # memories that a later step makes, and that may be linked to already
+        self.inferred: dict[Ref, list[str]] = {}  # the anchors that were taken from each new text
         self.is_trial = False  # It will not be made, so no model is asked for it.
 
     def guard(self, ref: Ref, if_revision: str | None) -> bytes | None:
@@ -65,11 +66,14 @@ class Change:
         return None if data is None else Document.parse(data)
 
     @contextmanager
-    def draft(self, ref: Ref, *, by: str | None = None, warn_of_drift: bool = True) -> Iterator["Draft"]:
+    def draft(
+        self, ref: Ref, *, by: str | None = None, warn_of_drift: bool = True, infer: bool = True
+    ) -> Iterator["Draft"]:
         """Yield a draft of a memory, new or existing.
 
-        When the block ends, the draft is checked for secrets and written.
+        When the block ends, a new text is anchored to what it names, and the draft is checked for secrets and written.
         """
+        from okf.core import about
         from okf.format.draft import Draft  # It brings pydantic, which a delete or a restore does not need.
 
         before = self.peek(ref)
@@ -88,6 +92,9 @@ class Change:
         yield draft
         if before and self._has_become_about_a_person(ref, before, draft.fields):
             draft.set_fields(owners.stamp(self.store))
+        inferred = about.follow_text(self.context, draft) if infer else []
+        if inferred:
+            self.inferred[ref] = list(map(str, inferred))
         after = draft.finish()
         known = before.text if before else ""
         self.refuse_secrets(after.body, "the text", known)
@@ -103,7 +110,7 @@ class Change:
             self._warn_that_it_is_private(ref, is_new=not before or not ownership.person_of(before.fields))
         if draft.rewritten:
             self.clear_bad_outcomes(ref)
-            if warn_of_drift and before and schema.ABOUT in after.fields:
+            if warn_of_drift and before and after.fields.get(schema.ABOUT):
                 self._warn_if_still_drifted(ref, after)
 
     def _has_become_about_a_person(self, ref: Ref, before: Document, after: meta.Fields) -> bool:
@@ -218,7 +225,8 @@ class Change:
             note = Note.parse(ref.path, self.files.seen[ref.path] or b"")._replace(problems=[])
         else:
             note = Note.parse(ref.path, data)
-        return Stored(**results.memory_fields(note, self.store, warnings), outcome=outcome)
+        fields = results.memory_fields(note, self.store, warnings)
+        return Stored(**fields, outcome=outcome, inferred=self.inferred.get(ref, []))
 
 
 def made() -> list[Change]:

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -97,40 +96,50 @@ class Part(NamedTuple):
     dropped: int = 0  # matches that gave no hit, and so do not count in the total
 
 
-def search_vaults(contexts: list[Context], failures: Failures, request: Request) -> Hits:
-    """Search some vaults and the project's adopted documents. `failures` are the vaults that could not be opened."""
-    answers, failed = service.answer_request(searches_of(contexts, request), request)
-    hits = to_hits(answers, failures | failed, request)
-    if not hits and contexts:
-        _suggest_personal_vault(contexts, request)
-    return hits
+def search_vaults(contexts: list[Context], failures: Failures, request: Request, *, or_personal: bool = False) -> Hits:
+    """Search some vaults and the project's adopted documents. `failures` are the vaults that could not be opened.
+
+    With `or_personal`, the personal vault's hits come too if the others have no good one. A briefing shows personal
+    memories, so a caller who names no scope expects to find them.
+    """
+    searches = searches_of(contexts, request)
+    answers, failed = service.answer_request(searches, request)
+    personal = _personal_search(contexts) if or_personal and _has_query(request) else None
+    if personal and not any(_is_good(match.score, one.mode) for one in answers for match in one.matches[:1]):
+        # All are asked again, since only scores from one request are on one scale.
+        wider, failed_too = service.answer_request([*searches, personal], request)
+        if failed_too or any(answer.total for answer in wider if answer.store is personal.store):
+            answers, failed = wider, failed_too
+    return to_hits(answers, failures | failed, request)
 
 
 def has_good_hit(hits: Hits) -> bool:
     """Tell whether the best hit answers the query well enough that no other worktree need be searched."""
-    least = _GOOD_KEYWORD_SCORE if hits.mode == "keyword" else _GOOD_SCORE_WITH_VECTORS
-    return bool(hits) and hits[0].score >= least
+    return bool(hits) and _is_good(hits[0].score, hits.mode)
 
 
-def _suggest_personal_vault(contexts: list[Context], request: Request) -> None:
-    """Warn if the personal vault has matches and was not searched.
+def _is_good(score: float, mode: str) -> bool:
+    return score >= (_GOOD_KEYWORD_SCORE if mode == "keyword" else _GOOD_SCORE_WITH_VECTORS)
 
-    A briefing shows personal memories, so a caller may expect the default scope to find them.
-    """
-    personal = contexts[0].personal()
-    if personal and request.text and all(personal.vault is not context.vault for context in contexts):
-        with suppress(OkfError):
-            (answer,), _ = service.answer_request([personal.search], replace(request, mode="keyword"))
-            if answer.total:
-                call.warn("The personal vault has matches. Search with the scope project,personal.")
+
+def _personal_search(contexts: list[Context]) -> service.Search | None:
+    """Return the personal vault's index, if the caller may see it and it is not among these vaults."""
+    with suppress(OkfError):
+        personal = contexts[0].personal() if contexts else None
+        if personal and all(personal.store.project != context.store.project for context in contexts):
+            return personal.search
+    return None
+
+
+def _has_query(request: Request) -> bool:
+    return isinstance(request.text, str) and request.text.strip() not in ("", "*")
 
 
 def searches_of(contexts: list[Context], request: Request) -> list[service.Search]:
     """List the indexes that a request goes to: each vault's, and for a query that of the adopted documents."""
     searches = [context.search for context in contexts]
-    has_query = isinstance(request.text, str) and request.text.strip() not in ("", "*")
     for context in contexts:
-        if has_query and context.vault is context.home and context.store.has_documents():
+        if _has_query(request) and context.vault is context.home and context.store.has_documents():
             try:
                 adopted = context.search.documents()
             except StorageError as error:

@@ -75,7 +75,7 @@ def caveats(note: Note, store: Store) -> dict[str, Any]:
     A memory with no anchor or check loads no parser.
     """
     found: dict[str, Any] = {"drifted": [], "unmerged": is_unmerged(note, store), "in_conflict": note.is_in_conflict}
-    if schema.ABOUT in note.fields:
+    if note.fields.get(schema.ABOUT):
         from okf.anchors.states import drifted_anchors
 
         states = drifted_anchors(store.project, note.fields)

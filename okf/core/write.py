@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf import call
-from okf.core import attachments, checkpoint, documents, edges, owners
+from okf.core import about, attachments, checkpoint, documents, edges, owners
 from okf.core.change import Change, apply, write
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, OkfError, suggest
@@ -187,6 +187,7 @@ class Put:
         self._create_only = bool(record.get("create_only"))
         details = {name: value for name, value in record.items() if name not in _NOT_OPTIONS}
         self._options = Options(context, details, DETAILS)
+        about.expect(self._content, self._options.fields)
 
     def store(self, change: Change) -> None:
         data = change.guard(self.ref, self._if_revision)
@@ -334,6 +335,7 @@ class Fact:
         documents.refuse_write(context.vault, None, namespace)
         self._options = Options(context, details, DETAILS)
         self._content = None if meta.is_absent(content) else content
+        about.expect(self._content, self._options.fields)
         self._gist = "" if self._content is None else gist(to_body(self._content))
         self._wording = wording(self._gist)
         uploads = self._options.uploads
@@ -491,7 +493,7 @@ def rewrite(context: Context, ref: Ref, data: bytes, if_revision: str | None) ->
             return
         # New text under the old date: apply it as an edit, which stamps it.
         change.files.write(ref.path, new.with_body(old.body).to_bytes())
-        with change.draft(ref) as draft:
+        with change.draft(ref, infer=False) as draft:  # The file is stored as its author saw it.
             draft.set_rest(document.rest)
 
     return write(context, ref, plan)

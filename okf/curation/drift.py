@@ -113,7 +113,7 @@ def _with_neighbours(text: str, first: int, last: int) -> str | None:
 def _locate_anchor(anchor: Anchor, data: bytes) -> tuple[list[list[int]], bool]:
     """Return the anchor's lines in one version of its file, and whether it is as recorded there."""
     if anchor.kind == "file":
-        return [], anchor.hash in ("", code.fingerprint_of(data))
+        return [], anchor.is_inferred or anchor.hash in ("", code.fingerprint_of(data))
     text = code.text_of(data) or ""
     if anchor.kind == "lines":
         span = states.find_lines(text, anchor)
@@ -230,6 +230,11 @@ def _moved_span(recorded: _RecordedCode, text: str) -> tuple[int, int] | None:
 # Deciding what the change since a commit is to blame for
 
 
+def _only_applies(anchor: Anchor) -> bool:
+    """Tell whether an anchor only says where a memory applies, so that no edit of a file makes it drift."""
+    return anchor.kind == "area" or (anchor.kind == "file" and anchor.is_inferred)
+
+
 class _CodeChange:
     """The difference between a commit and the project's files as they are now."""
 
@@ -264,7 +269,7 @@ class _CodeChange:
         anchor = state.anchor
         if memory_path in self._memories and anchor not in self._old_anchors:
             return True
-        if anchor.kind == "area":
+        if _only_applies(anchor):
             return any(self._old_blobs[path] for path in self.paths_under(anchor.path))
         return any(self._was_intact_in(anchor, path) for path in self._possible_old_paths(state))
 
@@ -399,7 +404,7 @@ class _Reporter:
             for failure in checks.failures(self._project, note.fields):
                 yield from self._check_findings(note, failure)
             for anchor in anchors.of(note.fields):
-                state = states.state(self._project, anchor)
+                state = states.state_in_memory(self._project, anchor, note.fields)
                 if state.outcome == "unknown":
                     call.warn(f"Not checked: {state.cause}.")
                 if state.is_drifted and (not self._change or self._change.caused_drift(note.path, state)):
@@ -417,12 +422,12 @@ class _Reporter:
     def _touched_findings(self, note: Note, state: State) -> Iterator[Drift]:
         """Report an anchor that the change touches without making it drift."""
         paths = self._change.paths_of(state) if self._change else []
-        if not paths:
+        if not paths or state.anchor.path.startswith("!"):
             return
         shown = ", ".join(paths[:_PATHS_SHOWN])
         if len(paths) > _PATHS_SHOWN:
             shown += f" and {len(paths) - _PATHS_SHOWN} more"
-        if state.anchor.kind == "area":
+        if _only_applies(state.anchor):
             yield _finding(note, "under", str(state.anchor), f"it applies to {shown}")
         else:
             standings = {"same": "is as the memory recorded it", "unknown": "was not checked"}
@@ -436,11 +441,11 @@ class _Reporter:
         if not recorded:
             if anchor.kind != "area":
                 self._explain_missing_history()
-            return _finding(note, state.outcome, str(anchor), state.cause, is_broken=True)
+            return _finding(note, state.outcome, str(anchor), state.cause, is_broken=not anchor.is_inferred)
         memory_words = _significant_words(f"{meta.text(note.fields.get('title'))} {note.body}")
         hunk, touches_words = _diff_of_anchor(self._project, state, recorded, memory_words)
         # Most changes to a whole file have nothing to do with a memory about it.
-        is_broken = touches_words or state.outcome == "gone" or anchor.kind != "file"
+        is_broken = not anchor.is_inferred and (touches_words or state.outcome == "gone" or anchor.kind != "file")
         details = {"hunk": hunk, "commit": recorded.ended_by, "touches_words": touches_words, "is_broken": is_broken}
         is_unseen = not hunk and anchor.kind == "file" and state.outcome == "changed"
         cause = f"{state.cause} in its encoding or its last line end" if is_unseen else state.cause

@@ -14,7 +14,7 @@ from okf.core.change import Change, revise, write
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, OkfError
-from okf.format import links, media, meta, ownership, schema
+from okf.format import anchors, links, media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.meta import several
 from okf.format.relink import Relinker, distinct_links
@@ -211,7 +211,12 @@ def _write_target(
             draft.set_fields({"status": "stable"})  # A draft is not recalled, and the source no longer will be.
             change.notices.append(f"{target} is no longer a draft, since a current memory was merged into it.")
         draft.set_content(text)
-        for name, value in _merged_fields(relinker, target, text, draft.fields, documents).items():
+        merged = _merged_fields(relinker, target, text, draft.fields, documents)
+        if not merged[schema.ABOUT]:  # With no given anchors, the merged text decides, unless that was declined.
+            del merged[schema.ABOUT]
+            if any(fields.get(schema.ABOUT) == [] for fields in of_sources) and not draft.fields.get(schema.ABOUT):
+                draft.set_fields({schema.ABOUT: []})
+        for name, value in merged.items():
             draft.keep(name, value)
         now = change.now.timestamp()
         due = [fields for fields in (draft.fields, *of_sources) if now < meta.stale_at(fields) < math.inf]
@@ -242,6 +247,8 @@ def _merged_fields(
         items = items_of(name)
         if name == "sources":
             items = [item for item in items if not _cites(item, target)]
+        if name == schema.ABOUT:
+            items = [item for item in items if not anchors.from_entry(meta.mapping(item)).is_inferred]
         merged[name] = _distinct(name, items)
     merged["sources"] = _with_unique_ids(merged["sources"])
     typed_links = items_of(schema.LINKS) + _dropped_links(relinker, target, text, documents)

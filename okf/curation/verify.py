@@ -48,7 +48,7 @@ def _renewed_anchors(change: Change, ref: Ref, fields: Fields) -> list[dict[str,
     renewed = []
     for entry in meta.mappings(fields.get(schema.ABOUT)):
         anchor = anchors.from_entry(entry)
-        state = states.state(project, anchor) if anchor.path else None
+        state = states.state_in_memory(project, anchor, fields) if anchor.path else None
         if not state or state.outcome == "unknown":
             if state:
                 change.notices.append(f"Not checked: {state.cause}.")
@@ -57,6 +57,11 @@ def _renewed_anchors(change: Change, ref: Ref, fields: Fields) -> list[dict[str,
         now = state.now
         if now and anchor.lines and state.outcome == "changed":
             now = drift.rewritten_lines(project, anchor, now)
+        if not now and anchor.is_inferred:
+            raise InvalidInput(
+                f"{ref} cannot be verified: {state.cause}. Correct the text that names it, "
+                "remove its anchors with `okf edit --about ''` (`about`), or forget the memory."
+            )
         if not now:
             raise InvalidInput(
                 f"{ref} cannot be verified: {state.cause}. Replace that anchor with `okf edit --about` (`about`), "

@@ -40,6 +40,11 @@ class Draft:
         return {**self._document.fields, **self._changes}
 
     @property
+    def body(self) -> str:
+        """Return the text with the changes so far."""
+        return self._document.body
+
+    @property
     def rewritten(self) -> bool:
         """Tell whether the document is new, or its text has changed."""
         return not self.before or unix_lines(self.before.rest) != unix_lines(self._document.rest)

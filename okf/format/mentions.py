@@ -22,6 +22,7 @@ _PATH_LIKE = lazy_pattern(rf"(?:[^\W{_UNSPACED}]|[./\\@()\[\]$+~#:-])+")
 _PATH = lazy_pattern(r"(?:.*/)?(?:[^/]*[^/.]{2}\.[A-Za-z]\w{0,9}|\.[A-Za-z][\w.-]+|[A-Z][a-z]+file)|.+/.+\.\w+")
 _LOCATION = lazy_pattern(r"(?:#|::?)[^/]*$")  # as in `a.py#main` and `a.py:12`
 _NAME = lazy_pattern(r"(?a)(?<![\w/.-])(`?)([A-Za-z_]\w*+(?:(?:\.|::|#)[A-Za-z_]\w*+)*+)(?![/-])([(`]?)")
+_LINE = lazy_pattern(r"L\d+")  # as in `a.py#L12`
 _SPELT_AS_CODE = lazy_pattern(r"_|[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
 _IDENTIFIER = lazy_pattern(r"\w+")
 _SENTENCE_START = lazy_pattern(r"(?:\A|[.!?:\n])\W*\Z")
@@ -49,11 +50,17 @@ def find(text: str) -> Mentions:
     capitalised = []
     for match in _NAME.finditer(text):
         opening, name, closing = match.groups()
-        if len(name) < 3 or len(name) > _LONGEST_WORD or (name.islower() and name.isalpha() and not closing):
+        is_in_file = text.endswith(("#", "::"), 0, match.start()) and _follows_file(text, match.start())
+        is_plain_word = name.islower() and name.isalpha() and not closing and not is_in_file
+        if len(name) < 3 or len(name) > _LONGEST_WORD or is_plain_word:
             continue
-        name = _without_file(name.replace("::", ".").replace("#", "."))
+        dotted = name.replace("::", ".").replace("#", ".")
+        is_in_file = is_in_file or (dotted != name and _without_file(dotted) != dotted)
+        name = _without_file(dotted)
+        if _LINE.fullmatch(name):
+            continue
         is_call = closing == "(" and not text.startswith("(s)", match.end() - 1)
-        if name and (is_call or (opening and closing) or _SPELT_AS_CODE.search(name)):
+        if name and (is_call or is_in_file or (opening and closing) or _SPELT_AS_CODE.search(name)):
             symbols.append(name)
         elif name.isalnum() and name[0].isupper() and not _starts_sentence(text, match.start()):
             capitalised.append(name)
@@ -66,7 +73,7 @@ def _paths(text: str) -> Iterator[str]:
         if len(word) <= _LONGEST_WORD and ("." in word[:-1] or "file" in word):
             for part in word.replace("\\", "/").split("]("):  # A Markdown link may have a path on either side.
                 path = _LOCATION.sub("", _without_punctuation(part)).removeprefix("./")
-                if _PATH.fullmatch(path):
+                if _PATH.fullmatch(path) or (path[1:2] == "." and path[2:] in _FILE_ENDINGS):  # `a.py`, and not `e.g`
                     yield path
 
 
@@ -84,6 +91,12 @@ def _without_file(name: str) -> str:
     parts = name.split(".")
     endings = [place for place, part in enumerate(parts) if place and part in _FILE_ENDINGS]
     return ".".join(parts[endings[-1] + 1 :]) if endings else name
+
+
+def _follows_file(text: str, offset: int) -> bool:
+    """Tell whether the word at an offset is written as a part of a file, as in `src/cli.py#main`."""
+    before = text[max(offset - 12, 0) : offset].rstrip("#:")
+    return "." in before and before.rpartition(".")[2] in _FILE_ENDINGS
 
 
 def _starts_sentence(text: str, offset: int) -> bool:

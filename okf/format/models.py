@@ -265,6 +265,7 @@ class About(_Model):
     hash: Text | None = Field(None, description="Of the whole file")
     syntax: Text | None = Field(None, description="The hash of the symbol")
     text: Text | None = Field(None, description="The hash of the lines")
+    inferred: bool | None = Field(None, description="Whether okf took it from the memory's text")
 
 
 class Check(_Model):
@@ -412,6 +413,8 @@ def normalise(changes: Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidInput(f"Invalid field: {describe(error.errors()[0])}.") from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"A field cannot be stored ({error}). Use text, numbers, lists and dicts.") from None
+    if changes.get(schema.ABOUT) == []:  # Unlike other empty lists it has a meaning: no anchors are to be inferred.
+        values[schema.ABOUT] = []
     # Known fields come in the model's order, which is their order in a new file.
     return {name: values.get(name) for name in {**values, **changes} if name in changes}
 

@@ -80,7 +80,7 @@ class App:
         except OkfError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
             return _json_response({"error": str(error)}, status)
-        return _json_response({"value": answer.value, "warnings": answer.warnings})
+        return _json_response({"value": answer.value, "warnings": answer.warnings, "remarks": answer.remarks})
 
     def _file(self, request: dict[str, Any]) -> Answer:
         """Return a file of the vault as base64 in JSON, so that no browser ever opens it as a page of this origin."""

@@ -155,7 +155,7 @@ def _header(found: Memory) -> str:
 
 def stored(result: Stored) -> Reply:
     """Reply with the outcome of a write."""
-    names = ("outcome", "key", "namespace", "vault", "revision", "similar", "warnings")
+    names = ("outcome", "key", "namespace", "vault", "revision", "similar", "inferred", "warnings")
     return Reply(describe(result), {name: to_json(getattr(result, name)) for name in names})
 
 
@@ -168,7 +168,7 @@ def several_stored(results: Results[Stored]) -> Reply:
 def handoff(result: Handoff) -> Reply:
     """Reply with what a handoff wrote and closed."""
     data = stored(result.checkpoint).data | {"record": result.record.key, "score": result.score}
-    names = ("key", "type", "outcome", "similar")
+    names = ("key", "type", "outcome", "similar", "inferred")
     memories = [{name: to_json(getattr(item, name)) for name in names} for item in result.memories]
     return Reply(describe(result), data | {"memories": memories, "closed": [item.key for item in result.closed]})
 

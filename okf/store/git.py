@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -75,23 +75,28 @@ class TreeEntry(NamedTuple):
 # Running git
 
 
-def run(folder: Path, *arguments: str, given: bytes = b"", index: str | None = None) -> bytes:
-    """Run git and return its output. `given` is its input, and `index` names an index file other than the usual one."""
+def run(folder: Path, *arguments: str, given: bytes = b"", index: str | None = None, seconds: float = 0) -> bytes:
+    """Run git and return its output.
+
+    `given` is its input, `index` names an index file other than the usual one, and `seconds` is a shorter time limit.
+    """
     import subprocess  # Most reads never start git.
 
     command = ["git", "--literal-pathspecs", "--no-optional-locks", *_SAFETY_OPTIONS, "-C", str(folder), *arguments]
     environment = _environment(folder)
     if index:
         environment["GIT_INDEX_FILE"] = index
+    timeout = seconds or _TIMEOUT
     try:
-        done = subprocess.run(command, input=given, capture_output=True, timeout=_TIMEOUT, env=environment)
+        done = subprocess.run(command, input=given, capture_output=True, timeout=timeout, env=environment)
     except FileNotFoundError:
         raise Failed("Git is not installed, or is not on the PATH. Install it, and try again.") from None
     except subprocess.TimeoutExpired:
-        raise Failed(f"`git {arguments[0]}` gave no answer in {_TIMEOUT} s. Try again.") from None
+        raise Failed(f"`git {arguments[0]}` gave no answer in {timeout:g} s. Try again.") from None
     except (OSError, ValueError) as error:
         raise Failed(f"Git could not be started ({error}). Check that `git --version` works.") from None
-    if done.returncode:
+    has_no_match = done.returncode == 1 and "grep" in arguments[:2]
+    if done.returncode and not has_no_match:
         raise _failure(folder, arguments[0], _decode(done.stderr))
     return done.stdout
 
@@ -372,6 +377,44 @@ def tracked_files(folder: Path, *, index: str | None = None) -> list[str]:
 def untracked_files(folder: Path, *under: str) -> list[str]:
     """Return the files that git neither tracks nor ignores."""
     return split(run(folder, "ls-files", "-z", "--others", "--exclude-standard", "--", *under))
+
+
+def unignored_files(folder: Path, *, skipped: Collection[str], seconds: float) -> list[str]:
+    """Return the files that git has or would add. Outside a repository, leave out the `skipped` folders."""
+    if checkout_around(folder):
+        return split(run(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", seconds=seconds))
+    # Only `git grep` lists files there. It is given a text that no file has.
+    return split(_grep(folder, ["--files-without-match"], [os.urandom(16).hex()], ["*"], skipped, seconds))
+
+
+def lines_with_words(
+    folder: Path, words: Collection[str], globs: Sequence[str], *, skipped: Collection[str], seconds: float
+) -> Iterator[tuple[str, str]]:
+    """Yield the path and the text of each line that has any of the words, in files that match the globs.
+
+    Untracked files count, and ignored ones and those in `skipped` folders do not. It works outside a repository too.
+    """
+    output = _grep(folder, ["-I", "-H", "--word-regexp"], words, globs, skipped, seconds)
+    for row in output.decode(errors="surrogateescape").split("\n"):
+        path, separator, line = row.partition("\0")
+        if separator:
+            yield path, line
+
+
+def _grep(
+    folder: Path,
+    options: list[str],
+    texts: Collection[str],
+    globs: Sequence[str],
+    skipped: Collection[str],
+    seconds: float,
+) -> bytes:
+    """Run `git grep` for some literal texts. The user's settings do not change what it prints."""
+    files = "--untracked" if checkout_around(folder) else "--no-index"
+    plain = ("-z", "--no-color", "--no-line-number", "--no-column", "--no-full-name", "--no-recurse-submodules")
+    paths = [*globs, *(f":(exclude,glob)**/{name}/**" for name in skipped)]
+    command = ("--no-literal-pathspecs", "grep", files, "--exclude-standard", "--fixed-strings", *plain, *options)
+    return run(folder, *command, "-f", "-", "--", *paths, given="\n".join(texts).encode(), seconds=seconds)
 
 
 def tree(folder: Path, commit: str, *under: str) -> Iterator[TreeEntry]:

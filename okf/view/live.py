@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from okf import call
+from okf.core.change import made
 from okf.core.context import Context
 from okf.curation import drift, review
 from okf.errors import Conflict, NotFound
 from okf.format import anchors, content, meta, schema
 from okf.format.note import Note
+from okf.render import describe_inferred
 from okf.search import service
 from okf.search.freshness import Freshness
 from okf.search.snapshot import Snapshot
@@ -35,6 +37,7 @@ class Answer:
 
     value: Any
     warnings: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # what else a decision did
 
 
 class _Review(NamedTuple):
@@ -251,7 +254,8 @@ class Board:
             self._undos[self._version] = done
             if len(self._undos) > _MAX_UNDOS:
                 del self._undos[min(self._undos)]
-            return Answer(self._version)
+            inferred = [anchor for change in made() for named in change.inferred.values() for anchor in named]
+            return Answer(self._version, remarks=describe_inferred(inferred))
 
     def undo(self, request: Mapping[str, Any]) -> Answer:
         """Undo the decision with the given number, if it is one of the latest."""

@@ -53,10 +53,22 @@ def test_it_leaves_room_for_the_project(vault):
     assert vault.brief().text.count("listens on its own port") == 12
 
 
-def test_the_project_points_to_it(habit, vault):
-    assert vault.search("autosquash").warnings == [
-        "The personal vault has matches. Search with the scope project,personal."
-    ]
+def test_a_search_with_no_good_hit_in_the_project_gives_its_hits(habit, vault, cli):
+    vault.put("git", "We rebase.")
+    hits = vault.search("rebase fixup commits autosquash")
+    assert ([(hit.vault, hit.key) for hit in hits], hits.warnings) == ([("personal", "squash"), ("project", "git")], [])
+    assert "squash (vault personal)" in cli("search", "autosquash").stdout
+    assert keys(vault.search("rebase")) == keys(vault.search("")) == ["git"]
+    assert vault.search("autosquash", scope="project") == vault.using("project").search("autosquash") == []
+    assert vault.search("unheard", namespace="default").warnings == []
+
+
+def test_a_search_leaves_it_out_when_it_is_disabled(habit, vault, tmp_path):
+    (tmp_path / "config.toml").write_text("[vaults.personal]\ndisabled = true\n")
+    assert okf.Vault(vault.root).search("autosquash") == []
+
+
+def test_a_write_says_that_it_has_the_same_key(habit, vault):
     assert "The vault 'personal' has 'squash' too" in vault.put("squash", "Never squash.").warnings[0]
 
 

@@ -51,9 +51,9 @@ async function writing(write) {
 
 /** Sends a decision on `memory` as it was read. Throws what the server refused. */
 export async function send({ id, key, revision, code }, request) {
-  const { value, warnings } = await writing(() => app.source.act({ id, revision, code, ...request }));
+  const { value, warnings, remarks } = await writing(() => app.source.act({ id, revision, code, ...request }));
   undoable.push({ number: value, what: `${DONE[request.action]} ${key}` });
-  say([`${undoable.at(-1).what}.`, ...warnings].join(" "));
+  say([`${undoable.at(-1).what}.`, ...warnings, ...remarks].join(" "));
 }
 
 /** Runs the write of a button, and draws its result. */
