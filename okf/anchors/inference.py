@@ -8,7 +8,7 @@ import posixpath
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -169,7 +169,7 @@ class _Resolver:
         named_files = named_files[:MOST_ANCHORS]
         elsewhere = []
         for name in named.symbols:
-            found = self._meant(name, self._definitions(name, named_files), is_in_named_file=True)
+            found = meant(name, self._definitions(name, named_files), is_in_named_file=True, imported=self._imported)
             if len(found) == 1:
                 yield found[0]
             elif not found:
@@ -217,7 +217,7 @@ class _Resolver:
                 return []
             known = self._definitions(name, alike)
             if known:
-                found = self._meant(name, known, is_in_named_file=False)
+                found = meant(name, known, is_in_named_file=False, imported=self._imported)
                 return found if len(found) == 1 else []
         return []
 
@@ -253,23 +253,24 @@ class _Resolver:
                 return outlines.of_file(file).symbols
         return {}
 
-    def _meant(self, name: str, known: list[Anchor], *, is_in_named_file: bool) -> list[Anchor]:
-        """Choose, among the symbols with a name's last part, those that the whole name may mean."""
-        *owners, last = name.split(".")
-        if not owners:
-            if is_in_named_file:
-                return [one for one in known if one.symbol == name] or known
-            return [] if len(known) == 1 and last in _COMMON_NAMES and known[0].symbol != name else known
-        exact = [one for one in known if _is_qualified_name(name, one) or not _is_code(one.path)]
-        if exact or owners[0] in _LIBRARIES or owners[0] in self._imported or owners[-1][0].isupper():
-            return exact
-        members = [one for one in known if "." in one.symbol]
-        if owners[-1] in _SELF:
-            return members
-        of_type = [one for one in members if _abbreviates(owners[-1], one.symbol.split(".")[-2])]
-        if of_type or last in _COMMON_NAMES:
-            return of_type
-        return known if members or is_distinctive(last) else []
+
+def meant(name: str, known: list[Anchor], *, is_in_named_file: bool, imported: Collection[str] = ()) -> list[Anchor]:
+    """Choose, among the symbols with a name's last part, those that the whole name may mean."""
+    *owners, last = name.split(".")
+    if not owners:
+        if is_in_named_file:
+            return [one for one in known if one.symbol == name] or known
+        return [] if len(known) == 1 and last in _COMMON_NAMES and known[0].symbol != name else known
+    exact = [one for one in known if _is_qualified_name(name, one) or not _is_code(one.path)]
+    if exact or owners[0] in _LIBRARIES or owners[0] in imported or owners[-1][0].isupper():
+        return exact
+    members = [one for one in known if "." in one.symbol]
+    if owners[-1] in _SELF:
+        return members
+    of_type = [one for one in members if _abbreviates(owners[-1], one.symbol.split(".")[-2])]
+    if of_type or last in _COMMON_NAMES:
+        return of_type
+    return known if members or is_distinctive(last) else []
 
 
 def _words_to_search(names: Iterable[str]) -> set[str]:

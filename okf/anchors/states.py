@@ -14,7 +14,7 @@ from okf.anchors.outline import Symbol, Unreadable, digest
 from okf.anchors.treesitter import GRAMMARS
 from okf.debug import suppress
 from okf.errors import InvalidInput
-from okf.format import anchors, mentions, secrets
+from okf.format import anchors, mentions, rule_files, secrets
 from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.meta import Fields
@@ -53,9 +53,7 @@ def state_in_memory(project: Path, anchor: Anchor, fields: Fields) -> State:
         return State(anchor, "same", anchor)
     found = state(project, anchor)
     if is_pattern and found.outcome == "gone":
-        from okf.format import project_documents  # Few reads need it, and it is slow to load.
-
-        if anchor.path in project_documents.patterns(fields):
+        if anchor.path in rule_files.patterns(fields):
             return State(anchor, "same", anchor)
     return found
 

@@ -71,7 +71,10 @@ class AgentEvent(NamedTuple):
 def of_prompt(project: Path, folder: Path | None, prompt: str) -> AgentEvent:
     """Describe a prompt. The files that it names are looked for from `folder`, and from the project's root."""
     words = (word.rstrip(".?!") for word in _WORD.findall(prompt[:_MOST_WORDS_READ]))
-    names = [*mentions.find(prompt).paths, *(word for word in words if "." in word or "/" in word or word[:1].isupper())]
+    names = [
+        *mentions.find(prompt).paths,
+        *(word for word in words if "." in word or "/" in word or word[:1].isupper()),
+    ]
     return AgentEvent(text=prompt, files=_existing_files(project, [folder or project, project], names), is_prompt=True)
 
 
@@ -79,7 +82,7 @@ def with_places(project: Path, event: AgentEvent, places: Iterable[str | os.Path
     """Add to an event some files that a caller has in hand, each perhaps with `:first-last` or `#symbol`."""
     paths = []
     lines: dict[str, list[Span]] = {}
-    for given in map(os.fspath, places):
+    for given in (os.fspath(place) for place in places):
         place = anchors.Anchor(given) if code.find(project, given) else anchors.parse(given)
         path = code.relative(project, place.path)
         paths.append(path)
@@ -153,7 +156,7 @@ def _own_call(arguments: Mapping[str, Any], command: str, result: Any) -> OwnCal
 
 
 def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any], patch: str) -> list[Span]:
-    """Return the lines that a tool read, or where the new text of its edits now stands. None are known of a whole file."""
+    """Return the lines that a tool read, or where the new text of its edits now stands. A whole file has none."""
     first = arguments.get("offset", arguments.get("start_line", arguments.get("startLine")))
     last = arguments.get("end_line", arguments.get("endLine"))
     limit = arguments.get("limit")

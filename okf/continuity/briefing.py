@@ -1,6 +1,6 @@
 """Compose what an agent should know at the start of a conversation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -365,7 +365,9 @@ def _rule_files(items: list[Item], room: int) -> Section:
 def _count_of_doubted(count: int, is_all: bool) -> list[str]:
     """Say how many memories are left out because they may no longer hold."""
     number = count if is_all else f"at least {count}"
-    line = f"Memories that may no longer hold: {number}. Each comes, labelled, where it applies. `okf review` lists them."
+    line = (
+        f"Memories that may no longer hold: {number}. Each comes, labelled, where it applies. `okf review` lists them."
+    )
     return [line] if count else []
 
 
@@ -399,9 +401,9 @@ def _remaining_memories(survey: Survey, builder: SectionBuilder, spare: int, bud
     title = "Other memories"
     room = spare - LEFT_OUT_ROOM - len(f"\n## {title}")
     if len(notes) == len(paths) and sum(min(len(note.body), _LINE_LENGTHS[-1]) for note in notes) <= room:
-        lines = builder.lines(notes, survey.memories(notes), _LINE_LENGTHS, room)
-        if lines is not None:
-            return Section(title, lines, share=1), True
+        entries = builder.lines(notes, survey.memories(notes), _LINE_LENGTHS, room)
+        if entries is not None:
+            return Section(title, entries, share=1), True
     title = "Index of the other memories: search for any"
     room = max(spare - LEFT_OUT_ROOM, int(budget * _LEAST_INDEX)) - len(f"\n## {title}")
     lines = [escape.quotation(line) for line in rules.topic_lines(paths, notes, room)]

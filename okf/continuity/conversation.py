@@ -15,13 +15,12 @@ from okf.core import results
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.format.meta import CHECKPOINT_KEY
-from okf.format.note import Note, revision_of
+from okf.format.note import revision_of
 from okf.recall import rules, selection
 from okf.recall.selection import Selection
 from okf.store import config, conversations
 from okf.store.conversations import Briefed, ConversationState, Origin
-from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, Ref
-from okf.types import Hit
+from okf.store.keys import DEFAULT_NAMESPACE, Ref
 
 # What arrives unasked: each memory once, and past the conversation's budget only the essential ones
 
@@ -178,7 +177,9 @@ class Conversation:
         """Compose the briefing, record in `state` what it shows, and return its text."""
         loaded = rules.loaded(self._store.project, self._client)
         known = state.delivered if cause == "resume" and not state.is_due else set()
-        composed = briefing.compose(self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known, client=self._client)
+        composed = briefing.compose(
+            self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known, client=self._client
+        )
         result = composed.briefing
         if state.is_due or cause not in ("startup", "resume"):  # The model has lost what it had.
             state.forget_deliveries()

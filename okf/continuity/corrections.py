@@ -134,7 +134,9 @@ def _deliver(context: Context, state: ConversationState, key: DeliveryKey, passa
     note_seen(context, state, [key])
     state.delivered.add(key)
     lines = []
-    for shown in filter(None, render.fit_hits([library.whole_memory(vault_context, key, note).hit], [passage], _BUDGET)):
+    for shown in filter(
+        None, render.fit_hits([library.whole_memory(vault_context, key, note).hit], [passage], _BUDGET)
+    ):
         lines.append(render.recalled_entry(shown.hit))
         if shown.is_cut:
             lines.append("That is a part of it. Read it whole by its key.")

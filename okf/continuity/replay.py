@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from okf import render
 from okf.clients import events, registry, transcripts
 from okf.continuity import briefing, conversation
 from okf.core.context import Context

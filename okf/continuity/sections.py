@@ -1,7 +1,6 @@
 """Gather a briefing's memories, and write them as sections."""
 
 import re
-import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -131,7 +131,7 @@ class Library:
     def load(self, key: DeliveryKey, offset: int = 0) -> Item | None:
         """Read what a key names, if it may arrive. `offset` is where a search matched its text."""
         if key.origin is Origin.DOCUMENT:
-            with suppress(OSError, LookupError):
+            with suppress(OSError, LookupError, ValueError):  # It has changed this instant.
                 return self._load_document(key, offset)
             return None
         context = self._context if key.origin is Origin.VAULT else self._personal
@@ -147,7 +147,7 @@ class Library:
         if not adopted or adopted.status(key.path) != "stable" or self._is_loaded_by_client(key.path):
             return None
         outline, _, sections = adopted.parsed(key.path)
-        number = [place for place, section in enumerate(sections) if key.heading in ("", section.trail)][0]
+        number = [section.trail for section in sections].index(key.heading) if key.heading else 0
         note = adopted.note(section_path(key.path, number))
         summary = documents.summary_fields(adopted, key.path)
         if outline.kind == "lesson":

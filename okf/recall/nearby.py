@@ -15,7 +15,9 @@ from okf.format import anchors, mentions
 from okf.format.anchors import Anchor
 from okf.format.cues import Cues
 
-BIG = 300  # lines. An agent that reads more at once has no single symbol in hand, and nor has one inside a longer class.
+BIG = (
+    300  # lines. An agent that reads more at once has no single symbol in hand, and nor has one inside a longer class.
+)
 _SYMBOL_SPECIFICITY = 2_000
 _FILE_SPECIFICITY = 1_000
 
@@ -25,7 +27,7 @@ class Tie(IntEnum):
 
     ELSEWHERE = 1  # It is about another part of the file.
     SOMEWHERE = 2  # It is about a part of a big file that was read whole, or it names the file among much else.
-    MAYBE = 3  # It names a symbol that is in hand, but in passing, or by a word that may mean something else.
+    MAYBE = 3  # Its symbol is at the edge of what was read, or it names one in hand by a word that may mean another.
     GENERAL = 4  # It is about the whole file, or about a folder or a glob that covers the file.
     IN_HAND = 5  # It is about a symbol or some lines that were read or edited.
 
@@ -70,18 +72,23 @@ class FileInHand:
         for name in cues.named_symbols:
             meant = self._meant_by(name, is_named=is_named)
             if meant:
-                yield self._tie_of(self._spans_of(meant), cues, is_certain=is_named or mentions.is_distinctive(name))
+                is_certain = len(meant) == 1 and (is_named or mentions.is_distinctive(name))
+                yield self._tie_of(self._spans_of(meant), cues, is_certain=is_certain)
 
     def _tie_of(self, spans: list[Span], cues: Cues, *, is_certain: bool) -> Tie:
         """Compare the lines of a symbol with those in hand. A symbol that is gone has none."""
         in_hand = self._spans or [(1, self._text.count("\n") + 1)]
-        touching = [(span, read) for span in spans for read in in_hand if span[0] <= read[1] and read[0] <= span[1]]
-        if not touching and (spans or self._spans):
-            return Tie.ELSEWHERE
-        is_narrow = any(_size(read) <= BIG and (_size(span) <= BIG or not cues.is_inferred) for span, read in touching)
-        if not is_narrow and (touching or _size(in_hand[0]) > BIG):
-            return Tie.SOMEWHERE
-        return Tie.IN_HAND if is_certain and not cues.is_weak else Tie.MAYBE
+        if not spans:  # Its memory has drifted, which matters to whoever reads the file that had it.
+            spans = [] if self._spans else in_hand
+        touching = [(span, read) for span in spans for read in in_hand if _overlap(span, read)]
+        narrow = [(span, read) for span, read in touching if _size(read) <= BIG]
+        if cues.is_inferred:
+            narrow = [(span, read) for span, read in narrow if _size(span) <= BIG]
+        if not narrow:
+            return Tie.SOMEWHERE if touching else Tie.ELSEWHERE
+        # An agent reads some lines around what it wants, so a symbol that a read only grazes is probably not that.
+        is_central = any(2 * _overlap(span, read) >= min(_size(span), _size(read)) for span, read in narrow)
+        return Tie.IN_HAND if is_certain and is_central and not cues.is_weak else Tie.MAYBE
 
     def _spans_of(self, names: list[str]) -> list[Span]:
         return [(first, last) for name in names for first, last in self._symbols[name].spans]
@@ -102,11 +109,9 @@ class FileInHand:
 
     def _is_meant_by(self, word: str) -> bool:
         """Tell whether a word of a text is this file's path, or an ending that no other file has."""
-        if word == self.path:
-            return True
-        return self.path.endswith(f"/{word}") and [
-            path for path in self._namesakes if f"/{path}".endswith(f"/{word}")
-        ] == [self.path]
+        if not self.path.endswith(f"/{word}"):
+            return word == self.path
+        return sum(f"/{path}".endswith(f"/{word}") for path in self._namesakes) == 1
 
     @cached_property
     def _namesakes(self) -> list[str]:
@@ -149,6 +154,11 @@ class FileInHand:
 
 def _size(span: Span) -> int:
     return span[1] - span[0] + 1
+
+
+def _overlap(one: Span, other: Span) -> int:
+    """Count the lines that two spans share."""
+    return max(_size((max(one[0], other[0]), min(one[1], other[1]))), 0)
 
 
 def symbols_of(cues: Cues) -> set[str]:

@@ -4,6 +4,7 @@ A score alone cannot tell, since scores differ between vaults and between texts.
 weights were chosen.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
