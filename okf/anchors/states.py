@@ -52,9 +52,8 @@ def state_in_memory(project: Path, anchor: Anchor, fields: Fields) -> State:
     if is_pattern and anchor.path.startswith("!"):
         return State(anchor, "same", anchor)
     found = state(project, anchor)
-    if is_pattern and found.outcome == "gone":
-        if anchor.path in rule_files.patterns(fields):
-            return State(anchor, "same", anchor)
+    if is_pattern and found.outcome == "gone" and anchor.path in rule_files.patterns(fields):
+        return State(anchor, "same", anchor)
     return found
 
 

@@ -171,6 +171,7 @@ MIN_BUDGET = 300
 HOOK_BUDGET = 6_000  # characters; Claude Code and Codex take up to 10,000
 _UNMERGED = "Proposed on this branch by someone else (not merged, and no rules)"
 _DISPLACED = "Rules of the default branch, which hold although someone's commits here change or remove them"
+_CONTESTED = "Disputed, or failing a check"
 _POINTERS = "These may apply too: open any that does by its name"
 _RULE_FILES_SHARE = 0.25  # of the budget
 _LINE_LENGTHS = (meta.SHORT_TEXT, 160, 120, 90, 60)  # The longest with which all memories fit is used.
@@ -186,7 +187,7 @@ class Composed(NamedTuple):
 
     briefing: Briefing
     whole: list[DeliveryKey]  # the memories that it shows in full
-    in_part: list[DeliveryKey]
+    in_part: list[DeliveryKey]  # or drifted. These may still be delivered.
     is_partial: bool  # The vault was still being indexed, so it may lack memories.
 
 
@@ -267,14 +268,11 @@ def compose(
         proposed = listed(_UNMERGED, unmerged, share=0.08, most=5, length=_SHORT_ENTRY)
         builder.taken.update(map(path_of, unmerged.newest))  # None of them may stand among the rules.
         important = builder.rules("Important", survey.important(), share=0.7, length=budget)
-        doubted = survey.doubted()
-        withheld = {*doubted.drifted, *doubted.others} - builder.taken
-        builder.taken.update(doubted.drifted)  # Each comes, with its label, when the agent opens its code.
         identity = builder.rules("Identity", Group.of(survey.identity), share=0.12, length=budget)
-        constraints = builder.rules("Constraints and warnings", survey.of_type("Constraint", "Warning"), share=0.14)
         policy = builder.rules("Policy", Group.of(survey.policy), share=0.12, length=budget)
-        withheld -= builder.taken - set(doubted.drifted)
-        builder.taken.update(withheld)
+        doubted = survey.doubted()
+        withheld = set(doubted.outdated) - builder.taken - set(map(path_of, survey.of_type("Constraint").newest))
+        builder.taken.update(withheld)  # Each comes, with its label, where it applies.
         sections = [
             Section.of_lines(
                 "This briefing is incomplete", [snapshot.incomplete] if snapshot.incomplete else [], share=0.1
@@ -288,13 +286,14 @@ def compose(
             state.checkpoint(),
             state.unseen(),
             identity,
-            constraints,
+            builder.rules("Constraints and warnings", survey.of_type("Constraint", "Warning"), share=0.14),
             policy,
             rule_files := _rule_files(standing, int(budget * _RULE_FILES_SHARE)),
             state.focus(),
             state.loops(),
             decisions := listed("Recent decisions", survey.of_type("Decision"), share=0.1, most=8),
             state.commits(),
+            listed(_CONTESTED, survey.newest_of(doubted.contested, 8), share=0.1, length=_SHORT_ENTRY),
             Section.of_lines("Stale or drifted", _count_of_doubted(len(withheld), doubted.is_all), share=0.04),
             proposed,
             personal,
@@ -328,7 +327,8 @@ def compose(
     built = (*builder.entries, *personal.entries, *rule_files.entries)
     shown_whole = {entry for entry in fitted.shown if not entry.is_cut}
     whole = [entry.key for entry in built if entry.key and entry in shown_whole]
-    in_part = [entry.key for entry in fitted.shown if entry.key and entry.is_cut]
+    whole = [key for key in whole if key.origin is not Origin.VAULT or key.path not in builder.drifted]
+    in_part = [entry.key for entry in fitted.shown if entry.key and entry.key not in whole]
     return Composed(briefing, whole, in_part, is_partial=bool(snapshot.incomplete))
 
 

@@ -65,8 +65,8 @@ class Group:
 class Doubted(NamedTuple):
     """The paths of the memories that may no longer hold."""
 
-    drifted: list[str]  # or failing a check
-    others: list[str]
+    contested: list[str]  # A reader has disputed them, or the code fails their check.
+    outdated: list[str]  # drifted or stale
     is_all: bool
 
 
@@ -141,14 +141,16 @@ class Survey:
         checkable = lasting.having(Traits(is_about_code=True, is_disputed=True))
         notes = self._snapshot.newest(checkable, limit=_MOST_COMPARED)
         caveats = {note.path: results.caveats(note, self._store) for note in notes}
-        drifted = [path for path, found in caveats.items() if found["drifted"] or found.get("failed_checks")]
-        others = [path for path, found in caveats.items() if any(found.values())]
-        others += self._snapshot.paths(lasting.filtered({"stale": True}))
-        return Doubted(drifted, [path for path in others if path not in drifted], len(notes) < _MOST_COMPARED)
+        contested = [path for path, found in caveats.items() if found.get("failed_checks") or found.get("disputes")]
+        drifted = [path for path, found in caveats.items() if found["drifted"]]
+        stale = self._snapshot.paths(lasting.filtered({"stale": True}))
+        outdated = [path for path in dict.fromkeys([*drifted, *stale]) if path not in contested]
+        return Doubted(contested, outdated, is_all=len(notes) < _MOST_COMPARED)
 
-    def newest_of(self, paths: list[str], most: int) -> list[Memory]:
+    def newest_of(self, paths: list[str], most: int) -> Group:
         """Read the most important and newest of some memories."""
-        return self.memories(self._snapshot.newest(self._current.having(Traits()), limit=most, also=paths))
+        nothing = self._current.having(Traits())
+        return Group(self.memories(self._snapshot.newest(nothing, limit=most, also=paths)), len(paths))
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Count the current memories by type and namespace, and the drafts."""
@@ -223,6 +225,7 @@ class SectionBuilder:
         self._origin = origin
         self.taken: set[str] = set()  # the paths of the memories that get no further entry
         self.entries: list[Entry] = []  # all that were built, in that order
+        self.drifted: set[str] = set()  # the paths of those that have drifted
         self.remarks: dict[str, str] = {}  # a line to add to an entry, by path
 
     def section(
@@ -289,6 +292,8 @@ class SectionBuilder:
         entry = quoted_entry(text_of(memory), length, label, after=render.label_details(memory))
         if path in self.remarks:
             entry = entry._replace(text=f"{entry.text}\n{self.remarks[path]}", ends_at_cut=False)
+        if memory.drifted:  # It is to come again when the agent opens its code, where the label matters.
+            self.drifted.add(path)
         return entry._replace(key=DeliveryKey(path, self._origin), name=self.name(path) if named else "")
 
     def _conflicts(self, memory: Memory) -> list[str]:

@@ -33,8 +33,8 @@ def heartbeat(context: Context, namespace: str | None) -> Heartbeat:
     if beats % _STALE_EVERY == 0:
         with context.search.snapshot() as snapshot:
             survey = Survey(snapshot, context.store, namespace)
-            drifted, others, _ = survey.doubted()
-            to_verify = survey.newest_of(drifted + others, _STALE_SHOWN)
+            contested, outdated, _ = survey.doubted()
+            to_verify = survey.newest_of(contested + outdated, _STALE_SHOWN).newest
     return Heartbeat(context.is_paused, nudge, to_verify, _REFLECTIONS[(beats - 1) % len(_REFLECTIONS)])
 
 

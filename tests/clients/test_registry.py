@@ -14,7 +14,7 @@ from tests.support import CHECKOUT, plant, said
 NAMES = re.compile("|".join(["claude", "copilot", *CLIENTS, *(one.title for one in CLIENTS.values())]), re.IGNORECASE)
 # The words that these files may have, and why.
 EXCEPTIONS = {
-    "exchange/adopt.py": {"claude", "cursor", "copilot", "gemini"},  # the names of documents to adopt
+    "format/rule_files.py": {"claude", "cursor", "copilot", "gemini"},  # the names of any tool's rule files
     "server/app.py": {"cursor"},  # MCP's word for the place in a listing
     "server/resources.py": {"cursor"},
     "store/places.py": {"claude"},  # It reads a project variable, and is in a tier below the registry.

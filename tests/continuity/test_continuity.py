@@ -74,7 +74,7 @@ def test_a_handoff_shows_in_the_briefing(repo, vault, clock):
     text = vault.brief().text
     for wanted in ("3 hours ago, by test/1 on main", "Later.", "No downtime.", "Slow CI.", "Orders.", "Keep UUIDs"):
         assert wanted in text
-    for wanted in ("Remember reasons.", " After", "drifted: db.py"):
+    for wanted in ("Remember reasons.", " After", "may no longer hold: 1."):
         assert wanted in text
     for unwanted in ("Backfill", "Drop v1", "Invoices", "Before"):
         assert unwanted not in text

@@ -123,7 +123,7 @@ def test_short_rules_come_first_and_each_that_is_cut_is_named(vault, clock, kind
 def test_short_and_important_memories_come_after_the_budget_is_spent(vault, project, step):
     plant(project, {f"f{number}.py": "" for number in range(10)})
     for number in range(8):
-        vault.put(f"filler{number}", f"Note {number}. " * 400, about=f"f{number}.py")
+        vault.put(f"filler{number}", f"Note {number}. " * 205, about=f"f{number}.py")
         step.read(f"f{number}.py")
     for number in range(3):
         vault.put(f"a-long{number}", f"Long {number}. " * 100, about=["f8.py", "f9.py"])

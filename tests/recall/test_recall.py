@@ -12,7 +12,7 @@ import pytest
 import okf
 from okf.hooks import client
 from okf.hooks.handler import listening
-from tests.support import connect, keys, plant, posix_only
+from tests.support import Cli, connect, keys, plant, posix_only
 
 FILLER = "---\ntype: Note\n---\n\nMeeting {} was about the quarterly roadmap, the hiring plan and the office move.\n"
 
@@ -37,12 +37,16 @@ def hook(request, known, project):
 
     def run(event, **payload):
         data = json.dumps({"session_id": "s", "cwd": str(project)} | payload)
+        if not run.is_served:  # Only a process of its own shows whether a hook asked the server.
+            printed = Cli(project).hook(event, "--json", payload=json.loads(data))
+            return json.loads(printed)["hookSpecificOutput"]["additionalContext"] if printed else ""
         command = [sys.executable, "-X", "importtime", "-m", "okf", "hook", event, "--json"]
         done = subprocess.run(command, input=data, capture_output=True, encoding="utf-8", check=True)
         run.was_quick = "okf.vault" not in done.stderr
         return json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"] if done.stdout else ""
 
     run.is_served = request.param == "served"
+    run.was_quick = False
     with known.watch() if run.is_served else nullcontext(), listening(known) if run.is_served else nullcontext():
         known.search("warm")
         yield run
@@ -67,7 +71,9 @@ def test_the_most_specific_anchor_comes_first(known):
     known.put("folder", "a", about="src/")
     known.put("glob", "b", about="*.py")
     known.put("lines", "c", about="src/billing.py:1")
-    assert keys(known.recall("staging port", files=["src/billing.py"])) == ["lines", "money", "folder"]
+    recalled = known.recall(files=["src/billing.py"])
+    assert (keys(recalled), keys(recalled.pointers)) == (["lines", "money", "folder"], ["glob"])
+    assert keys(known.recall("staging port", files=["src/billing.py"])) == ["lines", "money", "staging"]
     assert keys(known.recall("Tidy src/web.py.")) == ["folder", "glob"]
 
 
@@ -137,10 +143,10 @@ def test_deleting_a_file_breaks_its_check_and_an_error_outranks_a_third_note_on_
     assert "Start the tunnel." in text
 
 
-def test_the_lines_in_hand_come_first(known):
+def test_of_the_memories_about_lines_only_those_in_hand_come(known):
     known.put("rate", "a", about="src/billing.py:1")
     known.put("tax", "b", about="src/billing.py:2")
-    assert keys(known.recall(files=["src/billing.py:2-2"])) == ["tax", "money", "rate"]
+    assert keys(known.recall(files=["src/billing.py:2-2"])) == ["tax", "money"]
 
 
 def test_a_short_trigger_is_a_whole_word(vault):

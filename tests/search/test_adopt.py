@@ -25,9 +25,9 @@ def hook(project, event, client, **payload):
 
 def test_adopting_writes_one_short_list(repo, adopted, cli):
     listed = (repo / ".memory/adopted.txt").read_text().splitlines()[1:]
-    assert listed == [".claude/rules/", "docs/", "!docs/changelog.md"]
+    assert listed == [".claude/rules/", "CLAUDE.md", "docs/", "!docs/changelog.md"]
     assert adopted.list() == []
-    assert "unchanged docs/ (documents: 1)" in cli("adopt").stdout
+    assert "unchanged docs/ (documents: 1)\nleft out docs/changelog.md" in cli("adopt").stdout
     commit(repo)
     assert ".memory/adopted.txt" in git(repo, "ls-files")
     assert adopted.validate().findings == []
