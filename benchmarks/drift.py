@@ -83,7 +83,8 @@ def commit(project: Path, source: Path | None) -> None:
         shutil.copytree(source, project / "src", ignore=shutil.ignore_patterns("__pycache__"))
     run("git", "init", "-q", cwd=project)
     run("git", "add", "-A", cwd=project)
-    run("git", "-c", "user.name=okf", "-c", "user.email=okf@example.com", "commit", "-qm", "Release", cwd=project)
+    settings = ("-c", "user.name=okf", "-c", "user.email=okf@example.com", "-c", "gc.auto=0")
+    run("git", *settings, "commit", "-qm", "Release", cwd=project)
 
 
 def anchored(project: Path, old: Path, new: Path, anchors: list[str | None]) -> okf.Vault:

@@ -54,8 +54,7 @@ class Candidates(NamedTuple):
 def search(project: Path, names: Collection[str], deadline: float) -> Candidates:
     """Search all source files for the names at once. Raise `TimeoutError` once `time.monotonic` passes the deadline."""
     found = Candidates({name: set() for name in names}, set())
-    skipped = [] if git.checkout_around(project) else code.NOT_SOURCE
-    lines = git.lines_with_words(project, names, _SOURCE, skipped=skipped, seconds=deadline - time.monotonic())
+    lines = git.lines_with_words(project, names, _SOURCE, skipped=code.NOT_SOURCE, seconds=deadline - time.monotonic())
     for number, (path, line) in enumerate(lines, 1):
         if number % 1_000 == 0 and time.monotonic() > deadline:
             raise TimeoutError

@@ -32,7 +32,7 @@ _SELF = ("self", "this", "cls")
 # A dotted name that starts with one of these is a library's. A few of Python's modules are more often variables.
 _LIBRARIES = set(sys.stdlib_module_names) - {"cmd", "code", "parser", "queue", "site", "stat", "token", "trace"}
 _LIBRARIES |= {"console", "document", "window", "process", "fs", "fmt", "strings", "errors", "std", "np", "pd"}
-# Every language or library has these, so the project's only member of that name is probably not the one that is meant.
+# Every language or library has these, so the project's own definition is probably not the one that is meant.
 _COMMON_NAMES = {*dir(builtins), *dir(dict), *dir(list), *dir(str)}
 _COMMON_NAMES |= {"close", "data", "default", "error", "length", "name", "path", "read", "value", "write"}
 _TEST = re.compile(
@@ -133,11 +133,9 @@ class _Resolver:
     @cached_property
     def _listing(self) -> dict[str, list[str]]:
         """The project's files, by the last part of their paths."""
-        skipped = [] if git.checkout_around(self._project) else code.NOT_SOURCE
         by_name: dict[str, list[str]] = {}
-        for path in git.unignored_files(self._project, skipped=skipped, seconds=self._time_left()):
-            if not _is_in_vault(path):
-                by_name.setdefault(path.rpartition("/")[2], []).append(path)
+        for path in git.unignored_files(self._project, skipped=code.NOT_SOURCE, seconds=self._time_left()):
+            by_name.setdefault(path.rpartition("/")[2], []).append(path)
         return by_name
 
     def _file_anchors(self, words: list[str]) -> Iterator[Anchor]:
@@ -159,7 +157,8 @@ class _Resolver:
     def _path_with_ending(self, word: str) -> str | None:
         """Return the only file whose path ends with these parts."""
         paths = [path for path in self._listing.get(posixpath.basename(word), []) if path.endswith(f"/{word}")]
-        present = {path for path in paths[:100] if code.listed(self._project, path)}  # Git lists deleted files too.
+        outside_vault = [path for path in paths if not _is_in_vault(path)][:100]
+        present = {path for path in outside_vault if code.listed(self._project, path)}  # Git lists deleted files too.
         return code.relative(self._project, present.pop()) if len(present) == 1 else None
 
     # Symbols
@@ -184,18 +183,18 @@ class _Resolver:
             yield from self._only_definition(name)
 
     def _may_be_own(self, name: str) -> bool:
-        """Tell whether a name is worth a search, as `__init__` and a library's `os.path.join` are not."""
+        """Tell whether a name is worth a search, as `__init__`, `get` and a library's `os.path.join` are not."""
         first, dot, _ = name.partition(".")
         if not dot:
-            return not name.startswith("__")
+            return not name.startswith("__") and name not in _COMMON_NAMES
         return first not in _LIBRARIES or first in self._modules
 
     @cached_property
     def _modules(self) -> set[str]:
-        """The names of the project's source files and of their folders."""
-        paths = [path for paths in self._listing.values() for path in paths]
-        folders = {part for folder in {path.rpartition("/")[0] for path in paths} for part in folder.split("/")}
-        return folders | {name.partition(".")[0] for name in self._listing}
+        """The names of the project's folders, and those of its files without their suffixes."""
+        folders = {path.rpartition("/")[0] for paths in self._listing.values() for path in paths}
+        names = {part for folder in folders if not _is_in_vault(f"{folder}/") for part in folder.split("/")}
+        return names | {name.partition(".")[0] for name in self._listing if not name.endswith(".md")}
 
     def _search(self, names: list[str]) -> None:
         """Find the files that may define these names, and those of the coming texts."""
@@ -258,9 +257,8 @@ def meant(name: str, known: list[Anchor], *, is_in_named_file: bool, imported: C
     """Choose, among the symbols with a name's last part, those that the whole name may mean."""
     *owners, last = name.split(".")
     if not owners:
-        if is_in_named_file:
-            return [one for one in known if one.symbol == name] or known
-        return [] if len(known) == 1 and last in _COMMON_NAMES and known[0].symbol != name else known
+        at_top_level = [one for one in known if one.symbol == name]
+        return at_top_level if at_top_level and is_in_named_file else known
     exact = [one for one in known if _is_qualified_name(name, one) or not _is_code(one.path)]
     if exact or owners[0] in _LIBRARIES or owners[0] in imported or owners[-1][0].isupper():
         return exact

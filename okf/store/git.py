@@ -6,7 +6,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from okf import call
@@ -25,6 +27,7 @@ RAW = ("--raw", "-z", "--no-renames", "--no-abbrev", "--relative")
 # `git log`, with options that keep the user's settings from changing what it prints.
 LOG = ("log", "--ignore-missing", "--root", "--relative", "--no-follow", "--no-color", "--no-ext-diff", "--no-textconv")
 _TIMEOUT = 60  # seconds
+_FEW_WORDS = 8
 SHALLOW = "This clone's history is cut (it is shallow). Fetch the rest with `git fetch --unshallow`."
 
 
@@ -384,7 +387,7 @@ def unignored_files(folder: Path, *, skipped: Collection[str], seconds: float) -
     if checkout_around(folder):
         return split(run(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", seconds=seconds))
     # Only `git grep` lists files there. It is given a text that no file has.
-    return split(_grep(folder, ["--files-without-match"], [os.urandom(16).hex()], ["*"], skipped, seconds))
+    return split(_grep(folder, ["-F", "--files-without-match"], os.urandom(16).hex(), ["*"], skipped, seconds))
 
 
 def lines_with_words(
@@ -392,29 +395,43 @@ def lines_with_words(
 ) -> Iterator[tuple[str, str]]:
     """Yield the path and the text of each line that has any of the words, in files that match the globs.
 
-    Untracked files count, and ignored ones and those in `skipped` folders do not. It works outside a repository too.
+    Untracked files count, and ignored ones do not. It works outside a repository too, but for the `skipped` folders.
     """
-    output = _grep(folder, ["-I", "-H", "--word-regexp"], words, globs, skipped, seconds)
-    for row in output.decode(errors="surrogateescape").split("\n"):
-        path, separator, line = row.partition("\0")
+    deadline = monotonic() + seconds
+    output = None
+    if len(words) > _FEW_WORDS:  # Git reads each file once for each pattern, so one pattern for all is much quicker.
+        with suppress(Failed):  # Not every git has Perl's expressions.
+            output = _grep(folder, ["-I", "-P"], rf"\b{_any_of(sorted(words))}\b", globs, skipped, seconds)
+    if output is None:
+        output = _grep(folder, ["-I", "-F", "-w"], "\n".join(words), globs, skipped, deadline - monotonic())
+    for row in io.BytesIO(output):
+        path, separator, line = row.decode(errors="surrogateescape").partition("\0")
         if separator:
             yield path, line
 
 
+def _any_of(words: list[str]) -> str:
+    """Build a regular expression for some sorted words, in which those that begin alike share their beginning."""
+    branches = []
+    for _, group in groupby(words, key=lambda word: word[:1]):
+        alike = list(group)
+        start = os.path.commonprefix(alike)  # noqa: RUF071
+        rest = _any_of([word.removeprefix(start) for word in alike]) if len(alike) > 1 and start else ""
+        branches.append(re.escape(start) + rest)
+    return f"(?:{'|'.join(branches)})"
+
+
 def _grep(
-    folder: Path,
-    options: list[str],
-    texts: Collection[str],
-    globs: Sequence[str],
-    skipped: Collection[str],
-    seconds: float,
+    folder: Path, options: list[str], patterns: str, globs: Sequence[str], skipped: Collection[str], seconds: float
 ) -> bytes:
-    """Run `git grep` for some literal texts. The user's settings do not change what it prints."""
-    files = "--untracked" if checkout_around(folder) else "--no-index"
+    """Run `git grep` with a pattern on each line of `patterns`. The user's settings do not change what it prints."""
     plain = ("-z", "--no-color", "--no-line-number", "--no-column", "--no-full-name", "--no-recurse-submodules")
-    paths = [*globs, *(f":(exclude,glob)**/{name}/**" for name in skipped)]
-    command = ("--no-literal-pathspecs", "grep", files, "--exclude-standard", "--fixed-strings", *plain, *options)
-    return run(folder, *command, "-f", "-", "--", *paths, given="\n".join(texts).encode(), seconds=seconds)
+    if checkout_around(folder):
+        files = ["--untracked", "--", *globs]
+    else:
+        files = ["--no-index", "--", *globs, *(f":(exclude,glob)**/{name}/**" for name in skipped)]
+    command = ("--no-literal-pathspecs", "grep", "--exclude-standard", *plain, *options, "-f", "-", *files)
+    return run(folder, *command, given=patterns.encode(), seconds=seconds)
 
 
 def tree(folder: Path, commit: str, *under: str) -> Iterator[TreeEntry]:

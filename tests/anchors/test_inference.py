@@ -145,6 +145,18 @@ def test_definitions_are_found_in_every_language(vault, repo):
     assert [stored.inferred for stored in vault.put_many(records)] == [[one] for one in expected]
 
 
+def test_many_names_are_found_by_a_git_without_perls_expressions(vault, change, monkeypatch):
+    text = "Call send(), " + ", ".join(f"send_{number}" for number in range(12))
+    assert vault.put("a", text).inferred == [SEND]
+    run = store_git.run
+
+    def refuse(folder, *arguments, **options):
+        return run(folder, *("--no-such-option" if one == "-P" else one for one in arguments), **options)
+
+    monkeypatch.setattr(store_git, "run", refuse)
+    assert vault.put("b", text).inferred == [SEND]
+
+
 def test_it_works_outside_a_repository(vault, project):
     plant(project, FILES | {"node_modules/x/net.py": NET})
     assert vault.put("a", "Call send(), not made_up().").inferred == [SEND]
