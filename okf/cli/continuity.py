@@ -63,7 +63,10 @@ def handoff(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_
 
 
 def _lesson(text: str) -> Any:
-    """Parse an option's value if it is a JSON object, and otherwise return it as text."""
+    """Parse an option's value if it is a JSON object, and otherwise return it as text.
+
+    Broken JSON that has a `"text"` key was meant as an object, and raises UsageError.
+    """
     if not re.match(r'\s*\{\s*"', text):
         return text
     try:

@@ -144,9 +144,9 @@ class _Trial:
         return "; ".join(f"{event} {outcome}" for event, outcome in outcomes.items()) or "working"
 
     def _run_hook(self, hook: Hook) -> None:
-        """Run a hook without the `||` part that would hide its fault.
+        """Run `okf hook` as a client would, and raise `_Failed` if it complains, or gives no briefing at a start.
 
-        It gets no conversation, so it leaves no state.
+        It runs without the `||` part that would hide its fault. It gets no conversation, so it leaves no state.
         """
         payload = {"hook_event_name": hook.event, "cwd": str(self.project)}
         done = _run([str(program_on_path()), "hook", hook.name, "--json"], self.project, json.dumps(payload))

@@ -115,6 +115,8 @@ def _loaded_files(edits: Edits, client: Client) -> list[str]:
     if own and client.instructions_setting:
         chosen = meta.texts(configs.value_at(edits.text(client.config.file), client.instructions_setting))
         return [name for name in chosen if name in (own, SHARED_FILE)] if chosen else [own]
+    if own and own not in client.preferred_files:  # It reads no other.
+        return [own]
     return [name for name in client.preferred_files if edits.text(name)] or [SHARED_FILE]
 
 

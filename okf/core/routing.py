@@ -238,9 +238,9 @@ class Router:
         return self._context(self.chosen or self.registry.holder(ref) or self.registry.home)
 
     def to_named(self, key: str, namespace: str | None) -> tuple[Context, Ref]:
-        """Parse a key, and route the call to the vault that has the memory."""
+        """Parse a key, or `namespace:key` as recall shows it, and route the call to the vault that has the memory."""
         documents.refuse_write(self.chosen or self.registry.home, key, namespace)
-        ref = Ref.parse(key, namespace)
+        ref = Ref.parse(key, namespace) if namespace else Ref.named(key, None)
         context = self.to_existing(ref)
         if self.caller.account:
             self.caller.account.check_reading(context.store, ref)

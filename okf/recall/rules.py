@@ -183,9 +183,9 @@ def _plan_export(context: Context, snapshot: "Snapshot", *, without: list[Note])
     instructions.set_rules(edits, "\n".join(lines).replace("\n\n\n", "\n\n") if important or index else "")
     by_globs: dict[tuple[str, ...], list[Note]] = {}
     for note in sound:
-        globs = tuple(
-            sorted({_as_glob(code.after_renames(edits.project, anchor)) for anchor in anchors.of(note.fields)})
-        )
+        # Inferred anchors are left out. Nearly every memory has different ones, and would get a rule file of its own.
+        given = (code.after_renames(edits.project, one) for one in anchors.of(note.fields) if not one.is_inferred)
+        globs = tuple(sorted(set(map(_as_glob, given)), key=_exclusions_last))
         if globs and meta.importance(note.fields) < meta.RULE_IMPORTANCE:
             by_globs.setdefault(globs, []).append(note)
     for kind in registry.rule_files_in_use(edits.project):
@@ -220,12 +220,19 @@ def _replace_if_exported(old: str, *, new: str) -> str:
 
 def _as_glob(anchor: anchors.Anchor) -> str:
     """Convert an anchor to the glob that clients take for the same files."""
+    if anchor.path.startswith("!"):
+        return "!" + _as_glob(anchors.Anchor(anchor.path[1:]))
     path = escape.line(anchor.path)
     if anchor.kind != "area":
         return re.sub(r"([\[\]*?{}])", r"\\\1", path).replace(",", "?")  # A comma separates globs.
     if path.endswith("/"):
         return f"{path.removeprefix('./')}**"
     return path if "/" in path else f"**/{path}"
+
+
+def _exclusions_last(glob: str) -> tuple[bool, str]:
+    """Return a sort key for globs. An exclusion takes files only out of the globs before it."""
+    return glob.startswith("!"), glob
 
 
 def _file_stem(globs: tuple[str, ...]) -> str:

@@ -43,11 +43,6 @@ MIN_BUDGET = 200
 _SHORTEST_INFIX = 5  # A shorter trigger, such as `go`, must be a whole word.
 _NEAR_BEST = 0.8  # of the best score for the task
 _MOST_FILES = 20  # of one step, whose symbols are looked at
-# The first line of a routine update of a dependency. Whole lessons have its words, and bear on it no more for that.
-_CHORE = re.compile(
-    r"(?i)\W*(?:\w+\(deps(?:-dev)?\)|(?:\w+(?:\(.{1,30}\))?: *)?(?:please )?"
-    r"(?:bump\b|(?:update|upgrade|pin) (?:.{1,80} to v?\d|(?:\w+ ){0,2}(?:dependenc|deps\b|lock ?file))))"
-)
 
 
 class Selection(NamedTuple):
@@ -189,7 +184,7 @@ class _Step:
     def _states_new_task(self) -> bool:
         """Tell whether a prompt states the first task, or changes the subject: its best match was not likely before."""
         best = next((key for key, match in self._matches.items() if match.is_likely), None)
-        if not self._event.is_prompt or best is None or _CHORE.match(self._event.text[:200]):
+        if not self._event.is_prompt or best is None:
             return False
         return best not in self._state.task or not self._state.task[best].is_likely
 
@@ -199,9 +194,8 @@ class _Step:
         if not self._event.is_prompt or not self._matches:
             return earlier
         best = max(match.match.score for match in self._matches.values()) or 1
-        is_chore = _CHORE.match(self._event.text[:200]) is not None
         ranks = {
-            key: Rank(round(match.match.score / best, 3), match.is_likely and not is_chore and place < MOST_POINTERS)
+            key: Rank(round(match.match.score / best, 3), match.is_likely and place < MOST_POINTERS)
             for place, (key, match) in enumerate(self._matches.items())
         }
         return ranks | {key: rank for key, rank in earlier.items() if rank.is_likely or key not in ranks}

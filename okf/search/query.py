@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from itertools import islice
@@ -36,8 +36,9 @@ from okf.search.languages import LANGUAGES
 class Corpus:
     """The counts that weigh a term, taken over every index of a search so that their scores compare."""
 
-    def __init__(self, indexes: Sequence[Index]) -> None:
+    def __init__(self, indexes: Sequence[Index], of_lessons: Collection[Index] = ()) -> None:
         self.indexes = indexes
+        self._of_lessons = of_lessons
         self.notes = sum(len(index.rows) for index in indexes)
         self._frequencies: dict[tuple[str, ...], int] = {}
 
@@ -55,13 +56,17 @@ class Corpus:
         }
         return tuple(sorted(found))
 
-    def mean_lengths(self) -> tuple[float, float]:
-        """Return the mean length of a note, and that of a passage."""
-        totals = [index.derived("totals", partial(_totals, index)) for index in self.indexes]
+    def mean_lengths(self, index: Index) -> tuple[float, float]:
+        """Return the mean length of a note, and that of a passage, against which an index's own are measured.
+
+        Adopted lessons are measured against each other, since they would lose to every short section of a manual.
+        """
+        alike = [other for other in self.indexes if (other in self._of_lessons) == (index in self._of_lessons)]
+        totals = [other.derived("totals", partial(_totals, other)) for other in alike]
         note_length = sum(total.note_length for total in totals)
         body_length = sum(total.body_length for total in totals)
         passages = sum(total.passages for total in totals)
-        return note_length / self.notes, body_length / passages
+        return note_length / sum(len(other.rows) for other in alike), body_length / passages
 
 
 def _detected_languages(index: Index) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from okf.format import lessons, meta
 from okf.format.note import Note
+from okf.format.text import lazy_pattern
 from okf.search import entries
 from okf.search.analysis import analyse, is_stop_word
 from okf.search.clauses import GENERAL, Lookup
@@ -23,15 +24,23 @@ from okf.search.values import Evidence, Match
 CANDIDATES = 10  # hits that are weighed
 _LEADERS = 3  # The hits after these are the baseline: they show what an unrelated memory scores.
 _COMPARED = 6_000  # characters of a text
+_LEAST_OF_LINE = 0.25
+_MANY_RARE = 2.4
 _LESSON_LENGTH = 300  # words
+_SENTENCE_LENGTH = 60
 _LEAST_HEIGHT = 0.35  # of a likely hit against the best, by the roots of their scores
 # Cosines of embeddings that need no shared word: for a clear hit, which must also lead, and for a likely one.
 _CLOSE = 0.45
 _CLOSE_MARGIN = 0.05
 _NEAR = 0.35
 
+_DEPENDENCY_UPDATE = lazy_pattern(
+    r"(?im)\W*(?:\w+\(deps(?:-dev)?\)|(?:\w+(?:\(.{1,30}\))?: *)?(?:please )?"
+    r"(?:bump\b|(?:update|upgrade|pin) (?:.{1,80} to v?\d|(?:\w+ ){0,2}(?:dependenc|deps\b|lock ?file))).{0,120}$)"
+)
+
 # Words that steer a conversation or name a daily chore. By themselves they say nothing of what the work is about.
-ROUTINE = frozenset(
+_ROUTINE = frozenset(
     term
     for word in """
     yes yeah yep yup no nope ok okay sure right fine good great nice cool perfect awesome excellent thanks thank please
@@ -45,6 +54,9 @@ ROUTINE = frozenset(
     """.split()  # noqa: SIM905
     for term in analyse(word).terms
 )
+# Most paths have these words, so they tie a prompt that names one file to the memories about any other.
+_PATH_WORDS = "src lib pkg internal py js jsx ts tsx rs rb md"
+_INSIGNIFICANT = GENERAL | {term for word in _PATH_WORDS.split() for term in analyse(word).terms}
 
 
 class Judge:
@@ -62,8 +74,8 @@ class Judge:
         if similar and (not query.foreign or similar.multilingual > 0.5):  # An English model misreads other languages.
             self._cosines = best_per_note(index, similar.cosines)
         asked = (clause for clause in found.clauses if clause.asked and clause.terms)
-        self._clauses = [clause for clause in asked if clause.terms[0] not in GENERAL]
-        self._is_routine = np.array([clause.terms[0] in ROUTINE for clause in self._clauses], bool)
+        self._clauses = [clause for clause in asked if clause.terms[0] not in _INSIGNIFICANT]
+        self._is_routine = np.array([clause.terms[0] in _ROUTINE for clause in self._clauses], bool)
         notes = self._corpus.notes
         self._rarities = np.array([idf(clause.frequency, notes) for clause in self._clauses]) / idf(1, notes)
         text = query.text[:_COMPARED]
@@ -82,7 +94,7 @@ class Judge:
         if self._is_routine[has].all():  # Routine words count only beside another.
             has[:] = False
         note = self._index.stored(row).note
-        filed_under = _terms(" ".join(entries.names(note))) & self._terms - ROUTINE - GENERAL
+        filed_under = _terms(" ".join(entries.names(note))) & self._terms - _ROUTINE - _INSIGNIFICANT
         return Evidence(
             share=float(self._shares[row]),
             is_long_text=self._is_long_text,
@@ -117,18 +129,32 @@ def _terms(text: str) -> set[str]:
     return {term for word in text.split() for term in analyse(word).terms if not is_stop_word(term)}
 
 
-def weigh(matches: Sequence[Match], *, is_task: bool) -> list[tuple[bool, bool]]:
-    """Tell for each of the best matches, which are in order, whether it is clear and whether it is likely."""
+def weigh(text: str, matches: Sequence[Match], *, is_task: bool) -> list[tuple[bool, bool] | None]:
+    """Tell for each of the best matches, which are in order, whether it is clear and whether it is likely.
+
+    A match that has nothing of the text's subject gets None.
+    """
+    is_chore = is_task and _DEPENDENCY_UPDATE.match(text.strip()[:300]) is not None
     evidence = [match.evidence for match in matches if match.evidence]
     shares = [one.share for one in evidence]
     baseline = sum(shares[_LEADERS:]) / (CANDIDATES - _LEADERS)
     heights = [math.sqrt(match.score / matches[0].score) if matches[0].score else 0.0 for match in matches]
-    verdicts = []
+    verdicts: list[tuple[bool, bool] | None] = []
     for place, one in enumerate(evidence):
         margin = heights[place] - max(heights[:place] + heights[place + 1 :], default=0.0)
         is_clear = place < _LEADERS and _is_clear(one, baseline, margin, is_task=is_task)
-        verdicts.append((is_clear, is_clear or (heights[place] >= _LEAST_HEIGHT and _is_likely(one))))
+        is_likely = is_clear or (heights[place] >= _LEAST_HEIGHT and _is_likely(one))
+        if is_chore:
+            verdicts.append((is_clear, True) if _is_about_dependency(one) else None)
+        else:
+            verdicts.append((is_clear, is_likely) if is_likely or one.shared_words else None)
     return verdicts
+
+
+def _is_about_dependency(one: Evidence) -> bool:
+    """Tell whether a hit is about the very dependency that a chore updates. Many lessons have a chore's other words."""
+    is_short_and_named = one.length <= _SENTENCE_LENGTH and one.is_filed_under and one.rare_words >= 0.8
+    return is_short_and_named or (one.shared_words >= 2 and one.of_headline >= 0.6)
 
 
 def _is_clear(one: Evidence, baseline: float, margin: float, *, is_task: bool) -> bool:
@@ -143,6 +169,8 @@ def _is_clear(one: Evidence, baseline: float, margin: float, *, is_task: bool) -
         # A repeated report has the title of the first. A task never has that of the long lesson that bears on it.
         allowance = 0.35 if is_task and one.length > _LESSON_LENGTH else 0
         return 0.95 * lead + 0.75 * one.of_headline + 0.4 * one.of_first_line + allowance >= 1
+    if one.of_first_line < _LEAST_OF_LINE and one.rare_words < _MANY_RARE:  # In a small vault, any hit leads.
+        return False
     relative_lead = max(lead, 0) / one.share
     return 0.75 * relative_lead + 0.7 * one.of_first_line + 0.55 * min(one.rare_words / 4, 1) + 0.7 * margin >= 1
 
@@ -151,4 +179,6 @@ def _is_likely(one: Evidence) -> bool:
     """Tell whether a hit shares more with a text than a word by chance."""
     if one.cosine is not None and one.cosine >= _NEAR:
         return True
-    return (one.shared_words >= 2 and one.rare_words >= 0.8) or (one.is_filed_under and one.of_first_line >= 0.3)
+    if one.shared_words >= 2 and (one.rare_words >= 0.8 or one.of_headline >= 0.4):
+        return True
+    return one.is_filed_under and one.of_first_line >= 0.3

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from okf import call
 from okf.errors import OkfError
 from okf.format import meta
 from okf.format.note import Note
@@ -42,6 +43,7 @@ class Target(NamedTuple):
 
     store: Store
     open_snapshot: Callable[..., AbstractContextManager[Snapshot]]  # `Search.snapshot`
+    is_vault: bool  # It is of the store's own memories.
 
 
 class _Scored(NamedTuple):
@@ -77,12 +79,16 @@ def rank_together(targets: Sequence[Target], request: Request) -> tuple[list[Ans
             except (OkfError, OSError) as error:
                 if len(targets) == 1:
                     raise
-                failures[target.store.name] = error
+                if target.is_vault:
+                    failures[target.store.name] = error
+                else:
+                    call.warn(f"The adopted documents or other branches were left out: {error}")
         # Scores compare only if every vault is searched the same way.
         if any(snapshot.query_embedding is None and snapshot.index.rows for snapshot in snapshots):
             for snapshot in snapshots:
                 snapshot.query_embedding = None
-        corpus = Corpus([snapshot.index for snapshot in snapshots])
+        of_lessons = [snapshot.index for snapshot in snapshots if snapshot.source.kind == "lessons"]
+        corpus = Corpus([snapshot.index for snapshot in snapshots], of_lessons)
         parsed = query.parse(text, corpus.codes)
         answers: list[Answer] = []
         floor = 0.0  # Once the first index has filled the limit, lower hits of the others need no snippet.

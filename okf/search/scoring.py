@@ -172,7 +172,7 @@ def _bm25(index: Index, found: Lookup) -> tuple[Array, dict[str, float]]:
     The score is the mean of the passage's BM25 and its note's, as a share of the whole query's weight.
     """
     corpus = found.corpus
-    means = corpus.mean_lengths()
+    means = corpus.mean_lengths(index)
     note_norms, passage_norms = index.derived(("norms", means), lambda: _length_norms(index, *means))
     rarities = [idf(clause.frequency, corpus.notes) for clause in found.clauses]
     query_weight = sum(rarity for clause, rarity in zip(found.clauses, rarities, strict=True) if clause.asked)

@@ -249,7 +249,7 @@ def answer_request(searches: Sequence[Search], request: "Request") -> tuple[list
     """
     from okf.search import run
 
-    return run.rank_together([run.Target(one.store, one.snapshot) for one in searches], request)
+    return run.rank_together([run.Target(one.store, one.snapshot, one._source is None) for one in searches], request)
 
 
 def relevant(searches: Sequence[Search], text: str, mode: str | None, *, is_task: bool) -> list["Candidate"]:
@@ -273,8 +273,8 @@ def relevant(searches: Sequence[Search], text: str, mode: str | None, *, is_task
         call.warn(warning)
     found = [(answer, match) for answer in answers for match in answer.matches]
     found = sorted(found, key=lambda pair: -pair[1].score)[: relevance.CANDIDATES]
-    verdicts = relevance.weigh([match for _, match in found], is_task=is_task)
-    return [Candidate(*pair, *verdict) for pair, verdict in zip(found, verdicts, strict=True)]
+    verdicts = relevance.weigh(text, [match for _, match in found], is_task=is_task)
+    return [Candidate(*pair, *verdict) for pair, verdict in zip(found, verdicts, strict=True) if verdict]
 
 
 def search_notes(store: Store, notes: list["Note"], request: "Request") -> "Answer":

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from okf import call
-from okf.format import content, markdown, meta
+from okf.format import content, lessons, markdown, meta
 from okf.format.note import Note
 from okf.search.analysis import Memo, analyse, is_stop_word, is_unspaced
 from okf.search.clauses import GENERAL
@@ -218,7 +218,6 @@ _OPPOSITES = [
     ({"=="}, {"!="}),
     ({"up"}, {"down"}),
 ]
-_HEADING = re.compile(r"\s*# +(.+)")
 
 
 class Comparison:
@@ -313,8 +312,7 @@ class Comparison:
 
     def _title(self, place: int) -> Terms:
         """Return the significant terms of a note's title, or else of its first heading."""
-        heading = _HEADING.match(self._texts[place])
-        title = meta.text(self.notes[place].fields.get("title")) or (heading[1] if heading else "")
+        title = lessons.title(self.notes[place].fields, self._texts[place])
         return terms_of(title[:200]) - GENERAL
 
     def _cosine(self, left: int, right: int) -> float | None:

@@ -197,9 +197,10 @@ def _tree(place: Path, commit: str) -> dict[str, str]:
 
 
 def _changes(place: Path, selection: list[str]) -> Iterator[tuple[str, Blob]]:
-    """List the files that some commits wrote or deleted, newest first.
+    """Yield a commit and a blob for each file that some commits wrote or deleted, newest first.
 
-    A deleted file has an empty blob name, and a merge lists only the files that differ from both parents'.
+    `selection` has the arguments of `git log` that choose the commits. A deleted file has an empty blob name, and a
+    merge lists only the files that differ from both parents'.
     """
     log = ("log", "-c", "--root", "--topo-order", "--format=%H", *git.RAW, "--ignore-missing", *selection)
     for change in git.parse_changes(git.split(git.run(place, *log))):

@@ -58,7 +58,6 @@ def seventh(monkeypatch, tmp_path):
         reply=lambda text, event: {"hay": text},
         payload_key="stripes",
         instructions_file="ZEBRA.md",
-        instructions_setting=("files",),
         rule_files=RuleFiles(".zebra/rules", ".txt", lambda globs: f"for: {globs[0]}"),
         transcript_folder=".zebra",
         find_transcripts=lambda project: tmp_path.glob(".zebra/*.jsonl"),

@@ -390,7 +390,7 @@ async def test_from_an_empty_repository_to_the_next_briefing(repo, cli, tmp_path
         assert done.returncode == 0
         assert done.stderr == ""
         printed[event] = done.stdout
-    assert "opencode was here." in printed["SessionStart"]
+    assert f"{name} was here." in printed["SessionStart"]
     assert printed["PreCompact"] == ""
     async with connect(repo) as agent:
         await agent("memory_get_last")

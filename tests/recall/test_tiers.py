@@ -16,6 +16,7 @@ SUBJECTS = {
     "render_invoice": "currency symbols depend on the locale",
     "purge_cache": "eviction skips pinned thumbnails",
 }
+VAGUE_TASK = "Our nightly export to the Oslo archive stalls, and the gateway logs mention an upload and some timeout."
 TASK = "Uploads give up too soon after a timeout, so make the backoff longer."
 LESSON = """\
 ---
@@ -141,7 +142,7 @@ def test_a_symbol_at_the_edge_of_a_read_is_only_pointed_to(agent, big_file):
 
 
 def test_the_task_chooses_among_the_symbols_of_a_file_that_is_read_whole(agent, big_file):
-    came = agent.prompt("Our nightly export job sometimes stops, and the logs mention an upload and some timeout.")
+    came = agent.prompt(VAGUE_TASK)
     assert came == ([], ["retry_upload"])
     assert agent.read(big_file) == (["retry_upload", "general"], [])
 
@@ -214,7 +215,8 @@ def test_a_task_brings_pointers_once_and_a_new_subject_brings_its_own(agent, les
     assert agent.prompt(task)[1] == []
     for small_talk in ("thanks, go ahead", "run the tests and commit"):
         assert agent.prompt(small_talk) == ([], [])
-    assert sum(agent.prompt("Next, customers say that our bulk mail is lost."), []) == ["docs/solutions/spam.md"]
+    full, pointers = agent.prompt("Next, customers say that our bulk mail is lost.")
+    assert full + pointers == ["docs/solutions/spam.md"]
 
 
 def test_pointers_are_at_most_six_lines_that_open_in_one_step(repo, vault, agent, cli):
@@ -234,10 +236,13 @@ def test_pointers_are_at_most_six_lines_that_open_in_one_step(repo, vault, agent
 
 @pytest.mark.parametrize(
     "chore",
-    ["chore(deps): update dependency font-loader to v3", "Bump web fonts from 1.2 to 1.3", "upgrade web fonts to 2.0"],
+    ["chore(deps): update {} and font files to v3", "Bump {} and font files from 1.2", "upgrade {} fonts to 2.0"],
 )
-def test_an_update_of_a_dependency_brings_no_pointers(agent, lessons, chore):
-    assert agent.prompt(chore)[1] == []
+def test_an_update_of_a_dependency_brings_only_what_is_about_that_dependency(vault, agent, lessons, chore):
+    key = vault.remember("Keep marshmallow below 4, which dropped an argument that we need.").key
+    assert agent.prompt(chore.format("leftpad")) == ([], [])
+    full, pointers = agent.prompt(chore.format("marshmallow"))
+    assert full + pointers == [key]
 
 
 def test_a_conversation_keeps_no_word_of_its_task(agent, big_file, tmp_path):
@@ -248,7 +253,7 @@ def test_a_conversation_keeps_no_word_of_its_task(agent, big_file, tmp_path):
 
 @pytest.mark.anyio
 async def test_the_library_the_command_and_the_tool_give_the_same_pointers(repo, vault, big_file, cli):
-    task = "Our nightly export job sometimes stops, and the logs mention an upload and some timeout."
+    task = VAGUE_TASK
     recalled = vault.recall(task)
     assert (recalled, keys(recalled.pointers)) == ([], ["retry_upload"])
     line = "> [retry_upload] In retry_upload, backoff doubles after every timeout."
