@@ -71,3 +71,11 @@ def test_a_command_loads_only_what_it_uses(vault, line):
 def test_a_hooks_client_needs_only_the_standard_library(project):
     allowed = [*BARE, "okf.hooks", "okf.hooks.client", "okf.clients"]
     assert beyond(allowed, loaded(project, "import okf.hooks.client")) == []
+
+
+@pytest.mark.parametrize(("event", "unwanted"), [("tool", ("pydantic", "numpy")), ("session-start", ("pydantic",))])
+def test_a_hook_loads_no_large_library_that_it_does_not_use(vault, event, unwanted):
+    vault.put("a", "x")
+    names = loaded(vault.root, f"from okf.cli import main; main(['hook', '{event}'])")
+    assert "okf.continuity.conversation" in names
+    assert set(names).isdisjoint(unwanted)

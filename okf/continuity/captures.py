@@ -17,7 +17,6 @@ from okf.clients.transcripts import MAX_TEXT, Message
 from okf.core import lookup
 from okf.core.change import apply
 from okf.core.context import Context
-from okf.core.write import Fact
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, StorageError
 from okf.format import meta, secrets
@@ -202,6 +201,8 @@ def distill(
     context: Context, id: str, facts: Sequence[str | Mapping[str, Any]], namespace: str | None
 ) -> Results[Stored]:
     """Store facts from a capture as drafts, and mark the capture as distilled."""
+    from okf.core.write import Fact  # It loads pydantic, which hooks and briefings do without.
+
     context.require_read_write(context.home)
     capture = get(context.home.store, id)
     source = as_source(capture)

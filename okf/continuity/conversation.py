@@ -1,5 +1,7 @@
 """Follow a conversation through its hooks: brief it at its start and after each compaction, add what bears on each
 step, and capture what was said.
+
+Most hooks have nothing to say, so the modules for briefings, captures and extraction are imported only when needed.
 """
 
 import os
@@ -10,11 +12,11 @@ from typing import Any
 from okf import call, render
 from okf.clients import transcripts
 from okf.clients.events import AgentEvent
-from okf.continuity import briefing, captures, corrections, extraction
+from okf.continuity import corrections
 from okf.core import results
 from okf.core.context import Context
 from okf.debug import suppress
-from okf.format.meta import CHECKPOINT_KEY
+from okf.format import meta
 from okf.format.note import revision_of
 from okf.recall import rules, selection
 from okf.recall.selection import Selection
@@ -137,6 +139,8 @@ class Conversation:
                 texts.append(self._brief(state, "compact"))
             shown = admit_arrivals(self._context, state, chosen, budget, exported=exported)
             arrived = [item.key.without_check for item in chosen.full if item.key in state.delivered]
+            # The pointer to a short memory has most of its text, which the agent may act on without opening it.
+            arrived += [item.key for item in shown.pointers if len(item.note.body) <= meta.SHORT_TEXT]
             corrections.note_seen(self._context, state, arrived)
             text = "\n\n".join(filter(None, [*texts, shown.text]))
             if text:
@@ -153,6 +157,8 @@ class Conversation:
 
     def end(self) -> None:
         """Capture what was said, and start the extraction of drafts if the user has turned that on."""
+        from okf.continuity import extraction
+
         with self._file.changing():
             self._capture(extend=False)
         extraction.start_extraction(self._context)
@@ -175,6 +181,8 @@ class Conversation:
 
     def _brief(self, state: ConversationState, cause: str) -> str:
         """Compose the briefing, record in `state` what it shows, and return its text."""
+        from okf.continuity import briefing
+
         loaded = rules.loaded(self._store.project, self._client)
         known = state.delivered if cause == "resume" and not state.is_due else set()
         composed = briefing.compose(
@@ -202,6 +210,8 @@ class Conversation:
 
     def _capture(self, *, extend: bool) -> None:
         """Capture the transcript's new text. With `extend`, it joins the transcript's last capture."""
+        from okf.continuity import captures
+
         if isinstance(self._transcript, list):
             captures.save_records(self._store, f"conversation:{self._id}", self._transcript)
         elif self._transcript and os.path.lexists(self._transcript):  # Before the first prompt there is none.
@@ -209,7 +219,7 @@ class Conversation:
 
     def _checkpoint_revision(self) -> str:
         """Return the revision of the checkpoint's file, or an empty string if there is none."""
-        found = self._context.store.find(Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY).path)
+        found = self._context.store.find(Ref(DEFAULT_NAMESPACE, meta.CHECKPOINT_KEY).path)
         return revision_of(found[1]) if found else ""
 
     def _now(self) -> float:

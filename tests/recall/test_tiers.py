@@ -245,6 +245,13 @@ def test_an_update_of_a_dependency_brings_only_what_is_about_that_dependency(vau
     assert full + pointers == [key]
 
 
+def test_a_correction_reaches_an_agent_that_saw_the_old_text_in_a_pointer(vault, agent, big_file):
+    assert agent.prompt(VAGUE_TASK) == ([], ["retry_upload"])
+    vault.put("retry_upload", "In retry_upload, the delay is now constant.")
+    agent.run("ls")
+    assert "the delay is now constant" in agent.text
+
+
 def test_a_conversation_keeps_no_word_of_its_task(agent, big_file, tmp_path):
     assert any(agent.prompt(TASK))
     (state,) = tmp_path.rglob("conversations/*.json")
