@@ -113,7 +113,7 @@ def change_file(conversation: Conversation, commit: str, name: str) -> Iterator[
 
 
 def task_steps(project: Project, task: dict[str, Any], sources: list[str]) -> Iterator[Step]:
-    """Replay one commit in a new conversation. It gets no briefing, which would hold every memory of a small vault."""
+    """Replay one commit in a new conversation. It gets no briefing, which would have a line for every memory."""
     commit = task["commit"]
     project.check_out(f"{commit}^")
     conversation = Conversation(project)

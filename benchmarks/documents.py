@@ -27,7 +27,7 @@ ROUTINE = [text.strip() for text in f"{SMALL_TALK}|{INSTRUCTIONS}".split("|")]
 
 
 def answers(project: Path, hit: okf.Hit, words: list[str]) -> bool:
-    _, sections = project_documents.read(hit.key, (project / hit.key).read_bytes())
+    sections = project_documents.read(hit.key, (project / hit.key).read_bytes()).sections
     section = [one for one in sections if one.line <= (hit.line or 0)][-1]
     return any(word in " ".join(section.text.split()) for word in words)
 

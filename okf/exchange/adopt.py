@@ -11,8 +11,8 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound
-from okf.format import anchors, rule_files
-from okf.format.project_documents import EXPORT_MARK, JOURNAL_FILE, JOURNAL_FOLDER, LESSON_FOLDER, SUFFIXES
+from okf.format import anchors, project_documents, rule_files
+from okf.format.project_documents import JOURNAL_FILE, JOURNAL_FOLDER, LESSON_FOLDER, SUFFIXES
 from okf.format.text import decode, nfc
 from okf.reports import Adoption
 from okf.search import documents
@@ -60,16 +60,12 @@ def discover(store: Store) -> list[str]:
 
 
 def _is_document(store: Store, path: str) -> bool:
-    """Tell whether a path is a file that okf did not write itself."""
+    """Tell whether a path is a file with some text that okf did not write itself."""
     with suppress(OSError):
-        return bool(files.stat_inside(store.project, path)) and not _is_exported(store, path)
+        if files.stat_inside(store.project, path):
+            may_be_own = os.path.basename(path).startswith("okf-") or rule_files.FILE.fullmatch(path)
+            return not may_be_own or bool(project_documents.read(path, files.read(store.project / path)[0]).sections)
     return False
-
-
-def _is_exported(store: Store, path: str) -> bool:
-    """Tell whether `okf export --rules` wrote a file."""
-    is_own_name = os.path.basename(path).startswith("okf-")
-    return is_own_name and EXPORT_MARK.encode() in files.read(store.project / path)[0]
 
 
 def add(context: Context, given: Sequence[object], *, dry_run: bool) -> Results[Adoption]:

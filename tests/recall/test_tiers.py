@@ -351,6 +351,11 @@ def test_a_bare_adopt_knows_the_usual_places(repo, vault):
     assert sorted(path for one in vault.adopt() for path in one.files) == sorted(files)
 
 
+def test_an_instructions_file_with_only_okfs_advice_is_not_adopted(repo, vault):
+    vault.setup(["codex"])
+    assert vault.adopt() == []
+
+
 def test_each_entry_of_a_journal_is_a_lesson(repo, vault):
     entries = "## Sorting is slow\n**Action:** Sort the roster once.\n\n## Icons are heavy\n**Action:** Inline them.\n"
     plant(repo, {".jules/bolt.md": entries})
