@@ -454,7 +454,7 @@ def _own_findings(store: Store, notes: dict[str, Note]) -> Iterator[tuple[str, I
         if memory.stale:
             yield "stale", _item(path, f"stale since {note.fields['stale_after']}")
         if memory.failed_checks:
-            yield "failed_checks", _item(path, "; ".join(memory.failed_checks))
+            yield "failed_checks", _item(path, f"no longer holds: {'; '.join(memory.failed_checks)}")
         if memory.disputes:
             yield "disputed", _item(path, "; ".join(memory.disputes))
         if memory.drifted:

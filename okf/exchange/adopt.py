@@ -50,8 +50,10 @@ def discover(store: Store) -> list[str]:
             continue
         if folder and _NO_KNOWLEDGE.search(path):
             left_out.append((folder, path))
-        elif (folder or is_known_file) and folder not in found and _is_document(store, path):
-            found[nfc(folder or path)] = None
+        elif folder and folder not in found and _is_document(store, path):
+            found[nfc(folder)] = None
+        elif not folder and is_known_file and _is_document(store, path) and _has_text(store, path):
+            found[nfc(path)] = None
     globs = sorted(found, key=lambda glob: glob.count("/"))[: documents.MAX_GLOBS * 3 // 4]
     if len(globs) < len(found):
         call.warn(f"Only the {len(globs)} topmost of {len(found)} places are adopted. Name the rest with a glob.")
@@ -60,11 +62,17 @@ def discover(store: Store) -> list[str]:
 
 
 def _is_document(store: Store, path: str) -> bool:
-    """Tell whether a path is a file with some text that okf did not write itself."""
+    """Tell whether a path is a file, other than a rule file that okf exported."""
     with suppress(OSError):
-        if files.stat_inside(store.project, path):
-            may_be_own = os.path.basename(path).startswith("okf-") or rule_files.FILE.fullmatch(path)
-            return not may_be_own or bool(project_documents.read(path, files.read(store.project / path)[0]).sections)
+        is_own_name = os.path.basename(path).startswith("okf-")
+        return bool(files.stat_inside(store.project, path)) and (not is_own_name or _has_text(store, path))
+    return False
+
+
+def _has_text(store: Store, path: str) -> bool:
+    """Tell whether a file has any text besides what okf wrote there."""
+    with suppress(OSError):
+        return bool(project_documents.read(path, files.read(store.project / path)[0]).sections)
     return False
 
 

@@ -1,17 +1,19 @@
 """Parse a memory's anchors, which say where in the project it applies, and match globs."""
 
 import re
-from fnmatch import fnmatchcase
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from okf.debug import suppress
 from okf.format import meta, schema
 from okf.format.meta import Fields
 from okf.format.text import lazy_pattern
 
 _RANGE = lazy_pattern(r"L?(\d{1,9})(?:-L?(\d{1,9}))?")
-_BRACES = lazy_pattern(r"\{([^{}]*,[^{}]*)\}")
-_MOST_ALTERNATIVES = 64
+_BARE_BRACKET = lazy_pattern(r"(?<!\\)[\[\]]")
+_MOST_ALTERNATIVES = 128
+_LONGEST_GLOB = 2_000  # characters
 _HASH_KEYS = {"file": "hash", "symbol": "syntax", "lines": "text"}
 
 
@@ -110,45 +112,24 @@ def covers(pattern: str, path: str) -> bool:
     """
     if pattern in (path, "./") or path.startswith(pattern.rstrip("/") + "/"):
         return True
-    return is_glob(pattern) and any(_matches_glob(parts, path.split("/")) for parts in _expand_braces(pattern))
+    return is_glob(pattern) and _matcher(pattern)(path)
 
 
 @lru_cache(maxsize=1_000)
-def _expand_braces(pattern: str) -> list[list[str]]:
-    """Expand each `{a,b}` in a glob, and split each resulting glob at its slashes."""
-    patterns = [pattern]
-    done: list[str] = []
-    while patterns and len(patterns) + len(done) <= _MOST_ALTERNATIVES:
-        one = patterns.pop()
-        braces = _BRACES.search(one)
-        if braces:
-            patterns += [one[: braces.start()] + choice + one[braces.end() :] for choice in braces[1].split(",")]
-        else:
-            done.append(one)
-    anywhere = [one if "/" in one.rstrip("/") else f"**/{one}" for one in done]
-    return [(one + "**" if one.endswith("/") else one).split("/") for one in anywhere]
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Compile a glob. One that is too long, or has too many alternatives, matches nothing.
 
-
-def _matches_glob(pattern: list[str], parts: list[str]) -> bool:
-    """Tell whether the parts of a path match those of a glob. `fnmatch` alone cannot, since it knows no `**`."""
-    if pattern[-1] != "**" and not _matches_name(parts[-1], pattern[-1]):
-        return False
-    used = {0}  # every number of parts that the pattern so far can have matched
-    for piece in pattern:
-        if piece == "**":
-            used = set(range(min(used), len(parts) + 1))
-        else:
-            used = {at + 1 for at in used if at < len(parts) and _matches_name(parts[at], piece)}
-        if not used:
-            return False
-    return len(parts) in used
-
-
-def _matches_name(name: str, pattern: str) -> bool:
-    """Tell whether one part of a path matches one part of a glob.
-
-    Web frameworks name folders `[lang]`, so brackets also match themselves, with or without a backslash before them.
+    A clone chooses the globs. From version 13, wcmatch's expressions cannot backtrack without end, as long as its
+    extended globs stay off.
     """
-    if fnmatchcase(name, pattern):
-        return True
-    return ("[" in name or "\\" in pattern) and fnmatchcase(name, pattern.replace("\\", "").replace("[", "[[]"))
+    from wcmatch import glob  # Most calls meet no glob.
+
+    if pattern.endswith("/"):
+        pattern = f"{pattern}**" if "/" in pattern[:-1] else f"**/{pattern}**"
+    # Web frameworks name folders `[lang]`, so brackets also stand for themselves.
+    readings = dict.fromkeys([pattern, _BARE_BRACKET.sub(r"\\\g<0>", pattern)])
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.MATCHBASE | glob.FORCEUNIX
+    if len(pattern) <= _LONGEST_GLOB:
+        with suppress(Exception):  # wcmatch does not export the error for its limit.
+            return glob.compile(list(readings), flags=flags, limit=_MOST_ALTERNATIVES).match
+    return lambda path: False

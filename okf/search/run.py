@@ -176,10 +176,10 @@ class _IndexSearch:
         eligible = self._passing | self._superseded_but_passing() if has_superseded else self._passing
         similar = self._similarities(parsed)
         ranked = scoring.rank(index, parsed, found, passing=eligible, similar=similar, by_words=by_words)
-        notices = found.notices if by_words and len(ranked.rows) else []
-        if by_words and not self._request.is_unasked:
-            notices += found.omissions
-        if len(self._request.text) > query.MAX_LENGTH:
+        notices = []
+        if by_words and not self._request.is_unasked:  # They are advice for whoever wrote a query.
+            notices = [*(found.notices if len(ranked.rows) else []), *found.omissions]
+        if len(self._request.text) > query.MAX_LENGTH and not self._request.is_unasked:
             notices.append(f"The query is over {query.MAX_LENGTH:,} characters, so it was cut down to its best terms.")
         judge = None
         if self._request.is_unasked:

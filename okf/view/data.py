@@ -150,7 +150,8 @@ class Describer:
 
 def finding(section: str, item: Item) -> dict[str, Any]:
     """Describe one item of a review."""
-    return {"section": section, "id": item.id, "text": item.detail, "memories": list(map(id_of, review.paths_of(item)))}
+    text = item.detail.removeprefix("no longer holds: ")  # The page's heading says so.
+    return {"section": section, "id": item.id, "text": text, "memories": list(map(id_of, review.paths_of(item)))}
 
 
 def findings(sections: dict[str, list[Item]]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import okf
+from okf.format import anchors
 from tests.support import CHECKOUT, commit, connect, git, keys, note, plant, posix_only, symlink
 
 pytest.importorskip("ast_grep_py", reason="the `symbols` extra is not installed")
@@ -467,3 +468,8 @@ def test_the_example_vault_holds():
     example = okf.Vault(CHECKOUT / "examples/vault")
     assert len(example.list(about="src")) >= 3
     assert example.drift() == []
+
+
+@pytest.mark.parametrize("glob", ["*a" * 40 + "b", "**/*a*/" * 20 + "b", "{a,b}" * 40, "{1..999999999}*", "*" * 99_999])
+def test_a_glob_that_is_made_to_be_slow_ends_and_matches_nothing(glob):
+    assert not anchors.covers(glob, "a/" * 60 + "a" * 200)
