@@ -258,6 +258,13 @@ def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
 
 
+def clip_words(text: str, length: int) -> str:
+    """Do as `clip` does, but end after a whole word, unless that would lose much."""
+    clipped = clip(text, length)
+    words = clipped[:-1].rpartition(" ")[0].rstrip(" |,;:")
+    return f"{words}…" if clipped != single_spaced(text) and len(words) > length * 0.7 else clipped
+
+
 # Fitting recalled memories to a budget
 
 POINTER_LENGTH = 160  # of a pointer's line, without the name
@@ -347,7 +354,7 @@ def fit_pointers(pointers: Sequence[Hit], room: int) -> list[Hit]:
     room = min(room, _POINTERS_BUDGET) - len(POINTERS_OPENING) - 1
     for count in range(len(pointers), 0, -1):
         for length in range(POINTER_LENGTH, _SHORTEST_SNIPPET - 1, -10):
-            clipped = [with_snippet(hit, clip(hit.snippet, length)) for hit in pointers[:count]]
+            clipped = [with_snippet(hit, clip_words(hit.snippet, length)) for hit in pointers[:count]]
             if sum(len(pointer_entry(hit)) + 1 for hit in clipped) <= room:
                 return clipped
     return []

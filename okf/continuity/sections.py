@@ -277,7 +277,7 @@ class SectionBuilder:
     def _pointer(self, note: Note, memory: Memory, length: int) -> Entry:
         """Write one line that says what a memory is about, after its name and labels."""
         label = ", ".join([self.name(note.path), *render.labels(memory), *self._conflicts(memory)])
-        line = render.clip(render.pointer_text(note), min(length, render.POINTER_LENGTH))
+        line = render.clip_words(render.pointer_text(note), min(length, render.POINTER_LENGTH))
         line += "" if line.endswith("…") else render.CUT
         return Entry(escape.quotation(line, f"[{label}]"), DeliveryKey(note.path, self._origin), is_cut=True)
 

@@ -1,5 +1,6 @@
 """Return adopted documents as hits and memories, and refuse to write to them."""
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -24,15 +25,16 @@ _SNIPPET_LENGTH = 200  # characters
 def named(vault: OpenVault, key: object, namespace: str | None) -> str | None:
     """Return the path of the adopted document that a key names, or None if the key is a memory's.
 
-    The key may start with `@docs:` and end with a line number, as a hit shows it. If the namespace is `@docs` and there
-    is no such document, raise `NotFound`.
+    The key may start with `@docs:` and end with a line number, and be quoted, as recall shows it. If the namespace is
+    `@docs` and there is no such document, raise `NotFound`.
     """
     if namespace not in (None, DOCUMENTS) or not isinstance(key, str) or not vault.store.has_documents():
         return None
     from okf.format.project_documents import SUFFIXES
 
-    path, _, line = nfc(key).removeprefix(f"{DOCUMENTS}:").rpartition(":")
-    path = path if line.isdigit() and path else nfc(key).removeprefix(f"{DOCUMENTS}:")
+    name = re.sub(r"\\(?=[\[\]])", "", nfc(key).strip('"')).removeprefix(f"{DOCUMENTS}:")
+    path, _, line = name.rpartition(":")
+    path = path if line.isdigit() and path else name
     if namespace is None and not path.lower().endswith(SUFFIXES):
         return None
     try:

@@ -33,7 +33,8 @@ _FILES = re.compile(
 _NOT_OWN = re.compile(r"(?i)(?:^|/)(?:node_modules|vendor|third[-_]party|tests?|fixtures|examples?|site-packages)/")
 # They tell of the past, or say nothing of the work.
 _NO_KNOWLEDGE = re.compile(
-    r"(?i)(?:^|/)(?:change(?:s|log)|history|news|release[-_]notes|licen[cs]e|authors|requirements[\w-]*|robots)\.\w+$"
+    r"(?i)(?:^|/)(?:(?:change(?:s|log)|history|news|release[-_]notes|licen[cs]e|authors)\.\w+"
+    r"|(?:requirements[\w-]*|robots)\.txt)$"
 )
 
 
@@ -48,7 +49,7 @@ def discover(store: Store) -> list[str]:
         is_known_file = any(pattern.fullmatch(path) for pattern in (_FILES, rule_files.FILE, JOURNAL_FILE))
         if _NOT_OWN.search(folder or path):
             continue
-        if folder and _NO_KNOWLEDGE.search(path):
+        if folder and _NO_KNOWLEDGE.search(path) and not LESSON_FOLDER.match(path):
             left_out.append((folder, path))
         elif folder and folder not in found and _is_document(store, path):
             found[nfc(folder)] = None

@@ -84,7 +84,7 @@ class Outline(NamedTuple):
     kind: Kind
     sections: int
     always_applies: bool  # It is a rule for every conversation.
-    cues: Cues | None
+    cues: dict[str, Cues]  # of the whole document under "", and of a journal's entries under their `section_name`
     status: str
     superseded_by: list[str]  # each a file's name, or the number of a decision record
     supersedes: list[str]
@@ -115,18 +115,31 @@ def read(path: str, data: bytes) -> Parsed:
         text = ""
     text = _OWN_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
     headings = list(_headings(path, text))
-    title = meta.text(fields.get("title")) or (headings[0].title if headings else posixpath.basename(path))
+    # In a journal with no title, the first heading is only that of the first entry.
+    is_titled = headings and (headings[0].level == 1 or all(one.level > headings[0].level for one in headings[1:]))
+    own_title = meta.text(fields.get("title")) or (headings[0].title if is_titled else "")
+    title = own_title or posixpath.basename(path)
     scope = rule_files.scope(path, fields)
     kind = _kind(path, fields, text, scope)
-    sections = list(_sections(text, headings, title, first_line=document.line_at(0)))
+    sections = list(_sections(text, headings, title, first_line=document.line_at(0), is_titled=bool(own_title)))
     if kind == "lesson" and sections:
         whole = text.lstrip("\n")
         sections = [Section(title, title, document.line_at(0) + len(text) - len(whole), whole.rstrip())]
-    found = None
+    found = {}
     if kind == "lesson" or scope.patterns:
-        found = cues.collect(path, fields, text, [Anchor(pattern) for pattern in scope.patterns])
+        found[""] = cues.collect(path, fields, text, [Anchor(pattern) for pattern in scope.patterns])
+    elif kind == "journal":
+        for number, section in enumerate(sections):
+            of_entry = cues.collect(path, {"title": section.heading}, section.text, [])
+            found[section_name(number, section)] = of_entry and of_entry._replace(is_weak=True)
+    known = {name: one for name, one in found.items() if one}
     status = _read_status(fields, text) if _RECORD_PATH.search(path) else (_stated_status(fields), [], [], [])
-    return Parsed(Outline(title, kind, len(sections), scope.is_always, found, *status), fields, sections)
+    return Parsed(Outline(title, kind, len(sections), scope.is_always, known, *status), fields, sections)
+
+
+def section_name(number: int, section: Section) -> str:
+    """Name a section by its number, since headings repeat, and by its heading, since numbers shift."""
+    return f"{number} {section.heading}"
 
 
 def _kind(path: str, fields: Fields, text: str, scope: rule_files.Scope) -> Kind:
@@ -164,7 +177,9 @@ def _headings(path: str, text: str) -> Iterator[_Heading]:
                 yield _Heading(found.start, found.end, found.level, _HEADING_ID.sub("", found.title[:200]))
 
 
-def _sections(text: str, headings: list[_Heading], title: str, *, first_line: int) -> Iterator[Section]:
+def _sections(
+    text: str, headings: list[_Heading], title: str, *, first_line: int, is_titled: bool
+) -> Iterator[Section]:
     """Yield the sections of a text. What comes before the first heading goes under the document's title."""
     above: list[_Heading] = []
     line = first_line
@@ -172,7 +187,7 @@ def _sections(text: str, headings: list[_Heading], title: str, *, first_line: in
     starts = [*(heading.start for heading in headings), len(text)]
     for heading, end in zip([_Heading(0, 0, 0, title), *headings], starts, strict=True):
         above = [*(other for other in above if other.level < heading.level), heading]
-        trail = " > ".join(dict.fromkeys(other.title for other in above))
+        trail = " > ".join(dict.fromkeys(other.title for other in above if other.level or is_titled)) or title
         for start, piece in _split_section(text, heading.end, end):
             line += text.count("\n", counted, start)
             counted = start

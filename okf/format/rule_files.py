@@ -72,6 +72,7 @@ def _split_list(text: str) -> list[str]:
 
     A list of unquoted globs is not valid YAML, so it arrives here as one text, with its brackets or dashes.
     """
+    text = text.partition(" #")[0].rstrip()  # YAML would have taken that for a comment.
     if text.startswith("- "):
         text = text[2:].replace(" - ", ",")
     elif text.startswith("[") and text.endswith("]"):

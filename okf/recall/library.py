@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf import call, render
@@ -16,6 +17,7 @@ from okf.errors import OkfError
 from okf.format import cues, lessons, meta, rule_files, secrets
 from okf.format.cues import Cues
 from okf.format.note import Note
+from okf.format.project_documents import section_name
 from okf.search import cue_table, service
 from okf.search.documents import Documents, document_of, section_path
 from okf.search.freshness import Freshness
@@ -76,16 +78,13 @@ class Library:
 
     # Finding
 
-    def cues(self, origin: Origin) -> list[Cues]:
-        """Return the cues of one origin. A vault's come from a watched index, or else from their own cache."""
+    def cues(self, origin: Origin) -> dict[DeliveryKey, Cues]:
+        """Return the cues of one origin."""
         if origin is Origin.DOCUMENT:
-            return self._documents.cues() if self._documents else []
+            of_sections = self._documents.cues() if self._documents else ()
+            return {DeliveryKey(one.path, origin, section): one for section, one in of_sections}
         context = self._context if origin is Origin.VAULT else self._personal
-        if context and context.search.is_watched():
-            with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
-                if not snapshot.incomplete:
-                    return snapshot.cues()
-        return cue_table.load(context.store) if context else []
+        return {DeliveryKey(one.path, origin): one for one in (_vault_cues(context) if context else ())}
 
     def search(self, text: str, mode: str | None, *, is_task: bool) -> dict[DeliveryKey, "Candidate"]:
         """Find the memories and lessons that may bear on a task or an error, the best first."""
@@ -123,8 +122,8 @@ class Library:
         assert self._documents
         path, number = document_of(note.file)
         outline, _, sections = self._documents.parsed(path)
-        is_whole = outline.kind == "lesson" or outline.cues or outline.always_applies
-        return DeliveryKey(path, Origin.DOCUMENT, "" if is_whole else sections[number].trail)
+        is_whole = outline.kind == "lesson" or "" in outline.cues or outline.always_applies
+        return DeliveryKey(path, Origin.DOCUMENT, "" if is_whole else section_name(number, sections[number]))
 
     # Loading
 
@@ -139,7 +138,8 @@ class Library:
         note = Note.parse(*found) if found else None
         if not context or not note or not _may_arrive(context, note):
             return None
-        return _shortened(whole_memory(context, key, note), offset)
+        # A text with no title may be a mere list of notes, of which only the one that matched is of use.
+        return _shortened(whole_memory(context, key, note), 0 if lessons.title(note.fields, note.body) else offset)
 
     def _load_document(self, key: DeliveryKey, offset: int) -> Item | None:
         """Read a lesson or a rule, or the section under the key's heading."""
@@ -147,16 +147,18 @@ class Library:
         if not adopted or adopted.status(key.path) != "stable" or self._is_loaded_by_client(key.path):
             return None
         outline, _, sections = adopted.parsed(key.path)
-        number = [section.trail for section in sections].index(key.heading) if key.heading else 0
+        number = list(starmap(section_name, enumerate(sections))).index(key.heading) if key.heading else 0
         note = adopted.note(section_path(key.path, number))
         summary = documents.summary_fields(adopted, key.path)
         if outline.kind == "lesson":
-            return _shortened(_item(key, note, summary, render.note_text(note)), offset)
+            return _shortened(_item(key, note, summary, render.note_text(note)), 0)
         if not key.heading:  # a rule, all of which applies
             text = secrets.redact("\n".join(f"{one.heading}\n{one.text}" for one in sections))
             text = text.removeprefix(f"{posixpath.basename(key.path)}\n")
             return _item(key, note._replace(body=text), summary, text, line=sections[0].line)
         item = _item(key, note, summary, render.note_text(note), line=sections[number].line)
+        if outline.kind == "journal":
+            return _shortened(item, 0, longest=lessons.LONG)
         return _shortened(item, offset, longest=_PASSAGE_LENGTH)
 
     def _is_loaded_by_client(self, path: str) -> bool:
@@ -186,6 +188,15 @@ class Library:
         return found
 
 
+def _vault_cues(context: Context) -> list[Cues]:
+    """Return a vault's cues: from a watched index, or else from their own cache."""
+    if context.search.is_watched():
+        with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
+            if not snapshot.incomplete:
+                return snapshot.cues()
+    return cue_table.load(context.store)
+
+
 def whole_memory(context: Context, key: DeliveryKey, note: Note) -> Item:
     """Make an item whose text is all of a memory."""
     record = context.store.usage.records([note.path]).get(note.path)
@@ -205,9 +216,11 @@ def _shortened(item: Item, offset: int, *, longest: int = _LONGEST_PLAIN_TEXT) -
     rule = lessons.rule(note.fields, note.body)
     if not rule and length > longest:
         rule = lessons.opening(note.body, offset)
-    if not rule:
+    elif not rule:
         return item
-    text = "\n".join(filter(None, [lessons.title(note.fields, note.body), rule + render.CUT]))
+    # A text that is all code has only its title to give.
+    text = "\n".join(filter(None, [lessons.title(note.fields, note.body), rule])) or item.hit.title
+    text += render.CUT
     return item._replace(hit=render.with_snippet(item.hit, text), is_excerpt=True)
 
 

@@ -42,6 +42,7 @@ BUDGET = 2_000  # characters at one step
 MIN_BUDGET = 200
 _SHORTEST_INFIX = 5  # A shorter trigger, such as `go`, must be a whole word.
 _NEAR_BEST = 0.8  # of the best score for the task
+_MOST_RANKED = 30  # memories that a conversation keeps a rank for
 _MOST_FILES = 20  # of one step, whose symbols are looked at
 
 
@@ -168,11 +169,10 @@ class _Step:
         """The cues of all origins, with the project's anchors at the present places of their code."""
         own = self._library.cues(Origin.VAULT)
         if self._event.files or self._event.edited:
-            own = renamed.follow_moves(self._context.store, own, self._event.files, partial(read_note, self._context))
-        found = {DeliveryKey(one.path): one for one in own}
-        for origin in (Origin.PERSONAL, Origin.DOCUMENT):
-            found |= {DeliveryKey(one.path, origin): one for one in self._library.cues(origin)}
-        return found
+            read = partial(read_note, self._context)
+            moved = renamed.follow_moves(self._context.store, list(own.values()), self._event.files, read)
+            own = dict(zip(own, moved, strict=True))
+        return own | self._library.cues(Origin.PERSONAL) | self._library.cues(Origin.DOCUMENT)
 
     def _by_task(self, key: DeliveryKey) -> tuple[float, int, float]:
         """Return a sort key that puts first what bears most on the task, then the important, and then the new."""
@@ -189,16 +189,19 @@ class _Step:
         return best not in self._state.task or not self._state.task[best].is_likely
 
     def _ranking(self) -> dict[DeliveryKey, Rank]:
-        """Rank memories by the task. A prompt that goes on with the same task adds to its ranking."""
-        earlier = {} if self._is_new_task else self._state.task
+        """Rank memories by the task. A follow-up adds to its ranking, and a new task halves the old scores."""
+        earlier = self._state.task
         if not self._event.is_prompt or not self._matches:
             return earlier
+        if self._is_new_task:
+            earlier = {key: rank._replace(score=rank.score / 2) for key, rank in earlier.items()}
         best = max(match.match.score for match in self._matches.values()) or 1
         ranks = {
             key: Rank(round(match.match.score / best, 3), match.is_likely and place < MOST_POINTERS)
             for place, (key, match) in enumerate(self._matches.items())
         }
-        return ranks | {key: rank for key, rank in earlier.items() if rank.is_likely or key not in ranks}
+        merged = {key: max(rank, earlier.get(key, rank), key=_strength) for key, rank in (earlier | ranks).items()}
+        return dict(sorted(merged.items(), key=lambda pair: _strength(pair[1]), reverse=True)[:_MOST_RANKED])
 
     def _named_in_prompt(self) -> list[DeliveryKey]:
         """List the short memories about a symbol that a prompt names, unless so many are that it tells nothing."""
@@ -283,6 +286,11 @@ class _Step:
         if not rank or not rank.is_likely:
             return False
         return rank.score >= _NEAR_BEST or nearness.tie is Tie.MAYBE
+
+
+def _strength(rank: Rank) -> tuple[bool, float]:
+    """Return a sort key that puts every likely rank above the others."""
+    return rank.is_likely, rank.score
 
 
 def _is_question(text: str) -> bool:

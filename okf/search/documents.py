@@ -1,5 +1,6 @@
 """Find the documents that the project has adopted, and read them in place. Two indexes take them as notes."""
 
+import contextlib
 import json
 import os
 import posixpath
@@ -7,6 +8,7 @@ import re
 import stat
 import threading
 import time
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -156,10 +158,11 @@ class Documents:
         """Return a document's sections as they are now."""
         return self.parsed(document).sections
 
-    def cues(self) -> list[Cues]:
-        """Return the cues of the lessons and rules that are in force."""
-        found = (one.outline.cues for path, one in self.adopted.items() if self.status(path) == "stable")
-        return list(filter(None, found))
+    def cues(self) -> Iterator[tuple[str, Cues]]:
+        """Yield the cues of the lessons and rules that are in force, each with the name of its section, if any."""
+        for path, (_, outline) in self.adopted.items():
+            if self.status(path) == "stable":
+                yield from outline.cues.items()
 
     def data(self, document: str) -> bytes:
         """Read a document's bytes."""
@@ -272,11 +275,12 @@ class Documents:
         return self._listed.paths
 
     def _folder_times(self) -> list[int]:
-        """Return the time of the last change of each folder that may hold adopted files."""
+        """Return the time of the last change of each folder that may hold adopted files, and of its `.gitignore`."""
         times = []
         for folder in self._folders:
-            with suppress(OSError, ValueError):
+            with contextlib.suppress(OSError, ValueError):  # Most folders have no such file, which is no fault.
                 times.append(os.stat(f"{self.project}/{folder}").st_ctime_ns)
+                times.append(os.stat(f"{self.project}/{folder}/.gitignore").st_ctime_ns)
         return times
 
     def _successors(self) -> dict[str, str]:
@@ -355,7 +359,7 @@ class DocumentNotes:
 
 def _outline_from_json(values: list[Any]) -> Outline:
     outline = Outline(*values)
-    return outline._replace(cues=Cues(*outline.cues) if outline.cues else None)
+    return outline._replace(cues={name: Cues(*one) for name, one in outline.cues.items()})
 
 
 def _any_names(references: list[str], path: str) -> bool:

@@ -26,6 +26,8 @@ _LEADERS = 3  # The hits after these are the baseline: they show what an unrelat
 _COMPARED = 6_000  # characters of a text
 _LEAST_OF_LINE = 0.25
 _MANY_RARE = 2.4
+_SHORTEST_CHORE = 3  # words, above which a single word of its own gives a text no subject
+_LEAST_HEADLINE = 0.3
 _LESSON_LENGTH = 300  # words
 _SENTENCE_LENGTH = 60
 _LEAST_HEIGHT = 0.35  # of a likely hit against the best, by the roots of their scores
@@ -39,10 +41,13 @@ _DEPENDENCY_UPDATE = lazy_pattern(
     r"(?:bump\b|(?:update|upgrade|pin) (?:.{1,80} to v?\d|(?:\w+ ){0,2}(?:dependenc|deps\b|lock ?file))).{0,120}$)"
 )
 
-# Words that steer a conversation or name a daily chore. By themselves they say nothing of what the work is about.
-_ROUTINE = frozenset(
-    term
-    for word in """
+
+def _terms(text: str) -> set[str]:
+    return {term for word in text.split() for term in analyse(word).terms if not is_stop_word(term)}
+
+
+# Words that steer a conversation or name a daily chore. They count only beside another word.
+_ROUTINE = _terms("""
     yes yeah yep yup no nope ok okay sure right fine good great nice cool perfect awesome excellent thanks thank please
     sorry hi hello hey bye morning hmm oops wow lgtm well done wait stop cancel go ahead continue proceed carry keep
     next now again retry try redo undo revert never mind sound look seem think agree understand sense work worked
@@ -50,13 +55,15 @@ _ROUTINE = frozenset(
     summarize summarise summary tell say mean finish start open clean tidy save apply add remove delete update make
     everything thing rest first second last one option step plan code file wrong correct better shorter later today
     request comment doc docs error job write format name squash ship git status readme back left hold minute moment
-    lunch
-    """.split()  # noqa: SIM905
-    for term in analyse(word).terms
-)
+    lunch ready afternoon evening night tomorrow yet already still let know actually maybe anything else simpler
+    """)
+# Further words of chores. A short memory on one of these is worth having, but long lessons have them all.
+_OF_CHORES = _ROUTINE | _terms("""
+    ci green red pass fail main master resolve conflict message typo word suite linter amend stash draft description
+    reviewer feedback address detail bit little quick plain happened approach idea prefer rather
+    """)
 # Most paths have these words, so they tie a prompt that names one file to the memories about any other.
-_PATH_WORDS = "src lib pkg internal py js jsx ts tsx rs rb md"
-_INSIGNIFICANT = GENERAL | {term for word in _PATH_WORDS.split() for term in analyse(word).terms}
+_INSIGNIFICANT = GENERAL | _terms("src lib pkg internal py js jsx ts tsx rs rb md")
 
 
 class Judge:
@@ -76,6 +83,8 @@ class Judge:
         asked = (clause for clause in found.clauses if clause.asked and clause.terms)
         self._clauses = [clause for clause in asked if clause.terms[0] not in _INSIGNIFICANT]
         self._is_routine = np.array([clause.terms[0] in _ROUTINE for clause in self._clauses], bool)
+        own_words = sum(clause.terms[0] not in _OF_CHORES for clause in self._clauses)
+        self._is_chore = own_words == 0 or (own_words == 1 and len(self._clauses) > _SHORTEST_CHORE)
         notes = self._corpus.notes
         self._rarities = np.array([idf(clause.frequency, notes) for clause in self._clauses]) / idf(1, notes)
         text = query.text[:_COMPARED]
@@ -98,6 +107,7 @@ class Judge:
         return Evidence(
             share=float(self._shares[row]),
             is_long_text=self._is_long_text,
+            is_chore=self._is_chore,
             shared_words=int(has.sum()),
             rare_words=float(self._rarities[has].sum()),
             of_first_line=self._part_of(has, self._in_first_line),
@@ -125,16 +135,12 @@ def _covered(corpus: Corpus, headline: set[str], words: set[str]) -> float:
     return sum(weights[term] for term in headline & words) / sum(weights.values()) if headline else 0.0
 
 
-def _terms(text: str) -> set[str]:
-    return {term for word in text.split() for term in analyse(word).terms if not is_stop_word(term)}
-
-
 def weigh(text: str, matches: Sequence[Match], *, is_task: bool) -> list[tuple[bool, bool] | None]:
     """Tell for each of the best matches, which are in order, whether it is clear and whether it is likely.
 
     A match that has nothing of the text's subject gets None.
     """
-    is_chore = is_task and _DEPENDENCY_UPDATE.match(text.strip()[:300]) is not None
+    is_update = is_task and _DEPENDENCY_UPDATE.match(text.strip()[:300]) is not None
     evidence = [match.evidence for match in matches if match.evidence]
     shares = [one.share for one in evidence]
     baseline = sum(shares[_LEADERS:]) / (CANDIDATES - _LEADERS)
@@ -144,7 +150,9 @@ def weigh(text: str, matches: Sequence[Match], *, is_task: bool) -> list[tuple[b
         margin = heights[place] - max(heights[:place] + heights[place + 1 :], default=0.0)
         is_clear = place < _LEADERS and _is_clear(one, baseline, margin, is_task=is_task)
         is_likely = is_clear or (heights[place] >= _LEAST_HEIGHT and _is_likely(one))
-        if is_chore:
+        if one.is_chore:
+            verdicts.append((True, True) if is_clear and one.length <= _LESSON_LENGTH else None)
+        elif is_update:
             verdicts.append((is_clear, True) if _is_about_dependency(one) else None)
         else:
             verdicts.append((is_clear, is_likely) if is_likely or one.shared_words else None)
@@ -170,6 +178,8 @@ def _is_clear(one: Evidence, baseline: float, margin: float, *, is_task: bool) -
         allowance = 0.35 if is_task and one.length > _LESSON_LENGTH else 0
         return 0.95 * lead + 0.75 * one.of_headline + 0.4 * one.of_first_line + allowance >= 1
     if one.of_first_line < _LEAST_OF_LINE and one.rare_words < _MANY_RARE:  # In a small vault, any hit leads.
+        return False
+    if one.length > _LESSON_LENGTH and one.of_headline < _LEAST_HEADLINE:  # A long lesson has any few words.
         return False
     relative_lead = max(lead, 0) / one.share
     return 0.75 * relative_lead + 0.7 * one.of_first_line + 0.55 * min(one.rare_words / 4, 1) + 0.7 * margin >= 1

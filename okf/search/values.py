@@ -108,6 +108,7 @@ class Evidence(NamedTuple):
 
     share: float  # the root of its keyword score
     is_long_text: bool  # The text is a plan, a report or a log, and no single line.
+    is_chore: bool  # Nearly all its words are those of daily chores.
     shared_words: int  # without those of small talk
     rare_words: float  # the same, where a word that only this note has counts 1, and a commoner one less
     of_first_line: float  # the share that it has of the words in the text's first line

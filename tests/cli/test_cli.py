@@ -256,7 +256,8 @@ def test_likely_slips_are_stored_with_a_warning(cli):
     assert "'a,b' is one tag" in cli("put", "k", "x", "-t", "a,b").stderr
     assert "'c, d' is one tag" in cli("edit", "k", "-t", "c, d").stderr
     assert "x-okf-importance" in cli("edit", "k", "--set", "importance=9").stderr
-    assert "a namespace is given separately" in cli("get", "default:k", code=1).stderr
+    assert "a namespace is given separately" in cli("put", "default:k", "y", code=1).stderr
+    assert cli("get", "default:k").stdout.strip() == "x"
 
 
 def test_get_names_the_replacement(cli):

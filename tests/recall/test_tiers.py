@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -245,6 +246,16 @@ def test_an_update_of_a_dependency_brings_only_what_is_about_that_dependency(vau
     assert full + pointers == [key]
 
 
+@pytest.mark.parametrize("chore", ["merge it when CI is green", "rebase on main and resolve the conflicts"])
+def test_a_chore_brings_no_long_lesson_and_leaves_the_task_as_it_was(repo, vault, agent, big_file, chore):
+    text = lesson("Green CI on main", "Merging conflicts", "Rebase to resolve them.") + "It matters a lot. " * 100
+    plant(repo, {"docs/solutions/ci.md": text})
+    vault.adopt()
+    agent.prompt(VAGUE_TASK)
+    assert agent.prompt(chore) == ([], [])
+    assert agent.read(big_file)[0] == ["retry_upload", "general"]
+
+
 def test_a_correction_reaches_an_agent_that_saw_the_old_text_in_a_pointer(vault, agent, big_file):
     assert agent.prompt(VAGUE_TASK) == ([], ["retry_upload"])
     vault.put("retry_upload", "In retry_upload, the delay is now constant.")
@@ -286,6 +297,11 @@ def test_a_long_lesson_comes_as_its_title_and_its_rule(agent, lessons):
         ({"description": "Drain it first."}, "## Solution\n\nRestart it.", "Drain it first."),
         ({}, "## Problem\n\nIt hangs.\n\n## Fix\n\n### Step one\n\n```\nx\n```\n\n- **Drain** it.", "Drain it."),
         ({}, "**Context**: It hangs.\n**Rule**: Drain it first.\n\n## Solution\n\nMore.", "Drain it first."),
+        ({}, "## Solution\n\nDrain it. Change this:\n\n```\nx\n```\n\nto:\n\n```\ny\n```", "Drain it."),
+        ({}, "## Solution\n\nDo both:\n- drain it\n- restart it", "Do both: drain it. restart it."),
+        ({}, "## Fix\n\n### 1. Drain it\n\nThis one is slow.\n\n### 2. Restart it\n\nSo.", "Drain it. Restart it."),
+        ({}, "## Fix\n\nIt was drained.\n\n## Prevention\n\nWatch it.", "It was drained. Watch it."),
+        ({"description": "true"}, "## Solution\n\nRestart it.", "Restart it."),
     ],
 )
 def test_the_rule_comes_from_a_memorys_own_description_or_structure(vault, fields, start, rule):
@@ -298,6 +314,11 @@ def test_a_long_text_with_no_rule_comes_as_whole_sentences_and_never_as_code(vau
     code = "```\n" + "walrus_limit = load(walrus)\n" * 100 + "```"
     vault.put("notes", f"{code}\n\nA walrus is limited by its tusks. That was measured.", when=["walrus"])
     assert vault.recall("the walrus limit")[0].snippet == "A walrus is limited by its tusks. That was measured. […]"
+
+
+def test_a_long_text_that_is_all_code_gives_only_its_title(vault):
+    vault.put("dump", "```\n" + "walrus = 1\n" * 300 + "```", title="The walrus settings", when=["walrus"])
+    assert vault.recall("walrus")[0].snippet == "The walrus settings […]"
 
 
 def test_a_lesson_that_names_a_file_is_pointed_to_when_the_file_is_read(repo, vault, agent):
@@ -356,12 +377,32 @@ def test_an_instructions_file_with_only_okfs_advice_is_not_adopted(repo, vault):
     assert vault.adopt() == []
 
 
-def test_each_entry_of_a_journal_is_a_lesson(repo, vault):
-    entries = "## Sorting is slow\n**Action:** Sort the roster once.\n\n## Icons are heavy\n**Action:** Inline them.\n"
-    plant(repo, {".jules/bolt.md": entries})
+def test_each_entry_of_a_journal_is_a_lesson_under_its_own_heading(repo, vault, agent):
+    entries = {
+        "Sorting is slow": "Sort the roster once.",
+        "Retries": "The pelican queue overflows first.",
+        "Retries ": "Toucan uploads in src/up.py time out.",
+    }
+    text = "".join(f"## {heading}\n**Action:** {action}\n\n" for heading, action in entries.items())
+    plant(repo, {".jules/bolt.md": text, "src/up.py": ""})
     vault.adopt()
-    (hit,) = vault.recall("Why is sorting the roster slow?")
-    assert (hit.line, "Sort the roster once." in hit.snippet, "Icons" in hit.snippet) == (2, True, False)
+    assert [hit.line for hit in vault.recall("Why is sorting the roster slow?")] == [2]
+    (hit,) = vault.recall("toucan uploads")
+    assert hit.snippet == "Retries\n**Action:** Toucan uploads in src/up.py time out."
+    assert agent.read("src/up.py") == ([], [".jules/bolt.md"])
+    assert "Toucan" in agent.text
+
+
+def test_a_lesson_is_adopted_whatever_its_name_and_leaves_when_git_ignores_it(repo, vault, cli):
+    name = ".serena/memories/requirements [v2], history.md"
+    plant(repo, {name: "Quokka exports need a header.", ".gitignore": "", ".serena/memories/history.md": "Other."})
+    assert [len(one.files) for one in vault.adopt()] == [2]
+    shown = cli("recall", "quokka exports").stdout.partition("> [")[2].partition('"]')[0]
+    assert "header" in cli("get", shown).stdout
+    time.sleep(0.1)  # A listing of folders that have only just changed is not cached.
+    assert vault.recall("quokka exports")
+    (repo / ".gitignore").write_text("requirements*\n")
+    assert vault.recall("quokka exports") == []
 
 
 @pytest.mark.parametrize(
@@ -371,6 +412,7 @@ def test_each_entry_of_a_journal_is_a_lesson(repo, vault):
         ("web/.cursor/rules/a.mdc", "globs: *.vue", "web/lib/a.vue", "a.vue"),
         ("web/.cursor/rules/a.mdc", "alwaysApply: true", "web/a.py", "a.py"),
         ("web/AGENTS.md", "", "web/lib/a.py", "lib/a.py"),
+        (".cursor/rules/a.mdc", "globs: *.rb # Ruby", "lib/a.rb", "a.py"),
         (".cursor/rules/a.mdc", "globs: [**/*.proto, **/*.avsc]", "idl/a.avsc", "idl/a.py"),
         (".cursor/rules/a.mdc", "globs:\n  - **/*.proto\n  - **/*.avsc", "idl/a.avsc", "idl/a.py"),
         (".claude/rules/a.md", 'paths: "ui/*.{js,{ts,tsx}}"', "ui/a.tsx", "ui/a.css"),

@@ -93,7 +93,7 @@ def test_an_edit_cannot_break_dict_content(vault):
 @pytest.mark.parametrize(
     "key",
     [
-        *("log", "a/Index", "../x", "/etc/x", "con", "a/NUL.txt", "a:b", "a.", ".hidden", "a\0", "", "a//b"),
+        *("log", "a/Index", "../x", "/etc/x", "con", "a/NUL.txt", "a:b:c", "a.", ".hidden", "a\0", "", "a//b"),
         *("a\\b", "a/", "x" * 300, "a.md/b", "a.files/b", "a\nb", "\udcff", None),
     ],
 )
