@@ -422,7 +422,7 @@ class Committer:
         """Index the unread files: in worker processes as far as possible, and the rest in this one."""
         catalogue = self._catalogue
         with catalogue.lock:
-            to_index = list(catalogue.pending.unread)
+            to_index = sorted(catalogue.pending.unread)  # So a document is parsed once for all its sections.
         if not to_index:
             return
         progress = _Progress(catalogue, len(to_index))
