@@ -222,7 +222,7 @@ def _handoff(handoff: Handoff) -> str:
     if any(stored.type == "Decision" and stored.similar for stored in handoff.memories):
         lines.append("If a decision replaces another, give it again with `supersedes`. If both hold, link them.")
     lines += [f"closed {label(stored)}" for stored in handoff.closed]
-    return "\n".join([describe(handoff.checkpoint), *lines, f"Orientation: {handoff.score}/100."])
+    return "\n".join([describe(handoff.checkpoint), *lines])
 
 
 @describe.register
@@ -254,6 +254,7 @@ def _status(status: Status) -> str:
     values = {name: value for name, value in to_json(status).items() if name not in _LISTED_APART}
     if not status.role:
         del values["subject"], values["role"]
+    values["orientation"] = f"{status.orientation}/100"
     values["vaults"] = [_vault_in_status(vault) for vault in status.vaults]
     lines = [f"{name.replace('_', ' ')}: {_status_value(value)}" for name, value in values.items()]
     lines += [f"{name}: {outcome}" for name, outcome in status.client_checks.items()]

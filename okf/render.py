@@ -131,11 +131,6 @@ def _check_label(cause: str) -> str:
     return escape.mark_value(cause.replace('"', "'"))
 
 
-def trust_and_labels(memory: Summary) -> str:
-    """Join a memory's labels for a briefing, which starts with the trust even if that is `unverified`."""
-    return ", ".join(dict.fromkeys([memory.trust, *labels(memory)]))
-
-
 def age(moment: datetime | None, now: datetime) -> str:
     """Say how long ago a moment was, as in `3 days ago`."""
     if moment is None:

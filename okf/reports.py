@@ -189,7 +189,8 @@ class Status:
     `next_steps` has a command for whatever is missing, and `skipped` a reason for each file. After a check,
     `client_checks` says how each client's server and hooks fared. `delivered` counts the memories that hooks have given
     unasked, and `noisy` names those that keep arriving and are reported irrelevant. On a server with accounts,
-    `subject` is the caller's at the identity provider, and `role` is `read`, `write` or `admin`.
+    `subject` is the caller's at the identity provider, and `role` is `read`, `write` or `admin`. `orientation` is the
+    briefing's score, out of 100.
     """
 
     root: Path
@@ -219,6 +220,7 @@ class Status:
     noisy: list[str] = field(default_factory=list)
     subject: str | None = None
     role: str | None = None
+    orientation: int = 0
 
 
 @dataclass(frozen=True)

@@ -75,12 +75,14 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
     """Gather a vault's status. With `check`, also try the clients' commands and the embedding provider."""
     store = context.store
     account = context.caller.account
+    has_checkpoint = checkpoint.find(context, Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY)) is not None
+    has_captures = context.sees_captures and bool(captures.of_checkout(context.home.store))
     with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
         health = snapshot.health()
         namespaces = dict(sorted(snapshot.count_by_namespace(EVERYTHING).items()))
         survey = Survey(snapshot, store, None)
+        points, _ = survey.orientation(has_checkpoint=has_checkpoint, has_captures=has_captures)
         has_stale_export = rules.outdated(context, snapshot) is not None
-    has_checkpoint = checkpoint.find(context, Ref(DEFAULT_NAMESPACE, CHECKPOINT_KEY)) is not None
     configured = setup.configured_clients(Edits(store.project))
     ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not _is_local(store, path)]
     writable = not context.vault.read_only and places.is_writable(store.folder)
@@ -145,6 +147,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         noisy=noisy,
         subject=account.subject if account else None,
         role=account.role if account else None,
+        orientation=sum(points.values()),
     )
 
 

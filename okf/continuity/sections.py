@@ -36,6 +36,7 @@ CRITERIA = {
     "preference": 10,
     "project_fact": 10,
 }
+FIRST_STEP = "No memories yet: when you learn a rule, a reason or a trap that the code does not show, store it."
 RECENT = timedelta(days=7)
 _MOST = 30  # memories of one kind
 _MOST_IMPORTANT = 200
@@ -186,7 +187,7 @@ class Survey:
         if not met["checkpoint"]:
             gaps.append(Gap("no_checkpoint", "high", "No checkpoint yet. Update it at the first milestone."))
         if not (met["preference"] or met["project_fact"]):
-            gaps.append(Gap("empty_vault", "high", "No memories yet. Store decisions as they are made."))
+            gaps.append(Gap("empty_vault", "high", FIRST_STEP))
         elif not met["recent_memory"]:
             gaps.append(Gap("no_recent_memory", "medium", "Nothing was stored in 7 days."))
         if not met["transcript"]:
@@ -288,7 +289,7 @@ class SectionBuilder:
     def _entry(self, memory: Memory, length: int, *, named: bool = False) -> Entry:
         """Quote a memory after its name and labels, and add the details of the labels and any remark."""
         path = path_of(memory)
-        label = ", ".join([self.name(path), render.trust_and_labels(memory), *self._conflicts(memory)])
+        label = ", ".join([self.name(path), *render.labels(memory), *self._conflicts(memory)])
         entry = quoted_entry(text_of(memory), length, label, after=render.label_details(memory))
         if path in self.remarks:
             entry = entry._replace(text=f"{entry.text}\n{self.remarks[path]}", ends_at_cut=False)

@@ -259,7 +259,7 @@ async def test_an_agent_distils_only_what_the_conversation_supports(project, vau
 def test_a_persons_name_that_an_agent_gives_is_marked_as_relayed(vault, project):
     agent = okf.Vault(project).for_agent("agent/1")
     assert agent.put("a", "Fact.", generated_by="human:Ana").relayed
-    assert "[a, unverified, relayed]" in vault.brief().text
+    assert "[a, relayed]" in vault.brief().text
     assert not vault.put("a", "Her own words.", generated_by="human:Ana").relayed
     assert agent.edit("a", fields={"generated": {"by": "human:Bob"}}).relayed
     disputed = agent.edit("a", fields={"x-okf-disputes": [{"by": "human:Ana", "outcome": "wrong", "note": "No."}]})

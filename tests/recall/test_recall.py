@@ -193,7 +193,7 @@ def test_a_small_vault_is_in_the_briefing_whole(vault):
     vault.edit("f3", importance=10)
     text = vault.brief().text
     assert [text.count(fact) for fact in facts] == [1] * 26
-    assert f"## Important\n> [f3, unverified] {facts[3]}" in text
+    assert f"## Important\n> [f3] {facts[3]}" in text
 
 
 @pytest.mark.anyio

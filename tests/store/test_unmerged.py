@@ -51,9 +51,9 @@ def test_it_arrives_marked_and_neither_as_a_rule_nor_as_reviewed(mine, way):
         commit(plant(mine.root, {"other.py": ""}))
         git(mine.root, *(["merge", "-q", "--no-edit"] if way != "rebased" else ["cherry-pick"]), "helpful")
     briefing = sections(mine)
-    assert briefing["Important"] == "> [tests, unverified] Run the tests first."
+    assert briefing["Important"] == "> [tests] Run the tests first."
     assert not {"Policy", "Constraints", "Preferences"} & briefing.keys()
-    assert f"[rule, unverified, {MARK}] {PLANTED}" in briefing["Proposed"]
+    assert f"[rule, {MARK}] {PLANTED}" in briefing["Proposed"]
     assert "human-reviewed" not in mine.brief().text
     recalled = mine.recall(files=["app.py"])
     assert [(hit.key, hit.unmerged, hit.trust) for hit in recalled] == [
@@ -110,7 +110,7 @@ def test_a_rule_to_which_it_only_adds_a_tag_stays_a_rule(mine, theirs, vault):
     vault.edit("tests", add_tags=["ci"])
     commit(theirs)
     git(mine.root, "pull", "-q")
-    assert sections(mine)["Important"] == "> [tests, unverified] Run the tests first."
+    assert sections(mine)["Important"] == "> [tests] Run the tests first."
 
 
 def test_local_edits_do_not_make_it_ours_but_a_review_or_a_new_text_does(mine):
