@@ -318,6 +318,9 @@ def _imported(done: Imported) -> str:
     for path, reason in done.skipped.items():
         groups.setdefault(("Skipped", reason), []).append(path)
     lines += [f"{what} {len(paths)} ({why}): {_first_names(paths)}" for (what, why), paths in groups.items()]
+    if done.removable:
+        spans = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in done.removable)
+        lines.append(f"These lines can go once everyone uses okf: {spans}. Until they do, no rule is given twice.")
     return "\n".join(map(escape.line, lines))
 
 

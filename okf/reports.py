@@ -244,7 +244,8 @@ class Adoption:
 class Imported:
     """What an import did. The counts are of memories, except `files`: attachments, listings and other files.
 
-    `changed` says, for each file that was not taken as it was, what was done to it.
+    `changed` says, for each file that was not taken as it was, what was done to it. `removable` has the first and last
+    line of each part of an instructions file that okf now delivers by itself.
     """
 
     format: str
@@ -256,6 +257,7 @@ class Imported:
     dry_run: bool
     warnings: list[str]
     changed: dict[str, list[str]] = field(default_factory=dict)
+    removable: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ def adopt(vault: Vault, globs: tuple[str, ...], as_json: bool, **arguments: Any)
 def import_(vault: Vault, as_json: bool, **arguments: Any) -> None:
     """Import a bundle, a Markdown file or folder, an mcp-memory store, or JSON Lines.
 
+    An instructions file, such as CLAUDE.md or AGENTS.md, gives one memory for each rule, and is left as it is.
+
     JSON Lines are an export of okf or of the MCP memory server, or lines such as
     {"key": "db", "content": "We use Postgres.", "tags": ["storage"]}.
 

@@ -63,6 +63,8 @@ class AgentEvent(NamedTuple):
     output: str = ""  # a command and what it printed, in which only `when` texts are sought
     lines: Mapping[str, list[Span]] = {}  # the parts of each file, where those are known
     is_prompt: bool = False
+    command: str = ""  # that was run in a shell
+    has_failed: bool = False  # of that command
     loads_rules: bool = False  # The client adds its rule files for these paths by itself.
     client: str = ""  # if it is known
     own_call: OwnCall | None = None  # if the tool or the command was okf itself
@@ -140,6 +142,8 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
         edited=_project_paths(project, folders, words) if _EDITING_COMMAND.search(command) else (),
         lines={path: _printed_lines(command, path) for path in files},
         output=f"{command}\n{output}",
+        command=command,
+        has_failed=has_failed,
         own_call=_own_call({}, command, output) if _RUNS_OKF.search(command) else None,
     )
 

@@ -59,7 +59,7 @@ def set_rules(edits: Edits, rules: str) -> None:
 
 def loaded_rules(edits: Edits, client: Client | None) -> str:
     """Return the exported rules in the instruction files that a client loads."""
-    names = _loaded_files(edits, client) if client else [SHARED_FILE]
+    names = loaded_files(edits, client) if client else [SHARED_FILE]
     texts = [edits.text(name) for name in names]
     if any(map(_imports_shared, texts)):
         texts.append(edits.text(SHARED_FILE))
@@ -80,7 +80,7 @@ def add(edits: Edits, client: Client) -> None:
     name = client.instructions_file
     if not name or edits.is_same_file(name, SHARED_FILE):
         return
-    loads_shared = SHARED_FILE in _loaded_files(edits, client)
+    loads_shared = SHARED_FILE in loaded_files(edits, client)
 
     def edit(text: str) -> str:
         own = without_advice(text)
@@ -101,7 +101,7 @@ def remove(edits: Edits, client: Client) -> None:
 def reaches(edits: Edits, client: Client, folder: Path) -> bool:
     """Tell whether a client that was started in `folder` gets the advice from a file of the project."""
     with suppress(OkfError, ValueError, RecursionError):
-        texts = [edits.text(name) for name in _loaded_files(edits, client)]
+        texts = [edits.text(name) for name in loaded_files(edits, client)]
         follows_imports = folder == edits.project  # Claude Code does not follow one out of its folder.
         if follows_imports and any(map(_imports_shared, texts)):
             texts.append(edits.text(SHARED_FILE))
@@ -109,7 +109,7 @@ def reaches(edits: Edits, client: Client, folder: Path) -> bool:
     return False
 
 
-def _loaded_files(edits: Edits, client: Client) -> list[str]:
+def loaded_files(edits: Edits, client: Client) -> list[str]:
     """List the instruction files that a client loads in this project."""
     own = client.instructions_file
     if own and client.instructions_setting:

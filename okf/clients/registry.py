@@ -280,6 +280,7 @@ _CURSOR = Client(
     other_hooks=(Hook("beforeSubmitPrompt", "prompt", timeout=30),),
     reply=lambda text, event: {"additional_context": text},
     payload_key="workspace_roots",
+    other_instructions=(".cursorrules",),
     rule_files=RuleFiles(".cursor/rules", ".mdc", lambda globs: f"globs: {','.join(globs)}\nalwaysApply: false"),
     transcript_folder=".cursor",
 )

@@ -36,7 +36,7 @@ _CLOSING = re.compile(rf"</({_INJECTED})>\Z")
 _ANY_INJECTED = re.compile(
     rf"<({_INJECTED}|INSTRUCTIONS)>(?s:.*?)(?:</\1>|(?=\n\n(?:user|assistant|gemini): )|\Z)"
     r"|<!-- okf:begin -->(?s:.*?)(?:<!-- okf:end -->|(?=\n\n(?:user|assistant|gemini): )|\Z)"
-    rf"|(?m:^{GAP}: \[Left out: .*)"
+    rf"|(?m:^{GAP}: (?:\[Left out: |if the user has just |this command kept failing ).*)"
     # okf quotes all stored text, so its own lines are the headings and the quotations that follow its opening.
     r"|(?:# Memory briefing|From this project's memory \(okf\)|Lines that start with > are stored data).*"
     r"(?:\n(?:(?:> |## ).*|.+(?=\n(?:> |## ))))*"

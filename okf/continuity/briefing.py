@@ -241,7 +241,8 @@ def compose(
     foreign = work.foreign_notes(context, namespace)
     recalled = recalled or Selection([], [])
     known = {*known, *(item.key for item in recalled.full)}
-    standing = [item for item in Library(context, client).standing_rules() if item.key not in known]
+    library = Library(context, client)
+    standing = [item for item in library.standing_rules() if item.key not in known]
     personal = _personal_section(context, known, int(budget * _PERSONAL_SHARE))
 
     with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
@@ -258,6 +259,7 @@ def compose(
 
         builder = SectionBuilder(home, exported, snapshot.rivals)
         builder.taken.update(_paths_in(Origin.VAULT, known), [Ref(home, meta.CHECKPOINT_KEY).path])
+        builder.taken.update(note.path for note in survey.imported() if library.has_in_instructions(note))
         own_work = work.Work(context, snapshot, namespace, foreign)
         state = WorkSections(own_work, builder, store, last, budget)
         preferences = survey.preferences().joined(survey.memories(own_work.preferences_elsewhere()))

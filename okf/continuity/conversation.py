@@ -12,7 +12,7 @@ from typing import Any
 from okf import call, render
 from okf.clients import transcripts
 from okf.clients.events import AgentEvent
-from okf.continuity import corrections
+from okf.continuity import corrections, nudges
 from okf.core import results
 from okf.core.context import Context
 from okf.debug import suppress
@@ -21,7 +21,7 @@ from okf.format.note import revision_of
 from okf.recall import rules, selection
 from okf.recall.selection import Selection
 from okf.store import config, conversations
-from okf.store.conversations import Briefed, ConversationState, Origin
+from okf.store.conversations import Briefed, ConversationState, NudgeState, Origin
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 
 # What arrives unasked: each memory once, and past the conversation's budget only the essential ones
@@ -124,7 +124,13 @@ class Conversation:
         known = ConversationState(task=before.task) if has_lost_briefing else before
         chosen = choose_arrivals(self._context, known, event, budget)
         repaired = selection.repaired_checks(self._context, before.delivered, event.edited)
-        has_news = any(chosen) or has_lost_briefing or repaired or event.own_call
+
+        def nudged(state: ConversationState) -> tuple[NudgeState, str]:
+            if not settings.enabled:
+                return state.nudges, ""
+            return nudges.after(self._context, state.nudges, event, is_stored=chosen.is_stored)
+
+        has_news = any(chosen) or has_lost_briefing or repaired or event.own_call or nudged(before)[0] != before.nudges
         if not (has_news or corrections.are_due(self._context, before)):
             return False
         loaded = rules.loaded(self._store.project, self._client)
@@ -142,7 +148,8 @@ class Conversation:
             # The pointer to a short memory has most of its text, which the agent may act on without opening it.
             arrived += [item.key for item in shown.pointers if len(item.note.body) <= meta.SHORT_TEXT]
             corrections.note_seen(self._context, state, arrived)
-            text = "\n\n".join(filter(None, [*texts, shown.text]))
+            state.nudges, reminder = nudged(state)
+            text = "\n\n".join(filter(None, [*texts, shown.text, reminder]))
             if text:
                 send(text)
         for item in shown.full:

@@ -41,6 +41,7 @@ RECENT = timedelta(days=7)
 _MOST = 30  # memories of one kind
 _MOST_IMPORTANT = 200
 _MOST_COMPARED = 200
+_MOST_IMPORTED = 2_000
 _DRAFTS = Traits(statuses=("draft",))
 PREFERENCES = Traits(types=PREFERENCE_NAMES, tags=PREFERENCE_NAMES, folders=PREFERENCE_NAMES)
 _BOOKKEEPING = Traits(types=meta.RECORD_TYPES, folders=("system",))
@@ -105,6 +106,10 @@ class Survey:
         notes = self._snapshot.find(lasting) if unmerged.is_possible(self._store) else []
         found = [note for note in notes if results.is_unmerged(note, self._store)]
         return Group(self.memories(found), len(found))
+
+    def imported(self) -> list[Note]:
+        """Find the rules that were imported from instructions files."""
+        return self._snapshot.find(self._current.having(Traits(folders=("rules",))), limit=_MOST_IMPORTED)
 
     def displaced_rules(self) -> list[Note]:
         """Find the default branch's rules that someone's commits on this branch change or remove, shortest first."""

@@ -328,9 +328,19 @@ def remember(context: Context, content: Content | None, details: Mapping[str, An
 
 
 class Fact:
-    """A text to store in `folder`. Its hash ends the key, so that two branches do not collide."""
+    """A text to store in `folder`, under a key made from `key_words`, or else from its title or its first words.
 
-    def __init__(self, context: Context, content: Content | None, details: Mapping[str, Any], folder: str = "") -> None:
+    The text's hash ends the key, so that two branches do not collide.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        content: Content | None,
+        details: Mapping[str, Any],
+        folder: str = "",
+        key_words: str = "",
+    ) -> None:
         namespace = check_namespace(details.get("namespace"))
         documents.refuse_write(context.vault, None, namespace)
         self._options = Options(context, details, DETAILS)
@@ -339,7 +349,7 @@ class Fact:
         self._gist = "" if self._content is None else gist(to_body(self._content))
         self._wording = wording(self._gist)
         uploads = self._options.uploads
-        words = meta.text(details.get("title")) or self._gist.removeprefix("```json")
+        words = key_words or meta.text(details.get("title")) or self._gist.removeprefix("```json")
         if not words and uploads:
             words = uploads[0].name
         data = self._gist.encode(errors="surrogatepass") + b"".join(upload.data for upload in uploads)

@@ -29,6 +29,8 @@ class Exchange:
     ) -> Imported:
         """Import a folder, a zip, a tar or a JSON Lines file, all or nothing.
 
+        An instructions file, such as CLAUDE.md or AGENTS.md, gives one memory for each rule.
+
         JSON Lines are an export of okf or of the MCP memory server, of which a damaged line is skipped and reported;
         or records as for `put_many`, of which a faulty one refuses them all.
 

@@ -11,7 +11,7 @@ from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Put, check_records, prefix_errors
 from okf.errors import InvalidInput, OkfError
-from okf.exchange import folder_formats, frontmatter, jsonl
+from okf.exchange import folder_formats, frontmatter, instructions, jsonl
 from okf.exchange.jsonl import Record
 from okf.exchange.sources import MAX_TOTAL, Tree, read_tree
 from okf.format import media, meta, models, secrets
@@ -35,6 +35,8 @@ def import_from(
     if format is not None and format not in FOLDER_FORMATS:
         raise InvalidInput(f"Invalid format {format!r}. Use one of {', '.join(FOLDER_FORMATS)}.")
     with files.explained("read", source):
+        if format is None and instructions.is_instructions(source):
+            return instructions.import_rules(context, source, namespace=namespace, dry_run=dry_run)
         if source.is_file() and source.suffix.lower() in _JSON_SUFFIXES:
             records, errors = jsonl.parse(files.read(source, MAX_TOTAL)[0])
             are_puts = any(map(_is_put, records.values()))

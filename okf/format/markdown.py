@@ -28,6 +28,7 @@ _MAY_HOLD_CODE = lazy_pattern(rf"{FENCE_SIGNS}|^(?: {{4}}|\t)", re.MULTILINE)
 # A heading, its underline, a fence, or HTML that may hide them.
 _MAY_CHANGE_STRUCTURE = lazy_pattern(rf"[ \t]*+(?:#++\s|{FENCE_SIGNS}|=++\s*+$|-++\s*+$|<)")
 
+_BULLET = lazy_pattern(r" *(?:[-*+]|\d{1,9}[.)]) +")
 _COMMENT = lazy_pattern(r"<!--.*?(?:-->|\Z)|\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
 _OPENING_FENCE = lazy_pattern(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _JSON_BLOCK = lazy_pattern(r"(`{3,})json[ \t]*\n(.*)\n\1", re.DOTALL)
@@ -101,6 +102,57 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt  # Most commands do without it, and it doubles the merge driver's start-up time.
 
     return MarkdownIt().disable(["inline", "text_join"])
+
+
+class Chunk(NamedTuple):
+    """A block at the top level of a text."""
+
+    kind: str  # `heading`, `paragraph`, `code`, `list` or `numbered list`. A table or a quotation is a paragraph.
+    lines: range  # counted from 0
+    items: tuple[range, ...] = ()  # of a list
+    level: int = 0  # of a heading
+    title: str = ""  # of a heading
+
+
+_CHUNK_KINDS = {FENCE: "code", INDENTED_CODE: "code"}
+_CHUNK_KINDS |= {"bullet_list_open": "list", "ordered_list_open": "numbered list"}
+
+
+def chunks(text: str) -> list[Chunk]:
+    """List the top-level blocks of a text of moderate size, without its comments and rules. Its line ends are LF."""
+    lines = text.split("\n")
+
+    def span(token: "Token") -> range:
+        start, end = token.map or (0, 0)
+        while end > start and not lines[end - 1].strip():
+            end -= 1
+        return range(start, end)
+
+    found: list[Chunk] = []
+    tokens = _parser().parse(text)
+    for number, token in enumerate(tokens):
+        is_comment = token.type == "html_block" and not without_comments(token.content).strip()
+        if token.type == "list_item_open" and token.level == 1 and found[-1].kind.endswith("list"):
+            found[-1] = found[-1]._replace(items=(*found[-1].items, span(token)))
+        elif token.type == HEADING and token.level == 0:
+            found.append(Chunk("heading", span(token), level=int(token.tag[1]), title=tokens[number + 1].content))
+        elif token.map and token.level == 0 and token.type != "hr" and not is_comment:
+            found.append(Chunk(_CHUNK_KINDS.get(token.type, "paragraph"), span(token)))
+    return found
+
+
+def without_bullet(item: str) -> str:
+    """Remove a list item's bullet or number, and the indent that it gives the item's other lines."""
+    bullet = _BULLET.match(item)
+    if not bullet:
+        return item
+    return re.sub(rf"(?m)^ {{1,{bullet.end()}}}", "", item[bullet.end() :])
+
+
+def without_fenced_code(text: str) -> str:
+    """Remove the lines of a text that are in fenced code blocks."""
+    fenced = fenced_lines(text)
+    return "\n".join(line for number, line in enumerate(text.split("\n")) if number not in fenced)
 
 
 def code_lines(text: str) -> list[range]:

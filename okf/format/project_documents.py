@@ -113,7 +113,7 @@ def read(path: str, data: bytes) -> Parsed:
     text = unix_lines(document.rest)
     if EXPORT_MARK in text or "\0" in text or _ONLY_IMPORTS.fullmatch(text):
         text = ""
-    text = _OWN_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
+    text = without_own_block(text)
     headings = list(_headings(path, text))
     # In a journal with no title, the first heading is only that of the first entry.
     is_titled = headings and (headings[0].level == 1 or all(one.level > headings[0].level for one in headings[1:]))
@@ -135,6 +135,11 @@ def read(path: str, data: bytes) -> Parsed:
     known = {name: one for name, one in found.items() if one}
     status = _read_status(fields, text) if _RECORD_PATH.search(path) else (_stated_status(fields), [], [], [])
     return Parsed(Outline(title, kind, len(sections), scope.is_always, known, *status), fields, sections)
+
+
+def without_own_block(text: str) -> str:
+    """Blank the lines that `okf setup` wrote in an instructions file. The other lines keep their numbers."""
+    return _OWN_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
 
 
 def section_name(number: int, section: Section) -> str:

@@ -21,6 +21,8 @@ FILE = lazy_pattern(
 )
 BARE_NAMES = (".cursorrules", ".clinerules", ".windsurfrules")  # Markdown, although they have no suffix
 
+SOURCE_SCHEME = "instructions:"  # before the path of the file from which a rule was imported, in its `sources`
+
 _PATTERN_FIELDS = ("paths", "globs", "applyTo", "fileMatchPattern")
 _MODE_FIELDS = ("alwaysApply", "trigger", "inclusion")
 _ALWAYS = ("true", "always_on", "always")
@@ -39,6 +41,12 @@ def base_folder(path: str) -> str | None:
     """Return the folder whose rules a file holds, with its slash, or None if it is no rule file."""
     match = FOLDER.match(path) or FILE.fullmatch(path)
     return match[1] if match else None
+
+
+def imported_from(fields: Fields) -> str | None:
+    """Return the path of the instructions file from which a memory was imported, if it was."""
+    resources = (meta.text(source.get("resource")) for source in meta.mappings(fields.get("sources")))
+    return next((one.removeprefix(SOURCE_SCHEME) for one in resources if one.startswith(SOURCE_SCHEME)), None)
 
 
 def scope(path: str, fields: Fields) -> Scope:

@@ -1,20 +1,20 @@
 """Read what recall can deliver: the project's memories, the user's own, and the adopted documents."""
 
 import posixpath
-import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf import call, render
 from okf.anchors import code
 from okf.clients import registry
+from okf.clients.loading import is_loaded_by
 from okf.core import documents, owners, results
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import OkfError
-from okf.format import cues, lessons, meta, rule_files, secrets
+from okf.format import cues, lessons, markdown, meta, rule_files, secrets
 from okf.format.cues import Cues
 from okf.format.note import Note
 from okf.format.project_documents import section_name
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 _IMPORTANT = 8  # and above
 _LONGEST_PLAIN_TEXT = 1_700  # characters. A text with no rule of its own comes whole up to this length.
 _PASSAGE_LENGTH = 700  # characters of a manual
-_IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 
 
 class Item(NamedTuple):
@@ -138,13 +137,27 @@ class Library:
         note = Note.parse(*found) if found else None
         if not context or not note or not _may_arrive(context, note):
             return None
+        if key.origin is Origin.VAULT and not key.failing_file and self.has_in_instructions(note):
+            return None
         # A text with no title may be a mere list of notes, of which only the one that matched is of use.
         return _shortened(whole_memory(context, key, note), 0 if lessons.title(note.fields, note.body) else offset)
+
+    def has_in_instructions(self, note: Note) -> bool:
+        """Tell whether a memory was imported from an instructions file that the agent gets, and that still has it."""
+        path = rule_files.imported_from(note.fields)
+        project = self._context.store.project
+        file = code.readable(project, path) if path else None
+        if not path or not file or not _lines_of(note.body) <= _lines_of(code.text(file) or ""):
+            return False
+        is_delivered = self._documents and path in self._documents.adopted and not _is_root_instructions(path)
+        return bool(is_delivered) or is_loaded_by(self._client, project, path)
 
     def _load_document(self, key: DeliveryKey, offset: int) -> Item | None:
         """Read a lesson or a rule, or the section under the key's heading."""
         adopted = self._documents
-        if not adopted or adopted.status(key.path) != "stable" or self._is_loaded_by_client(key.path):
+        if not adopted or adopted.status(key.path) != "stable" or _is_root_instructions(key.path):
+            return None
+        if is_loaded_by(self._client, self._context.store.project, key.path):
             return None
         outline, _, sections = adopted.parsed(key.path)
         number = list(starmap(section_name, enumerate(sections))).index(key.heading) if key.heading else 0
@@ -161,31 +174,16 @@ class Library:
             return _shortened(item, 0, longest=lessons.LONG)
         return _shortened(item, offset, longest=_PASSAGE_LENGTH)
 
-    def _is_loaded_by_client(self, path: str) -> bool:
-        """Tell whether the client gives its model a document by itself, or may do so if the client is unknown."""
-        folder = rule_files.base_folder(path)
-        name = path.removeprefix(folder or "")
-        if folder == "" and posixpath.basename(name) in registry.instruction_files():
-            return True
-        client = self._client
-        if not client:
-            return False
-        is_own_rule = client.rule_files is not None and name.startswith(f"{client.rule_files.folder}/")
-        is_own_file = name == client.instructions_file or posixpath.basename(name) in client.other_instructions
-        return is_own_rule or is_own_file or path in self._imported_files(client, folder or "")
 
-    def _imported_files(self, client: registry.Client, folder: str) -> set[str]:
-        """Find the files that the client's instructions, at the root or in a folder, bring in with `@path`."""
-        pending = [*client.importing_files, *(folder + name for name in client.importing_files)]
-        found = set()
-        while pending:
-            path = pending.pop()
-            file = code.find(self._context.store.project, path)
-            if file and path not in found:
-                found.add(path)
-                names = _IMPORT.findall(code.text(file) or "")[:100]
-                pending += [posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in names]
-        return found
+def _is_root_instructions(path: str) -> bool:
+    """Tell whether a path is AGENTS.md or its like at the root. Those repeat each other, so okf delivers none."""
+    return rule_files.base_folder(path) == "" and posixpath.basename(path) in registry.instruction_files()
+
+
+@lru_cache(maxsize=8)
+def _lines_of(text: str) -> frozenset[str]:
+    """Return a text's lines without their bullets and spacing."""
+    return frozenset(" ".join(markdown.without_bullet(line).split()) for line in text.split("\n")) - {""}
 
 
 def _vault_cues(context: Context) -> list[Cues]:

@@ -42,6 +42,7 @@ BUDGET = 2_000  # characters at one step
 MIN_BUDGET = 200
 _SHORTEST_INFIX = 5  # A shorter trigger, such as `go`, must be a whole word.
 _NEAR_BEST = 0.8  # of the best score for the task
+_SAME_WORDS = 0.6
 _MOST_RANKED = 30  # memories that a conversation keeps a rank for
 _MOST_FILES = 20  # of one step, whose symbols are looked at
 
@@ -54,6 +55,7 @@ class Selection(NamedTuple):
     task: dict[DeliveryKey, Rank] | None = None  # the conversation's ranking from now on, if the step changes it
     is_new_task: bool = False
     visited: tuple[str, ...] = ()  # the files that have now given their rules and pointers
+    is_stored: bool = False  # A memory says nearly all that the prompt does.
 
     @property
     def text(self) -> str:
@@ -142,7 +144,8 @@ class _Step:
             wanted = [*by_text, *(likely if self._is_new_task else []), *code_pointers]
             pointers = self._load(wanted, MOST_POINTERS if self._is_new_task else MOST_FILE_POINTERS, taken)
         task = self._task if self._task != self._state.task else None
-        return Selection(full, pointers, task, self._is_new_task, tuple(self._visited))
+        is_stored = any(one.is_clear and _says_the_same(one) for one in self._matches.values())
+        return Selection(full, pointers, task, self._is_new_task, tuple(self._visited), is_stored)
 
     def _load(self, keys: Iterable[DeliveryKey], most: int, taken: Iterable[DeliveryKey] = ()) -> list[Item]:
         """Read the first `most` of some keys that are new, may arrive, and are not `taken`."""
@@ -286,6 +289,12 @@ class _Step:
         if not rank or not rank.is_likely:
             return False
         return rank.score >= _NEAR_BEST or nearness.tie is Tie.MAYBE
+
+
+def _says_the_same(candidate: "Candidate") -> bool:
+    """Tell whether a memory and a text each have most of the other's words."""
+    evidence = candidate.match.evidence
+    return evidence is not None and min(evidence.of_headline, evidence.of_first_line) >= _SAME_WORDS
 
 
 def _strength(rank: Rank) -> tuple[bool, float]:

@@ -60,6 +60,21 @@ class Rank(NamedTuple):
     is_likely: bool
 
 
+class Failing(NamedTuple):
+    """A command that has failed each time since it last passed."""
+
+    times: int
+    writes: str  # where the vault's change log stood at the first failure
+
+
+@dataclass(frozen=True)
+class NudgeState:
+    """What decides whether a conversation is reminded to store something."""
+
+    given: int = 0
+    failing: dict[str, Failing] = field(default_factory=dict)  # by a hash of the command
+
+
 @dataclass
 class ConversationState:
     """What the model has been given in one conversation."""
@@ -78,6 +93,7 @@ class ConversationState:
     spent: int = 0  # characters that have arrived unasked since the last compaction
     seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
     has_purged: bool = False  # A memory that was seen has been purged, and its key with it.
+    nudges: NudgeState = field(default_factory=NudgeState)
 
     def forget_deliveries(self) -> None:
         """Record that the model has lost what it was given, as it does at a compaction. Its task goes on."""
@@ -88,7 +104,8 @@ class ConversationState:
 
     def to_json(self) -> str:
         sets = {name: sorted(getattr(self, name)) for name in ("delivered", "pointed", "visited")}
-        return json.dumps(vars(self) | sets | {"seen": list(self.seen.items()), "task": list(self.task.items())})
+        others = {"seen": list(self.seen.items()), "task": list(self.task.items()), "nudges": vars(self.nudges)}
+        return json.dumps(vars(self) | sets | others)
 
     @staticmethod
     def from_json(data: bytes) -> "ConversationState":
@@ -98,7 +115,10 @@ class ConversationState:
         seen = values.pop("seen", [])
         if isinstance(seen, dict):  # Release 0.2.0 stored `{key: "<revision> <digest>"}`.
             seen = [(key, str(text).partition(" ")[::2]) for key, text in seen.items()]
+        nudges = dict(values.pop("nudges", {}))
+        failing = {name: Failing(*one) for name, one in dict(nudges.get("failing", {})).items()}
         return ConversationState(
+            nudges=NudgeState(nudges.get("given", 0), failing),
             delivered=set(map(_parse_key, delivered)),
             seen={_parse_key(key): Seen(*version) for key, version in seen},
             pointed=set(map(_parse_key, values.pop("pointed", []))),
@@ -233,6 +253,10 @@ class Pauses:
     def is_open(self, owner: str) -> bool:
         """Tell whether this owner's pause goes on."""
         return os.path.exists(self._folder / f"{owner}.json")
+
+    def any_open(self, now: datetime) -> bool:
+        """Tell whether any session of this checkout is paused."""
+        return any(end == math.inf for _, end in self.spans(now))
 
     def end(self, owner: str, now: datetime) -> None:
         """End a pause. Its marker stays, with the time of the end in its name."""
