@@ -10,6 +10,8 @@ import click
 
 import okf
 from okf.cli import main
+from okf.clients import EVERYDAY, TOOLS_VARIABLE
+from okf.clients.instructions import ADVICE
 from okf.clients.registry import CLIENTS, PASSED_VARIABLES
 from okf.format import models
 from okf.server.app import Server
@@ -84,7 +86,7 @@ def tool_section(tool) -> str:
 
 
 def mcp_reference() -> str:
-    tools = asyncio.run(Server(None, vault=None, core_only=False, read_only=False).list_tools())
+    tools = asyncio.run(Server(None, vault=None, tools="all", read_only=False).list_tools())
     prompts = table(["Prompt", "Use"], [[f"`{name}`", prompt.description] for name, prompt in PROMPTS.items()])
     return "\n\n".join([*map(tool_section, tools), "## Prompts", prompts])
 
@@ -101,7 +103,7 @@ def plugin_hooks(*clients: str) -> dict:
 def plugin_files() -> dict[str, dict]:
     about = {"name": "okf", "description": "Project memory that a team can read, review and commit"}
     manifest = about | {"version": okf.__version__}
-    server = CLIENTS["claude-code"].config.entry
+    server = CLIENTS["claude-code"].config.entry | {"env": {TOOLS_VARIABLE: EVERYDAY}}
     marketplace = {"name": "okf", "owner": {"name": "okf"}, "plugins": [about | {"source": "./plugin"}]}
     return {
         ".claude-plugin/marketplace.json": marketplace,
@@ -114,9 +116,27 @@ def plugin_files() -> dict[str, dict]:
     }
 
 
+def skill() -> str:
+    """Return the plugin's skill: the advice, under the frontmatter that says when to load it."""
+    return f"""\
+---
+name: okf
+description: Keep this project's shared memory in .memory/. Use when the user states a rule or corrects you, or asks \
+you to remember, correct or forget something, or to hand work over.
+---
+
+# Project memory
+
+{ADVICE}
+- To change a detail of a long memory, use `memory_edit`. To retire one, use `memory_feedback` with `forget`.
+- Without these tools, and to tidy the memory, use the `okf` command: see `okf --help` and `okf review`.
+"""
+
+
 def generated() -> dict[str, str]:
     files = {"schemas/frontmatter.schema.json": json.dumps(models.json_schema(), indent=2) + "\n"}
     files |= {name: json.dumps(value, indent=2) + "\n" for name, value in plugin_files().items()}
+    files["plugin/skills/okf/SKILL.md"] = skill()
     for name, reference in {"docs/cli.md": cli_reference(), "docs/mcp.md": mcp_reference()}.items():
         opening = (CHECKOUT / name).read_text(encoding="utf-8").partition(MARKER)[0]
         files[name] = f"{opening}{MARKER}\n{reference}\n"

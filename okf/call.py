@@ -3,7 +3,7 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ T = TypeVar("T")
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 _memo: ContextVar[dict[Hashable, Any] | None] = ContextVar("memo", default=None)
 _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
+_offered: ContextVar[Collection[str] | None] = ContextVar("offered", default=None)
 
 
 class Cancelled(BaseException):
@@ -50,6 +51,22 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
         yield
     finally:
         _cancel.reset(token)
+
+
+@contextmanager
+def offering(parameters: Collection[str] | None) -> Iterator[None]:
+    """Record, for the calls in the block, which parameters their caller was shown. None stands for all."""
+    token = _offered.set(parameters)
+    try:
+        yield
+    finally:
+        _offered.reset(token)
+
+
+def is_offered(parameter: str) -> bool:
+    """Tell whether the caller was shown a parameter, so that an error or a warning may name it as the remedy."""
+    offered = _offered.get()
+    return offered is None or parameter in offered
 
 
 def remembered(key: Hashable, compute: Callable[[], T]) -> T:

@@ -1066,6 +1066,7 @@ class Vault:
         remove: bool = False,
         local_checkpoint: bool = False,
         approve: bool | None = None,
+        tools: str | None = None,
     ) -> Results[okf.Edit]:
         """Write the project's files that connect agent clients, or register the merge driver.
 
@@ -1076,6 +1077,7 @@ class Vault:
             local_checkpoint: Keep work state and preferences out of commits. It implies `git`.
             approve: Let each client call okf's tools without asking, or take that back. By default they may, unless
                 an earlier set-up said no.
+            tools: The tools that clients get, `everyday` or `all`. By default `everyday`, or the earlier choice.
 
         Returns:
             What was done to each file.
@@ -1094,6 +1096,7 @@ class Vault:
             remove=remove,
             local_checkpoint=local_checkpoint,
             approve=approve,
+            tools=tools,
         )
         if not remove:
             edits.warnings += status.first_step_offers(self._store)

@@ -10,6 +10,7 @@ import click
 from okf import config_editor
 from okf.cli import client_help, params
 from okf.cli.output import emit, notice, show, show_json, show_result, warn
+from okf.clients import SETUP_TOOL_SETS, TOOLS_VARIABLE
 from okf.debug import suppress
 from okf.format import escape
 from okf.store import git, places
@@ -31,6 +32,9 @@ if TYPE_CHECKING:
 @click.option("--local-checkpoint", is_flag=True, help="Keep work state and preferences out of commits.")
 @click.option(
     "--approve/--no-approve", default=None, help="Let clients call okf's tools unasked. Default: yes, or as before."
+)
+@click.option(
+    "--tools", type=click.Choice(SETUP_TOOL_SETS), help="The tools that clients get. Default: everyday, or as before."
 )
 @params.json_option
 @params.with_vault()
@@ -239,7 +243,14 @@ def watch(vault: Vault) -> None:
 @click.command()
 @click.option("--root", metavar="DIR", help="Serve only this project.")
 @click.option("--vault", "name", metavar="NAME", help="Use this vault wherever a call names none.")
-@click.option("--tools", type=click.Choice(["all", "core"]), default="all", help="core offers six tools.")
+@click.option(
+    "--tools",
+    type=click.Choice(["all", "everyday", "core"]),
+    default="all",
+    envvar=TOOLS_VARIABLE,
+    show_envvar=True,
+    help="all has 14 tools, everyday 7 short ones, and core the 6 of mcp-memory.",
+)
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
 @click.option(
     "--structured/--no-structured",
@@ -286,7 +297,7 @@ def serve(
     server = Server(
         root,
         vault=params.named_vault(name),
-        core_only=tools == "core",
+        tools=tools,
         read_only=read_only,
         structured=structured,
         verifier=verifier,

@@ -7,3 +7,8 @@ every write, and has no time to import it. A test keeps them equal to the regist
 PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR",)
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
+
+# Set-up chooses the server's tools through its environment. An older okf ignores that, but would refuse an option.
+TOOLS_VARIABLE = "OKF_TOOLS"
+EVERYDAY = "everyday"
+SETUP_TOOL_SETS = (EVERYDAY, "all")

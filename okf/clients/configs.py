@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from okf.clients import EVERYDAY, SETUP_TOOL_SETS, TOOLS_VARIABLE
 from okf.format import jsonc, meta
 
 # Small changes to a client's JSON settings. Text that cannot be read raises ValueError.
@@ -78,6 +79,16 @@ _WAIT_SETTING = "mcp_optional_startup_grace_ms"
 _WAIT_LINE = f"{_WAIT_SETTING} = 15000  # Added by okf setup, so that its server is waited for.\n"
 
 
+def command_words(entry: dict[str, Any]) -> list[str]:
+    """Return the command line of a server's entry."""
+    return [*meta.texts(entry.get("command")), *meta.texts(entry.get("args"))]
+
+
+def _has_tools_option(entry: dict[str, Any]) -> bool:
+    """Tell whether an entry's command chooses the tools, which overrides its environment."""
+    return any(word.partition("=")[0] == "--tools" for word in command_words(entry))
+
+
 @dataclass(frozen=True)
 class _Config:
     """Where and how a client lists its MCP servers."""
@@ -85,6 +96,7 @@ class _Config:
     file: str  # from the project's root
     table: str  # the key under which the servers are
     entry: dict[str, Any]
+    env_key: str = "env"  # the entry's key for the server's environment
     extras: dict[str, Any] = field(default_factory=dict)  # for an entry that starts a command
     approval: dict[str, Any] = field(default_factory=dict)
     alternative: str | None = None  # the file to use if the project has it
@@ -107,9 +119,38 @@ class _Config:
         """List the approvals that an entry has."""
         return [name for name, value in self.approval.items() if entry.get(name) == value]
 
+    def tools_in(self, entry: dict[str, Any]) -> str:
+        """Return the set of tools that an entry's environment names, or an empty string."""
+        return meta.text(meta.mapping(entry.get(self.env_key)).get(TOOLS_VARIABLE))
+
+    def offers(self, entry: dict[str, Any], tools: str) -> bool:
+        """Tell whether an entry's environment chooses this set of tools, and its command does not override that."""
+        return self.tools_in(entry) == tools and not _has_tools_option(entry)
+
+    def _tools_to_write(self, entry: dict[str, Any], asked: str | None, own: Collection[str]) -> str | None:
+        """Return the set of tools to write into an entry's environment, or None to leave the environment alone.
+
+        Unless a set was `asked` for, only an entry that runs `okf` itself and names no set gets one.
+        """
+        can_have_variable = "command" in entry and isinstance(entry.get(self.env_key, {}), dict)
+        if not can_have_variable or TOOLS_VARIABLE in own or _has_tools_option(entry):
+            return None
+        if asked:
+            return None if asked == self.tools_in(entry) else asked
+        return EVERYDAY if command_words(entry)[:1] == ["okf"] and not self.tools_in(entry) else None
+
+    def _has_our_tools(self, entry: dict[str, Any], own: Collection[str]) -> bool:
+        """Tell whether set-up wrote the set of tools in an entry's environment."""
+        return self.tools_in(entry) in SETUP_TOOL_SETS and TOOLS_VARIABLE not in own
+
     def names_in(self, entry: dict[str, Any]) -> set[str]:
         """Return `SERVER` if the entry exists, and the names of its settings that okf might have added."""
-        return {SERVER, *self._additions_in(entry)} if entry else set()
+        names = {SERVER, *self._additions_in(entry)} if entry else set()
+        if self.env_key in entry:
+            names.add(self.env_key)
+        if self.tools_in(entry):
+            names.add(TOOLS_VARIABLE)
+        return names
 
     def _additions_in(self, entry: dict[str, Any]) -> list[str]:
         """List an entry's settings that have the value which okf would give them."""
@@ -118,6 +159,8 @@ class _Config:
     def _is_ours(self, entry: dict[str, Any], own: Collection[str]) -> bool:
         """Tell whether okf wrote the entry, and nobody has changed it."""
         added = self._additions_in(entry)
+        if self._has_our_tools(entry, own) and len(entry[self.env_key]) == 1:
+            added.append(self.env_key)
         return SERVER not in own and {name: value for name, value in entry.items() if name not in added} == self.entry
 
     def _settings_to_remove(self, entry: dict[str, Any], own: Collection[str]) -> list[str]:
@@ -131,11 +174,14 @@ class JsonConfig(_Config):
     def okf_entry(self, text: str) -> dict[str, Any]:
         return meta.mapping(value_at(text, [self.table, "okf"]))
 
-    def with_okf(self, text: str, *, approve: bool, own: Collection[str]) -> str:
+    def with_okf(self, text: str, *, approve: bool, tools: str | None, own: Collection[str]) -> str:
         text = or_new_file(text, self._boilerplate)
         if not self.okf_entry(text):
             text = jsonc.put(text, [self.table, "okf"], self.entry)
         entry = self.okf_entry(text)
+        chosen = self._tools_to_write(entry, tools, own)
+        if chosen:
+            text = jsonc.put(text, [self.table, "okf", self.env_key, TOOLS_VARIABLE], chosen)
         for name, value in self._settings_to_add(entry, approve=approve).items():
             text = jsonc.put(text, [self.table, "okf", name], value)
         if not approve:
@@ -149,6 +195,8 @@ class JsonConfig(_Config):
             return empty_if_bare(text, jsonc.remove(text, [self.table, "okf"]), self._boilerplate)
         for name in self._settings_to_remove(entry, own):
             text = jsonc.remove(text, [self.table, "okf", name])
+        if self._has_our_tools(entry, own):
+            text = jsonc.remove(text, [self.table, "okf", self.env_key, TOOLS_VARIABLE])
         return text
 
     @property
@@ -162,7 +210,7 @@ class TomlConfig(_Config):
     def okf_entry(self, text: str) -> dict[str, Any]:
         return meta.mapping(meta.mapping(tomllib.loads(text).get(self.table)).get("okf"))
 
-    def with_okf(self, text: str, *, approve: bool, own: Collection[str]) -> str:
+    def with_okf(self, text: str, *, approve: bool, tools: str | None, own: Collection[str]) -> str:
         if not self.okf_entry(text):
             text = self._with_entry(text)
         text = text.removesuffix("\n") + "\n"  # tomlkit would add a setting to an unfinished last line.
@@ -173,6 +221,9 @@ class TomlConfig(_Config):
         if not approve:
             for name in set(self.approvals_in(entry)).difference(own):
                 del servers["okf"][name]
+        chosen = self._tools_to_write(entry, tools, own)
+        if chosen:
+            self._set_tools(servers["okf"], chosen)
         text = str(document.as_string())
         if _WAIT_SETTING in document:
             return text
@@ -188,6 +239,10 @@ class TomlConfig(_Config):
         if not self._is_ours(entry, own):
             for name in self._settings_to_remove(entry, own):
                 del servers["okf"][name]
+            if self._has_our_tools(entry, own):
+                del servers["okf"][self.env_key][TOOLS_VARIABLE]
+                if len(entry[self.env_key]) == 1 and self.env_key not in own:
+                    del servers["okf"][self.env_key]
             return str(document.as_string())
         # Cutting the section out keeps the comments after it, which tomlkit would drop.
         cut = re.sub(rf"(?m)\n?^\[{self.table}\.okf]\n(?:\w+ = .*[^\[,\n]\n)+(?=(?:\s|#.*)*+(?:\[|\Z))", "", text)
@@ -196,6 +251,14 @@ class TomlConfig(_Config):
         del servers["okf"]
         changed = document.as_string().rstrip()
         return f"{changed}\n" if changed else ""
+
+    def _set_tools(self, table: dict[str, Any], tools: str) -> None:
+        """Name a set of tools in the environment of an editable entry. A new environment takes one line."""
+        import tomlkit
+
+        if self.env_key not in table:
+            table[self.env_key] = tomlkit.inline_table()
+        table[self.env_key][TOOLS_VARIABLE] = tools
 
     def _with_entry(self, text: str) -> str:
         """Add okf's entry, as a section at the end where TOML allows that."""

@@ -12,9 +12,10 @@ import tempfile
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
-from okf.clients.configs import Hook, JsonHooks
+from okf.clients import TOOLS_VARIABLE
+from okf.clients.configs import Hook, JsonHooks, command_words
 from okf.clients.edits import Edits
 from okf.clients.registry import CLIENTS, Client
 from okf.debug import suppress
@@ -114,11 +115,14 @@ class _Trial:
     def server(self) -> str:
         """Start the configured server, and say whether it works."""
         config = self.client.config
-        words = _command_words(config.okf_entry(self._files.text(config.file_in(self.project))))
+        entry = config.okf_entry(self._files.text(config.file_in(self.project)))
+        words = command_words(entry)
         if not _is_plain_serve(words):
             return _NOT_RUN
         arguments = [word.replace("${workspaceFolder}", str(self.project)) for word in words[1:]]
-        tools = _count_tools([str(program_on_path()), *arguments], self.project)
+        # No other variable is taken from the entry, since one such as PYTHONPATH would run a clone's code.
+        environment = os.environ | {TOOLS_VARIABLE: config.tools_in(entry)}
+        tools = _count_tools([str(program_on_path()), *arguments], self.project, environment)
         return f"working, with {tools} tools"
 
     def hooks(self) -> str:
@@ -159,15 +163,10 @@ class _Trial:
             raise _Failed(f"{hook.event} gave no briefing")
 
 
-def _command_words(entry: dict[str, Any]) -> list[str]:
-    """Return the command line of a server's entry."""
-    return [*meta.texts(entry.get("command")), *meta.texts(entry.get("args"))]
-
-
 def _is_plain_serve(words: list[str]) -> bool:
     """Tell whether a command is `okf serve` with no option that chooses a folder, a vault or an address."""
     options = " ".join(words[2:])
-    for harmless in ("--root ${workspaceFolder}", "--tools core", "--tools all", "--read-only"):
+    for harmless in ("--root ${workspaceFolder}", "--tools core", "--tools all", "--tools everyday", "--read-only"):
         options = options.replace(harmless, "")
     return words[:2] == ["okf", "serve"] and not options.strip()
 
@@ -187,12 +186,12 @@ def _run(command: list[str], folder: Path | None, given: str) -> subprocess.Comp
     )
 
 
-def _count_tools(command: list[str], folder: Path) -> int:
+def _count_tools(command: list[str], folder: Path, environment: dict[str, str]) -> int:
     """Start a server, and count the tools that it lists. If it fails, report the last line of its errors."""
     import anyio
     import mcp  # It is slow to load, and only `okf status --check` comes here.
 
-    server = mcp.StdioServerParameters(command=command[0], args=command[1:], cwd=folder, env=dict(os.environ))
+    server = mcp.StdioServerParameters(command=command[0], args=command[1:], cwd=folder, env=environment)
 
     async def count(errors: TextIO) -> int:
         with anyio.fail_after(_SECONDS):

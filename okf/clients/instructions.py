@@ -10,12 +10,18 @@ from okf.debug import suppress
 from okf.errors import OkfError
 from okf.format import markdown, meta
 
+# The one source for AGENTS.md, the server's instructions and the plugin's skill. All sets have the tools that it names.
 ADVICE = """\
-- A memory briefing opens each conversation. If none has arrived, call `memory_get_last`.
-- Call `memory_search` before deciding anything that may have been decided already. Whole questions work.
-- Save lasting facts and decisions with `memory_store`, one subject each. Never store secrets.
-- When a fact changes, store the new one with `supersedes`. Act on the similar memories that a store lists.
-- At milestones and before you stop, hand off with `memory_update_last`."""
+- When the user states a rule or corrects you, even in passing, call `memory_store` at once. What is true of the
+  project is the team's, whoever said it. Only a person's own taste is a Preference.
+- Also store a reason, a trap or a dead end that the code does not show. Never store a log of your work, or a secret.
+- Write one fact in a sentence or two: when it applies, what to do, and why. Name its files and symbols, and quote its
+  error, since those bring it back. Give `importance` 9 to a rule that holds for all work or names no code, so that
+  every conversation gets it.
+- Memories arrive as you work, after a briefing. If none came, call `memory_get_last`. Open a one-line pointer with
+  `memory_retrieve`. Ask `memory_search` before deciding what may be decided already. Whole questions work.
+- If a memory is wrong, store the right text under its `key`.
+- Hand off with `memory_update_last` only if you leave work unfinished, or finish what was handed to you."""
 
 _BLOCK = f"""\
 ## Memory
@@ -53,7 +59,9 @@ def set_rules(edits: Edits, rules: str) -> None:
     for name in registry.instruction_files():
         text = edits.text(name)
         hides_shared = name in preferred and text.strip() and not _imports_shared(text)
-        if _MARKERS[0] in text or (rules and (name == SHARED_FILE or hides_shared)):
+        is_target = _MARKERS[0] in text or (rules and (name == SHARED_FILE or hides_shared))
+        # An earlier release's advice does not make the exported rules out of date. Set-up replaces it.
+        if is_target and _rules_in(text).replace("\r\n", "\n") != rules.strip():
             edits.change(name, lambda text: _with_rules(text, rules))
 
 

@@ -480,6 +480,7 @@ _OPENCODE = Client(
         "opencode.json",
         table="mcp",
         entry={"type": "local", "command": ["okf", "serve"]},
+        env_key="environment",
         alternative="opencode.jsonc",
         schema="https://opencode.ai/config.json",
     ),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from okf.clients import configs, diagnosis, instructions, merge_driver, registry
+from okf.clients import SETUP_TOOL_SETS, TOOLS_VARIABLE, configs, diagnosis, instructions, merge_driver, registry
 from okf.clients.configs import SERVER
 from okf.clients.edits import Edits
 from okf.clients.registry import CLIENTS, SHARED_FILE, Client
@@ -127,12 +127,16 @@ def configured_clients(edits: Edits) -> list[str]:
     return found
 
 
-def add_client(edits: Edits, name: str, *, approve: bool) -> None:
-    """Plan the edits that connect a client: its server, hooks, approvals and advice."""
+def add_client(edits: Edits, name: str, *, approve: bool, tools: str | None = None) -> None:
+    """Plan the edits that connect a client: its server, hooks, approvals and advice.
+
+    With `tools` None, an earlier choice of tools stays.
+    """
     client = CLIENTS[name]
     own = _users_settings(edits, name)
     _note_first_release(edits)
-    edits.change(client.config.file_in(edits.project), partial(client.config.with_okf, approve=approve, own=own))
+    with_server = partial(client.config.with_okf, approve=approve, tools=tools, own=own)
+    edits.change(client.config.file_in(edits.project), with_server)
     edits.change(client.hooks.file, partial(client.hooks.added, own=own))
     for approval in client.approvals:
         if approval.name not in own:
@@ -223,7 +227,7 @@ def _users_settings(edits: Edits, name: str) -> set[str]:
         return present
     own = present & (own_settings(edits, name) or set())
     if SERVER not in own and entry.get("command") != client.config.entry["command"]:
-        own |= of_server
+        own |= of_server - {TOOLS_VARIABLE, client.config.env_key}
     if len(approvals) < len(client.approvals):  # okf writes them all at once.
         own |= approvals
     return own
@@ -265,12 +269,21 @@ def _client_files(edits: Edits, client: Client) -> list[str]:
 
 
 def set_up(
-    store: Store, names: Sequence[str], *, dry_run: bool, remove: bool, local_checkpoint: bool, approve: bool | None
+    store: Store,
+    names: Sequence[str],
+    *,
+    dry_run: bool,
+    remove: bool,
+    local_checkpoint: bool,
+    approve: bool | None,
+    tools: str | None,
 ) -> Results[Edit]:
     """Connect the named clients, or the detected ones, or with `remove` disconnect them.
 
     The name `git` is the driver.
     """
+    if tools is not None and tools not in SETUP_TOOL_SETS:
+        raise InvalidInput(f"Unknown set of tools {tools!r:.80}. Use {' or '.join(SETUP_TOOL_SETS)}.")
     with_git = "git" in names or local_checkpoint
     if names or with_git:
         clients = registry.named(name for name in names if name != "git")
@@ -282,7 +295,15 @@ def set_up(
         git.require(store.tracked.place)
     if remove:
         return _remove(store, clients, with_git=with_git, dry_run=dry_run)
-    return _add(store, clients, with_git=with_git, local_checkpoint=local_checkpoint, approve=approve, dry_run=dry_run)
+    return _add(
+        store,
+        clients,
+        with_git=with_git,
+        local_checkpoint=local_checkpoint,
+        approve=approve,
+        tools=tools,
+        dry_run=dry_run,
+    )
 
 
 def _detect_clients(project: Path) -> dict[str, Client]:
@@ -300,6 +321,7 @@ def _add(
     with_git: bool,
     local_checkpoint: bool,
     approve: bool | None,
+    tools: str | None,
     dry_run: bool,
 ) -> Results[Edit]:
     """Connect the clients and perhaps git. Return the edits, with notes on what a person must still do."""
@@ -309,7 +331,7 @@ def _add(
     refusals = {}
     for name, client in clients.items():
         is_approved = not was_not_approved(edits, name) if approve is None else approve
-        add_client(edits, name, approve=is_approved)
+        add_client(edits, name, approve=is_approved, tools=tools)
         if is_approved and client.can_approve:
             refusals[name] = refusal(edits, client)
     done = edits.apply(dry_run=dry_run)
@@ -318,6 +340,8 @@ def _add(
     untracked = merge_driver.untrack_work_state(store, dry_run=dry_run) if local_checkpoint else []
 
     warnings = _setup_notes(store.project, clients, refusals) if clients else []
+    if tools:
+        warnings += _tools_not_chosen(edits, clients, tools)
     if approve is False:
         warnings += _kept_warning([one for client in clients.values() for one in approvals_left(edits, client)])
     if untracked:
@@ -339,6 +363,16 @@ def _setup_notes(project: Path, clients: dict[str, Client], refusals: dict[str, 
     for client in clients.values():
         notes += [*diagnosis.obstacles(project, client), client.trust_step(project)]
     return [note for note in notes if note]
+
+
+def _tools_not_chosen(edits: Edits, clients: dict[str, Client], tools: str) -> list[str]:
+    """Warn of each client in which the user's own server entry decides the tools, so that set-up could not."""
+    return [
+        f"--tools was not applied to {name}, since your own `okf` entry in {client.config.file_in(edits.project)} "
+        "decides that. Change it there."
+        for name, client in clients.items()
+        if not client.config.offers(_server_entry(edits, client), tools)
+    ]
 
 
 def _remove(store: Store, clients: dict[str, Client], *, with_git: bool, dry_run: bool) -> Results[Edit]:

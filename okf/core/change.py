@@ -157,7 +157,7 @@ class Change:
         if wanted and wanted != self.store.name:
             self.notices.append(
                 f"A route sends memories like {ref} to the vault {wanted!r}, but this one is in {self.store.name!r}. "
-                "To move it, store it there and delete it here."
+                "To move it, store it there and delete it here (`okf delete`)."
             )
 
     def refuse_secrets(self, text: str, where: str, known: str = "") -> None:

@@ -126,7 +126,9 @@ class Options:
         earlier = ownership.person_of(draft.before.fields) if draft.before else ""
         if not ownership.is_checkpoint(ref.path) and schema.PERSON not in self.fields:
             if not owners.is_mine(change.store, earlier):
-                change.notices.append(f"It was {earlier}'s, and is now yours. Restore it if that was not meant.")
+                change.notices.append(
+                    f"It was {earlier}'s, and is now yours. Restore it (`okf restore`) if that was not meant."
+                )
             elif meta.importance(draft.fields) > 8 and not ownership.is_private(ref.path, draft.fields | stamp):
                 change.notices.append(f"It reaches only you. To make it the team's, remove its {schema.PERSON}.")
         draft.set_fields({name: value for name, value in stamp.items() if name not in self.fields})
@@ -385,7 +387,7 @@ class Fact:
         """Warn of the options that had no effect because the text was stored already."""
         fields = change.require(ref).fields
         if meta.status(fields) == "draft":
-            change.notices.append(f"{ref} is still a draft. Approve it to make it stable.")
+            change.notices.append(f"{ref} is still a draft. Approve it (`okf drafts approve`) to make it stable.")
         differing = [name for name, value in self._options.fields.items() if value != fields.get(name)]
         if self._options.given.get("links"):
             differing.append("links")

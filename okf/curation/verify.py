@@ -31,7 +31,8 @@ def verify(change: Change, ref: Ref, stale_after: str | date | None) -> None:
         if stale_after is not None:
             draft.set_fields({"stale_after": stale_after})
         if meta.stale_at(draft.fields) <= change.now.timestamp():
-            change.notices.append("It is still stale. Give a new stale_after to renew it.")
+            remedy = "Give a new stale_after" if call.is_offered("stale_after") else "Run `okf verify --stale-after`"
+            change.notices.append(f"It is still stale. {remedy} to renew it.")
         draft.keep(schema.ABOUT, _renewed_anchors(change, ref, draft.fields))
         failures = checks.failures(change.store.project, draft.fields)
         if failures:

@@ -163,7 +163,7 @@ class Draft:
             self.keep(schema.DISPUTES, [one for one in open_disputes if one.get(schema.HASH) or not self.before])
         self._update_reviews(content_changed=changed)
         if self.before and self.before.body.strip() and not body.strip():
-            self.notices.append("Its text is now empty. Restore it if that was not meant.")
+            self.notices.append("Its text is now empty. Restore it (`okf restore`) if that was not meant.")
         self._refuse_new_faults(body)
         if not self._document.opening and any(value is not None for value in self._changes.values()):
             self._changes = {"type": meta.DEFAULT_TYPE, **self._changes}

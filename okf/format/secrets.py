@@ -10,6 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from okf import call
 from okf.errors import InvalidInput
 
 # Escapes and colour codes, as they come in text pasted from logs, URLs, JSON, HTML and Markdown.
@@ -695,8 +696,15 @@ def refuse(text: str, where: str, known: str = "") -> None:
         line, kind = found[0]
         raise InvalidInput(
             f"Line {line} of {where} holds a secret ({kind}), and memories get committed. "
-            "Say where it is kept instead, or override with --allow-secrets (allow_secrets)."
+            f"Say where it is kept instead, or {how_to_override()}."
         )
+
+
+def how_to_override() -> str:
+    """Return the words that tell the caller how to store a secret all the same."""
+    if call.is_offered("allow_secrets"):
+        return "override with --allow-secrets (allow_secrets)"
+    return "override with the `okf` command's --allow-secrets"
 
 
 def redact(text: str) -> str:

@@ -148,7 +148,8 @@ def suggest_other_branches(context: Context, hits: Hits, request: Request) -> No
         return
     if better:
         name = escape.line(Ref.of(better.note.path).name_from(DEFAULT_NAMESPACE))
-        call.warn(f"Search with the scope `branches` for a better answer: {name}, in {better.origin}.")
+        search = "Search with the scope `branches`" if call.is_offered("scope") else "Run `okf search --scope branches`"
+        call.warn(f"{search} for a better answer: {name}, in {better.origin}.")
 
 
 def _better_answer(context: Context, request: Request) -> Foreign | None:
@@ -205,5 +206,5 @@ def whereabouts(context: Context) -> str | None:
     name = next((name for name in tracked.default_branches() if name in branches), branches[0])
     return (
         f"This checkout has no memories, but the branch {escape.mark_value(name)} has. "
-        "Switch to it, or search with the scope `branches`."
+        "Switch to it, or run `okf search --scope branches`."
     )

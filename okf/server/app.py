@@ -27,7 +27,7 @@ from okf.core.context import Session
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
 from okf.format import meta
-from okf.server import callers, mcp_memory, replies, resources, stdio
+from okf.server import callers, everyday, mcp_memory, replies, resources, stdio
 from okf.server.callers import Projects, Sessions
 from okf.server.resources import PROMPTS
 from okf.server.toolkit import Opened, Reply, one_line
@@ -76,6 +76,11 @@ async def run_in_worker(function: Callable[[], T]) -> T:
 
 # The server
 
+TOOL_SETS = {
+    "all": [*CORE_TOOLS, memory_edit, *CURATION_TOOLS, *SESSION_TOOLS],
+    "everyday": everyday.TOOLS,
+    "core": mcp_memory.TOOLS,
+}
 _Request = ServerRequestContext[Any, Any]
 _SHARED_PAUSE = (
     "Nothing was written: a client of your name and address has paused memory, and without a session or a cookie "
@@ -99,16 +104,16 @@ class Server(MCPServer[None]):
         root: str | None,
         *,
         vault: str | None,
-        core_only: bool,
+        tools: str,
         read_only: bool,
         structured: bool | None = None,
         verifier: "Verifier | None" = None,
     ) -> None:
-        """Serve the project at `root`, or with None whichever each call means.
+        """Serve the project at `root`, or with None whichever each call means. `tools` is a key of `TOOL_SETS`.
 
         With `structured` None, structured content goes to every client but those that would show it to their model.
         """
-        self._instructions = partial(resources.instructions, read_only=read_only, has_status=not core_only)
+        self._instructions = partial(resources.instructions, read_only=read_only, tools=tools)
         super().__init__(
             "okf",
             instructions=self._instructions(with_advice=True),
@@ -126,11 +131,8 @@ class Server(MCPServer[None]):
         self._vault = vault
         self._read_only = read_only
         self._structured = structured
-        tools = list(mcp_memory.TOOLS if core_only else CORE_TOOLS)
-        if not core_only:
-            tools += [memory_edit, *CURATION_TOOLS, *SESSION_TOOLS]
-        self._tools = {tool.name: tool for tool in tools}
-        self._listed = {tool.name: tool for tool in tools if tool.reads or not read_only}
+        self._tools = {tool.name: tool for tool in TOOL_SETS[tools]}
+        self._listed = {name: tool for name, tool in self._tools.items() if tool.reads or not read_only}
         self._prompts = {
             name: prompt
             for name, prompt in PROMPTS.items()
@@ -222,7 +224,7 @@ class Server(MCPServer[None]):
         try:
             reply = await run_in_worker(partial(tool.call, arguments, partial(self._open, caller, folder)))
         except Paused as paused:
-            if caller.session.is_shared:
+            if caller.session.is_shared:  # It was paused by memory_session, so this server offers that tool.
                 raise ToolError(_SHARED_PAUSE) from None
             reply = Reply(str(paused), {"outcome": "paused", "warnings": [str(paused)]})
         except (OkfError, OSError) as error:

@@ -48,7 +48,7 @@ def _update_last(vault: Vault, given: Arguments) -> Reply:
 @_in_place_of(
     tools.memory_store,
     status=Annotated[Text, doc("draft, stable or deprecated")],
-    verified=Annotated[Objects, WithJsonSchema(_OBJECT_OR_LIST)],
+    verified=Annotated[Objects, WithJsonSchema(_OBJECT_OR_LIST), doc("{by, at}")],
 )
 def _store(vault: Vault, given: Arguments) -> Reply:
     """Store a memory, accepting any key and status, and taking empty content as a wish to clear the text."""

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 from mcp import types
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, create_model
 
+from okf import call
 from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import escape
@@ -33,10 +34,13 @@ _KEYS = ("key", "source", "target")
 _KEY_LISTS = ("supersedes", "derived_from", "links", "sources", "close_loops")
 
 
-def clean_arguments(arguments: dict[str, Any], known: Collection[str]) -> tuple[dict[str, Any], list[str]]:
+def clean_arguments(
+    arguments: dict[str, Any], known: Collection[str], listed: Collection[str]
+) -> tuple[dict[str, Any], list[str]]:
     """Return the arguments that the tool knows, and a warning for each of the others.
 
     An unknown name that resembles a known one is refused, since ignoring it would do something else than was meant.
+    The error suggests only a name that the client was shown, which are those in `listed`.
     """
     # Clients fill unused arguments with empty values, which must not wipe a field.
     given = {name: value for name, value in arguments.items() if value not in (None, "", [], {})}
@@ -51,7 +55,8 @@ def clean_arguments(arguments: dict[str, Any], known: Collection[str]) -> tuple[
     for name in [name for name in given if name not in known]:
         meant = _probably_meant(name, given, known)
         if meant:
-            raise InvalidInput(f"Unknown argument {name!r:.80}. Did you mean {meant!r}? Nothing was done.")
+            hint = f" Did you mean {meant!r}?" if meant in listed else ""
+            raise InvalidInput(f"Unknown argument {name!r:.80}.{hint} Nothing was done.")
         warnings.append(f"Unknown argument {name!r:.80} was ignored.")
     return _with_keys_for_uris({name: value for name, value in given.items() if name in known}), warnings
 
@@ -221,6 +226,12 @@ class Tool:
     run: Callable[[Vault, Arguments], Reply]  # takes a valid value for each of `parameters`
     annotations: types.ToolAnnotations
     reads: bool  # whether it is of use on a read-only server
+    described: Mapping[str, str]  # descriptions by parameter, in place of any in the parameter's annotation
+    listed: tuple[str, ...] | None = None  # the parameters that the schema shows, if not all. A call may pass any.
+
+    def listing_only(self, *names: str, **described: str) -> "Tool":
+        """Return a copy whose schema shows only these parameters. Those given by keyword get that description."""
+        return dataclasses.replace(self, listed=(*names, *described), described={**self.described, **described})
 
     @cached_property
     def _model(self) -> type[BaseModel]:
@@ -236,11 +247,17 @@ class Tool:
         return self._model.model_fields.keys()
 
     @cached_property
+    def _listed_names(self) -> Collection[str]:
+        return self.listed or self._accepted_names
+
+    @cached_property
     def _schema(self) -> dict[str, Any]:
         schema = self._model.model_json_schema()
-        schema["properties"] = {name: _slim_schema(field) for name, field in schema["properties"].items()}
+        properties = {name: _slim_schema(schema["properties"][name]) for name in self._listed_names}
+        for name in properties.keys() & self.described.keys():
+            properties[name]["description"] = self.described[name]
         del schema["title"]
-        return schema
+        return schema | {"properties": properties}
 
     def definition(self, *, read_only: bool) -> types.Tool:
         """Return the tool as it is listed to clients. On a `read_only` server, no tool is marked as destructive."""
@@ -249,18 +266,19 @@ class Tool:
 
     def call(self, sent: dict[str, Any], open_vault: Callable[[str | None, str | None], Opened]) -> Reply:
         """Validate the arguments that were sent, open the vault, run the tool, and add all warnings to its reply."""
-        given, ignored = clean_arguments(sent, self._accepted_names)
+        given, ignored = clean_arguments(sent, self._accepted_names, self._listed_names)
         try:
             values = vars(self._model.model_validate(given))
         except ValidationError as error:
             raise InvalidInput(" ".join([f"Invalid argument: {describe(error.errors()[0])}.", *ignored])) from None
-        vault, notes = open_vault(values.pop("project_root"), values.pop("vault"))
-        if values.pop("allow_secrets", False):
-            vault = vault.allowing_secrets()
-        try:
-            reply = self.run(vault, values)
-        except InvalidInput as error:
-            raise InvalidInput(" ".join([str(error), *ignored])) from None
+        with call.offering(self.listed):
+            vault, notes = open_vault(values.pop("project_root"), values.pop("vault"))
+            if values.pop("allow_secrets", False):
+                vault = vault.allowing_secrets()
+            try:
+                reply = self.run(vault, values)
+            except InvalidInput as error:
+                raise InvalidInput(" ".join([str(error), *ignored])) from None
         warnings = [*reply.data.get("warnings", ()), *notes, *ignored]
         return Reply(_with_warnings(reply, warnings), reply.data | {"warnings": warnings}, reply.image)
 
@@ -291,11 +309,17 @@ def _truncate(text: str, length: int) -> str:
 
 
 def tool(
-    *, read_only: bool = False, destructive: bool = False, idempotent: bool = True, reads: bool = False
+    *,
+    read_only: bool = False,
+    destructive: bool = False,
+    idempotent: bool = True,
+    reads: bool = False,
+    described: Mapping[str, str] | None = None,
 ) -> Callable[..., Tool]:
     """Decorate a function to make it a tool, whose description is the docstring. The function takes the vault first.
 
     `reads` marks a tool that can write but is still of use on a read-only server. The other flags are MCP's hints.
+    `described` has descriptions for the parameters that choose and open the vault, which the function does not declare.
     """
     hints = _READ_ONLY
     if not read_only:
@@ -313,7 +337,7 @@ def tool(
             return function(vault, **grouped)
 
         description = " ".join((function.__doc__ or "").split())
-        return Tool(function.__name__, description, parameters, run, hints, reads or read_only)
+        return Tool(function.__name__, description, parameters, run, hints, reads or read_only, described or {})
 
     return decorate
 

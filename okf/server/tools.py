@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import WithJsonSchema
 
+from okf import call
 from okf.errors import Conflict, InvalidInput
 from okf.format import escape, schema
 from okf.format.meta import STATUSES
@@ -39,7 +40,9 @@ from okf.vault import Vault
 _IMAGE_BYTES = 3_000_000
 
 Content = str | dict[str, Any]
-About = Annotated[Paths, doc("a.py#Class.method, a.py:10-20, a file, folder or glob")]
+About = Annotated[
+    Paths, doc("Code it applies to, if not what the text names: a.py#Class.method, a file, folder or glob")
+]
 Checks = Annotated[Objects, doc("{path: glob, lacks: text} or {path, contains}")]
 Attachments = Annotated[Objects, objects_or("path"), doc("{path} or {base64, name}")]
 Status = Literal["draft", "stable", "deprecated"] | None
@@ -100,46 +103,58 @@ def memory_update_last(
 class StoreOptions(Options):
     """The parameters of `memory_store` that go to the library as `Details`."""
 
-    tags: Names = None
-    namespace: Text = None
-    concept_type: Annotated[Text, doc("E.g. Decision")] = None
-    title: Text = None
-    description: Text = None
-    resource: Text = None
-    status: NewStatus = None
-    stale_after: Annotated[Text, doc("Date")] = None
-    sources: Annotated[Objects, doc("{resource, title?}")] = None
-    usage_window: Object = None
-    verified: Objects = None
-    generated_by: Text = None
-    runtime: Text = None
-    parameters: Objects = None
-    executor: Object = None
-    attester: Object = None
-    computation: Text = None
-    importance: Annotated[int | None, doc("1 to 10")] = None
-    entities: Names = None
-    when: Annotated[Names, doc("Trigger texts")] = None
     about: About = None
+    importance: Annotated[int | None, doc("1 to 10. Use 9 for a rule that every conversation needs")] = None
+    when: Annotated[Names, doc("Texts that bring it up in a prompt, command or output, e.g. ECONNREFUSED")] = None
+    concept_type: Annotated[
+        Text, doc("Decision, Constraint, Warning; Preference (own taste) is kept from the team")
+    ] = None
+    supersedes: Annotated[Names, doc("Keys of the memories that it replaces")] = None
     checks: Checks = None
+    title: Annotated[Text, doc("For a long text")] = None
+    description: Annotated[Text, doc("A long text's rule")] = None
+    tags: Annotated[Names, doc("To filter by")] = None
+    namespace: Annotated[Text, doc("Top folder")] = None
+    status: Annotated[NewStatus, doc("A draft awaits review")] = None
+    stale_after: Annotated[Text, doc("Date to recheck it")] = None
+    entities: Annotated[Names, doc("People, systems")] = None
     links: Annotated[Objects, objects_or("to"), doc("{to: key, type?}")] = None
-    supersedes: Annotated[Names, doc("Old keys")] = None
-    derived_from: Names = None
+    derived_from: Annotated[Names, doc("Keys to cite")] = None
     attachments: Attachments = None
+    resource: Annotated[Text, doc("URI of its subject")] = None
+    sources: Annotated[Objects, doc("{resource, title?}")] = None
+    usage_window: Annotated[Object, doc("{from, to}")] = None
+    verified: Annotated[Objects, doc("{by, at}")] = None
+    generated_by: Annotated[Text, doc("Author, if not you")] = None
+    computation: Annotated[Text, doc("Path of an Attested Computation")] = None
+    runtime: Annotated[Text, doc("What runs that")] = None
+    parameters: Annotated[Objects, doc("{name, type, required}")] = None
+    executor: Annotated[Object, doc("{resource, receipt}")] = None
+    attester: Annotated[Object, doc("{resource}")] = None
 
 
-@tool(destructive=True, idempotent=False)
+@tool(
+    destructive=True,
+    idempotent=False,
+    described={
+        "project_root": "Another project's path",
+        "vault": "Another vault's name",
+        "allow_secrets": "Override the secret guard",
+    },
+)
 def memory_store(
     vault: Vault,
     *,
-    key: Annotated[Text, doc("E.g. db/engine")] = None,
-    content: Content | None = None,
+    content: Annotated[
+        Content | None, doc("One fact: when it applies, what to do, why. Name its files and symbols, quote its error")
+    ] = None,
+    key: Annotated[Text, doc("Leave out for a new memory. An existing key has its text replaced")] = None,
     options: StoreOptions,
-    if_revision: Text = None,
-    create_only: bool = False,
+    if_revision: Annotated[Text, doc("In any tool: refuse if changed since this revision")] = None,
+    create_only: Annotated[bool, doc("Refuse an existing key")] = False,
 ) -> Reply:
-    """Save a lasting fact, decision or preference, in Markdown. An existing key keeps its other fields.
-    if_revision, in any tool, refuses a memory changed since you read it."""
+    """Save for the team what the code does not show: a rule or correction from the user, a reason, a trap, a dead end.
+    Not a log of work."""
     details: Details = options.as_arguments()
     if content == "" and options.attachments:  # Clients fill unused arguments with empty values.
         content = None
@@ -160,7 +175,8 @@ def _create_empty(vault: Vault, key: str, details: Details) -> Stored:
     try:
         return vault.put(key, "", create_only=True, **details)
     except Conflict as conflict:
-        raise InvalidInput(f"{conflict} Empty content erases a text only with if_revision.") from None
+        remedy = "erases a text only with if_revision" if call.is_offered("if_revision") else "would erase its text"
+        raise InvalidInput(f"{conflict} Empty content {remedy}.") from None
 
 
 @tool(read_only=True)

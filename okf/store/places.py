@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
+from okf import call
 from okf.errors import InvalidInput, StorageError
 
 VAULT_FOLDER = ".memory"
@@ -37,9 +38,8 @@ def find_project(start: Path | None = None, *, fallback: Path | None = None) -> 
     if fallback:
         return find_project(fallback)
     if start in too_wide:
-        raise InvalidInput(
-            f"{start} is not a project. Work in a project's folder, or name one with --root or project_root."
-        )
+        options = "--root or project_root" if call.is_offered("project_root") else "--root"
+        raise InvalidInput(f"{start} is not a project. Work in a project's folder, or name one with {options}.")
     return start
 
 

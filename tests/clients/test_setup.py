@@ -284,7 +284,7 @@ def test_a_check_starts_the_server_and_runs_the_hooks(cli, repo, tmp_path):
     cli("setup", "claude-code", "cursor", "opencode")
     checks = cli.json("status", "--check")["client_checks"]
     assert len(checks) == 6
-    assert set(checks.values()) == {"working, with 14 tools", "working"}
+    assert set(checks.values()) == {"working, with 7 tools", "working"}
     assert cli.json("status")["client_checks"] == {}
     assert not list((tmp_path / "state").rglob("conversations"))
 

@@ -103,7 +103,7 @@ def command_line():
 
 
 def server():
-    offered = Server(None, vault=None, core_only=False, read_only=False)
+    offered = Server(None, vault=None, tools="all", read_only=False)
     for tool in asyncio.run(offered.list_tools()):
         yield f"{tool.name} requires {tool.input_schema.get('required', [])}"
         for name, schema in tool.input_schema["properties"].items():

@@ -39,7 +39,7 @@ async def test_the_tools_are_few_flat_and_annotated(project):
         assert len(tool.description.encode()) < 2048
     text = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
     assert len(tools) <= 14
-    assert len(text) < 13_000
+    assert len(text) < 15_000
     assert "$ref" not in text
     assert not list(project.iterdir())
 
