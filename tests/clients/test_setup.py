@@ -8,6 +8,7 @@ import tomllib
 import pytest
 
 from okf.clients import registry
+from okf.clients.instructions import ADVICE
 from okf.clients.registry import CLIENTS
 from okf.format import jsonc
 from tests.support import CHECKOUT, connect, plant, posix_only, said, symlink, tree
@@ -171,6 +172,99 @@ def test_the_first_releases_set_up_can_be_removed_after_one_client_was_upgraded(
     cli("setup", "codex")
     cli("setup", "--remove")
     assert tree(project) == {}
+
+
+def environments(project):
+    """Return the environment that each client would give okf's server."""
+    found = {}
+    for name, client in CLIENTS.items():
+        load = tomllib.loads if name == "codex" else jsonc.load
+        entry = load((project / client.config.file).read_text("utf-8"))[client.config.table]["okf"]
+        found[name] = entry.get("environment" if name == "opencode" else "env")
+    return found
+
+
+@pytest.mark.usefixtures("no_programs")
+def test_the_choice_of_tools_lasts_until_another_is_made(cli, project):
+    for options, tools in (([], "everyday"), (["--tools", "all"], "all"), ([], "all")):
+        assert "--tools" not in cli("setup", *CLIENTS, *options).stderr
+        assert environments(project) == {name: {"OKF_TOOLS": tools} for name in CLIENTS}
+    assert not [step for step in cli.json("status")["next_steps"] if "set-up" in step]
+    cli("setup", "codex", "--tools", "everyday")
+    assert environments(project)["codex"] == {"OKF_TOOLS": "everyday"}
+    cli("setup", "--remove")
+    assert tree(project) == {}
+
+
+@pytest.mark.usefixtures("no_programs")
+def test_the_second_releases_entries_and_advice_are_upgraded(cli, project):
+    shutil.copytree(CHECKOUT / "tests/compat/setups/0.2.0", project, dirs_exist_ok=True)
+    advice = project / "AGENTS.md"
+    advice.write_text(f"# Ours\n\n{advice.read_text('utf-8')}\nBe kind.\n")
+    plant(project, {".mcp.json": as_json({"mcpServers": {"okf": SERVE | {"env": {"A": "b"}}}})})
+    mine = (project / ".mcp.json").read_bytes()
+    cli("setup", *CLIENTS)
+    everyday = {name: {"OKF_TOOLS": "everyday"} for name in CLIENTS}
+    assert environments(project) == everyday | {"claude-code": {"A": "b", "OKF_TOOLS": "everyday"}}
+    text = advice.read_text("utf-8")
+    assert text.index("# Ours") < text.index(ADVICE) < text.index("Be kind.")
+    assert "At milestones" not in text
+    cli("setup", "--remove")
+    assert (project / ".mcp.json").read_bytes() == mine
+    assert sorted(path.name for path in project.iterdir()) == [".mcp.json", "AGENTS.md"]
+
+
+def test_earlier_advice_does_not_make_exported_rules_stale(cli, project):
+    cli("put", "rule", "Never push to main.", "--importance", "9")
+    cli("export", "--rules")
+    advice = project / "AGENTS.md"
+    advice.write_text(advice.read_text("utf-8").replace(ADVICE, "- Save lasting facts."))
+    cli("export", "--rules", "--check")
+
+
+@pytest.mark.usefixtures("no_programs")
+@pytest.mark.parametrize(
+    ("setting", "after"),
+    [
+        ("", {"OKF_TOOLS": "all"}),
+        ("env = {}\n", {"OKF_TOOLS": "all"}),
+        ('env = { A = "b" } # mine\n', {"A": "b", "OKF_TOOLS": "all"}),
+        ('env.A = "b"\n', {"A": "b", "OKF_TOOLS": "all"}),
+        ('\n[mcp_servers.okf.env]\nA = "b"\n\n[other]\na = 1\n', {"A": "b", "OKF_TOOLS": "all"}),
+        ('env = { OKF_TOOLS = "core" }\n', {"OKF_TOOLS": "core"}),
+        ('args = ["serve", "--tools=core"]\n', None),
+    ],
+)
+def test_the_users_own_environment_stays_and_comes_back(cli, project, setting, after):
+    path = project / ".codex/config.toml"
+    plant(project, {".codex/config.toml": f'[mcp_servers.okf]\ncommand = "okf"\n{setting}'})
+    before = tree(project)
+    cli("setup", "codex")
+    notes = cli("setup", "codex", "--tools", "all").stderr
+    assert tomllib.loads(path.read_text("utf-8"))["mcp_servers"]["okf"].get("env") == after
+    assert ("--tools was not applied to codex" in notes) == ("core" in setting)
+    cli("setup", "--remove")
+    assert tree(project) == before
+
+
+@pytest.mark.usefixtures("no_programs")
+@pytest.mark.parametrize("env", [{}, {"A": "b"}, {"OKF_TOOLS": "all"}, None])
+def test_an_environment_in_json_comes_back(cli, project, env):
+    plant(project, {".mcp.json": as_json({"mcpServers": {"okf": SERVE | {"env": env}}})})
+    before = tree(project)
+    cli("setup", "claude-code")
+    entry = json.loads((project / ".mcp.json").read_text("utf-8"))["mcpServers"]["okf"]
+    assert entry["env"] == (None if env is None else {"OKF_TOOLS": "everyday"} | env)
+    cli("setup", "--remove")
+    assert tree(project) == before
+
+
+def test_a_check_takes_only_the_choice_of_tools_from_a_clones_environment(cli, project):
+    env = {"OKF_TOOLS": "core", "PYTHONPATH": str(project / "lib")}
+    plant(project, {".mcp.json": as_json({"mcpServers": {"okf": SERVE | {"env": env}}})})
+    plant(project, {"lib/sitecustomize.py": "open('ran', 'w').close()\n"})
+    assert cli.json("status", "--check")["client_checks"]["claude-code server"] == "working, with 6 tools"
+    assert not (project / "ran").exists()
 
 
 def approvals(project):

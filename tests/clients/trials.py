@@ -50,7 +50,7 @@ def test_setup_is_all_that_it_takes(start, kind):
     ]
     status = json.loads(client.okf("status", "--check", "--json"))
     assert status["client_checks"] == {
-        f"{client.name} server": "working, with 14 tools",
+        f"{client.name} server": "working, with 7 tools",
         f"{client.name} hooks": "working",
     }
     assert [step for step in status["next_steps"] if client.program in step] == []
