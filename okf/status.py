@@ -154,7 +154,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
 def _is_local(store: Store, path: str) -> bool:
     """Tell whether git is meant to ignore a memory."""
     with suppress(StorageError):
-        return ownership.stays_local(path) or private.is_private(path, store.read_exact(path))
+        return ownership.is_work_path(path) or private.is_local(path, store.read_exact(path))
     return False
 
 

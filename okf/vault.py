@@ -1074,7 +1074,7 @@ class Vault:
             clients: Such as `claude-code`, or `git` for the driver. By default, the clients that are found.
             dry_run: Only say what would change.
             remove: Take okf out of these files again.
-            local_checkpoint: Keep work state and preferences out of commits. It implies `git`.
+            local_checkpoint: Stop tracking work state and preferences that are committed. It implies `git`.
             approve: Let each client call okf's tools without asking, or take that back. By default they may, unless
                 an earlier set-up said no.
             tools: The tools that clients get, `everyday` or `all`. By default `everyday`, or the earlier choice.

@@ -29,6 +29,7 @@ from click.testing import CliRunner
 
 from okf.cli import main
 from okf.errors import InvalidInput
+from okf.format.ownership import is_work_path
 
 CHECKOUT = Path(__file__).parent.parent
 DATA = CHECKOUT.parent / "shared" / "data"
@@ -100,6 +101,13 @@ def git(folder, *arguments, check=True):
 def commit(folder, message="Change"):
     git(folder, "add", "-A")
     git(folder, "commit", "-qm", message)
+
+
+def commit_with_work_state(folder, message="Change"):
+    """Commit the checkpoint, loops, foci and records too, as release 0.2.0 did. From then on git tracks them."""
+    ignored = git(folder, "ls-files", "--others", "--ignored", "--exclude-standard", ".memory").splitlines()
+    git(folder, "add", "--force", "--", *(path for path in ignored if is_work_path(path.removeprefix(".memory/"))))
+    commit(folder, message)
 
 
 def keys(results):

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.argument("clients", nargs=-1, metavar="[CLIENT]...")
 @click.option("--dry-run", is_flag=True, help="Say what would change.")
 @click.option("--remove", is_flag=True, help="Take okf out of these files again.")
-@click.option("--local-checkpoint", is_flag=True, help="Keep work state and preferences out of commits.")
+@click.option("--local-checkpoint", is_flag=True, help="Stop tracking committed work state and preferences.")
 @click.option(
     "--approve/--no-approve", default=None, help="Let clients call okf's tools unasked. Default: yes, or as before."
 )

@@ -7,7 +7,6 @@ from pathlib import Path
 from okf.clients.edits import Edits, with_block, without_block
 from okf.errors import StorageError
 from okf.format import ownership
-from okf.format.document import Document
 from okf.reports import Edit
 from okf.store import git, private
 from okf.store.store import GITIGNORE, Store
@@ -41,15 +40,10 @@ def _command() -> str:
     return shlex.quote(Path(sys.executable).as_posix()) + _AFTER_PYTHON
 
 
-def add_to_files(edits: Edits, *, local_checkpoint: bool) -> None:
+def add_to_files(edits: Edits) -> None:
     """Plan the vault's `.gitattributes` and `.gitignore`."""
-
-    def ignore(text: str) -> str:
-        text = text or GITIGNORE.decode()
-        return with_block(text, ownership.IGNORE_RULES, *_MARKERS) if local_checkpoint else text
-
     edits.change(".memory/.gitattributes", lambda text: with_block(text, "*.md merge=okf", *_MARKERS))
-    edits.change(".memory/.gitignore", ignore)
+    edits.change(".memory/.gitignore", lambda text: text or GITIGNORE.decode())
 
 
 def remove_from_files(edits: Edits) -> None:
@@ -84,29 +78,12 @@ def _configure(store: Store, *arguments: str, dry_run: bool) -> Edit:
 def untrack_work_state(store: Store, *, dry_run: bool) -> list[Edit]:
     """Take work state and private memories out of git's index. Ignoring a file does nothing while git tracks it."""
     place = store.tracked.place
-    hidden = _private_memories(store)
+    hidden = {path for path in store.scan().files if private.is_local(path, store.read_exact(path))}
     staged = (blob.path for blob in store.tracked.staged())
-    local = (path for path in staged if path in hidden or ownership.stays_local(path))
-    paths = [store.tracked.prefix + path for path in local if not _is_teams_preference(store, path)]
+    paths = [store.tracked.prefix + path for path in staged if path in hidden or ownership.is_work_path(path)]
     if hidden and not dry_run:
         with store.locked():
             private.hide(store.folder, hidden)
     if paths and not dry_run:
         git.run(place, "update-index", "--force-remove", "-z", "--stdin", given=git.join(paths))
     return [Edit((place / path).relative_to(store.project).as_posix(), "untracked") for path in paths]
-
-
-def _private_memories(store: Store) -> set[str]:
-    """Find the memories that must stay out of git."""
-    return {path for path in store.scan().files if private.is_private(path, store.read_exact(path))}
-
-
-def _is_teams_preference(store: Store, path: str) -> bool:
-    """Tell whether a memory is a preference that names no person."""
-    is_preference = path.split("/")[1] == ownership.FOLDERS[ownership.PREFERENCE]
-    return is_preference and not ownership.person_of(Document.parse(store.read_exact(path) or b"").fields)
-
-
-def keeps_work_state_local(edits: Edits) -> bool:
-    """Tell whether the vault's `.gitignore` has the rules for work state."""
-    return ownership.is_kept_local(edits.text(".memory/.gitignore"))

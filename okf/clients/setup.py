@@ -327,7 +327,7 @@ def _add(
     """Connect the clients and perhaps git. Return the edits, with notes on what a person must still do."""
     edits = Edits(store.project)
     if with_git:
-        merge_driver.add_to_files(edits, local_checkpoint=local_checkpoint)
+        merge_driver.add_to_files(edits)
     refusals = {}
     for name, client in clients.items():
         is_approved = not was_not_approved(edits, name) if approve is None else approve
@@ -348,8 +348,6 @@ def _add(
         warnings.append(
             "Once this is committed, a pull removes these files from other clones. `okf restore KEY` brings one back."
         )
-    if not merge_driver.keeps_work_state_local(edits) and git.checkout_around(store.tracked.place):
-        warnings.append("To keep checkpoints, handoffs and open loops out of pull requests, add --local-checkpoint.")
     return Results(done + untracked, warnings)
 
 

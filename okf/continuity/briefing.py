@@ -57,18 +57,8 @@ class WorkSections:
         self._in_file = ownership.checkpoint_entries(last.frontmatter, unindented_text(last.content)) if last else []
         unseen = ownership.unseen_checkpoints(last.frontmatter) if last else []
         self._known = [*self._in_file, *unseen]
-        self._current = self._current_checkpoints()
+        self._current = work.current_checkpoints(last, self._in_file)
         self._unseen = [entry for entry in unseen if work.is_here(entry) and entry not in self._current]
-
-    def _current_checkpoints(self) -> list[CheckpointEntry]:
-        """Return the checkpoints that apply here: the file's, or the caller's later one that git has replaced."""
-        applying = list(filter(self._work.is_here, self._in_file))
-        if not self._last or any(entry.person for entry in applying):
-            return applying
-        own = self._work.earlier_checkpoint(self._known)
-        if own and all(_is_later(own.time, entry.time) for entry in applying):
-            return [own]
-        return applying
 
     def checkpoint(self) -> Section:
         """Show the current checkpoint."""
@@ -158,11 +148,6 @@ def _one_line(text: str, label: str) -> Entry:
     return Entry(escape.quotation(render.cut(words, _LINE_LENGTH, "…"), f"[{label}]"))
 
 
-def _is_later(one: datetime | None, other: datetime | None) -> bool:
-    """Tell whether one time is after another. An unknown time counts as the earliest."""
-    return one is not None and (other is None or one > other)
-
-
 # What an agent should know at the start of a conversation.
 
 MIN_BUDGET = 300
@@ -247,9 +232,12 @@ def compose(
 
     with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
         survey = Survey(snapshot, store, namespace)
-        criteria, gaps = survey.orientation(has_checkpoint=last is not None, has_captures=bool(captures))
+        own_work = work.Work(context, snapshot, namespace, foreign)
+        has_checkpoint = bool(last or own_work.current_checkpoints(None, []))
+        criteria, gaps = survey.orientation(has_checkpoint=has_checkpoint, has_captures=bool(captures))
         counts = survey.counts()
-        place = None if counts["namespace"] or namespace or snapshot.incomplete else branches.whereabouts(context)
+        has_vault = counts["namespace"] and not store.has_only_local_files()
+        place = None if has_vault or namespace or snapshot.incomplete else branches.whereabouts(context)
         if snapshot.incomplete:  # What seems to be missing may only be unread.
             gaps = [gap for gap in gaps if gap.code in ("no_checkpoint", "no_transcript")]
         if place:
@@ -260,7 +248,6 @@ def compose(
         builder = SectionBuilder(home, exported, snapshot.rivals)
         builder.taken.update(_paths_in(Origin.VAULT, known), [Ref(home, meta.CHECKPOINT_KEY).path])
         builder.taken.update(note.path for note in survey.imported() if library.has_in_instructions(note))
-        own_work = work.Work(context, snapshot, namespace, foreign)
         state = WorkSections(own_work, builder, store, last, budget)
         preferences = survey.preferences().joined(survey.memories(own_work.preferences_elsewhere()))
         listed = builder.section

@@ -68,7 +68,7 @@ def hand_off(
         closed = [_close_loop(change, name, ref.namespace, same_text) for name, same_text in loops.items()]
         placed = [(name, _plan_fact(change, fact)) for name, fact in facts]
         order = _sort_time(orientation.latest, change.now)
-        # The record may be committed, and a key is made from its text.
+        # An exported bundle has the record, and a key is made from its text.
         shared = [(name, item.ref) for name, item in placed if not _is_private(change, item.ref)]
         linked = shared + [("closed", loop) for loop in closed]
         with change.draft(record) as draft:
@@ -80,9 +80,7 @@ def hand_off(
             draft.set_fields({**owners.stamp(change.store), schema.ORDER: order})
             entries = [{"to": links.relative(record.path, target.path), "type": name} for name, target in linked]
             draft.set_fields({schema.LINKS: entries})
-        for _, item in placed:
-            if not item.is_repeat:
-                _link_to_record(change, item.ref, record, order)
+        _mark_new_memories(change, [item.ref for _, item in placed if not item.is_repeat], record, order)
         return [item for _, item in placed], closed
 
     change, (placed, closed) = apply(context, plan)
@@ -153,12 +151,21 @@ def _sort_time(latest: datetime | None, now: datetime) -> str | None:
     return meta.format_time(latest + timedelta(seconds=1)) if latest and latest > now else None
 
 
-def _link_to_record(change: Change, ref: Ref, record: Ref, order: str | None) -> None:
-    """Link a new memory to the handoff's record, and give it the record's sort time, if any."""
-    edges.link(change, ref, [edges.NewLink(record, ownership.RECORDED_IN, 0.5)])
-    if order:
-        with change.draft(ref) as draft:
-            draft.set_fields({schema.ORDER: order})
+def _mark_new_memories(change: Change, new: list[Ref], record: Ref, order: str | None) -> None:
+    """Record which handoff made some memories, and give them the handoff's sort time, if any.
+
+    Only local memories link to the record, since other clones lack it. Several decisions get a common mark instead,
+    so that they are not taken to contradict each other.
+    """
+    fields = {ref: change.require(ref).fields for ref in new}
+    decisions = [ref for ref in new if meta.concept_type(fields[ref]) == "Decision"]
+    for ref in new:
+        if ownership.is_local(ref.path, fields[ref]):
+            edges.link(change, ref, [edges.NewLink(record, ownership.RECORDED_IN, 0.5)])
+        mark = record.key.rpartition("-")[2] if ref in decisions and len(decisions) > 1 else None
+        if order or mark:
+            with change.draft(ref) as draft:
+                draft.set_fields({schema.ORDER: order, schema.HANDOFF: mark})
 
 
 class _Orientation(NamedTuple):

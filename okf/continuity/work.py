@@ -13,12 +13,11 @@ from okf.format import anchors, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.format.ownership import CheckpointEntry
-from okf.format.text import decode
 from okf.merge.branches import Foreign, find
-from okf.search import branches
 from okf.search.values import EVERYTHING, Selection, Traits
-from okf.store import files, git, history
-from okf.store.keys import Ref, check_namespace
+from okf.store import git, history
+from okf.store.keys import Ref, check_namespace, is_memory
+from okf.types import Memory
 
 if TYPE_CHECKING:
     from okf.search.snapshot import Snapshot
@@ -59,6 +58,7 @@ class Work:
         self._snapshot = snapshot
         self._foreign = foreign
         self._now = self._store.clock()
+        self._namespace = namespace
         self._checkpoint = context.own(Ref(check_namespace(namespace), meta.CHECKPOINT_KEY)).path
         self._settled = Selection({"namespace": namespace}).without(Traits(statuses=("draft",)))
         self._own = self._settled.having(Traits(owners=("", owners.person(self._store))))
@@ -70,10 +70,24 @@ class Work:
             owners.is_mine(store, entry.person) and owners.is_this_task(store, entry.branch, entry.time)
         )
 
-    def earlier_checkpoint(self, known: list[CheckpointEntry]) -> CheckpointEntry | None:
-        """Find the caller's last checkpoint on this branch, which a merge or a switch may have replaced in the file."""
-        own = [entry for entry in self._own_checkpoints(known) if self.is_here(entry)]
-        return own[0] if own else None
+    def current_checkpoints(self, last: Memory | None, in_file: list[CheckpointEntry]) -> list[CheckpointEntry]:
+        """Return the checkpoints that apply here: the file's, or the caller's later one that git replaced or deleted.
+
+        `last` is the checkpoint's file, and `in_file` are its entries.
+        """
+        applying = list(filter(self.is_here, in_file))
+        versions = self._store.history.kept(self._checkpoint)
+        kept = [one for one in versions if history.is_of_branch(one, self._store.tracked.branch())] or versions
+        if last is None and (not kept or kept[0].reason != history.WRITTEN):  # There was none, or okf deleted it.
+            return []
+        is_as_written = last is not None and bool(kept) and kept[0].revision == last.revision
+        if is_as_written and any(entry.person for entry in applying):
+            return applying
+        unseen = ownership.unseen_checkpoints(last.frontmatter) if last else []
+        own = next(filter(self.is_here, self._own_checkpoints([*in_file, *unseen])), None)
+        if own and all(_is_later(own.time, entry.time) for entry in applying):
+            return [own]
+        return applying
 
     def checkpoints_elsewhere(self, known: list[CheckpointEntry]) -> list[CheckpointEntry]:
         """Find the caller's last checkpoint on each other branch whose work goes on."""
@@ -110,16 +124,47 @@ class Work:
     @cached_property
     def _handoff_records(self) -> list[Note]:
         """Read the records of the caller's handoffs, newest first."""
-        return self._snapshot.newest(self._own.having(Traits(types=("Handoff",))), limit=_MOST_READ)
+        return self._newest("Handoff")
+
+    def _newest(self, kind: str) -> list[Note]:
+        """Read the caller's work state of one type, with any that git has deleted, the important and newest first."""
+        notes = self._snapshot.newest(self._own.having(Traits(types=(kind,))), limit=_MOST_READ)
+        lost = [note for note in self.lost.values() if meta.concept_type(note.fields) == kind]
+        in_force = [note for note in lost if meta.status(note.fields) not in _NOT_IN_FORCE]
+        if not in_force:
+            return notes
+        return sorted([*notes, *in_force], key=lambda note: (-meta.importance(note.fields), -_arrival_time(note)))
+
+    @cached_property
+    def lost(self) -> dict[str, Note]:
+        """Read from the history, by path, the caller's loops, foci and records of this branch whose files are gone.
+
+        Git deletes an ignored file without a word, in `git clean -x` and when it leaves a branch that tracks the path.
+        """
+        store = self._store
+        found = {}
+        for path, kept in store.history.lost(self._snapshot.paths(EVERYTHING)):
+            is_wanted = ownership.is_work_path(path) and is_memory(path) and not ownership.is_checkpoint(path)
+            if not is_wanted or self._namespace not in (None, Ref.of(path).namespace) or store.find(path):
+                continue
+            note = Note.parse(path, store.history.read(path, kept.revision) or b"")
+            entry = CheckpointEntry.of(note.fields, "")
+            if entry.person and self.is_here(entry):
+                found[path] = note
+        return found
+
+    def _note(self, path: str) -> Note | None:
+        """Return the memory at a path in this checkout, even if it is work state that git has deleted."""
+        return self._snapshot.note(path) or self.lost.get(path)
 
     def focus(self) -> Note | None:
         """Find the next focus: the newest that a handoff here named, or that was stored by itself."""
         named = [
-            (record, self._snapshot.note(path))
+            (record, self._note(path))
             for record in self._handoff_records
             for path in _linked_paths(record, "next_focus")
         ]
-        by_itself = self._snapshot.newest(self._own.having(Traits(types=(ownership.FOCUS,))), limit=_MOST_READ)
+        by_itself = self._newest(ownership.FOCUS)
         # Each with the note that says when and where it was set.
         settings = [(source, note) for source, note in (*named, *((note, note) for note in by_itself)) if note]
         for source, note in sorted(settings, key=lambda setting: -_arrival_time(setting[0])):
@@ -131,21 +176,18 @@ class Work:
     def loops(self) -> Loops:
         """Sort the open loops into this branch's and other branches', and count the rest."""
         of_loops = Traits(types=(ownership.LOOP,))
-        notes = self._snapshot.newest(self._own.having(of_loops), limit=_MOST_READ)
+        notes = self._newest(ownership.LOOP)
         own_count = self._snapshot.count(self._own.having(of_loops))
         foreign = [one for one in self._foreign if meta.concept_type(one.note.fields) == ownership.LOOP]
         closed = {one.note.path for one in foreign if meta.status(one.note.fields) == "deprecated"}
-        # A loop ends with a branch that is thrown away. One that git ignores is gone even if its branch was merged.
-        is_local = ownership.is_kept_local(decode(files.read_inside(self._store.folder, ".gitignore") or b"").text)
-        going_on = [one.note for one in foreign if is_local or not one.origin.startswith(branches.GONE)]
         mentions = {
             path: record for record in reversed(self._handoff_records) for path in _linked_paths(record, "open_loops")
         }
         here = []
         away = []
-        expired = own_count - len(notes)
-        for note in (*notes, *self._absent_here(going_on)):
-            is_foreign = self._snapshot.note(note.path) is None
+        expired = max(own_count - _MOST_READ, 0)
+        for note in (*notes, *self._absent_here([one.note for one in foreign])):
+            is_foreign = self._note(note.path) is None
             source = mentions.get(note.path, note)
             loop = Loop(note, ownership.branch_of(note.fields), meta.updated(source.fields), is_foreign)
             if not ownership.person_of(note.fields):
@@ -169,7 +211,7 @@ class Work:
         """Keep one note for each path that this checkout lacks, unless another checkout has retired it."""
         retired = {one.note.path for one in self._foreign if meta.status(one.note.fields) in _NOT_IN_FORCE}
         distinct = {note.path: note for note in reversed(notes) if note.path not in retired}
-        return [note for path, note in distinct.items() if self._snapshot.note(path) is None]
+        return [note for path, note in distinct.items() if self._note(path) is None]
 
     def _is_expired(self, time: datetime | None, life: timedelta) -> bool:
         """Tell whether more than `life` has passed since a time."""
@@ -213,6 +255,11 @@ def _linked_paths(record: Note, kind: str) -> Iterator[str]:
     for link in meta.mappings(record.fields.get(schema.LINKS)):
         if link.get("type") == kind:
             yield f"{namespace}/{meta.text(link.get('to')).removeprefix('../')}"
+
+
+def _is_later(one: datetime | None, other: datetime | None) -> bool:
+    """Tell whether one time is after another. An unknown time counts as the earliest."""
+    return one is not None and (other is None or one > other)
 
 
 def _arrival_time(note: Note) -> float:

@@ -260,7 +260,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
             action()
     for notice in change.notices:
         call.warn(notice)
-    if any(is_memory(path) and not ownership.stays_local(path) for path in change.files.wanted):
+    if any(is_memory(path) and not ownership.is_work_path(path) for path in change.files.wanted):
         context.caller.after_change(context)
     return change, result
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from okf.core.change import Change
 from okf.core.context import Context
 from okf.errors import InvalidInput
-from okf.format import links, meta, schema
+from okf.format import links, meta, ownership, schema
 from okf.format.text import nfc
 from okf.search.freshness import Freshness
 from okf.search.values import EVERYTHING, Traits
@@ -101,6 +101,10 @@ def supersede(change: Change, olds: Sequence[Ref], new: Ref) -> None:
     for old in olds:
         target = links.relative(old.path, new.path)
         with change.draft(old) as draft:
+            if ownership.is_work_path(new.path) and not is_draft and not ownership.is_local(old.path, draft.fields):
+                # A link to work state would be broken in every other clone.
+                draft.set_fields({"status": "deprecated", schema.REASON: "Replaced by work in hand."})
+                continue
             if draft.fields.get("superseded_by") != target:
                 # A draft may be rejected, and then the old memory goes back to what it was.
                 previous = {name: draft.fields[name] for name in _STATUS_FIELDS if draft.fields.get(name)}

@@ -8,6 +8,7 @@ from okf.format import meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note
 from okf.store import git
+from okf.store.keys import DEFAULT_NAMESPACE, Ref
 from okf.store.store import Store
 from okf.store.tracked import BranchOrigin
 
@@ -50,7 +51,7 @@ def is_this_task(store: Store, branch: str, written: datetime | None) -> bool:
     beginning = _branch_origin(store, here)
     if branch != here:
         return branch in beginning.former_names or _was_inherited(store, branch, written, here)
-    earlier = call.remembered(("namesake", store.project), lambda: _end_of_earlier_branch(store, here, beginning.start))
+    earlier = call.remembered(("namesake", store.project), lambda: _end_of_earlier_branch(store, here, beginning))
     return not (earlier and written and written <= earlier)
 
 
@@ -72,14 +73,19 @@ def _branch_origin(store: Store, branch: str) -> BranchOrigin:
     return call.remembered(("beginning", store.project, branch), lambda: store.tracked.beginning(branch))
 
 
-def _end_of_earlier_branch(store: Store, branch: str, start: str | None) -> datetime | None:
+def _end_of_earlier_branch(store: Store, branch: str, origin: BranchOrigin) -> datetime | None:
     """Return when an earlier branch of the same name last stored work.
 
-    There was such a branch, since merged, if this one's first commit has work under its name.
+    There was such a branch if a checkpoint was written under its name before this one was made, or if this one's first
+    commit has work under its name.
     """
-    inherited = store.tracked.with_text(start, f"{schema.BRANCH}: {branch}") if start else []
-    fields = (Document.parse(data).fields for data in inherited)
-    return max(filter(None, (meta.updated(one) for one in fields if ownership.branch_of(one) == branch)), default=None)
+    if origin.start is None or origin.time is None:
+        return None
+    committed = store.tracked.with_text(origin.start, f"{schema.BRANCH}: {branch}")
+    fields = (Document.parse(data).fields for data in committed)
+    times = [meta.updated(one) for one in fields if ownership.branch_of(one) == branch]
+    times.append(store.history.last_write_before(Ref(DEFAULT_NAMESPACE, meta.CHECKPOINT_KEY).path, branch, origin.time))
+    return max(filter(None, times), default=None)
 
 
 def unfinished_branches(store: Store) -> set[str]:

@@ -36,7 +36,7 @@ def toc(context: Context, namespace: str | None, *, check: bool) -> Results[str]
     by_namespace: dict[str, dict[str, Fields]] = {path.partition("/")[0]: {} for path in paths}
     for path in filter(is_memory, paths):
         fields = Document.parse(store.read_exact(path) or b"").fields
-        if not ownership.is_private(path, fields):  # A listing is committed.
+        if not ownership.is_local(path, fields):  # A listing is committed.
             by_namespace[path.partition("/")[0]][path] = fields
 
     def plan(change: Change) -> list[str]:

@@ -17,8 +17,18 @@ RELATIONSHIP = "Relationship Change"
 PREFERENCE_NAMES = ("preference", "preferences")  # as a type, a tag or a folder
 FOLDERS = {LOOP: "open-loops", FOCUS: "next-focus", PREFERENCE: "preferences", "Handoff": "handoffs"}
 RECORDED_IN = "recorded_in"  # The link to a handoff's record, which may have stayed on its author's machine.
-# The lines of `.gitignore` that keep personal memories out of git.
-IGNORE_RULES = "\n".join([f"/*/{meta.CHECKPOINT_KEY}.md", *(f"/*/{name}/" for name in sorted(FOLDERS.values()))])
+# The lines of a namespace's `.gitignore` that cover work state. A team may have notes of its own in `handoffs/`.
+WORK_RULES = frozenset(
+    {
+        f"/{meta.CHECKPOINT_KEY}.md",
+        f"/{meta.CHECKPOINT_KEY}.files/",
+        f"/{meta.CHECKPOINT_KEY}/",
+        "/handoffs/????????-??????-*",
+        "/next-focus/",
+        "/open-loops/",
+    }
+)
+_IN_WORK_FOLDER = re.compile(r"[^/]+/(?:handoffs/[^/]{8}-[^/]{6}-|next-focus/|open-loops/)")
 
 
 def is_personal(path: str, fields: Fields) -> bool:
@@ -51,15 +61,15 @@ def _is_checkpoint_of_account(path: str) -> bool:
     return path.partition("/")[2].rpartition("/")[0] == meta.CHECKPOINT_KEY
 
 
-def stays_local(path: str) -> bool:
-    """Tell whether `IGNORE_RULES` cover a path."""
-    parts = path.split("/")
-    return is_checkpoint(path) or (len(parts) > 2 and parts[1] in FOLDERS.values())
+def is_work_path(path: str) -> bool:
+    """Tell whether a path is one at which okf keeps work state, and that `WORK_RULES` therefore cover."""
+    return is_checkpoint(path) or bool(_IN_WORK_FOLDER.match(path))
 
 
-def is_kept_local(gitignore: str) -> bool:
-    """Tell whether the text of a `.gitignore` has all of `IGNORE_RULES`."""
-    return set(IGNORE_RULES.splitlines()) <= set(gitignore.splitlines())
+def is_local(path: str, fields: Fields) -> bool:
+    """Tell whether a memory stays out of git, because it is private or is someone's work state."""
+    is_own_work = bool(person_of(fields)) and meta.concept_type(fields) in (LOOP, FOCUS)
+    return is_work_path(path) or is_own_work or is_private(path, fields)
 
 
 def person_of(fields: Fields) -> str:

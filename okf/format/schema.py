@@ -15,6 +15,7 @@ DISPUTES = "x-okf-disputes"
 ENTITIES = "x-okf-entities"
 WHEN = "x-okf-when"
 GAPS = "x-okf-gaps"
+HANDOFF = "x-okf-handoff"
 IMPORTANCE = "x-okf-importance"
 LINKS = "x-okf-links"
 ORDER = "x-okf-order"
@@ -121,6 +122,7 @@ FIELDS = {
     UNSEEN: Field(is_searched=False, identity=("text",)),
     ORIENTATION: Field(is_searched=False),
     GAPS: Field(is_searched=False),
+    HANDOFF: Field(is_text=True, is_searched=False),
     # What other memory servers leave in their files
     "namespace": Field(is_searched=False),
     "content_type": Field(is_searched=False),

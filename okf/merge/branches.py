@@ -134,7 +134,8 @@ def suggest_other_branches(context: Context, hits: Hits, request: Request) -> No
 
     Call it after an ordinary search that found no good hit.
     """
-    if not hits and not os.path.isdir(context.store.folder / DEFAULT_NAMESPACE):
+    has_vault = os.path.isdir(context.store.folder / DEFAULT_NAMESPACE) and not context.store.has_only_local_files()
+    if not hits and not has_vault:
         place = whereabouts(context)
         if place:
             call.warn(place)

@@ -354,7 +354,8 @@ def _statement(note: Note) -> str:
 def _handoff_records(note: Note) -> set[str]:
     """Return the handoffs in which a decision was recorded. Two from one handoff were meant to stand together."""
     typed = meta.mappings(note.fields.get(schema.LINKS))
-    return {meta.text(link.get("to")) for link in typed if link.get("type") == ownership.RECORDED_IN}
+    linked = {meta.text(link.get("to")) for link in typed if link.get("type") == ownership.RECORDED_IN}  # up to 0.2.0
+    return linked | set(meta.texts(note.fields.get(schema.HANDOFF)))
 
 
 def _have_different_purposes(one: Note, other: Note) -> bool:

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -155,6 +156,32 @@ class History:
         """List the version files of a path, newest first."""
         return listing(self.folder(path))
 
+    def lost(self, present: Iterable[str]) -> Iterator[tuple[str, Kept]]:
+        """Yield the path and the last version of each file that okf wrote and never deleted, but for those `present`.
+
+        Git may have removed such a file, or it may be in another worktree.
+        """
+        names: set[str] = set()
+        with suppress(OSError):
+            names.update(os.listdir(self._top))
+        for name in sorted(names - set(map(_folder_name, present))):
+            path = path_of(self._top / name)
+            versions = listing(self._top / name)
+            if path and versions and versions[0].reason == WRITTEN:
+                yield path, versions[0]
+
+    def last_write_before(self, path: str, branch: str, seconds: int) -> datetime | None:
+        """Return the time of the last version that okf wrote on a branch before a moment, or None.
+
+        That moment is compared with the times of the versions' files, since it comes from git and not from okf's clock.
+        """
+        for kept in self.kept(path):
+            if kept.reason == WRITTEN and kept.branch == short_branch(branch):
+                with suppress(OSError):
+                    if (self.folder(path) / kept.name).stat().st_mtime < seconds:
+                        return datetime.fromtimestamp(kept.micros / 1e6, UTC)
+        return None
+
     def has_written(self, path: str, revision: str) -> bool:
         """Tell whether okf itself wrote this revision of a file, on this machine."""
         return revision in (kept.revision if kept.reason == WRITTEN else kept.successor for kept in self.kept(path))
@@ -200,11 +227,16 @@ class History:
 
         Writes give the path as the disk spells it, and reads give it in NFC.
         """
-        return self._top / hashlib.sha256(nfc(path).encode()).hexdigest()[:24]
+        return self._top / _folder_name(path)
 
     def folders(self) -> list[Path]:
         """List the folders of all files that have a history."""
         return sorted(self._top.glob("*/"))
+
+
+def _folder_name(path: str) -> str:
+    """Return the name of the folder that holds a file's versions."""
+    return hashlib.sha256(nfc(path).encode()).hexdigest()[:24]
 
 
 def _discard_excess(folder: Path, newest_first: list[Kept]) -> None:

@@ -194,7 +194,7 @@ class Store:
             self.identity.register()
 
     def _commit(self, transaction: Transaction) -> None:
-        """Check the transaction's new paths, keep private memories out of git, and write. Hold the write lock."""
+        """Check the transaction's new paths, keep local memories out of git, and write. Hold the write lock."""
         if not transaction.wanted:
             return
         before = {path: transaction.seen[path] for path in transaction.wanted}
@@ -204,7 +204,7 @@ class Store:
         if omitted:
             raise Conflict(self._sparse_message(omitted[0]))
         self._write_gitignore()
-        hidden = private.among(transaction.wanted)
+        hidden = {path for path, data in transaction.wanted.items() if private.is_local(path, data)}
         private.hide(self.folder, (self._names.spell(path).path for path in hidden))
         self._disk.commit(before, transaction.wanted, transaction.progress, transaction.expendable)
         with suppress(StorageError):  # The change is made, and `okf status` names a memory that stays hidden.
@@ -228,6 +228,10 @@ class Store:
     def is_initialised(self) -> bool:
         """Tell whether the vault has its `.gitignore`, which the first write makes."""
         return os.path.lexists(self.folder / ".gitignore")
+
+    def has_only_local_files(self) -> bool:
+        """Tell whether git has removed the vault and left the files that it ignores, as on an old commit."""
+        return not self.is_initialised() and bool(private.hidden(self.folder))
 
     def initialise(self) -> None:
         """Make the vault's folder and its `.gitignore`."""

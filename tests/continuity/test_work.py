@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import okf
-from tests.support import commit, connect, git, keys, note, plant
+from tests.support import commit, commit_with_work_state, connect, git, keys, note, plant
 
 ELSEWHERE = "Your work on other branches (not this one's task)"
 
@@ -40,7 +40,7 @@ def ben(started, tmp_path, clock):
 
 def test_two_people_three_worktrees_a_merge_a_squash_and_a_deleted_branch(started, vault, ben, clock, cli):
     vault.handoff("Schema moved.", open_loops="Backfill orders.", next_focus="Start with 2019.", preferences="Tabs.")
-    commit(started)
+    commit_with_work_state(started)
     search = worktree(started, "search", clock)
     spike = worktree(started, "spike", clock)
 
@@ -58,7 +58,7 @@ def test_two_people_three_worktrees_a_merge_a_squash_and_a_deleted_branch(starte
     ben.handoff(
         "Invoices render.", open_loops=["Round VAT.", "Mail PDFs."], preferences="Spaces.", constraints="No floats."
     )
-    commit(ben.root)
+    commit_with_work_state(ben.root)
     git(started, "pull", "-q", "--no-rebase", "--no-edit", ben.root, "billing")
 
     main = sections(vault)
@@ -83,9 +83,9 @@ def test_two_people_three_worktrees_a_merge_a_squash_and_a_deleted_branch(starte
         assert theirs not in ben.brief().text
 
     search.handoff("Search is done.", close_loops="Tune the stemmer.")
-    commit(search.root)
+    commit_with_work_state(search.root)
     git(started, "merge", "-q", "--squash", "search")
-    commit(started, "Search")
+    commit_with_work_state(started, "Search")
     for name in ("search", "spike"):
         git(started, "worktree", "remove", "--force", started.parent / name)
         git(started, "branch", "-qD", name)
@@ -134,8 +134,8 @@ def test_what_names_nobody_shows_to_everyone_and_never_fades(started, vault, wri
 def test_two_people_may_say_the_same(started, vault, ben):
     mine = vault.handoff("A.", preferences="Tabs.", open_loops="Test it.").memories
     theirs = ben.handoff("B.", preferences="Tabs.", open_loops="Test it.").memories
-    commit(started)
-    commit(ben.root)
+    commit_with_work_state(started)
+    commit_with_work_state(ben.root)
     git(started, "pull", "-q", "--no-rebase", "--no-edit", ben.root, "billing")
     assert not set(keys(mine)) & set(keys(theirs))
     assert "> A." in sections(vault)["Checkpoint"]
@@ -155,8 +155,6 @@ def test_a_preference_stored_by_key_is_personal_unless_it_names_nobody(started, 
 
 
 def test_work_follows_a_renamed_branch_and_a_switch_back(started, vault):
-    vault.setup(local_checkpoint=True)
-    commit(started)
     git(started, "switch", "-qc", "one")
     vault.handoff("On one. " + "More. " * 200 + "End.", next_focus="Go on.")
     git(started, "branch", "-m", "first")
@@ -171,8 +169,8 @@ def test_work_follows_a_renamed_branch_and_a_switch_back(started, vault):
 
 def test_only_lasting_knowledge_is_left_to_commit(started, vault, cli, clock):
     vault.handoff("First.", open_loops="Committed earlier.")
-    commit(started)
-    assert "--local-checkpoint" in cli("setup", "git").stderr
+    commit_with_work_state(started)
+    assert "--local-checkpoint" not in cli("setup", "git").stderr
     assert "--local-checkpoint" not in cli("setup", "git", "--local-checkpoint").stderr
     vault.handoff("Second.", open_loops="Loop.", next_focus="Focus.", preferences="Tabs.", decisions="Keep it.")
     vault.remember("Another loop.", type="Open Loop")
@@ -273,14 +271,14 @@ def test_old_work_fades_and_stays_on_disk(started, vault, clock):
 def test_commits_since_the_checkpoint_are_later_changes_to_the_code(started, vault):
     git(started, "switch", "-qc", "task")
     plant(started, {"a.py": "1"})
-    commit(started, "Earlier")
+    commit_with_work_state(started, "Earlier")
     vault.checkpoint.update("Here.")
-    commit(started, "Only memory")
+    commit_with_work_state(started, "Only memory")
     plant(started, {"b.py": "1"})
-    commit(started, "Later")
+    commit_with_work_state(started, "Later")
     git(started, "switch", "-q", "main")
     vault.put("other", "Something.")
-    commit(started, "Main's memory")
+    commit_with_work_state(started, "Main's memory")
     git(started, "switch", "-q", "task")
     for command in (["merge", "-q", "--no-edit", "main"], ["rebase", "-q", "main"]):
         git(started, *command)
@@ -361,7 +359,7 @@ def test_a_link_says_that_both_decisions_hold(vault):
 def test_a_merged_branch_leaves_its_loops_to_the_trunk_and_nothing_to_its_namesake(started, vault, clock):
     git(started, "switch", "-qc", "fix")
     vault.handoff("Fixing the port.", next_focus="Try port 0.", open_loops="Document the port.")
-    commit(started)
+    commit_with_work_state(started)
     git(started, "switch", "-q", "main")
     git(started, "merge", "-q", "fix")
     git(started, "branch", "-qd", "fix")
@@ -386,7 +384,6 @@ def test_local_work_state_outlives_its_worktree(started, vault, clock):
     vault.put("preferences/team", "Small commits.", fields={"x-okf-person": None})
     commit(started)
     vault.setup(local_checkpoint=True)
-    commit(started)
     assert "preferences/team.md" in git(started, "ls-files")
     worktree(started, "two", clock).handoff("Two.", preferences="No emoji.", open_loops="Backfill.")
     git(started, "worktree", "remove", started.parent / "two")

@@ -5,7 +5,7 @@ import okf
 from okf.format import markers
 from okf.format.document import Document
 from okf.merge.memory import merge
-from tests.support import Cli, commit, connect, git, keys, note
+from tests.support import Cli, commit, commit_with_work_state, connect, git, keys, note
 
 
 def merged(base, ours, theirs, path="default/a.md"):
@@ -119,7 +119,7 @@ def test_checkpoints_merged_again_and_again_stay_flat_and_newest_first():
 def diverge(repo, vault, clock):
     vault.put("a", "one\ntwo", tags=["base"])
     vault.checkpoint.update("Start.")
-    commit(repo)
+    commit_with_work_state(repo)
     git(repo, "branch", "other")
     for branch, old in (("other", "two"), ("main", "one")):
         git(repo, "switch", "-q", branch)
@@ -127,7 +127,7 @@ def diverge(repo, vault, clock):
         vault.edit("a", replace={old: old.upper()}, append=branch, add_tags=[branch])
         vault.checkpoint.get()
         vault.checkpoint.update(f"Work on {branch}.")
-        commit(repo)
+        commit_with_work_state(repo)
 
 
 def assert_whole(repo, vault):
@@ -188,14 +188,14 @@ def test_resolve_leaves_a_real_conflict_and_work_done_by_hand(repo, vault, cli):
 
 def test_a_local_checkpoint_stays_out_of_git_and_setup_can_be_undone(repo, vault, cli):
     vault.checkpoint.update("Mine.")
-    commit(repo)
+    commit_with_work_state(repo)
     cli("setup", "git", "--local-checkpoint")
     commit(repo)
     assert "last_memory" not in git(repo, "ls-files")
     assert vault.checkpoint.get().content == "Mine."
     cli("setup", "git", "--remove")
     git(repo, "add", "-A")
-    assert git(repo, "diff", "--cached", "HEAD~1") == ""
+    assert git(repo, "diff", "--cached", "--name-status", "HEAD~1") == "D\t.memory/default/system/last_memory.md\n"
     assert "okf" not in git(repo, "config", "--local", "-l")
 
 
@@ -231,7 +231,7 @@ async def test_two_clones_merge_with_no_manual_step(repo, vault, tmp_path):
     Cli(repo).process("setup", "git")
     vault.put("shared", "top\n\nmiddle\n\nbottom", tags=["base"])
     vault.checkpoint.update("Start.")
-    commit(repo)
+    commit_with_work_state(repo)
     clone = tmp_path / "clone"
     git(tmp_path, "clone", "-q", repo, clone)
     Cli(clone).process("setup", "git")
@@ -242,7 +242,7 @@ async def test_two_clones_merge_with_no_manual_step(repo, vault, tmp_path):
             await agent("memory_edit", key="shared", replace=[{"old": old, "new": name}], add_tags=[name])
             await agent("memory_get_last")
             await agent("memory_update_last", content=f"The {name} is done.", decisions=[f"Go {name}."])
-            commit(folder)
+            commit_with_work_state(folder)
         git(clone, "pull", "-q", "--no-rebase", "--no-edit")
         git(repo, "pull", "-q", "--ff-only", clone, "main")
         for agent, word in ((left, "righthand"), (right, "lefthand")):
@@ -305,7 +305,7 @@ def test_resolve_keeps_a_line_deleted_by_hand(repo, vault, cli):
 
 def test_a_local_checkpoint_survives_a_checkout_of_an_older_commit(repo, vault, cli):
     vault.checkpoint.update("Shared.")
-    commit(repo)
+    commit_with_work_state(repo)
     cli("setup", "git", "--local-checkpoint")
     commit(repo)
     vault.checkpoint.update("Mine.")
