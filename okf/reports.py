@@ -96,7 +96,7 @@ class Capture:
     reached: tuple[str, int, str] = field(default=("", 0, ""), repr=False)
     number: int = field(default=0, repr=False)  # in the order of arrival, which a clock may not give
     worktree: str | None = field(default=None, repr=False)  # None for the main checkout
-    is_past: bool = field(default=False, repr=False)  # from `okf capture --past`
+    is_past: bool = field(default=False, repr=False)  # found among a client's transcripts, and not by a hook
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,41 @@ class Extracted(Results[Stored]):
     def __init__(self, memories: Iterable[Stored] = (), *, failed: Iterable[str] = ()) -> None:
         super().__init__(memories)
         self.failed = list(failed)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One conversation, or a few commits, that a model reads together.
+
+    Attributes:
+        name: The capture's id, or the newest and the oldest commit, joined by `..`.
+        title: What it holds, in a few words.
+        commits: Their abbreviated hashes. A conversation has none.
+        characters: The size of its requests, with their instructions.
+        requests: The whole text of each request.
+    """
+
+    name: str
+    title: str
+    commits: list[str]
+    characters: int
+    requests: list[str] = field(repr=False)
+
+
+class Learning(Extracted):
+    """The drafts of `Vault.learn`, and what was sent for them. `failed` has the names of batches.
+
+    Attributes:
+        model: What the batches go to, in words. It is None if no model was needed, or a dry run found none.
+        batches: Those of this run.
+        left: How many more wait for a later run.
+    """
+
+    def __init__(self, model: str | None, batches: Iterable[Batch], left: int) -> None:
+        super().__init__()
+        self.model = model
+        self.batches = list(batches)
+        self.left = left
 
 
 # Reviews, checks, set-up, imports and exports

@@ -45,7 +45,7 @@ def first_step_offers(store: Store) -> list[str]:
         lines += _import_offers(store)
         uncaptured = captures.uncaptured(store)
         if uncaptured:
-            lines.append(f"To learn from past conversations ({len(uncaptured)}): okf capture --past")
+            lines.append(f"To learn from past conversations ({len(uncaptured)}): okf learn")
     return lines
 
 

@@ -1058,6 +1058,49 @@ class Vault:
         act = adopt.remove if remove else adopt.add
         return act(self._router.default(), several(globs), dry_run=dry_run)
 
+    def learn(
+        self,
+        client: str | None = None,
+        *,
+        dry_run: bool = False,
+        limit: int = 20,
+        batch: str | None = None,
+        reply: str | None = None,
+        confirm: Callable[[okf.Learning], bool] | None = None,
+        namespace: str | None = None,
+    ) -> okf.Learning:
+        """Have a model propose drafts from past conversations and git's history. Each run goes on from the last.
+
+        A fact is dropped unless it quotes its source, or if it was rejected before or its code is gone.
+
+        Args:
+            client: The agent client to run with no tools: `claude-code`, `codex` or `gemini`. By default the client or
+                the endpoint of the user config, or else the one client that is installed and in use.
+            dry_run: Only say what would be sent.
+            limit: The most requests. A conversation is never cut short, so a first one that needs more gets them.
+            batch: Only the batch of this name.
+            reply: The answer to `batch`, from a model that has read its request already. Nothing is then sent.
+            confirm: It is given what a dry run would return. Nothing is sent unless it returns True.
+            namespace: By default `default`.
+
+        Returns:
+            The drafts, and the reinforced memories. A batch for which the model `failed` waits for a later run.
+
+        Raises:
+            InvalidInput: There is no model or there are several, the client is not installed, or `reply` is not valid.
+            NotFound: No such batch waits.
+            Conflict: Another run is under way.
+            Paused: Some session of this checkout is paused.
+        """
+        from okf.continuity import learning
+
+        context = self._router.default()
+        if reply is not None:
+            return learning.take_reply(context, batch, reply, namespace, dry_run=dry_run)
+        return learning.learn(
+            context, client, dry_run=dry_run, limit=limit, name=batch, confirm=confirm, namespace=namespace
+        )
+
     def setup(
         self,
         clients: Sequence[str] = (),

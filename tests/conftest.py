@@ -1,12 +1,15 @@
 import gc
 import os
+import shutil
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import okf
+from okf.clients import headless, registry
 from tests.support import CHECKOUT, Cli, git
 
 # These are read when their libraries are imported.
@@ -52,9 +55,25 @@ def no_fsync(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
+@pytest.fixture(scope="session")
+def path_without_clients(tmp_path_factory):
+    """The PATH, where each folder with an agent client is replaced by one with links to its other programs."""
+    clients = {registry.CLIENTS[name].program for name in headless.names()}
+    folders = []
+    for folder in map(Path, os.environ["PATH"].split(os.pathsep)):
+        if not any(shutil.which(client, path=folder) for client in clients):
+            folders.append(folder)
+        elif os.name == "posix":
+            folders.append(tmp_path_factory.mktemp("bin"))
+            for program in folder.absolute().iterdir():
+                if program.name not in clients:
+                    (folders[-1] / program.name).symlink_to(program)
+    return os.pathsep.join(map(str, folders))
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """No test reaches the user's own config, state, cache or git settings."""
+def isolated(tmp_path, monkeypatch, path_without_clients):
+    """No test reaches the user's own config, state, cache, git settings or agent clients."""
     home = tmp_path / "home"
     home.mkdir()
     (home / ".gitconfig").write_text(GIT_CONFIG)
@@ -63,7 +82,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name, value in {
         "HOME": home,
-        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), path_without_clients]),
         "USERPROFILE": home,
         "GIT_CONFIG_NOSYSTEM": 1,
         "OKF_STATE_DIR": tmp_path / "state",

@@ -4,7 +4,7 @@ import click
 
 
 class _ListsClients:
-    """Fills in `{clients}` and `{clients_with_transcripts}` whenever click reads `help`."""
+    """Fills in `{clients}`, `{clients_with_transcripts}` and `{headless_clients}` whenever click reads `help`."""
 
     @property
     def help(self) -> str | None:
@@ -13,6 +13,7 @@ class _ListsClients:
         return (self._template or "").format(
             clients=registry.in_words(registry.CLIENTS, "or"),
             clients_with_transcripts=registry.in_words(registry.titles_with_transcripts(), "and"),
+            headless_clients=", ".join(name for name, client in registry.CLIENTS.items() if client.headless),
         )
 
     @help.setter

@@ -11,6 +11,7 @@ GROUPS = {
         "status": "admin",
         "adopt": "exchange",
         "import": "exchange",
+        "learn": "continuity",
         "config": "admin",
         "init": "admin",
     },
@@ -56,8 +57,8 @@ MODULES = {name: module for group in GROUPS.values() for name, module in group.i
 
 # The commands that `okf --help` lists. Keep them to twenty, so that a newcomer can read them all.
 COMMON = frozenset(
-    {"setup", "status", "adopt", "import"}
-    | {"remember", "put", "edit", "search", "get", "list", "delete", "restore"}
+    {"setup", "status", "adopt", "import", "learn"}
+    | {"remember", "put", "edit", "search", "get", "list", "delete"}
     | {"brief", "handoff"}
     | {"review", "drafts", "drift", "verify", "forget", "view"}
 )

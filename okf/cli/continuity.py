@@ -2,17 +2,21 @@
 
 import json
 import re
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from okf.cli import client_help, params
-from okf.cli.output import emit, notice, show, show_json
+from okf.cli.output import emit, notice, show, show_json, warn
 from okf.cli.params import read_content
 from okf.debug import suppress
 from okf.format.meta import several
 from okf.types import Learnt
 from okf.vault import Vault
+
+if TYPE_CHECKING:
+    from okf.reports import Learning
 
 
 @click.command()
@@ -79,12 +83,98 @@ def _lesson(text: str) -> Any:
 
 
 @click.command()
+@click.argument("batch", required=False)
+@click.option(
+    "--with",
+    "client",
+    cls=client_help.Option,
+    metavar="CLIENT",
+    help="The client to ask: {headless_clients}. Default: the model of your config, or else your only client.",
+)
+@click.option("--dry-run", is_flag=True, help="Send nothing. List the batches, or print the request for BATCH.")
+@click.option("--limit", type=int, default=20, show_default=True, help="The most requests.")
+@click.option("--reply", metavar="FILE", help="Send nothing, and take this answer for BATCH. - is standard input.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+@params.namespace_option
+@params.json_option
+@params.with_vault(writes=True, guarded=False)
+def learn(vault: Vault, reply: str | None, yes: bool, as_json: bool, **arguments: Any) -> None:
+    """Propose drafts from past conversations and git's history.
+
+    It says what it will send, and on a terminal it asks first. Each run goes on where the last one stopped.
+
+    \b
+    Example:
+      okf learn --dry-run
+    """
+
+    def confirm(plan: "Learning") -> bool:
+        notice(f"Sending {_amount(plan)}, with secrets redacted.")
+        must_ask = not yes and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
+        return not must_ask or click.confirm("Go on?", default=True, abort=True, err=True)
+
+    if reply and (arguments["client"] or not arguments["batch"]):
+        raise click.UsageError("--reply goes with a BATCH, and without --with.")
+    answer = str(read_content(None, reply, as_dict=False)) if reply else None
+    try:
+        done = vault.learn(reply=answer, confirm=confirm, **arguments)
+    except KeyboardInterrupt:
+        notice("Stopped. `okf drafts` lists the drafts so far, and `okf learn` goes on from here.")
+        raise SystemExit(130) from None
+    if as_json:
+        show_json(done)
+    elif not done.batches:
+        notice("Nothing to learn from: there is no new conversation, and no new commit that gives a reason.")
+        warn(done.warnings)
+    elif arguments["dry_run"]:
+        _show_plan(done, in_full=bool(arguments["batch"]))
+    else:
+        _show_drafts(done)
+    if done.failed:
+        raise SystemExit(1)
+
+
+def _amount(plan: "Learning") -> str:
+    """Say in words what a run sends, how much that is, and to what."""
+    requests = sum(len(batch.requests) for batch in plan.batches)
+    characters = sum(batch.characters for batch in plan.batches)
+    counts = {"conversation": sum(not batch.commits for batch in plan.batches)}
+    counts["commit message"] = sum(len(batch.commits) for batch in plan.batches)
+    sources = " and ".join(_counted(count, noun) for noun, count in counts.items() if count)
+    size = f"{_counted(requests, 'request')}, {characters:,} characters"
+    return f"{sources} ({size}) to {plan.model or 'the model that you choose'}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _show_plan(plan: "Learning", *, in_full: bool) -> None:
+    """Print a line for each batch of a dry run, or else its whole requests."""
+    for batch in plan.batches:
+        show("\n\n".join(batch.requests) if in_full else f"{batch.name}  {batch.title}")
+    notice(f"Nothing was sent. A run would send {_amount(plan)}.")
+    if plan.left:
+        notice(f"Batches that would be left for later runs: {plan.left}.")
+    warn(plan.warnings)
+
+
+def _show_drafts(done: "Learning") -> None:
+    """Print the drafts of a run, and what to do next."""
+    emit(done, False, "No new drafts.")
+    if any(memory.outcome == "created" for memory in done):
+        notice("Approve or reject the drafts with `okf drafts -i`.")
+    if done.left:
+        notice(f"Batches that are left: {done.left}. Run `okf learn` again to go on.")
+
+
+@click.command()
 @click.argument("file", required=False)
 @click.option(
     "--past",
     cls=client_help.Option,
     is_flag=True,
-    help="Find this project's transcripts of {clients_with_transcripts}.",
+    help="Find this project's transcripts of {clients_with_transcripts}, as `okf learn` does.",
 )
 @params.json_option
 @params.with_vault()
@@ -111,7 +201,7 @@ def capture(vault: Vault, file: str | None, past: bool, as_json: bool) -> None:
 @click.argument("id", required=False)
 @params.many("--fact", "facts", metavar="TEXT", help="Queue a fact from the capture as a draft.")
 @click.option("--done", is_flag=True, help="Mark the capture as distilled, with no facts.")
-@click.option("--extract", is_flag=True, help="Have the configured chat model turn captures into drafts.")
+@click.option("--extract", is_flag=True, help="Do as `okf learn`, for captures and the configured model only.")
 @params.namespace_option
 @params.json_option
 @params.with_vault(writes=True)

@@ -12,7 +12,7 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
@@ -34,6 +34,17 @@ class RuleFiles(NamedTuple):
     folder: str
     suffix: str
     header: Callable[[list[str]], str]  # builds the frontmatter that applies a file to some globs
+
+
+class Headless(NamedTuple):
+    """How a client answers one question from standard input, with no tools, MCP servers, hooks or saved transcript."""
+
+    arguments: tuple[str, ...]
+    login: str  # the command by which a person logs in
+    files: Mapping[str, str] = {}  # to put in the empty folder in which it runs
+    environment: Mapping[str, str] = {}
+    # Given that folder and a function that runs the client, returns the arguments that depend on the user's set-up.
+    prepare: Callable[[Path, Callable[..., str]], list[str]] = lambda folder, run: []
 
 
 def standard_reply(text: str, event: str) -> dict[str, Any]:
@@ -80,6 +91,8 @@ class Client(NamedTuple):
     transcript_folder: str | None = None  # a folder in the path of each of its transcripts
     find_transcripts: Callable[[Path], Iterable[Path]] | None = None  # of a project's past conversations
     find_notes: Callable[[Path], Path] | None = None  # the folder of the notes that it takes on a project
+
+    headless: Headless | None = None  # for `okf learn`
 
     @property
     def can_approve(self) -> bool:
@@ -253,6 +266,14 @@ _CLAUDE_CODE = Client(
     transcript_folder=".claude",
     find_transcripts=_claude_transcripts,
     find_notes=_claude_notes,
+    # `--bare` would not use a subscription's login, and `--safe-mode` does.
+    headless=Headless(
+        (
+            *("--print", "--output-format=json", "--safe-mode", "--tools=", "--strict-mcp-config"),
+            *("--disable-slash-commands", "--no-session-persistence", "--system-prompt=Answer with JSON alone."),
+        ),
+        login="claude auth login",
+    ),
 )
 
 
@@ -372,6 +393,39 @@ def _codex_transcripts(project: Path) -> Iterator[Path]:
                 yield path
 
 
+def _codex_without_tools(folder: Path, run: Callable[..., str]) -> list[str]:
+    """Return the arguments that turn off the user's MCP servers, and the tools that Codex's list of models grants.
+
+    Codex has no switch for either. Ignoring the user's config would also ignore their choice of provider.
+    """
+    config = _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
+    servers = ",".join(f"{json.dumps(name)}={{enabled=false}}" for name in meta.mapping(config.get("mcp_servers")))
+    no_tools = dict.fromkeys(("tool_mode", "multi_agent_version", "apply_patch_tool_type"))
+    no_tools |= {"experimental_supported_tools": [], "supports_search_tool": False}
+    models = [model | no_tools for model in json.loads(run("debug", "models"))["models"]]
+    files.write(folder / "models.json", json.dumps({"models": models}).encode(), durable=False)
+    return [f"--config=mcp_servers={{{servers}}}", "--config=model_catalog_json=models.json"]
+
+
+_CODEX_FEATURES = (
+    *("apps", "browser_use", "code_mode", "code_mode_only", "computer_use", "goals", "hooks", "image_generation"),
+    *("memories", "multi_agent", "multi_agent_v2", "plugins", "request_permissions_tool", "shell_snapshot"),
+    *(
+        "shell_tool",
+        "sleep_tool",
+        "standalone_web_search",
+        "token_budget",
+        "tool_suggest",
+        "unified_exec",
+        "view_image",
+    ),
+)
+_CODEX_HEADLESS_SETTINGS = (
+    *(f"features.{name}=false" for name in _CODEX_FEATURES),
+    *("tools.experimental_request_user_input.enabled=false", "tools.update_plan.enabled=false", "web_search=disabled"),
+    *("skills.include_instructions=false", "project_doc_max_bytes=0", "project_root_markers=[]", "notify=[]"),
+)
+
 _CODEX = Client(
     title="Codex",
     config=TomlConfig(
@@ -396,6 +450,14 @@ _CODEX = Client(
     refusal=_codex_refusal,
     transcript_folder=".codex",
     find_transcripts=_codex_transcripts,
+    headless=Headless(
+        (
+            *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),
+            *(f"--config={setting}" for setting in _CODEX_HEADLESS_SETTINGS),
+        ),
+        login="codex login",
+        prepare=_codex_without_tools,
+    ),
 )
 
 
@@ -444,6 +506,14 @@ def _gemini_transcripts(project: Path) -> Iterator[Path]:
             yield from folder.glob("chats/session-*.json*")
 
 
+_GEMINI_HEADLESS_SETTINGS = {
+    "tools": {"core": [], "discoveryCommand": ""},
+    "hooksConfig": {"enabled": False},
+    "skills": {"enabled": False},
+    "experimental": {"enableAgents": False, "autoMemory": False},
+    "context": {"fileName": "none", "includeDirectoryTree": False},
+}
+
 _GEMINI = Client(
     title="Gemini CLI",
     config=JsonConfig(".gemini/settings.json", table="mcpServers", entry=_SERVE, approval={"trust": True}),
@@ -469,6 +539,13 @@ _GEMINI = Client(
     importing_files=("GEMINI.md",),
     transcript_folder=".gemini",
     find_transcripts=_gemini_transcripts,
+    # It takes an empty list for all servers, so one is named that does not exist. It always saves a transcript.
+    headless=Headless(
+        ("--output-format=json", "--extensions=none", "--allowed-mcp-server-names=none"),
+        login="gemini",
+        files={".gemini/settings.json": json.dumps(_GEMINI_HEADLESS_SETTINGS), "system.md": "Answer with JSON alone."},
+        environment={"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_SYSTEM_MD": "system.md"},
+    ),
 )
 
 

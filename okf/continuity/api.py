@@ -68,14 +68,12 @@ class Captures:
         Raises:
             Paused: Memory is paused.
         """
-        from okf.continuity import captures
-
         return captures.capture_all(self._router.default())
 
     def extract(
         self, id: str | None = None, *, facts: Sequence[Mapping[str, Any]] | None = None, namespace: str | None = None
     ) -> Extracted:
-        """Turn captures into at most five drafts each, by the chat model of the user config.
+        """Turn captures into at most five drafts each, by the model of the user config. `Vault.learn` does more.
 
         A fact is dropped unless its quotation is in the capture, or if it was rejected before. A known one is counted.
 
@@ -93,11 +91,11 @@ class Captures:
             Conflict: Another extraction is running.
             Paused: Some session of this checkout is paused.
         """
-        from okf.continuity import extraction
+        from okf.continuity import extraction, learning
 
         if facts is not None:
             return extraction.from_agent(self._router.default(), id, several(facts), namespace)
-        return extraction.from_endpoint(self._router.default(), id, namespace)
+        return learning.extract(self._router.default(), id, namespace)
 
     def list(self) -> Results[Capture]:
         """List the captures: the last 20 of each worktree, and those of past conversations.

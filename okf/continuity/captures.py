@@ -34,6 +34,9 @@ MAX_PAST = 100
 _MAX_IN_ALL_WORKTREES = 100
 _UNDATED_CAUTION = 86_400  # seconds after a pause in which a message without a time is not captured
 _HASHED_BYTES = 256
+_DISTILLED = "distilled.jsonl"  # the place that each distilled capture reached, which outlives the capture
+
+Place = tuple[str, int, str]  # as in `Capture.reached`
 
 
 def save(
@@ -47,23 +50,25 @@ def save(
     with files.explained("read", path):
         # With no time limit, read again what a hook could not finish.
         whole = [one for one in every(store) if seconds < math.inf or transcripts.OUT_OF_TIME.text not in one.text]
-        said, size = transcripts.recent(path, _resume_at(path, whole), seconds)
+        said, size = transcripts.recent(path, _resume_at(path, [one.reached for one in whole]), seconds)
         reached = str(path), size, _hash_before(path, size)
     # The captures are listed again: a hook that gave up on the server may have read the same text meanwhile.
     return _save_messages(store, said, reached, every(store), extend=extend)
 
 
-def save_past(store: Store, path: Path, time: datetime, earlier: list[Capture]) -> Capture | None:
-    """Capture a past conversation, which sorts before all that the hooks captured. Call `trim` after the last."""
-    with files.explained("read", path):
-        said, size = transcripts.recent(path, _resume_at(path, earlier))
-        reached = str(path), size, _hash_before(path, size)
+def _read_past(store: Store, past: PastConversation, earlier: list[Capture], places: list[Place]) -> Capture | None:
+    """Read what a past conversation has after the known places, as a capture that sorts before those of hooks."""
+    with files.explained("read", past.path):
+        start = _resume_at(past.path, places)
+        said, size = transcripts.recent(past.path, start)
+        reached = str(past.path), size, _hash_before(past.path, size)
     text = _new_text(store, said, earlier)
     if not text:
         return None
-    capture = Capture(_new_id(time), time, text, reached=reached, worktree=store.identity.worktree, is_past=True)
-    _write(store, capture)
-    return capture
+    # A dry run saves nothing, and the id that it shows must hold for the next run.
+    digest = hashlib.sha256(os.fsencode(f"{past.path} {start} {size}")).hexdigest()
+    id = f"{past.time:%Y%m%d-%H%M%S}-{digest[:8]}"
+    return Capture(id, past.time, text, reached=reached, worktree=store.identity.worktree, is_past=True)
 
 
 def save_records(store: Store, source: str, records: list[Any]) -> Capture | None:
@@ -84,7 +89,7 @@ def _milliseconds(message: Message) -> int:
 
 
 def _save_messages(
-    store: Store, said: list[Message], reached: tuple[str, int, str], earlier: list[Capture], *, extend: bool
+    store: Store, said: list[Message], reached: Place, earlier: list[Capture], *, extend: bool
 ) -> Capture | None:
     """Save messages as a capture, or with `extend` add them to the last. `reached` is how far the source was read."""
     now = store.clock()
@@ -229,6 +234,20 @@ def mark_distilled(store: Store, capture: Capture) -> None:
     """Mark a capture as distilled, unless a hook has added to it meanwhile."""
     if all(other.text == capture.text for other in every(store) if other.id == capture.id):
         _write(store, replace(capture, distilled=True))
+        path = store.identity.shared / _DISTILLED
+        with files.explained("write", path), open(path, "a", encoding="ascii") as log:
+            log.write(json.dumps(capture.reached) + "\n")
+
+
+def _distilled_places(store: Store) -> list[Place]:
+    """Read how far each transcript has been distilled, so that no text is sent again once its capture is deleted."""
+    places = []
+    with suppress(OSError):
+        for line in (store.identity.shared / _DISTILLED).read_bytes().splitlines():
+            with suppress(ValueError, TypeError):
+                path, offset, digest = json.loads(line)
+                places.append((str(path), int(offset), str(digest)))
+    return places
 
 
 def folder(store: Store) -> Path:
@@ -245,10 +264,10 @@ def _write(store: Store, capture: Capture) -> None:
     store.identity.register()
 
 
-def _resume_at(path: Path, earlier: list[Capture]) -> int:
+def _resume_at(path: Path, places: list[Place]) -> int:
     """Return the offset up to which a transcript was captured, or 0 if it has been written anew since."""
-    places = (capture.reached for capture in earlier if capture.reached[0] == str(path))
-    return max((offset for _, offset, digest in places if digest == _hash_before(path, offset)), default=0)
+    own = (place for place in places if place[0] == str(path))
+    return max((offset for _, offset, digest in own if digest == _hash_before(path, offset)), default=0)
 
 
 def _hash_before(path: Path, offset: int) -> str:
@@ -273,25 +292,39 @@ def _may_be_from_pause(message: Message, pauses: list[tuple[float, float]], now:
 def capture_all(context: Context) -> Results[PastConversation]:
     """Capture the project's past conversations, and report what became of each."""
     context.require_unpaused()
+    found = read_all_past(context)
+    keep(context.home.store, [capture for _, capture in found if capture])
+    return Results(replace(past, capture=capture.id if capture else None) for past, capture in found)
+
+
+def read_all_past(context: Context) -> list[tuple[PastConversation, Capture | None]]:
+    """Read the project's past conversations, each with a capture of its new text, if it has any. Nothing is saved."""
     store = context.home.store
     found = find_past_conversations(store.project)
     if len(found) > MAX_PAST:
         call.warn(f"Only the newest {MAX_PAST} of {len(found)} conversations were read.")
     found = found[:MAX_PAST]
     earlier = every(store)
+    places = [*(capture.reached for capture in earlier), *_distilled_places(store)]
     done = []
-    for number, one in enumerate(found):
+    for number, past in enumerate(found):
         context.search.progress("Capturing", number, len(found))
         try:
-            capture = save_past(store, one.path, one.time, earlier)
+            capture = _read_past(store, past, earlier, places)
         except StorageError as error:
             call.warn(str(error))
             continue
         earlier += filter(None, [capture])
-        done.append(replace(one, capture=capture.id if capture else None))
+        done.append((past, capture))
     context.search.progress("Capturing", len(found), len(found))
+    return done
+
+
+def keep(store: Store, past: list[Capture]) -> None:
+    """Save the captures that `read_all_past` made."""
+    for capture in past:
+        _write(store, capture)
     trim(store, every(store))
-    return Results(done)
 
 
 def uncaptured(store: Store) -> list[PastConversation]:

@@ -15,7 +15,7 @@ from okf.types import Content
 MAX_DEPTH = 64
 
 _REASON = "\n\nReason: "
-_QUOTE = "\n\nFrom the conversation: "
+_QUOTE = lazy_pattern(r"\n\nFrom the (?:conversation|commit): ")
 
 
 def to_body(content: Content) -> str:
@@ -123,17 +123,17 @@ def statement(body: str) -> str:
 
 def without_reason(body: str) -> str:
     """Cut the appended reason or quotation off a body."""
-    return body.partition(_REASON)[0].partition(_QUOTE)[0]
+    return _QUOTE.split(body.partition(_REASON)[0], maxsplit=1)[0]
 
 
-def with_quote(text: str, quote: str) -> str:
-    """Append a paragraph that quotes the conversation from which a memory was taken."""
-    return f'{text.rstrip()}{_QUOTE}"{quote}"'
+def with_quote(text: str, quote: str, source: str = "conversation") -> str:
+    """Append a paragraph that quotes the `conversation` or the `commit` from which a memory was taken."""
+    return f'{text.rstrip()}\n\nFrom the {source}: "{quote}"'
 
 
 def quote_in(body: str) -> str:
     """Return the quotation that `with_quote` appended to a body, or ""."""
-    return body.partition(_QUOTE)[2].strip().removeprefix('"').removesuffix('"')
+    return "".join(_QUOTE.split(body, maxsplit=1)[1:]).strip().removeprefix('"').removesuffix('"')
 
 
 # Comparing texts

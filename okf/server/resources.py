@@ -58,6 +58,16 @@ PROMPTS = {
         "close_loops. Leave out secrets.",
         tools={"memory_store", "memory_update_last"},
     ),
+    "learn": Prompt(
+        "Propose draft memories from past conversations and git's history",
+        "Run `okf learn --dry-run --limit 6` in the shell. It sends nothing, and lists batches of past conversations "
+        "and commits by name. For each, run `okf learn NAME --dry-run`, which prints a request; if the output is cut, "
+        "read it through a temporary file. Answer the request yourself, and pass your JSON on standard input to "
+        "`okf learn NAME --reply -`, even if it has no facts. okf checks each fact and stores it as a draft, so do not "
+        "store any yourself. Skip a batch that okf no longer finds. Then list the drafts for me to approve, and say "
+        "how many batches are left.",
+        tools=set(),
+    ),
     "distill": Prompt(
         "Turn captured transcripts into draft memories",
         "Call memory_session with action captures. For each that is not distilled, read it with read_capture, and pick "

@@ -88,13 +88,16 @@ class Service:
 
 @dataclass(frozen=True)
 class Extraction(Service):
-    """The `[extraction]` table: the chat model that turns captures into drafts."""
+    """The `[extraction]` table: the model that `okf learn` asks, which is an endpoint or an agent client."""
 
+    client: str = ""  # its name, as for `okf setup`
     automatic: bool = False  # at the end of each conversation
-    characters: int = 12_000  # of a capture in one request
+    characters: int = 12_000  # in one request to an endpoint
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.client and self.url:
+            raise ValueError("client and url each name a model, so set only one of them")
         if self.characters < 1_000:
             raise ValueError("characters is 1000 or more")
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _MAX_ERROR_TEXT = 200  # characters of an error's body
 _LARGEST_REPLY = 256 * 2**20  # bytes
+# A cut reply lacks the closing tag. Some servers put the opening tag into the prompt, and the reply lacks that one.
+_THINKING = re.compile(r"(?s)\A\s*<think>.*?(?:</think>|\Z)|\A.*?(?<![^\n])</think>")
 _TOO_LONG = re.compile(r"too (?:long|large|many tokens)|context (?:length|size|window)|maximum.{0,30}tokens", re.I)
 
 
@@ -55,6 +57,10 @@ class Fault(Exception):
 
 class Timeout(Fault):
     """No answer came in time. The endpoint may hang, or this request may have been too much for it."""
+
+
+class CutOff(Fault):
+    """The model ran out of tokens. One that thinks first can do so before it has begun to answer."""
 
 
 class Connection:
@@ -191,11 +197,21 @@ def _retry_after_seconds(retry_after: str) -> float:
     return 0.0
 
 
-def chat(connection: Connection, request: dict[str, Any]) -> str:
-    """Ask for a chat completion, and return the text of its first choice without any `<think>` block."""
+def chat(connection: Connection, request: dict[str, Any], *, whole: bool = False) -> str:
+    """Ask for a chat completion, and return the text of its first choice without the model's thinking.
+
+    Raise `CutOff` if the model ran out of tokens before its answer began, or with `whole` before its answer ended.
+    """
     reply = connection.post(request)
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        text = json.loads(reply)["choices"][0]["message"]["content"] or ""  # A model that refuses gives null.
-        if isinstance(text, str):
-            return re.sub(r"(?s)\A\s*<think>.*?</think>", "", text).strip()
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        choice = json.loads(reply)["choices"][0]
+        message = choice["message"]
+        text = _THINKING.sub("", message.get("content") or "").strip()
+        if choice.get("finish_reason") == "length" and (whole or not text):
+            raise CutOff(
+                "the model ran out of tokens before it had answered. Give it a larger context, or turn its thinking off"
+            )
+        if not text and (message.get("refusal") or choice.get("finish_reason") == "content_filter"):
+            raise Fault("the model refused to answer", is_of_input=True)
+        return text
     raise Fault("its reply is not a chat completion")

@@ -498,7 +498,7 @@ async def test_from_an_empty_repository_to_the_next_briefing(repo, cli, tmp_path
         await agent("memory_session", action="distill", facts=["There is a zebra."])
         assert (await agent("memory_review", action="drafts"))["results"][0]["content"].startswith("There is a zebra.")
         names = [prompt.name for prompt in (await agent.client.list_prompts()).prompts]
-        assert names == ["resume", "handoff", "distill", "organise"]
+        assert names == ["resume", "handoff", "learn", "distill", "organise"]
         assert "memory_get_last" in (await agent.client.get_prompt("resume")).messages[0].content.text
 
 

@@ -199,7 +199,7 @@ def test_past_conversations_of_this_project_only(repo, vault, cli, tmp_path):
     }
     plant(tmp_path / "home", files)
     offers = cli("setup", "git").stderr
-    assert "(28): okf capture --past" in offers
+    assert "(28): okf learn" in offers
     assert "Claude Code's own notes (1): okf import" in offers
     assert cli("capture", "--past").stdout.count("captured as") == 28
     text = " ".join(capture.text for capture in vault.captures.list())
