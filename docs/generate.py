@@ -121,8 +121,8 @@ def skill() -> str:
     return f"""\
 ---
 name: okf
-description: Keep this project's shared memory in .memory/. Use when the user states a rule or corrects you, or asks \
-you to remember, correct or forget something, or to hand work over.
+description: Look after this project's shared memory in .memory/. Use when the user states a rule or corrects you, or \
+asks you to remember, correct or forget something, to hand work over, or to tidy the memory.
 ---
 
 # Project memory

@@ -32,6 +32,7 @@ def test_setup_is_all_that_it_takes(start, kind):
         "Remember-the-giraffe.",
         client.tool("memory_store", key="queue", content="Jobs go through Redis."),
         client.tool("memory_search", query="which database? postgres"),
+        client.tool("memory_store", content="DB_PASSWORD=Tr0ub4dor&3x"),
         client.tool("memory_update_last", content="Importer done."),
         Step(text="It is stored."),
     )
@@ -42,6 +43,7 @@ def test_setup_is_all_that_it_takes(start, kind):
     assert seen.count("created queue, revision") == 1
     assert first.count("We use Postgres 16.") == 1  # in the briefing
     assert seen.count("We use Postgres 16.") == 2  # and once in the reply to the search
+    assert "command's --allow-secrets" in seen  # Only the everyday tools say so.
     assert '"snippet"' not in seen
     assert "had not seen" not in seen
     assert "Jobs go through Redis." in (client.project / ".memory/default/queue.md").read_text()
@@ -144,9 +146,10 @@ def test_the_plugin(start, kind, set_up, tmp_path):
         seen = client.talk("Hello.", client.tool("memory_store", key="queue", content="Redis."))
         assert seen.count("created queue") == 1
         assert seen.count(ADVICE) == 1
-        assert seen.count("Save a lasting fact") <= 1  # Codex lists no tool up front.
+        assert seen.count("Save for the team") <= 1  # Codex lists no tool up front.
     else:
         seen = client.talk("Hello.", cwd=client.project / "src")
+    assert "memory_graph" not in seen
     assert seen.count(BRIEFING) == 1
     assert seen.count("okf:okf" if kind is Codex else "Look after this project's shared memory") == 1
     assert len(captured(client)) == 1
