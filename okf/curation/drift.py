@@ -1,130 +1,27 @@
 """The drift report: the memories that changes to the code have put in doubt, each with its diff and its commit."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from okf import call
-from okf.anchors import checks, code, outlines, states, symbols
+from okf.anchors import checks, code, outlines, states
 from okf.anchors.checks import Failure
-from okf.anchors.outline import Unreadable
+from okf.anchors.history import UNCOMMITTED, FileHistory, RecordedCode
 from okf.anchors.states import State
 from okf.core.context import Context
-from okf.debug import suppress
+from okf.curation.code_change import CodeChange, only_applies
 from okf.errors import InvalidInput
 from okf.format import anchors, content, meta, secrets
 from okf.format.anchors import Anchor
-from okf.format.document import Document
 from okf.format.note import Note
 from okf.merge.lines import diff_hunks
 from okf.reports import Drift
 from okf.search.values import Selection, Traits
-from okf.store import git, places
-from okf.store.keys import Ref, is_memory
-from okf.store.store import Store
+from okf.store import git
+from okf.store.keys import Ref
 from okf.types import Results
-
-# Finding the last version of a file in which an anchor was as recorded. The search goes by the anchor's hash and not
-# by a commit, so a rebase or a squash does no harm.
-
-_MOST_COMMITS = 5_000
-_MOST_VERSIONS = 200  # of one file
-_READ_TOGETHER = 16
-_PATHS_TOGETHER = 200  # on one command line
-UNCOMMITTED = "not yet committed"
-
-
-class _FileVersion(NamedTuple):
-    blob: str
-    ended_by: str  # the commit that replaced it, as one line
-
-
-class _RecordedCode(NamedTuple):
-    """The last version of a file in which an anchor was as recorded."""
-
-    text: str
-    spans: list[list[int]]  # of the anchor in that text
-    ended_by: str
-
-
-class _FileHistory:
-    """The committed versions of some files, read from git as they are needed."""
-
-    def __init__(self, project: Path, paths: Iterable[str]) -> None:
-        self._project = project
-        self._versions: dict[str, list[_FileVersion]] = {}
-        self._data: dict[str, bytes | None] = {}
-        inside = sorted(path for path in set(paths) if not path.startswith(("/", "..")))
-        for first in range(0, len(inside), _PATHS_TOGETHER):
-            self._read_log(inside[first : first + _PATHS_TOGETHER])
-
-    def _read_log(self, paths: list[str]) -> None:
-        """List the committed versions of these files, newest first."""
-        with suppress(git.Failed, git.NoRepository):
-            for entry in git.tree(self._project, "HEAD", *paths):
-                self._versions[entry.path] = [_FileVersion(entry.blob, UNCOMMITTED)]
-        selection = (f"--max-count={_MOST_COMMITS}", "--", *paths)
-        for change in git.file_changes(self._project, *selection, header="%H %s (%an, %as)"):
-            name, _, rest = change.header.partition(" ")
-            commit = f"{name[:12]} {rest.encode(errors='replace').decode()}"
-            if change.old_blob:
-                self._versions.setdefault(change.path, []).append(_FileVersion(change.old_blob, commit))
-
-    def find_recorded(self, anchor: Anchor, now: Anchor | None) -> _RecordedCode | None:
-        """Return the last version in which the anchor was as recorded.
-
-        `now` has the file's present path, if it was renamed.
-        """
-        mismatch = None  # the symbol's text in a version that did not match, which saves parsing the next
-        for path in dict.fromkeys([now.path if now else anchor.path, anchor.path]):
-            for data, version in self._each_version(path):
-                text = code.text_of(data) or ""
-                if mismatch and mismatch in text:
-                    continue
-                spans, matches = _locate_anchor(anchor, data)
-                if matches:
-                    return _RecordedCode(text, spans, version.ended_by)
-                if len(spans) == 1:
-                    mismatch = _with_neighbours(text, *spans[0])
-        return None
-
-    def _each_version(self, path: str) -> Iterator[tuple[bytes, _FileVersion]]:
-        """Yield the contents of a file's versions, newest first. They are read from git a few at a time."""
-        versions = self._versions.get(path, [])[:_MOST_VERSIONS]
-        for number, version in enumerate(versions):
-            if version.blob not in self._data:
-                blobs = [one.blob for one in versions[number : number + _READ_TOGETHER]]
-                self._data.update(zip(blobs, git.blobs(self._project, blobs), strict=True))
-            data = self._data[version.blob]
-            if data is not None:
-                yield data, version
-
-
-def _with_neighbours(text: str, first: int, last: int) -> str | None:
-    """Return some lines with those around them, which show where they end.
-
-    It is None if no text follows them closely.
-    """
-    lines = text.split("\n")
-    return "\n".join(lines[max(first - 2, 0) : last + 3]) if "".join(lines[last : last + 3]).strip() else None
-
-
-def _locate_anchor(anchor: Anchor, data: bytes) -> tuple[list[list[int]], bool]:
-    """Return the anchor's lines in one version of its file, and whether it is as recorded there."""
-    if anchor.kind == "file":
-        return [], anchor.is_inferred or anchor.hash in ("", code.fingerprint_of(data))
-    text = code.text_of(data) or ""
-    if anchor.kind == "lines":
-        span = states.find_lines(text, anchor)
-        return ([list(span)], True) if span else ([], False)
-    with suppress(Unreadable):
-        known = outlines.of_text(anchor.path, text, only=anchor.symbol).symbols
-        names = [anchor.symbol] if anchor.hash else symbols.lookup(known, anchor.symbol)
-        if names and names[0] in known:
-            return known[names[0]].spans, anchor.hash in ("", known[names[0]].syntax)
-    return [], False
-
 
 # Showing what changed in an anchor, as the lines of a diff
 
@@ -151,7 +48,7 @@ def _significant_words(text: str) -> set[str]:
     return {word.lower().removesuffix("s") for word in _WORD.findall(text) if word.lower() not in _COMMON}
 
 
-def _diff_of_anchor(project: Path, state: State, recorded: _RecordedCode, memory_words: set[str]) -> _Diff:
+def _diff_of_anchor(project: Path, state: State, recorded: RecordedCode, memory_words: set[str]) -> _Diff:
     """Build the diff between the recorded code and the present code.
 
     Hunks that have words of the memory come first, since a whole file may have too many to show.
@@ -179,7 +76,7 @@ def _clip_diff(lines: list[str]) -> str:
     return "\n".join([*(line[:_LONGEST_LINE] for line in shown), *more])
 
 
-def _present_lines(project: Path, state: State, recorded: _RecordedCode) -> list[str]:
+def _present_lines(project: Path, state: State, recorded: RecordedCode) -> list[str]:
     """Return the lines that the anchor covers now."""
     file = code.find(project, state.now.path) if state.now else None
     if not file:
@@ -201,13 +98,13 @@ def _lines_in(text: str, spans: list[list[int]]) -> list[str]:
 
 def rewritten_lines(project: Path, anchor: Anchor, now: Anchor) -> Anchor | None:
     """Return an anchor on the lines that took the place of a changed range, if git has the old lines."""
-    recorded = _FileHistory(project, [anchor.path, now.path]).find_recorded(anchor, now)
+    recorded = FileHistory(project, [anchor.path, now.path]).find_recorded(anchor, now)
     file = code.find(project, now.path)
     span = _moved_span(recorded, code.text(file) or "") if recorded and file else None
     return states.new_anchor(project, str(now._replace(lines=span))) if span else None
 
 
-def _moved_span(recorded: _RecordedCode, text: str) -> tuple[int, int] | None:
+def _moved_span(recorded: RecordedCode, text: str) -> tuple[int, int] | None:
     """Return the lines that stand where a recorded range once was.
 
     It is None if the range was deleted, or is lost in a larger rewrite.
@@ -227,119 +124,6 @@ def _moved_span(recorded: _RecordedCode, text: str) -> tuple[int, int] | None:
     return (first + shift_of_start, last + shift_of_end) if 0 < size <= states.MAX_LINES else None
 
 
-# Deciding what the change since a commit is to blame for
-
-
-def _only_applies(anchor: Anchor) -> bool:
-    """Tell whether an anchor only says where a memory applies, so that no edit of a file makes it drift."""
-    return anchor.kind == "area" or (anchor.kind == "file" and anchor.is_inferred)
-
-
-class _CodeChange:
-    """The difference between a commit and the project's files as they are now."""
-
-    def __init__(self, store: Store, since: str, *, tracked_only: bool) -> None:
-        self._project = store.project
-        start = git.starting_point(store.project, since)
-        self._old_blobs = _old_blobs_by_path(store.project, start)
-        if not tracked_only:
-            self._old_blobs = dict.fromkeys(git.untracked_files(store.project)) | self._old_blobs
-        self._old_data: dict[str, bytes | None] = {}
-        self.paths = [path for path in self._old_blobs if f"/{places.VAULT_FOLDER}/" not in f"/{path}"]
-        differing = store.tracked.differing(git.starting_point(store.tracked.place, since))
-        self._memories = {path: blob for path, blob in differing.items() if is_memory(path)}
-        self.added = sorted(path for path, blob in self._memories.items() if not blob)
-        # Those of all the memories that differ, since a memory that was moved has another path.
-        old = [Document.parse(data).fields for data in store.tracked.read(list(filter(None, self._memories.values())))]
-        self._old_anchors = {anchor for fields in old for anchor in anchors.of(fields)}
-        self._old_checks = {check for fields in old for check in checks.of(fields)}
-
-    def paths_under(self, pattern: str) -> list[str]:
-        """Return the changed files that a path, a folder or a glob covers."""
-        if not anchors.is_glob(pattern) and not pattern.endswith("/"):
-            return [pattern] if pattern in self._old_blobs else []
-        return [path for path in self.paths if anchors.covers(pattern, path)]
-
-    def paths_of(self, state: State) -> list[str]:
-        """Return the changed files that an anchor is in, by its recorded path or else by its present one."""
-        return self.paths_under(state.anchor.path) or (self.paths_under(state.now.path) if state.now else [])
-
-    def caused_drift(self, memory_path: str, state: State) -> bool:
-        """Tell whether this change made the anchor drift. It did not if the anchor had drifted before."""
-        anchor = state.anchor
-        if memory_path in self._memories and anchor not in self._old_anchors:
-            return True
-        if _only_applies(anchor):
-            return any(self._old_blobs[path] for path in self.paths_under(anchor.path))
-        return any(self._was_intact_in(anchor, path) for path in self._possible_old_paths(state))
-
-    def _possible_old_paths(self, state: State) -> list[str]:
-        """Return the changed files in which the anchored code may have been.
-
-        Code that is gone may have been moved to any of them before.
-        """
-        anchor = state.anchor
-        is_in_place = not anchor.symbol and code.find(self._project, anchor.path)
-        if state.outcome != "gone" or is_in_place or not anchor.hash:
-            return self.paths_of(state)
-        suffix = Path(anchor.path).suffix
-        return [*self.paths_of(state), *(path for path in self.paths if path.endswith(suffix))]
-
-    def _was_intact_in(self, anchor: Anchor, path: str) -> bool:
-        """Tell whether the anchor was as recorded in this file before the change."""
-        data = self._old_bytes(path)
-        return data is not None and _locate_anchor(anchor, data)[1]
-
-    def caused_failure(self, memory_path: str, failure: Failure) -> bool:
-        """Tell whether this change made the check fail."""
-        check = failure.check
-        if not check.is_wanted:
-            return bool(self.new_uses(memory_path, failure))
-        paths = [*self.paths_under(check.path), *checks.matching(self._project, check.path)]
-        return self._is_new_check(memory_path, check) or any(check.text in self._old_text(path) for path in paths)
-
-    def new_uses(self, memory_path: str, failure: Failure) -> list[tuple[str, int]]:
-        """Return the files and lines where this change added unwanted text.
-
-        A use that only moves from one file to another is not new.
-        """
-        check = failure.check
-        if self._is_new_check(memory_path, check):
-            return failure.places
-        touched = {*self.paths_under(check.path), *(path for path, _ in failure.places if path in self._old_blobs)}
-        gains = {
-            path: self._new_text(path).count(check.text) - self._old_text(path).count(check.text) for path in touched
-        }
-        if sum(gains.values()) <= 0:
-            return []
-        return [(path, line) for path, line in failure.places if gains.get(path, 0) > 0]
-
-    def _is_new_check(self, memory_path: str, check: checks.Check) -> bool:
-        """Tell whether this change added the check to the memory."""
-        return memory_path in self._memories and check not in self._old_checks
-
-    def _old_bytes(self, path: str) -> bytes | None:
-        """Return a changed file as it was before the change."""
-        blob = self._old_blobs.get(path)
-        if blob and path not in self._old_data:
-            (self._old_data[path],) = git.blobs(self._project, [blob])
-        return self._old_data.get(path)
-
-    def _old_text(self, path: str) -> str:
-        return code.text_of(self._old_bytes(path) or b"") or ""
-
-    def _new_text(self, path: str) -> str:
-        file = code.readable(self._project, path)
-        return (code.text(file) or "") if file else ""
-
-
-def _old_blobs_by_path(project: Path, commit: str | None) -> dict[str, str | None]:
-    """Map each tracked file that differs from the commit's to the commit's blob, if it has one."""
-    if not commit:
-        return dict.fromkeys(git.tracked_files(project))
-    return {change.path: change.old_blob for change in git.changes_since(project, commit)}
-
-
 # The report
 
 _KINDS = ("failed_check", "gone", "changed", "touched", "under", "contradicts")
@@ -351,7 +135,7 @@ def report(context: Context, since: str | None, namespace: str | None, *, tracke
     """Report the drift of every memory or, with `since`, what the change since then has to do with."""
     if tracked_only and not since:
         raise InvalidInput("--tracked-only (`tracked_only`) goes with --since.")
-    change = _CodeChange(context.store, since, tracked_only=tracked_only) if since else None
+    change = CodeChange(context.store, since, tracked_only=tracked_only) if since else None
     with context.search.snapshot(vectors="soon" if change and change.added else None) as snapshot:
         notes = snapshot.find(Selection({"namespace": namespace}).having(Traits(is_about_code=True)))
         found = []
@@ -393,7 +177,7 @@ def _finding(note: Note, kind: str, anchor: str, cause: str, **more: Any) -> Dri
 class _Reporter:
     """Finds the entries of a report. Given a change, it reports only what that change has to do with."""
 
-    def __init__(self, context: Context, change: _CodeChange | None) -> None:
+    def __init__(self, context: Context, change: CodeChange | None) -> None:
         self._project = context.store.project
         self._change = change
 
@@ -414,7 +198,7 @@ class _Reporter:
         places = [
             one for _, state in drifted if state.anchor.kind != "area" for one in (state.anchor, state.now) if one
         ]
-        history = _FileHistory(self._project, (anchor.path for anchor in places))
+        history = FileHistory(self._project, (anchor.path for anchor in places))
         for note, state in drifted:
             call.stop_if_cancelled()
             yield self._drift_finding(note, state, history)
@@ -427,14 +211,14 @@ class _Reporter:
         shown = ", ".join(paths[:_PATHS_SHOWN])
         if len(paths) > _PATHS_SHOWN:
             shown += f" and {len(paths) - _PATHS_SHOWN} more"
-        if _only_applies(state.anchor):
+        if only_applies(state.anchor):
             yield _finding(note, "under", str(state.anchor), f"it applies to {shown}")
         else:
             standings = {"same": "is as the memory recorded it", "unknown": "was not checked"}
             standing = standings.get(state.outcome, "had drifted before")
             yield _finding(note, "touched", str(state.anchor), f"the change is in {shown}; {state.anchor} {standing}")
 
-    def _drift_finding(self, note: Note, state: State, history: _FileHistory) -> Drift:
+    def _drift_finding(self, note: Note, state: State, history: FileHistory) -> Drift:
         """Report a drifted anchor, with its diff and commit if git has the recorded code."""
         anchor = state.anchor
         recorded = None if anchor.kind == "area" else history.find_recorded(anchor, state.now)
