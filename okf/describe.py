@@ -222,6 +222,11 @@ def _handoff(handoff: Handoff) -> str:
     if any(stored.type == "Decision" and stored.similar for stored in handoff.memories):
         lines.append("If a decision replaces another, give it again with `supersedes`. If both hold, link them.")
     lines += [f"closed {label(stored)}" for stored in handoff.closed]
+    if handoff.shared:
+        path = f".memory/{Ref(handoff.shared.namespace, handoff.shared.key).path}"
+        lines.append(
+            f"Shared in {escape.line(path)}. Commit it, and whoever checks out this branch is briefed with it."
+        )
     return "\n".join([describe(handoff.checkpoint), *lines])
 
 

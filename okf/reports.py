@@ -74,6 +74,7 @@ class Handoff:
         closed: The open loops that were closed.
         score: The orientation score that the next briefing will have, out of 100.
         warnings: Whatever else the call has to say.
+        shared: The file of this branch's shared work, which is yours to commit. None if nothing was shared.
     """
 
     checkpoint: Stored
@@ -82,6 +83,7 @@ class Handoff:
     closed: list[Stored]
     score: int
     warnings: list[str]
+    shared: Stored | None = None
 
 
 @dataclass(frozen=True)

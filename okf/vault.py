@@ -840,6 +840,7 @@ class Vault:
         summary: str | None = None,
         namespace: str | None = None,
         if_revision: str | None = None,
+        share: bool = False,
         **learnt: Unpack[Learnt],
     ) -> okf.Handoff:
         """Write the checkpoint, a typed memory for each thing learnt, and a record of them: all or none.
@@ -849,19 +850,24 @@ class Vault:
             summary: One line about it.
             namespace: By default `default`.
             if_revision: Refuse unless the checkpoint is still at this revision.
+            share: Also write the checkpoint, this branch's open loops and the next focus to a file for you to commit.
+                Whoever checks out the branch is briefed with it.
 
         Returns:
             The checkpoint, the record, the memories with those that are `similar`, and the loops that were closed.
+            A warning names each loop that was not found, and lists the open ones.
 
         Raises:
             InvalidInput: The content is empty, a text holds a secret, or an anchor or a check is refused.
-            NotFound: A loop to close is not open, or a memory to supersede is missing.
+            NotFound: A memory to supersede is missing.
             Conflict: The checkpoint is at another revision.
         """
         from okf.continuity.handoff import hand_off
 
         context = self._router.to_new(Ref.parse(CHECKPOINT_KEY, namespace))
-        return hand_off(context, content, learnt, namespace=namespace, summary=summary, if_revision=if_revision)
+        return hand_off(
+            context, content, learnt, namespace=namespace, summary=summary, if_revision=if_revision, share=share
+        )
 
     # Git and teams
 

@@ -47,6 +47,7 @@ def brief(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @params.many("--relationship-change", "relationship_changes", metavar="TEXT", help="A change in how you work together.")
 @click.option("--next-focus", metavar="TEXT", help="Where to begin next time.")
 @params.many("--close-loop", "close_loops", metavar="KEY", help="An open loop that is done, by key or exact text.")
+@click.option("--share", is_flag=True, help="Also write the work in hand to a file to commit on this branch.")
 @params.namespace_option
 @params.revision_guard
 @params.json_option

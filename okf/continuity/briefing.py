@@ -9,8 +9,9 @@ from okf import call, render
 from okf.continuity import work
 from okf.continuity.captures import of_checkout
 from okf.continuity.sections import FIRST_STEP, Group, SectionBuilder, Survey, path_of, quoted_entry, text_of
-from okf.continuity.work import Loop, Work
-from okf.core import checkpoint, lookup, results
+from okf.continuity.shared import SharedWork
+from okf.continuity.work import Loop, Work, is_later
+from okf.core import checkpoint, lookup, owners, results
 from okf.core.context import Context
 from okf.core.routing import Failures
 from okf.debug import suppress
@@ -53,7 +54,7 @@ class WorkSections:
         self._last = last
         self._budget = budget
         self._now = store.clock()
-        self._loops = work.loops()
+        self._loops = work.loops
         self._in_file = ownership.checkpoint_entries(last.frontmatter, unindented_text(last.content)) if last else []
         unseen = ownership.unseen_checkpoints(last.frontmatter) if last else []
         self._known = [*self._in_file, *unseen]
@@ -94,6 +95,24 @@ class WorkSections:
                 self._builder.remarks[note.path] = f"{question}\n{escape.quotation(escape.line(commit.line))}"
         group = Group([results.memory(note, self._store) for note in notes[:most]], len(notes))
         return self._builder.section("Open loops", group, share=0.1, length=_LOOP_LENGTH)
+
+    def shared(self) -> Section:
+        """Show the work that someone has shared on this branch, less what the caller's own sections have."""
+        entries = [entry for one in self._work.shared_here if self._work.is_current(one) for entry in self._shared(one)]
+        return Section("Work shared on this branch", entries, share=0.25)
+
+    def _shared(self, work: SharedWork) -> list[Entry]:
+        """Quote one file of shared work under its author's name."""
+        entry = work.checkpoint
+        author = f"shared by {escape.mark_value(entry.person or 'unknown')}"
+        entries = [quoted_entry(text, _LOOP_LENGTH, f"open loop, {author}") for text in self._work.loops_only_in(work)]
+        is_own = owners.is_mine(self._store, entry.person)
+        if is_own and any(not is_later(entry.time, own.time) for own in self._current):
+            return entries
+        if work.items.focus:
+            entries.insert(0, quoted_entry(work.items.focus, _LOOP_LENGTH, f"next focus, {author}"))
+        label = f"{self._builder.name(work.ref.path)}, checkpoint, {author}, {age(entry.time, self._now)}"
+        return [quoted_entry(entry.text, self._budget // 5, label, before=[escape.line(entry.summary)]), *entries]
 
     def commits(self) -> Section:
         """List the commits of code since the checkpoint."""
@@ -233,7 +252,7 @@ def compose(
     with context.search.snapshot(freshness=Freshness.MAY_BE_PARTIAL) as snapshot:
         survey = Survey(snapshot, store, namespace)
         own_work = work.Work(context, snapshot, namespace, foreign)
-        has_checkpoint = bool(last or own_work.current_checkpoints(None, []))
+        has_checkpoint = bool(last or own_work.current_checkpoints(None, []) or own_work.shared_here)
         criteria, gaps = survey.orientation(has_checkpoint=has_checkpoint, has_captures=bool(captures))
         counts = survey.counts()
         has_vault = counts["namespace"] and not store.has_only_local_files()
@@ -272,6 +291,7 @@ def compose(
             builder.displaced(_DISPLACED, survey.displaced_rules(), share=0.15),
             state.checkpoint(),
             state.unseen(),
+            state.shared(),
             identity,
             builder.rules("Constraints and warnings", survey.of_type("Constraint", "Warning"), share=0.14),
             policy,

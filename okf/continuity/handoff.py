@@ -8,19 +8,18 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from okf import call
-from okf.continuity import work
+from okf.continuity import shared, work
 from okf.continuity.captures import of_checkout
+from okf.continuity.closing import LoopToClose
 from okf.continuity.sections import CRITERIA, Survey
 from okf.core import checkpoint, edges, owners
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Fact, Placed
-from okf.debug import suppress
-from okf.errors import InvalidInput, NotFound, suggest
+from okf.errors import InvalidInput, suggest
 from okf.format import links, meta, ownership, schema
-from okf.format.content import statement, with_reason
+from okf.format.content import with_reason
 from okf.format.meta import several
-from okf.merge import branches
 from okf.reports import Handoff
 from okf.store.keys import Ref
 from okf.types import Content, Learnt, Lesson, Similar, Stored
@@ -46,8 +45,9 @@ def hand_off(
     namespace: str | None,
     summary: str | None,
     if_revision: str | None,
+    share: bool,
 ) -> Handoff:
-    """Write the checkpoint, the lessons and the record, and close loops, all in one change."""
+    """Write the checkpoint, the lessons and the record, close loops and share the work, all in one change."""
     unknown = [name for name in learnt if name not in Learnt.__annotations__]
     if unknown:
         raise InvalidInput(f"Unknown argument {unknown[0]!r}.{suggest(unknown[0], Learnt.__annotations__)}")
@@ -59,18 +59,21 @@ def hand_off(
             facts.append(
                 (name, Fact(context, text, {"namespace": ref.namespace, "type": kind, **details}, f"{folder}/"))
             )
-    # Each loop to close is named by its key, or by its text. The index knows which memories have that text.
-    loops = {name: context.search.repeats(ref.namespace, name) for name in several(learnt.get("close_loops"))}
+    to_close = several(learnt.get("close_loops"))
+    known = _work_in_hand(context, ref.namespace) if share or to_close else None
+    in_hand = known or work.InHand([], None, [], [])
+    obstacle = shared.obstacle(context.store) if known else "the open loops are not known"
+    loops = [LoopToClose(context, name, ref.namespace, in_hand) for name in to_close]
     orientation = _orientation_after(context, namespace, {name for name, _ in facts})
 
-    def plan(change: Change) -> tuple[list[Placed], list[Ref]]:
+    def plan(change: Change) -> tuple[list[Placed], list[Ref], Ref | None]:
         checkpoint.update(change, ref, content, summary, if_revision)
-        closed = [_close_loop(change, name, ref.namespace, same_text) for name, same_text in loops.items()]
+        closed = list(dict.fromkeys(filter(None, (loop.plan(change) for loop in loops))))
         placed = [(name, _plan_fact(change, fact)) for name, fact in facts]
         order = _sort_time(orientation.latest, change.now)
         # An exported bundle has the record, and a key is made from its text.
-        shared = [(name, item.ref) for name, item in placed if not _is_private(change, item.ref)]
-        linked = shared + [("closed", loop) for loop in closed]
+        public = [(name, item.ref) for name, item in placed if not _is_private(change, item.ref)]
+        linked = public + [("closed", loop) for loop in closed]
         with change.draft(record) as draft:
             text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
             draft.set_fields({"type": "Handoff", "title": f"Handoff of {change.now:%Y-%m-%d %H:%M} UTC"})
@@ -81,17 +84,28 @@ def hand_off(
             entries = [{"to": links.relative(record.path, target.path), "type": name} for name, target in linked]
             draft.set_fields({schema.LINKS: entries})
         _mark_new_memories(change, [item.ref for _, item in placed if not item.is_repeat], record, order)
-        return [item for _, item in placed], closed
+        shared_ref = None
+        if share and obstacle:
+            change.notices.append(f"The handoff is saved, but not shared, since {obstacle}.")
+        elif share:
+            items = _items_to_share(change, in_hand, [*closed, *(item.ref for _, item in placed)])
+            earlier = [one.ref for one in in_hand.shared]
+            shared_ref = shared.write(change, ref.namespace, earlier, content, summary, items)
+        else:
+            change.notices += _outdated_share_notices(change, in_hand, closed)
+        return [item for _, item in placed], closed, shared_ref
 
-    change, (placed, closed) = apply(context, plan)
+    change, (placed, closed, shared_ref) = apply(context, plan)
+    together = {item.ref.key for item in placed}
     saved = change.stored(ref)
     return Handoff(
         checkpoint=saved,
         record=change.one_of_many(record),
-        memories=[_with_similar(context, change.one_of_many(item.ref, item.outcome)) for item in placed],
+        memories=[_with_similar(context, change.one_of_many(item.ref, item.outcome), together) for item in placed],
         closed=[change.one_of_many(loop) for loop in closed],
         score=orientation.score or 0,
         warnings=saved.warnings,
+        shared=change.one_of_many(shared_ref) if shared_ref else None,
     )
 
 
@@ -128,10 +142,11 @@ def _is_private(change: Change, ref: Ref) -> bool:
     return ownership.is_private(ref.path, change.require(ref).fields)
 
 
-def _with_similar(context: Context, stored: Stored) -> Stored:
+def _with_similar(context: Context, stored: Stored, together: set[str]) -> Stored:
     """Add to a result the memories that it may repeat or reverse.
 
-    Work state resembles what it is about and reverses nothing, so it is compared only with its own kind.
+    Work state resembles what it is about and reverses nothing, so it is compared only with its own kind. The
+    keys `together` are of one handoff, whose loops are meant to differ.
     """
     if stored.type == ownership.FOCUS:
         return stored
@@ -141,7 +156,9 @@ def _with_similar(context: Context, stored: Stored) -> Stored:
 
     def is_comparable(other: Similar) -> bool:
         others_folder = other.key.partition("/")[0]
-        return others_folder == folder or not (folder in work_folders or others_folder in work_folders)
+        if folder in work_folders or others_folder in work_folders:
+            return others_folder == folder and other.key not in together
+        return True
 
     return replace(stored, similar=list(filter(is_comparable, similar)))
 
@@ -201,35 +218,45 @@ def _orientation_after(context: Context, namespace: str | None, names: set[str])
     return _Orientation(score, len(gaps), latest)
 
 
-def _close_loop(change: Change, name: str, namespace: str, same_text: list[Ref]) -> Ref:
-    """Retire the open loop that has this key or text. `same_text` are the memories whose text is `name`."""
+def _work_in_hand(context: Context, namespace: str) -> work.InHand | None:
+    """Gather this branch's loops, focus and shared work, as they are before the handoff.
 
-    def is_others(ref: Ref) -> bool:
-        document = change.peek(ref)
-        return document is not None and not owners.is_mine(change.store, ownership.person_of(document.fields))
+    A fault of the index gives a warning and None, since it must not cost the checkpoint.
+    """
+    try:
+        with context.search.snapshot() as snapshot:
+            return work.Work(context, snapshot, namespace, []).in_hand()
+    except Exception as error:
+        call.warn(f"The open loops could not be read. {error}")
+        return None
 
-    same_text = [ref for ref in same_text if not is_others(ref)] or same_text  # Two people may have one text.
-    candidates = list(same_text)
-    with suppress(InvalidInput):  # A loop's text need not be a valid key.
-        candidates.append(Ref.named(name, namespace))
-    for ref in candidates:
+
+def _items_to_share(change: Change, in_hand: work.InHand, named: list[Ref]) -> shared.WorkItems:
+    """Return this branch's loops and focus as a handoff leaves them. `named` is all that it has stored or closed."""
+    documents = {note.path: (note.fields, note.body) for note in in_hand.loops}
+    if in_hand.focus:
+        documents[in_hand.focus.path] = (in_hand.focus.fields, in_hand.focus.body)
+    for ref in [*map(Ref.of, documents), *named]:
         document = change.peek(ref)
-        if not document or meta.concept_type(document.fields) != "Open Loop":
-            continue
-        if ref in same_text[:-1] and meta.status(document.fields) == "deprecated":
-            continue  # A later one with this text may still be open.
-        with change.draft(ref) as draft:
-            draft.set_fields({"status": "deprecated", schema.REASON: "Closed."})
-        if is_others(ref):
-            change.notices.append(
-                f"The loop {ref} was {ownership.person_of(document.fields)}'s. Restore it if that was not meant."
-            )
-        return ref
-    for found in work.foreign_notes(change.context, namespace):
-        is_open = meta.concept_type(found.note.fields) == ownership.LOOP and meta.is_claim(found.note.fields)
-        if is_open and name.strip() in (statement(found.note.body), Ref.of(found.note.path).key):
-            raise NotFound(
-                f"The loop {name!r:.80} is not in this checkout, but in {found.origin}. Close it there, "
-                f"or bring it here first: {branches.command(found.note)}"
-            )
-    raise NotFound(f"No open loop is {name!r:.80}. Give its key from the briefing, or its exact text.")
+        if document:  # Git may have deleted the file.
+            documents[ref.path] = (document.fields, document.body)
+
+    def texts(kind: str, *, is_open: bool) -> list[str]:
+        of_kind = [(fields, body) for fields, body in documents.values() if meta.concept_type(fields) == kind]
+        return [body.strip() for fields, body in of_kind if meta.is_claim(fields) == is_open]
+
+    closed = texts(ownership.LOOP, is_open=False)
+    loops = [*shared.without(in_hand.shared_loops, closed), *texts(ownership.LOOP, is_open=True)]
+    earlier = [text for one in in_hand.shared for text in (*one.items.loops, *one.items.closed)]
+    foci = texts(ownership.FOCUS, is_open=True)
+    return shared.WorkItems(loops, shared.without(earlier, loops), foci[-1] if foci else "")
+
+
+def _outdated_share_notices(change: Change, in_hand: work.InHand, closed: list[Ref]) -> list[str]:
+    """Name each file of shared work that lists a loop which the change closes."""
+    texts = [change.require(ref).body for ref in closed]
+    return [
+        f"{one.ref} still lists a loop that is now closed. Share again, or delete that memory if the work is done."
+        for one in in_hand.shared
+        if shared.without(one.items.loops, texts) != one.items.loops
+    ]

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf import call
+from okf.continuity import shared
 from okf.continuity.sections import PREFERENCES
+from okf.continuity.shared import SharedWork
 from okf.core import owners, results
 from okf.core.context import Context
 from okf.format import anchors, meta, ownership, schema
@@ -47,6 +49,15 @@ class Loops(NamedTuple):
     of_others: int
 
 
+class InHand(NamedTuple):
+    """What a handoff must know of the work on this branch, to close loops and to share it."""
+
+    loops: list[Note]  # the caller's open ones
+    focus: Note | None
+    shared: list[SharedWork]
+    shared_loops: list[str]  # the texts of those that the caller has neither a copy of nor closed
+
+
 class Work:
     """Answers questions on the caller's checkpoints, focus and loops. Use it only while the snapshot is open.
 
@@ -61,7 +72,8 @@ class Work:
         self._namespace = namespace
         self._checkpoint = context.own(Ref(check_namespace(namespace), meta.CHECKPOINT_KEY)).path
         self._settled = Selection({"namespace": namespace}).without(Traits(statuses=("draft",)))
-        self._own = self._settled.having(Traits(owners=("", owners.person(self._store))))
+        self._is_own = Traits(owners=("", owners.person(self._store)))
+        self._own = self._settled.having(self._is_own)
 
     def is_here(self, entry: CheckpointEntry) -> bool:
         """Tell whether an entry is of the caller's task on this branch. One that names no person applies anywhere."""
@@ -85,7 +97,7 @@ class Work:
             return applying
         unseen = ownership.unseen_checkpoints(last.frontmatter) if last else []
         own = next(filter(self.is_here, self._own_checkpoints([*in_file, *unseen])), None)
-        if own and all(_is_later(own.time, entry.time) for entry in applying):
+        if own and all(is_later(own.time, entry.time) for entry in applying):
             return [own]
         return applying
 
@@ -124,7 +136,7 @@ class Work:
     @cached_property
     def _handoff_records(self) -> list[Note]:
         """Read the records of the caller's handoffs, newest first."""
-        return self._newest("Handoff")
+        return [note for note in self._newest("Handoff") if not ownership.is_shared_work(note.path, note.fields)]
 
     def _newest(self, kind: str) -> list[Note]:
         """Read the caller's work state of one type, with any that git has deleted, the important and newest first."""
@@ -143,7 +155,8 @@ class Work:
         """
         store = self._store
         found = {}
-        for path, kept in store.history.lost(self._snapshot.paths(EVERYTHING)):
+        lost = store.history.lost(self._snapshot.paths(EVERYTHING))
+        for path, kept in sorted(lost, key=lambda one: -one[1].micros):
             is_wanted = ownership.is_work_path(path) and is_memory(path) and not ownership.is_checkpoint(path)
             if not is_wanted or self._namespace not in (None, Ref.of(path).namespace) or store.find(path):
                 continue
@@ -173,6 +186,7 @@ class Work:
                 return None if entry.person and self._is_expired(entry.time, FOCUS_LIFE) else note
         return None
 
+    @cached_property
     def loops(self) -> Loops:
         """Sort the open loops into this branch's and other branches', and count the rest."""
         of_loops = Traits(types=(ownership.LOOP,))
@@ -192,6 +206,8 @@ class Work:
             loop = Loop(note, ownership.branch_of(note.fields), meta.updated(source.fields), is_foreign)
             if not ownership.person_of(note.fields):
                 here.append(loop)
+            elif self._was_closed_in_shared_work(loop):
+                continue
             elif self._is_expired(loop.time, LOOP_LIFE):
                 expired += not is_foreign
             elif not is_foreign and owners.is_loop_of_here(self._store, note):
@@ -200,6 +216,44 @@ class Work:
                 away.append(loop)
         away.sort(key=lambda loop: -loop.time.timestamp() if loop.time else 0)
         return Loops(here, away, expired, self._snapshot.count(self._settled.having(of_loops)) - own_count)
+
+    def in_hand(self) -> InHand:
+        """Gather this branch's loops, focus and shared work."""
+        loops = [loop.note for loop in self.loops.here]
+        shared_loops = [text for one in self.shared_here for text in self.loops_only_in(one)]
+        return InHand(loops, self.focus(), self.shared_here, shared_loops)
+
+    @cached_property
+    def shared_here(self) -> list[SharedWork]:
+        """Read the work that was shared on this branch."""
+        return shared.of_this_branch(self._store, self._all_shared)
+
+    @cached_property
+    def _all_shared(self) -> list[SharedWork]:
+        """Read the shared work of all branches."""
+        return shared.read_all(self._store, check_namespace(self._namespace))
+
+    def is_current(self, work: SharedWork) -> bool:
+        """Tell whether shared work still belongs in a briefing. No merge ends it on the default branch, so it fades."""
+        return not (self._store.tracked.is_on_default_branch() and self._is_expired(work.checkpoint.time, LOOP_LIFE))
+
+    def loops_only_in(self, work: SharedWork) -> list[str]:
+        """List the shared loops of which the caller has no copy on this branch, be it a listed or a closed one."""
+        if not work.items.loops:
+            return []
+        of_caller = EVERYTHING.filtered({"namespace": work.ref.namespace}).having(self._is_own)
+        notes = self._snapshot.newest(of_caller.having(Traits(types=(ownership.LOOP,))), limit=_MOST_READ)
+        retired = [note for note in (*notes, *self.lost.values()) if meta.status(note.fields) == "deprecated"]
+        closed = [note.body for note in retired if owners.is_loop_of_here(self._store, note)]
+        return shared.without(work.items.loops, [*closed, *(loop.note.body for loop in self.loops.here)])
+
+    def _was_closed_in_shared_work(self, loop: Loop) -> bool:
+        """Tell whether someone has shared that a loop is done, since the caller last named it."""
+        return any(
+            not is_later(loop.time, one.checkpoint.time) and not shared.without([loop.note.body], one.items.closed)
+            for one in self._all_shared
+            if one.items.closed and (one in self.shared_here or one.checkpoint.branch == loop.branch)
+        )
 
     def preferences_elsewhere(self) -> list[Note]:
         """Find the caller's preferences that only other checkouts have. They hold here too, committed or not."""
@@ -257,7 +311,7 @@ def _linked_paths(record: Note, kind: str) -> Iterator[str]:
             yield f"{namespace}/{meta.text(link.get('to')).removeprefix('../')}"
 
 
-def _is_later(one: datetime | None, other: datetime | None) -> bool:
+def is_later(one: datetime | None, other: datetime | None) -> bool:
     """Tell whether one time is after another. An unknown time counts as the earliest."""
     return one is not None and (other is None or one > other)
 

@@ -135,8 +135,11 @@ class _Connections:
     Memories are named by their paths, and records such as handoffs are left out.
     """
 
-    def __init__(self, edges: list[Edge], comparison: Comparison) -> None:
+    def __init__(self, edges: list[Edge], comparison: Comparison, rivals: list[tuple[str, str]]) -> None:
+        """`rivals` are the pairs of decisions that the briefing marks as reversing each other."""
         self._edges = edges
+        self._rivals = rivals
+        self._loops = {note.path for note in comparison.notes if meta.concept_type(note.fields) == ownership.LOOP}
         self._comparison = comparison
         rows = {note.path: row for row, note in enumerate(comparison.notes)}
         types = {note.path: meta.concept_type(note.fields) for note in comparison.notes}
@@ -154,16 +157,22 @@ class _Connections:
         for group in _connected_groups(self._related[SAME]):
             first_of.update(dict.fromkeys(group, group[0]))
             yield "duplicates", self._group_item(group, "may duplicate {}")
-        at_odds = [(first_of.get(one, one), first_of.get(two, two)) for one, two in self._related[AT_ODDS]]
-        for group in _connected_groups([(one, two) for one, two in at_odds if one != two]):
-            if len(group) <= _LARGEST_DISPUTE:
-                yield "contradictions", self._group_item(group, "may contradict {}")
+
+        def between_groups(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+            firsts = ((first_of.get(one, one), first_of.get(two, two)) for one, two in pairs)
+            return [(one, two) for one, two in firsts if one != two]
+
+        claims = [pair for pair in self._related[AT_ODDS] if self._loops.isdisjoint(pair)]  # A task claims nothing.
+        disputes = [group for group in _connected_groups(between_groups(claims)) if len(group) <= _LARGEST_DISPUTE]
+        pairs = [(group[0], other) for group in disputes for other in group[1:]]
+        for group in _connected_groups(pairs + between_groups(self._rivals)):
+            yield "contradictions", self._group_item(group, "may contradict {}")
 
     def suggestions(self, *, with_links: bool) -> Iterator[tuple[str, Item]]:
         """Yield possible links, clusters and orphans, each with the name of its section."""
         pairs = [_Pair(one, two, self._similarity(one, two)) for one, two in self._nearest]
         pairs.sort(key=lambda pair: (-pair.similarity, pair.one, pair.two))
-        found = {*self._related[SAME], *self._related[AT_ODDS]}
+        found = {*self._related[SAME], *self._related[AT_ODDS], *self._rivals}
         for one, two, similarity in pairs:
             is_new = frozenset((one, two)) not in self._linked and (one, two) not in found
             if similarity >= self._comparison.related and is_new:
@@ -385,7 +394,8 @@ def _find_all(
     notes = {note.path: note for note in sorted(comparison.notes, key=lambda note: note.path)}
     with context.search.snapshot(freshness=Freshness.MAY_LAG) as snapshot:
         broken = [("broken_links", _item(*link)) for link in _BrokenLinks(snapshot, context.store).find(notes)]
-    connections = _Connections(edges, comparison)
+        rivals = _rival_decisions(snapshot, notes)
+    connections = _Connections(edges, comparison, rivals)
     found = chain(
         _own_findings(context.store, notes),
         broken,
@@ -398,6 +408,23 @@ def _find_all(
         if suggestions or name in PROBLEMS:
             findings.append((name, _with_id(context.store, name, item, notes)))
     return notes, findings, warnings
+
+
+def _rival_decisions(snapshot: Snapshot, notes: dict[str, Note]) -> list[tuple[str, str]]:
+    """List the pairs of decisions among the notes of which one may reverse the other."""
+    pairs: set[tuple[str, str]] = set()
+    for path in notes:
+        call.stop_if_cancelled()
+        others = (Ref(rival.memory.namespace, rival.memory.key).path for rival in snapshot.rivals(path))
+        pairs.update((min(path, other), max(path, other)) for other in others if other in notes)
+    return sorted(pairs)
+
+
+def _is_of_merged_branch(store: Store, note: Note) -> bool:
+    """Tell whether a memory is shared work that a merge has brought to the default branch."""
+    if not ownership.is_shared_work(note.path, note.fields):
+        return False
+    return store.tracked.is_on_default_branch() and ownership.branch_of(note.fields) != store.tracked.branch()
 
 
 def _with_id(store: Store, section: str, item: Item, notes: dict[str, Note]) -> Item:
@@ -453,6 +480,8 @@ def _own_findings(store: Store, notes: dict[str, Note]) -> Iterator[tuple[str, I
             yield "drafts", _item(path, " ".join(note.body[:120].split()) + ("…" if note.body[120:].strip() else ""))
         if memory.stale:
             yield "stale", _item(path, f"stale since {note.fields['stale_after']}")
+        elif _is_of_merged_branch(store, note):
+            yield "stale", _item(path, "shared work of a branch that is merged; delete it")
         if memory.failed_checks:
             yield "failed_checks", _item(path, f"no longer holds: {'; '.join(memory.failed_checks)}")
         if memory.disputes:

@@ -16,6 +16,7 @@ PREFERENCE = "Preference"
 RELATIONSHIP = "Relationship Change"
 PREFERENCE_NAMES = ("preference", "preferences")  # as a type, a tag or a folder
 FOLDERS = {LOOP: "open-loops", FOCUS: "next-focus", PREFERENCE: "preferences", "Handoff": "handoffs"}
+SHARED_FOLDER = "shared-work"
 RECORDED_IN = "recorded_in"  # The link to a handoff's record, which may have stayed on its author's machine.
 # The lines of a namespace's `.gitignore` that cover work state. A team may have notes of its own in `handoffs/`.
 WORK_RULES = frozenset(
@@ -70,6 +71,11 @@ def is_local(path: str, fields: Fields) -> bool:
     """Tell whether a memory stays out of git, because it is private or is someone's work state."""
     is_own_work = bool(person_of(fields)) and meta.concept_type(fields) in (LOOP, FOCUS)
     return is_work_path(path) or is_own_work or is_private(path, fields)
+
+
+def is_shared_work(path: str, fields: Fields) -> bool:
+    """Tell whether a memory is the file in which someone has shared the work in hand on a branch."""
+    return path.partition("/")[2].startswith(f"{SHARED_FOLDER}/") and meta.concept_type(fields) == "Handoff"
 
 
 def person_of(fields: Fields) -> str:

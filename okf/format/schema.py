@@ -8,6 +8,7 @@ ALLOW_SECRETS = "x-okf-allow-secrets"
 ATTACHMENTS = "x-okf-attachments"
 BRANCH = "x-okf-branch"
 CHECKS = "x-okf-checks"
+CLOSED_LOOPS = "x-okf-closed-loops"
 COMMIT = "x-okf-commit"
 CONTENT = "x-okf-content"
 DISMISSED = "x-okf-dismissed"
@@ -18,6 +19,8 @@ GAPS = "x-okf-gaps"
 HANDOFF = "x-okf-handoff"
 IMPORTANCE = "x-okf-importance"
 LINKS = "x-okf-links"
+NEXT_FOCUS = "x-okf-next-focus"
+OPEN_LOOPS = "x-okf-open-loops"
 ORDER = "x-okf-order"
 ORIENTATION = "x-okf-orientation"
 PERSON = "x-okf-person"
@@ -123,6 +126,9 @@ FIELDS = {
     ORIENTATION: Field(is_searched=False),
     GAPS: Field(is_searched=False),
     HANDOFF: Field(is_text=True, is_searched=False),
+    NEXT_FOCUS: Field(is_text=True, is_searched=False, later_wins=True),
+    OPEN_LOOPS: Field(is_text=True, is_searched=False, identity=()),
+    CLOSED_LOOPS: Field(is_text=True, is_searched=False, identity=()),
     # What other memory servers leave in their files
     "namespace": Field(is_searched=False),
     "content_type": Field(is_searched=False),

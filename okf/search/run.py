@@ -10,7 +10,7 @@ import numpy as np
 
 from okf import call
 from okf.errors import OkfError
-from okf.format import meta
+from okf.format import meta, ownership
 from okf.format.note import Note
 from okf.format.text import lazy_pattern
 from okf.search import boosts, clauses, filters, query, relevance, scoring
@@ -129,6 +129,9 @@ class _IndexSearch:
         self._request = request
         self._mode = "keyword" if snapshot.query_embedding is None else (request.mode or "hybrid")
         self._passing = filters.mask(snapshot.index, request.filters, self._store)
+        is_shared = facet("@folder", ownership.SHARED_FOLDER)
+        if snapshot.index.has(is_shared):  # Shared work is only for its branch's briefing.
+            self._passing &= ~(snapshot.index.having([is_shared]) & snapshot.index.having([facet("@type", "Handoff")]))
         if request.is_unasked:
             records = (facet("@type", name) for name in meta.RECORD_TYPES)
             self._passing &= ~snapshot.index.having([*records, facet("@status", "draft")])

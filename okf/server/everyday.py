@@ -40,6 +40,7 @@ TOOLS = [
     ).listing_only(
         content="What is done, what is half done, and how to check it",
         open_loops="What is left to do, one sentence each",
-        close_loops="The keys of open loops that are now done",
+        close_loops="Open loops that are now done, by key or exact text",
+        share="Only if someone else will take over this branch",
     ),
 ]

@@ -168,6 +168,8 @@ def several_stored(results: Results[Stored]) -> Reply:
 def handoff(result: Handoff) -> Reply:
     """Reply with what a handoff wrote and closed."""
     data = stored(result.checkpoint).data | {"record": result.record.key, "score": result.score}
+    if result.shared:
+        data["shared"] = result.shared.key
     names = ("key", "type", "outcome", "similar", "inferred")
     memories = [{name: to_json(getattr(item, name)) for name in names} for item in result.memories]
     return Reply(describe(result), data | {"memories": memories, "closed": [item.key for item in result.closed]})

@@ -78,6 +78,7 @@ def memory_update_last(
     next_focus: Lesson = None,
     close_loops: Sentences = None,
     if_revision: Text = None,
+    share: Annotated[bool, doc("Also write it to a file to commit on this branch")] = False,
 ) -> Reply:
     """Replace the checkpoint: what is done and next. Each item becomes a memory: text or
     {text, reason, about, supersedes}."""
@@ -91,9 +92,9 @@ def memory_update_last(
         next_focus=next_focus,
         close_loops=close_loops,
     )
-    if any(learnt.values()):
+    if share or any(learnt.values()):
         return replies.handoff(
-            vault.handoff(content, summary=summary, namespace=namespace, if_revision=if_revision, **learnt)
+            vault.handoff(content, summary=summary, namespace=namespace, if_revision=if_revision, share=share, **learnt)
         )
     stored = vault.checkpoint.update(content, summary=summary, namespace=namespace, if_revision=if_revision)
     return replies.stored(stored)

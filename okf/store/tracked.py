@@ -174,12 +174,40 @@ class Tracked:
         if not git.checkout_around(self.place):
             return False
         tips = git.ask(self.place, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes") or ""
-        names = "".join(f"{tip}:./{self.prefix}{path}\n" for tip in set(tips.split()))
+        return self._is_in_any(set(tips.split()), path)
+
+    def default_branch_has(self, path: str) -> bool:
+        """Tell whether the default branch has this file, in this clone or on `origin` or `upstream`."""
+        kinds = ("heads", "remotes/origin", "remotes/upstream")
+        return self._is_in_any({f"refs/{kind}/{name}" for kind in kinds for name in self.default_branches()}, path)
+
+    def _is_in_any(self, revisions: set[str], path: str) -> bool:
+        """Tell whether any of the revisions has this file."""
+        names = "".join(f"{revision}:./{self.prefix}{path}\n" for revision in revisions)
         if not names:
             return False
         with suppress(git.Failed, git.NoRepository):
-            return b" blob " in git.run(self.place, "cat-file", "--batch-check", given=names.encode())
+            given = names.encode(errors="surrogateescape")
+            return b" blob " in git.run(self.place, "cat-file", "--batch-check", given=given)
         return False
+
+    def names_of_checkout(self) -> set[str]:
+        """Return the names that others may know this branch by: its own, its former ones, and its upstream's.
+
+        For a detached HEAD, they are those of the local and remote branches that are at its commit.
+        """
+        here = self.branch()
+        if here is None:
+            return set()
+        if here in self.default_branches():
+            return {here}
+        if here.startswith("(detached"):
+            listing = ("for-each-ref", "--points-at=HEAD", "--format=%(refname)", "refs/heads", "refs/remotes")
+            references = (git.ask(self.place, *listing) or "").split()
+            return {re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", reference) for reference in references}
+        upstream = (git.ask(self.place, "config", f"branch.{here}.merge") or "").removeprefix("refs/heads/")
+        # A branch that was made from `origin/main` has that as its upstream.
+        return {here, upstream, *self.beginning(here).former_names} - {"", *self.default_branches()}
 
     def branches_with_memories(self) -> list[str]:
         """Return the branches that have memories, starting with the one that was last committed to."""

@@ -84,7 +84,7 @@ def test_a_handoff_shows_in_the_briefing(repo, vault, clock):
 def test_a_handoff_is_all_or_nothing(vault):
     vault.put("a", "x")
     before = tree(vault.root)
-    for bad in ({"close_loops": ["a"]}, {"decision": ["x"]}, {"if_revision": "old"}):
+    for bad in ({"close_loops": [1]}, {"decision": ["x"]}, {"if_revision": "old"}):
         with pytest.raises(okf.OkfError):
             vault.handoff("Done.", decisions=["Something."], **bad)
     assert tree(vault.root) == before

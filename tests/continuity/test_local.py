@@ -105,6 +105,18 @@ def test_work_state_survives_the_pull_that_stops_tracking_it(started, vault, tmp
     assert_briefed(vault, "search")
 
 
+def test_a_loop_that_git_deleted_can_be_closed_and_shared(started, vault, clock):
+    key = hand_off(vault, "search").memories[0].key
+    clock.advance(hours=1)
+    hand_off(vault, "billing")
+    git(started, "clean", "-qfdx")
+    done = vault.handoff("Done.", close_loops="Test search.", share=True)
+    assert keys(done.closed) == [key]
+    assert "Test search." not in vault.brief().text
+    assert done.shared.frontmatter["x-okf-open-loops"] == ["Test billing."]
+    assert done.shared.frontmatter["x-okf-next-focus"] == "Begin with billing."
+
+
 def test_what_okf_deleted_or_restored_stays_so(started, vault, clock):
     first = hand_off(vault, "search")
     clock.advance(hours=1)

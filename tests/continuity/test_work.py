@@ -231,6 +231,39 @@ def test_a_reversal_is_pointed_out(started, vault, clock, later):
     assert [f"may be reversed by {new.key}]" in line for line in lines[1:]].count(True) == 1
 
 
+def test_a_text_that_only_resembles_a_loop_costs_nothing_else(started, vault, cli):
+    first = cli.json("handoff", "A.", "--open-loop", "Mail the PDFs.", "--open-loop", "Add a test for flags.")
+    mail, flags = (memory["key"] for memory in first["memories"])
+    closing = ["--close-loop", "Added the test for flags", "--close-loop", "db"]
+    reply = cli("handoff", "B.", "--decision", "Keep it.", *closing).stderr
+    assert f"{flags} 'Add a test for flags.'; {mail} 'Mail the PDFs.'" in reply
+    assert vault.checkpoint.get().content == "B."
+    assert "Keep it." in sections(vault)["Recent decisions"]
+    assert {vault.get(key).status for key in (mail, flags, "db")} == {"stable"}
+
+
+def test_two_loops_of_one_handoff_are_not_at_odds(started, vault):
+    done = vault.handoff("A.", open_loops=["Add a unit test for the flags.", "Add a unit test for the options."])
+    assert [memory.similar for memory in done.memories] == [[], []]
+    assert vault.review().counts["contradictions"] == 0
+    assert vault.handoff("B.", open_loops="Add unit tests for flags.").memories[0].similar
+
+
+def test_opposite_decisions_of_two_branches_are_in_the_briefing_and_the_review(started, vault, clock):
+    pair = []
+    for name, decision in (("one", "Background jobs run on Celery."), ("two", "Use cron instead of Celery.")):
+        git(started, "switch", "-qc", name, "main")
+        clock.advance(hours=1)
+        pair.append(vault.handoff("Here.", decisions=decision).memories[0].key)
+        commit(started)
+    git(started, "merge", "-q", "--no-edit", "one")
+    assert "may reverse" in vault.brief().text
+    (item,) = vault.review().sections["contradictions"]
+    assert [item.key, *item.others] == pair
+    vault.graph.link(*pair)
+    assert vault.review().counts["contradictions"] == 0
+
+
 def test_questions_find_the_current_decision_and_the_open_loops(started, vault, clock):
     vault.handoff("We did pick Celery, and here is why.", decisions="Use Celery for jobs.", open_loops="Add retries.")
     clock.advance(days=1)
@@ -390,8 +423,8 @@ def test_local_work_state_outlives_its_worktree(started, vault, clock):
     git(started, "branch", "-qd", "two")
     assert "No emoji." in sections(vault)["Preferences"]
     assert "Backfill." in sections(vault)[ELSEWHERE]
-    with pytest.raises(okf.NotFound, match="bring it here first: okf restore open-loops/backfill-"):
-        vault.handoff("Done.", close_loops="Backfill.")
+    (warning,) = vault.handoff("Done.", close_loops="Backfill.").warnings
+    assert "bring it here first: okf restore open-loops/backfill-" in warning
 
 
 def test_what_a_pull_deleted_is_restored_from_git(started, ben):
