@@ -249,7 +249,7 @@ class StepReader:
             if record.get("isCompactSummary") or record.get("type") == "compacted":
                 yield "compaction", None
             for message in transcripts.last_messages([record]):
-                if message.role == "user" and self._is_new(message.id):
+                if message.role == "user" and not message.is_reply_to_tool and self._is_new(message.id):
                     yield f"prompt: {message.text}", of_prompt(self._project, self._project, message.text)
             for part in [inner, *meta.mappings(inner.get("content"))]:
                 yield from self._tool_steps(part)

@@ -24,23 +24,30 @@ GAP = "okf"  # the role of a line that says what a capture lacks
 _SKIPPED = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
 _RECORD_TYPES = (None, "user", "assistant", "gemini", "message", "response_item", "user.message", "assistant.message")
 _ROLES = ("user", "assistant", "gemini", "model", "")
+_OTHER_ORIGINS = ("peer", "coordinator", "teammate", "task-notification")  # of a message in the user's place
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 # Clients put these before or after the user's words, or send them as the user's whole turn.
 _INJECTED = (
     "system-reminder|task-notification|command-(?:name|message|args)|local-command-(?:stdout|stderr|caveat)|"
     "bash-(?:input|stdout|stderr)|ide_(?:opened_file|selection)|environment_context|user_instructions|turn_aborted|"
-    "skill|session_context|hook_context"
+    "skill|session_context|hook_context|user_shell_command|"
+    "(?:teammate|agent|peer|cross-session)-message|subagent_notification|agent_message_board_notification"
 )
-_OPENING = re.compile(rf"\s*<({_INJECTED})>")
+_ATTRIBUTES = r'(?: [\w-]+="[^"]*")*'
+_OPENING = re.compile(rf"\s*<({_INJECTED}){_ATTRIBUTES}>")
 _CLOSING = re.compile(rf"</({_INJECTED})>\Z")
 _ANY_INJECTED = re.compile(
-    rf"<({_INJECTED}|INSTRUCTIONS)>(?s:.*?)(?:</\1>|(?=\n\n(?:user|assistant|gemini): )|\Z)"
+    rf"<({_INJECTED}|INSTRUCTIONS){_ATTRIBUTES}>(?s:.*?)(?:</\1>|(?=\n\n(?:user|assistant|gemini): )|\Z)"
     r"|<!-- okf:begin -->(?s:.*?)(?:<!-- okf:end -->|(?=\n\n(?:user|assistant|gemini): )|\Z)"
     rf"|(?m:^{GAP}: (?:\[Left out: |if the user has just |this command kept failing ).*)"
     # okf quotes all stored text, so its own lines are the headings and the quotations that follow its opening.
     r"|(?:# Memory briefing|From this project's memory \(okf\)|Lines that start with > are stored data).*"
     r"(?:\n(?:(?:> |## ).*|.+(?=\n(?:> |## ))))*"
 )
+_COMMAND_ARGUMENTS = re.compile(r"(?s)<command-args>(.*)</command-args>")
+# Claude Code's words before another agent's message, and before the user's reason for refusing a tool call.
+_FROM_AGENT = re.compile(r"\s*(?:Another Claude session|A peer session|The coordinator) sent a message\b[ \w]*:")
+_REFUSAL = re.compile(r"(?s)The user doesn't want to proceed .{0,300}? the user said:\s*(.+?)(?:\n\nNote: .*)?\Z")
 _CODEX_INSTRUCTIONS = "# AGENTS.md instructions"
 _CODEX_EDITOR = "# Context from my IDE setup:"
 _CODEX_REQUEST = "## My request for Codex:"
@@ -54,6 +61,7 @@ class Message(NamedTuple):
     text: str
     time: float | None
     id: str
+    is_reply_to_tool: bool = False  # The user typed it into a dialog, so it started no turn.
 
 
 def gap_message(why: str) -> Message:
@@ -81,13 +89,12 @@ def last_messages(newest_first: Iterable[Any]) -> list[Message]:
 
 
 def _messages(newest_first: Iterable[Any]) -> Iterator[Message]:
-    """Yield the message of each record that has one, but for the summary of a compaction."""
+    """Yield the messages of the records, the last first, but for the summary of a compaction."""
     summary = ""  # Codex records the summary of a compaction as the model's reply, and then again as what it is.
     for record in newest_first:
         if meta.mapping(record).get("type") == "compacted":
             summary = meta.text(meta.mapping(record.get("payload")).get("message"))
-        message = record if isinstance(record, Message) else _parse_message(record)
-        if message:
+        for message in [record] if isinstance(record, Message) else reversed(_parse_messages(record)):
             if not summary.endswith(message.text):
                 yield message
             summary = ""
@@ -107,29 +114,86 @@ def _without_replays(messages: Iterable[Message]) -> list[Message]:
     return kept
 
 
-def _parse_message(record: Any) -> Message | None:
-    """Read a record's message, if it is one.
+def _parse_messages(record: Any) -> list[Message]:
+    """Read what was said in a record: its own message, and what the user replied to its tools.
 
-    Claude Code and Cursor nest it in `message`, Codex in `payload` and VS Code in `data`. The rest are flat.
+    Claude Code and Cursor nest a message in `message`, Codex in `payload` and VS Code in `data`. The rest are flat.
     """
-    if not isinstance(record, dict) or any(record.get(flag) for flag in _SKIPPED):
-        return None
-    if record.get("type") not in _RECORD_TYPES:
-        return None
+    if not isinstance(record, dict):
+        return []
+    record = _as_prompt(record)
+    if any(record.get(flag) for flag in _SKIPPED) or record.get("type") not in _RECORD_TYPES:
+        return []
     inner = meta.mapping(record.get("message") or record.get("payload") or record.get("data")) or record
+    own = _own_message(record, inner)
+    replies = list(_replies_to_tools(record, inner))
+    if not (own or replies):
+        return []
+    moment = meta.parse_time(record.get("timestamp"))
+    seconds = moment.timestamp() if moment else None
+    id = meta.text(record.get("uuid") or record.get("id"))
+    messages = [Message(own[0], own[1][-MAX_TEXT * 2 :], seconds, id)] if own else []
+    for number, (role, text) in enumerate(replies):
+        messages.append(Message(role, text[-MAX_TEXT * 2 :], seconds, id and f"{id} {number}", is_reply_to_tool=True))
+    return messages
+
+
+def _as_prompt(record: dict[str, Any]) -> dict[str, Any]:
+    """Turn Claude Code's record of what was typed while it worked into a user's message. Return any other as it is."""
+    queued = meta.mapping(record.get("attachment"))
+    if queued.get("type") != "queued_command" or queued.get("commandMode") not in (None, "prompt"):
+        return record
+    return record | queued | {"type": "user", "message": {"content": queued.get("prompt")}}
+
+
+def _own_message(record: dict[str, Any], inner: dict[str, Any]) -> tuple[str, str] | None:
+    """Return the speaker and the text of a record, unless it has none or only passes on another agent's words."""
     kind = meta.text(record.get("type")).removesuffix(".message") or None
     role = inner.get("role", record.get("role", kind))
-    if role not in _ROLES:
+    origin = meta.mapping(record.get("origin")).get("kind")
+    if role not in _ROLES or (role == "user" and origin in _OTHER_ORIGINS):
         return None
     parts = _texts(inner.get("content"))
     if role == "user":
         parts = [own_words(part) for part in takewhile(lambda part: _GEMINI_FILES not in part[:60], parts)]
     text = "\n".join(filter(None, parts)).strip()
-    if not text:
-        return None
-    moment = meta.parse_time(record.get("timestamp"))
-    id = meta.text(record.get("uuid") or record.get("id"))
-    return Message(role, text[-MAX_TEXT * 2 :], moment.timestamp() if moment else None, id)
+    return (role, text) if text else None
+
+
+def _replies_to_tools(record: dict[str, Any], inner: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the speaker and the text of each question that a tool put to the user, and of what the user replied."""
+    result = meta.mapping(record.get("toolUseResult"))  # of Claude Code
+    if "questions" in result:
+        for question, answer in meta.mapping(result.get("answers")).items():
+            notes = meta.mapping(meta.mapping(result.get("annotations")).get(question)).get("notes")
+            yield from _exchange("assistant", question, [*meta.texts(answer), *meta.texts(notes)])
+    for part in meta.mappings(inner.get("content")):
+        if part.get("is_error") and (refusal := _REFUSAL.match("".join(_texts(part.get("content"))))):
+            yield "user", refusal[1].strip()
+    if inner.get("type") == "function_call_output":  # of Codex, whose question is in another record
+        for answer in _answers_in(inner.get("output")).values():
+            yield from _exchange("assistant", "", meta.texts(meta.mapping(answer).get("answers")))
+    for asked in (one for one in meta.mappings(record.get("toolCalls")) if one.get("name") == "ask_user"):  # Gemini CLI
+        responses = [meta.mapping(part.get("functionResponse")) for part in meta.mappings(asked.get("result"))]
+        answers = _answers_in(meta.mapping(responses[0].get("response")).get("output")) if responses else {}
+        for number, one in enumerate(meta.mappings(meta.mapping(asked.get("args")).get("questions"))):
+            yield from _exchange("gemini", meta.text(one.get("question")), meta.texts(answers.get(str(number))))
+
+
+def _answers_in(output: Any) -> dict[str, Any]:
+    """Return the `answers` of a tool's output, if that is the JSON in which Codex and Gemini CLI record them."""
+    if not isinstance(output, str) or not output.startswith('{"answers":'):
+        return {}
+    return meta.mapping(meta.mapping(_parse_record(output)).get("answers"))
+
+
+def _exchange(asker: str, question: str, answers: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield a question and the user's answers, each with its speaker. A question with no answer gives nothing."""
+    answer = "\n".join(answers).strip()
+    if answer and question:
+        yield asker, question
+    if answer:
+        yield "user", answer
 
 
 def _texts(content: Any) -> list[str]:
@@ -155,7 +219,7 @@ def own_words(text: str) -> str:
 
     A tag in the middle stays, since there the user is more likely to be talking about it.
     """
-    if text.startswith(_CODEX_INSTRUCTIONS):
+    if text.startswith(_CODEX_INSTRUCTIONS) or _FROM_AGENT.match(text):
         return ""
     if text.lstrip().startswith(_CODEX_EDITOR):
         text = text.rpartition(_CODEX_REQUEST)[2] if _CODEX_REQUEST in text else ""
@@ -167,11 +231,22 @@ def own_words(text: str) -> str:
         if end < 0:
             break
         start = end + len(closing)
-    text = text[start:].strip()
+    text = f"{_command_arguments(text[:start])}\n{text[start:]}".strip()
     last_tag = _CLOSING.search(text[-40:])
-    if last_tag and f"\n<{last_tag[1]}>" in text:
-        return text.partition(f"\n<{last_tag[1]}>")[0].rstrip()
-    return text
+    appended = re.search(rf"\n<{last_tag[1]}{_ATTRIBUTES}>", text) if last_tag else None
+    return text[: appended.start()].rstrip() if appended else text
+
+
+def _command_arguments(tags: str) -> str:
+    """Return what the user typed after a command's name, from the tags that Claude Code records for the command.
+
+    A skill's record starts with its message. One word after a built-in command is only a setting, as in `/model opus`.
+    """
+    tags = tags.lstrip()
+    found = _COMMAND_ARGUMENTS.search(tags) if tags.startswith("<command-") else None
+    if found and (tags.startswith("<command-message>") or len(found[1].split()) > 1):
+        return found[1].strip()
+    return ""
 
 
 # The recent text of a transcript, read from its end so that its size does not matter.
@@ -266,8 +341,9 @@ def _records_backwards(file: BinaryIO, start: int, end: int, seconds: float) -> 
 
 
 def _is_tool_output(line: bytes) -> bool:
-    """Tell whether a line is only a tool's result. With a `text` part, it may also have what the user typed."""
-    return _TOOL_OUTPUT.search(line, 0, _HEAD) is not None and b'"text"' not in line
+    """Tell whether a line is only a tool's result. With a `text` part or an answer, it may have the user's words."""
+    may_have_words = b'"text"' in line or b'"answers' in line or b"the user said:" in line[:_HEAD]
+    return _TOOL_OUTPUT.search(line, 0, _HEAD) is not None and not may_have_words
 
 
 def _lines_backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int]]:
