@@ -8,8 +8,11 @@
 - id: okf-drift
   name: Check okf memories against the code
   description: Fail if this commit breaks a memory's check, or changes the code that a memory is about.
-  entry: okf drift --since HEAD --tracked-only --check
+  entry: okf drift --check --pre-commit
   language: python
   additional_dependencies: [ast-grep-py>=0.51]
   always_run: true
-  pass_filenames: false
+  # The files only show whether pre-commit was given --all-files. The vault may be a submodule, which is no file.
+  files: (^|/)\.memory(/|$)
+  types: []
+  require_serial: true

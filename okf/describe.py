@@ -51,7 +51,7 @@ from okf.types import (
 # The report of `okf drift`, for a terminal or a model, and for a pull request.
 
 _TEXT_LENGTH = 600
-_DRIFT_LABELS = {"failed_check": "no longer holds", "gone": "drifted", "changed": "drifted"}
+_DRIFT_LABELS = {"failed_check": "no longer holds", "gone": "drifted", "changed": "drifted", "unchecked": "cannot tell"}
 
 
 def _excerpt(drift: Drift) -> str:
@@ -74,7 +74,8 @@ def as_markdown(found: Sequence[Drift]) -> str:
     """Write the drift report for a pull request, grouped by how badly each memory is affected."""
     others = [drift for drift in found if not drift.is_broken]
     groups = {
-        "Broken": [drift for drift in found if drift.is_broken],
+        "Broken": [drift for drift in found if drift.is_broken and drift.kind != "unchecked"],
+        "Could not be checked": [drift for drift in found if drift.kind == "unchecked"],
         "Touched": [drift for drift in others if drift.kind in ("gone", "changed", "touched")],
         "Applies here": [drift for drift in others if drift.kind == "under"],
         "New, and may contradict": [drift for drift in others if drift.kind == "contradicts"],

@@ -336,8 +336,9 @@ class Drift:
         namespace: Its namespace.
         content: Its text.
         revision: Its revision, for a repair's `if_revision`.
-        kind: `failed_check`, `gone` or `changed`. For a change also `touched` (its file is changed), `under` (a
-            changed file is in its folder or glob) and `contradicts` (it is new, and much like another).
+        kind: `failed_check`, `gone`, `changed` or `unchecked` (okf cannot tell, and a break could be hidden). For a
+            change also `touched` (its file is changed), `under` (a changed file is in its folder or glob) and
+            `contradicts` (it is new, and much like another).
         anchor: The anchor, the check, or the other memory's key.
         cause: One line on what happened.
         hunk: The lines that changed, if git has the earlier ones.

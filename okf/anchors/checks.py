@@ -68,7 +68,7 @@ def failure(project: Path, check: Check) -> Failure | None:
     places = [(path, line) for path, line in lines if line]
     if not check.is_wanted:
         return Failure(check, has_unwanted(check, places), places) if places else None
-    if places or code.is_outside_sparse_checkout(project, check.path):
+    if places or code.why_left_out(project, check.path):
         return None
     if len(files) == 1:
         return Failure(check, f"{next(iter(files))} does not have {check.quoted}", [])
@@ -93,7 +93,8 @@ def matching(project: Path, pattern: str) -> dict[str, code.File]:
     if code.find(project, present):
         found = {present: code.readable(project, present)}
     else:
-        found = {path: code.listed(project, path) for path in code.listing(project) if anchors.covers(present, path)}
+        paths = code.listing_for(project, present)
+        found = {path: code.listed(project, path) for path in paths if anchors.covers(present, path)}
     return {path: file for path, file in found.items() if file}
 
 

@@ -119,12 +119,43 @@ def listing(project: Path) -> list[str]:
     return call.remembered(("listing", project), lambda: _list_files(project))
 
 
+def listing_for(project: Path, pattern: str) -> list[str]:
+    """List the files as `listing` does, and also those of the submodules that a folder or a glob begins with."""
+    paths = listing(project)
+    for folder in _submodules_at(project, anchors.before_glob(pattern)):
+        if is_checked_out(project, folder):
+            inside = listing_for(project / folder, pattern.removeprefix(f"{folder}/"))
+            paths = [*paths, *(f"{folder}/{path}" for path in inside)]
+    return paths
+
+
+def _submodules_at(project: Path, path: str) -> list[str]:
+    """List the submodules that hold a path, or that lie under it. An empty path has none."""
+
+    def list_all() -> list[str]:
+        checkout = git.checkout_around(project)
+        if not checkout or not os.path.exists(checkout.top / ".gitmodules"):
+            return []
+        rows = git.names(project, "ls-files", "-z", "--stage")
+        return [row.partition("\t")[2] for row in rows if row.startswith(git.SUBMODULE_MODE)]
+
+    place = path.rstrip("/") + "/"
+    folders = call.remembered(("submodules", project), list_all) if path else []
+    return [folder for folder in folders if place.startswith(f"{folder}/") or f"{folder}/".startswith(place)]
+
+
+def is_checked_out(project: Path, submodule: str) -> bool:
+    """Tell whether a submodule's folder has its repository. A link in its place does not count."""
+    folder = project / submodule
+    return os.path.realpath(folder) == str(folder) and os.path.exists(folder / ".git")
+
+
 def has_files(project: Path, pattern: str) -> bool:
     """Tell whether a folder or a glob covers any file."""
     match = _last_match.get((project, pattern))
     if match and find(project, match):
         return True
-    for path in listing(project):
+    for path in listing_for(project, pattern):
         if anchors.covers(pattern, path) and find(project, path):
             _last_match[project, pattern] = path
             return True
@@ -205,12 +236,17 @@ def _ls_files(folder: Path, *options: str) -> frozenset[str]:
     return frozenset(nfc(name).removesuffix("/") for name in git.split(git.run(folder, "ls-files", "-z", *options)))
 
 
-def is_outside_sparse_checkout(project: Path, path: str) -> bool:
-    """Tell whether a sparse checkout omits a file or a folder, which is then not gone."""
+def why_left_out(project: Path, pattern: str) -> str | None:
+    """Say why this checkout lacks a file, a folder or a glob's files, if git still has them. They are then not gone."""
+    path = anchors.before_glob(pattern)
+    for folder in _submodules_at(project, path):
+        if not is_checked_out(project, folder):
+            return f"the submodule {folder} is not checked out"
+        if pattern.startswith(f"{folder}/"):
+            return why_left_out(project / folder, pattern.removeprefix(f"{folder}/"))
     place = git.checkout_around(project)
-    if not place or not place.may_be_sparse():
-        return False
-    return any(row.startswith("S ") for row in git.names(project, "ls-files", "-tz", "--", path))
+    rows = git.names(project, "ls-files", "-tz", "--", path or ".") if place and place.may_be_sparse() else []
+    return f"this sparse checkout leaves out {pattern}" if any(row.startswith("S ") for row in rows) else None
 
 
 # Following renames

@@ -60,9 +60,8 @@ def state_in_memory(project: Path, anchor: Anchor, fields: Fields) -> State:
 def state(project: Path, anchor: Anchor) -> State:
     """Compare an anchor with the project's files, and follow it if its code has moved."""
     found = _area_state(project, anchor) if anchor.kind == "area" else _file_state(project, anchor)
-    if found.outcome == "gone" and code.is_outside_sparse_checkout(project, anchors.before_glob(anchor.path) or "."):
-        return State(anchor, "unknown", cause=f"this sparse checkout leaves out {anchor.path}")
-    return found
+    left_out = code.why_left_out(project, anchor.path) if found.outcome == "gone" else None
+    return State(anchor, "unknown", cause=left_out) if left_out else found
 
 
 def _file_state(project: Path, anchor: Anchor) -> State:

@@ -321,10 +321,21 @@ def _decide_on_draft(vault: Vault, draft: Memory, choice: str) -> None:
 @click.option("--check", is_flag=True, help="Exit 1 if a memory is broken; with --since, by these changes.")
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
 @click.option("-i", "--interactive", is_flag=True, help="Keep, correct or retire each.")
+@click.option("--pre-commit", is_flag=True, hidden=True)  # The hook `okf-drift` passes it, and then the files.
+@click.argument("files", nargs=-1, metavar="")
 @params.only_namespace_option
 @params.json_option
 @params.with_vault(writes=True)
-def drift(vault: Vault, check: bool, markdown: bool, interactive: bool, as_json: bool, **arguments: Any) -> None:
+def drift(
+    vault: Vault,
+    check: bool,
+    markdown: bool,
+    interactive: bool,
+    pre_commit: bool,
+    files: tuple[str, ...],
+    as_json: bool,
+    **arguments: Any,
+) -> None:
     """Show the memories whose code has changed, or whose checks fail.
 
     \b
@@ -332,10 +343,16 @@ def drift(vault: Vault, check: bool, markdown: bool, interactive: bool, as_json:
       okf drift -i
       okf drift --since main --markdown --check
     """
+    from okf.curation.code_change import since_for_pre_commit
     from okf.describe import as_markdown
 
     if interactive and (check or markdown or as_json):
         raise click.UsageError("-i goes without --check, --markdown and --json.")
+    if files and not pre_commit:
+        raise click.UsageError(f"Got unexpected extra argument ({files[0]}). For a revision, use --since.")
+    if pre_commit:
+        arguments["since"] = arguments["since"] or since_for_pre_commit(files)
+        arguments["tracked_only"] = bool(arguments["since"])
     found = vault.drift(**arguments)
     if interactive:
         warn(found.warnings)
@@ -345,8 +362,12 @@ def drift(vault: Vault, check: bool, markdown: bool, interactive: bool, as_json:
         warn(found.warnings)
     else:
         emit(found, as_json, "No memory is affected.")
-    if check and any(one.is_broken for one in found):
+    failing = {one.kind for one in found if one.is_broken} if check else set()
+    if failing - {"unchecked"}:
         notice("Mend the code, or repair these memories with `okf drift -i`.")
+    if "unchecked" in failing:
+        notice("Where okf cannot tell, remove the obstacle, or give another anchor with `okf edit KEY --about`.")
+    if failing:
         raise SystemExit(1)
 
 

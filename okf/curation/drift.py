@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from okf.anchors.checks import Failure
 from okf.anchors.history import UNCOMMITTED, FileHistory, RecordedCode
 from okf.anchors.states import State
 from okf.core.context import Context
-from okf.curation.code_change import CodeChange, only_applies
+from okf.curation.code_change import CodeChange, changes_since, must_be_known, only_applies
 from okf.errors import InvalidInput
 from okf.format import anchors, content, meta, secrets
 from okf.format.anchors import Anchor
@@ -126,7 +127,7 @@ def _moved_span(recorded: RecordedCode, text: str) -> tuple[int, int] | None:
 
 # The report
 
-_KINDS = ("failed_check", "gone", "changed", "touched", "under", "contradicts")
+_KINDS = ("failed_check", "gone", "changed", "unchecked", "touched", "under", "contradicts")
 _MOST_NEW = 200  # memories that are compared with the others
 _PATHS_SHOWN = 3
 
@@ -135,22 +136,47 @@ def report(context: Context, since: str | None, namespace: str | None, *, tracke
     """Report the drift of every memory or, with `since`, what the change since then has to do with."""
     if tracked_only and not since:
         raise InvalidInput("--tracked-only (`tracked_only`) goes with --since.")
-    change = CodeChange(context.store, since, tracked_only=tracked_only) if since else None
-    with context.search.snapshot(vectors="soon" if change and change.added else None) as snapshot:
+    changes = changes_since(context.store, since, tracked_only=tracked_only) if since else []
+    added = [path for path in changes[0].added if all(path in one.added for one in changes)] if changes else []
+    with context.search.snapshot(vectors="soon" if added else None) as snapshot:
         notes = snapshot.find(Selection({"namespace": namespace}).having(Traits(is_about_code=True)))
-        found = []
-        for path in change.added[:_MOST_NEW] if change else ():
+        contradictions = []
+        for path in added[:_MOST_NEW]:
             note = snapshot.note(path)
             if note and namespace in (None, Ref.of(path).namespace) and meta.is_claim(note.fields):
-                found += [
+                contradictions += [
                     _finding(note, "contradicts", other.key, f"may contradict {other.key}: {other.excerpt}")
                     for other in snapshot.similar(path)[:1]
                 ]
-    if change and len(change.added) > _MOST_NEW:
-        call.warn(f"Only {_MOST_NEW} of {len(change.added)} new memories were compared with the others.")
-    found += _Reporter(context, change).findings(notes)
+    if len(added) > _MOST_NEW:
+        call.warn(f"Only {_MOST_NEW} of {len(added)} new memories were compared with the others.")
+    if left_out := context.store.sparse_notice():
+        call.warn(left_out)
+    found = _findings(context, notes, changes[0] if changes else None)
+    for change in changes[1:]:
+        shared = set(map(_subject, _findings(context, notes, change)))
+        found = [one for one in found if _subject(one) in shared]
+    found += contradictions
     found.sort(key=lambda one: (_KINDS.index(one.kind), not one.touches_words))
     return Results(found, snapshot.warnings)
+
+
+def _findings(context: Context, notes: list[Note], change: CodeChange | None) -> list[Drift]:
+    """Report on the anchors and checks of these memories, including the anchors that must be known and are not."""
+    project = context.store.project
+    unchecked = []
+    for note in notes:
+        for anchor in anchors.of(note.fields):
+            state = states.state_in_memory(project, anchor, note.fields)
+            if must_be_known(project, state, change):
+                unchecked.append(_finding(note, "unchecked", str(anchor), state.cause, is_broken=True))
+    as_touched = {_subject(replace(one, kind="touched")) for one in unchecked}
+    return [one for one in _Reporter(context, change).findings(notes) if _subject(one) not in as_touched] + unchecked
+
+
+def _subject(drift: Drift) -> tuple[str, ...]:
+    """Return what identifies a finding, whichever commit the code was compared with."""
+    return drift.namespace, drift.key, drift.kind, drift.anchor
 
 
 def of_memory(context: Context, note: Note) -> list[Drift]:

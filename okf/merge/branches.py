@@ -199,7 +199,9 @@ def find(context: Context, selection: Selection) -> list[Foreign]:
 
 
 def whereabouts(context: Context) -> str | None:
-    """Return a sentence that names another branch with memories, or None. It is for a checkout that has none."""
+    """Return a sentence that says where the memories are, or None. It is for a checkout that has none."""
+    if left_out := context.store.sparse_notice():
+        return left_out
     tracked = context.store.tracked
     branches = [name for name in tracked.branches_with_memories() if name != tracked.branch()]
     if not branches:

@@ -26,6 +26,7 @@ _COMMIT_FORMAT = "--format=%x01%at%x1f%h%x1f%an%x1f%s"
 RAW = ("--raw", "-z", "--no-renames", "--no-abbrev", "--relative")
 # `git log`, with options that keep the user's settings from changing what it prints.
 LOG = ("log", "--ignore-missing", "--root", "--relative", "--no-follow", "--no-color", "--no-ext-diff", "--no-textconv")
+SUBMODULE_MODE = "160000"
 _TIMEOUT = 60  # seconds
 _FEW_WORDS = 8
 SHALLOW = "This clone's history is cut (it is shallow). Fetch the rest with `git fetch --unshallow`."
@@ -67,6 +68,7 @@ class FileChange(NamedTuple):
     new_blob: str | None
     was_regular: bool  # False for a symlink or a submodule
     is_regular: bool
+    is_submodule: bool  # on either side. Its "blob" is then a commit of the submodule.
 
 
 class TreeEntry(NamedTuple):
@@ -188,9 +190,8 @@ def parse_changes(output: Iterable[str]) -> Iterator[FileChange]:
         blobs = [blob if blob.strip("0") else None for blob in values[len(values) // 2 :]]
         old_path = next(rows)
         path = next(rows) if status[0] == "R" and status[1:].isdigit() else old_path
-        yield FileChange(
-            header, path, old_path, blobs[0], blobs[-1], is_regular_mode(modes[0]), is_regular_mode(modes[-1])
-        )
+        was_regular, is_regular = is_regular_mode(modes[0]), is_regular_mode(modes[-1])
+        yield FileChange(header, path, old_path, blobs[0], blobs[-1], was_regular, is_regular, SUBMODULE_MODE in modes)
 
 
 # Questions about the repository and its user
@@ -232,6 +233,17 @@ def attribute(folder: Path, name: str, path: str) -> str:
 
 def is_merging(folder: Path) -> bool:
     return ask(folder, "rev-parse", "--verify", "--quiet", "MERGE_HEAD") is not None
+
+
+def merge_heads(folder: Path) -> list[str]:
+    """Return the commits that are being merged into HEAD."""
+    checkout = checkout_around(folder)
+    with suppress(OSError):
+        if checkout:
+            return _decode(files.read(checkout.git_folder / "MERGE_HEAD")[0]).split()
+    # Git runs the hook `pre-merge-commit` before it writes that file, but with a variable for each commit.
+    named = (re.fullmatch("GITHEAD_([0-9a-f]{40,64})", name, re.IGNORECASE) for name in os.environ)
+    return [match[1].lower() for match in named if match]
 
 
 def user(project: Path) -> str:
@@ -445,7 +457,7 @@ def tree(folder: Path, commit: str, *under: str) -> Iterator[TreeEntry]:
 def changes_since(folder: Path, commit: str) -> Iterator[FileChange]:
     """List the tracked files that now differ from those of a commit."""
     # `diff-index` would also list a file that was only touched.
-    diff = ("-c", "diff.autoRefreshIndex=true", "diff", *RAW, "--no-ext-diff")
+    diff = ("-c", "diff.autoRefreshIndex=true", "diff", *RAW, "--no-ext-diff", "--ignore-submodules=none")
     return parse_changes(split(run(folder, *diff, commit, "--")))
 
 

@@ -212,10 +212,20 @@ class Store:
 
     def _sparse_message(self, path: str) -> str:
         """Build the message for a file that a sparse checkout leaves out."""
+        remedy = f"Bring it in with {self._sparse_command}."
+        return f"{printable(path)} is committed, but this sparse checkout leaves it out. {remedy}"
+
+    def sparse_notice(self) -> str | None:
+        """Return a warning if a sparse checkout leaves out any memories."""
+        count = sum(map(is_memory, self.tracked.all_omitted()))
         return (
-            f"{printable(path)} is committed, but this sparse checkout leaves it out. "
-            f"Bring it in with `git sparse-checkout add {self.tracked.prefix.rstrip('/') or '.'}`."
+            f"This sparse checkout leaves out {count} of the memories. Run {self._sparse_command}." if count else None
         )
+
+    @property
+    def _sparse_command(self) -> str:
+        """The command that adds the vault to a sparse checkout."""
+        return f"`git sparse-checkout add {self.tracked.prefix.rstrip('/') or '.'}`"
 
     def spellings(self) -> Spellings:
         """Start a check that several new paths collide neither with the vault's nor with each other."""

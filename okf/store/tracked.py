@@ -161,13 +161,18 @@ class Tracked:
 
     def omitted(self, paths: Sequence[str]) -> list[str]:
         """Return those of the paths that are committed, and that a sparse checkout leaves out."""
-        found = git.checkout_around(self.place) if paths else None
-        if not (found and found.may_be_sparse()):
+        if not paths:
             return []
-        under = paths[0] if len(paths) == 1 else ""  # Many paths might not fit on a command line.
-        rows = git.names(self.place, "ls-files", "-tz", "--", self._pathspec(under))
-        skipped = {self._vault_path(row[2:]) for row in rows if row.startswith("S ")}
+        skipped = self.all_omitted(paths[0] if len(paths) == 1 else "")  # Many paths might not fit on a command line.
         return [path for path in paths if path in skipped]
+
+    def all_omitted(self, under: str = "") -> set[str]:
+        """Return the committed files that a sparse checkout leaves out."""
+        found = git.checkout_around(self.place)
+        if not (found and found.may_be_sparse()):
+            return set()
+        rows = git.names(self.place, "ls-files", "-tz", "--", self._pathspec(under))
+        return {self._vault_path(row[2:]) for row in rows if row.startswith("S ")}
 
     def is_on_some_branch(self, path: str) -> bool:
         """Tell whether the last commit of any local or remote branch has this file."""
@@ -213,8 +218,10 @@ class Tracked:
         """Return the branches that have memories, starting with the one that was last committed to."""
         if not git.checkout_around(self.place):
             return []
-        listing = ("for-each-ref", "--sort=-committerdate", "--count=50", "--format=%(objectname) %(refname:short)")
-        rows = [row.split() for row in (git.ask(self.place, *listing, "refs/heads", "refs/remotes") or "").splitlines()]
+        columns = "--format=%(objectname) %(refname:short) %(symref)"
+        listing = ("for-each-ref", "--sort=-committerdate", "--count=50", columns, "refs/heads", "refs/remotes")
+        rows = [row.split() for row in (git.ask(self.place, *listing) or "").splitlines()]
+        rows = [row for row in rows if len(row) == 2]  # `origin/HEAD` only points to a branch.
         trees = "".join(f"{tip}:./{self.prefix}default\n" for tip, _ in rows)
         with suppress(git.Failed, git.NoRepository):
             answers = git.run(self.place, "cat-file", "--batch-check", given=trees.encode()).splitlines()
