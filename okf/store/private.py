@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from okf import call
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import media, ownership, schema
 from okf.format.document import Document
@@ -37,11 +38,12 @@ def is_local(path: str, data: bytes | None) -> bool:
     return schema.PERSON in decode(data).text and ownership.is_local(path, Document.parse(data).fields)
 
 
-def hide(folder: Path, paths: Iterable[str]) -> None:
-    """Add memories to their namespaces' `.gitignore`.
+def hide(folder: Path, paths: Iterable[str]) -> dict[str, set[str]]:
+    """Add memories to their namespaces' `.gitignore`, and return the earlier rules of each that has changed.
 
     Call this before they are written, so that git never sees them.
     """
+    earlier = {}
     for namespace, lines in _rules_by_namespace(paths).items():
         listed = _read_rules(folder, namespace)
         if listed is None:
@@ -54,6 +56,15 @@ def hide(folder: Path, paths: Iterable[str]) -> None:
             call.warn(obstacle)  # Work state in git does less harm than a lost checkpoint.
         elif not lines <= listed:
             _write_rules(folder, namespace, listed | lines)
+            earlier[namespace] = listed
+    return earlier
+
+
+def undo_hide(folder: Path, earlier: Mapping[str, set[str]]) -> None:
+    """Put back the rules that `hide` returned, if the disk allows it. Rules that stay do no harm."""
+    for namespace, lines in earlier.items():
+        with suppress(StorageError):
+            _write_rules(folder, namespace, lines)
 
 
 def unhide(folder: Path, paths: Iterable[str]) -> None:

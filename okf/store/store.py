@@ -205,8 +205,14 @@ class Store:
             raise Conflict(self._sparse_message(omitted[0]))
         self._write_gitignore()
         hidden = {path for path, data in transaction.wanted.items() if private.is_local(path, data)}
-        private.hide(self.folder, (self._names.spell(path).path for path in hidden))
-        self._disk.commit(before, transaction.wanted, transaction.progress, transaction.expendable)
+        earlier_rules = private.hide(self.folder, (self._names.spell(path).path for path in hidden))
+        try:
+            self._disk.commit(before, transaction.wanted, transaction.progress, transaction.expendable)
+        except StorageError:
+            # If undoing failed, a file may be there, or the next process may write it from the journal.
+            if not self._disk.journal.is_open() and all(self.read_exact(path) == before[path] for path in hidden):
+                private.undo_hide(self.folder, earlier_rules)
+            raise
         with suppress(StorageError):  # The change is made, and `okf status` names a memory that stays hidden.
             private.unhide(self.folder, transaction.wanted.keys() - hidden)
 
