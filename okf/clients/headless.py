@@ -24,8 +24,14 @@ from okf.store.endpoint import Fault, Timeout
 _LONGEST_ERROR = 300  # characters
 # These would lead a client, or a hook that an administrator enforces, back to the project or to a running conversation.
 _HIDDEN_VARIABLES = (*PROJECT_VARIABLES, "OKF_ROOT", "CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "GIT_DIR", "GIT_WORK_TREE")
-# A client replaces `@path` in a prompt by the text of that file, so it is given a sign that only looks the same.
-_INERT_AT = "\N{FULLWIDTH COMMERCIAL AT}"
+# A client adds a file to the prompt for `@path`, and a skill for `$name`. So it is given signs that only look the same.
+_FULL_WIDTH = "\N{FULLWIDTH COMMERCIAL AT}\N{FULLWIDTH DOLLAR SIGN}"
+_TO_INERT = str.maketrans("@$", _FULL_WIDTH)
+_FROM_INERT = str.maketrans(_FULL_WIDTH, "@$")
+
+
+class Failed(Fault):
+    """The client ended with an error. Only its words tell whether that was for a login, or for what it was sent."""
 
 
 class Outcome(NamedTuple):
@@ -78,10 +84,10 @@ class Runner:
         """Return the model's answer to a prompt. Raise `Fault` on failure."""
         try:
             arguments = [*self._headless.arguments, *self._prepare_folder(), *self._model]
-            outcome = self._run(arguments, prompt.replace("@", _INERT_AT))
+            outcome = self._run(arguments, prompt.translate(_TO_INERT))
         finally:
             self._clean_up()
-        return self._answer_in(outcome).replace(_INERT_AT, "@")
+        return self._answer_in(outcome).translate(_FROM_INERT)
 
     def _prepare_folder(self) -> list[str]:
         """Make the folder with the client's settings, and return the arguments that depend on the user's set-up."""
@@ -148,7 +154,7 @@ class Runner:
         if outcome.code or last.get("is_error") or last.get("error"):
             cause = meta.mapping(last.get("error")).get("message") or last.get("result") or outcome.errors
             cause = _one_line(meta.text(cause) or outcome.output) or f"it ended with the code {outcome.code}"
-            raise Fault(f"{cause}. If you are not logged in, run `{self._headless.login}`")
+            raise Failed(f"{cause}. If you are not logged in, run `{self._headless.login}`")
         answers = [answer for answer in map(_answer_of, records) if answer]
         return answers[-1] if answers else ""
 
@@ -180,5 +186,8 @@ def _answer_of(record: dict[str, Any]) -> str:
 
 
 def _one_line(error: str) -> str:
-    """Shorten an error to its end, where the cause is, without any secret that it repeats."""
-    return " ".join(secrets.redact(error).split())[-_LONGEST_ERROR:].rstrip(".")
+    """Join the last lines of an error, where the cause is, without any secret that they repeat."""
+    lines = secrets.redact(error).strip().splitlines()[-10:]
+    while len(lines) > 1 and sum(map(len, lines)) > _LONGEST_ERROR:
+        del lines[0]
+    return " ".join(" ".join(lines).split())[:_LONGEST_ERROR].rstrip(".!")

@@ -399,12 +399,15 @@ def _codex_without_tools(folder: Path, run: Callable[..., str]) -> list[str]:
     Codex has no switch for either. Ignoring the user's config would also ignore their choice of provider.
     """
     config = _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
-    servers = ",".join(f"{json.dumps(name)}={{enabled=false}}" for name in meta.mapping(config.get("mcp_servers")))
+    servers = ",".join(
+        f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in meta.mapping(config.get("mcp_servers"))
+    )
     no_tools = dict.fromkeys(("tool_mode", "multi_agent_version", "apply_patch_tool_type"))
     no_tools |= {"experimental_supported_tools": [], "supports_search_tool": False}
     models = [model | no_tools for model in json.loads(run("debug", "models"))["models"]]
-    files.write(folder / "models.json", json.dumps({"models": models}).encode(), durable=False)
-    return [f"--config=mcp_servers={{{servers}}}", "--config=model_catalog_json=models.json"]
+    catalog = folder / "models.json"
+    files.write(catalog, json.dumps({"models": models}).encode(), durable=False)
+    return [f"--config=mcp_servers={{{servers}}}", f"--config=model_catalog_json={catalog}"]
 
 
 _CODEX_FEATURES = (

@@ -31,7 +31,7 @@ _LIKE_REJECTED = 0.75  # the share of words that they have in common
 _NEGATING = re.compile(
     r"(?i)\b(?:not|never|no|instead|rather|without|before|after|off|above|below|only)\b|n['’]t\b|\b\w+[!?]"
 )
-_PLAIN = str.maketrans("‘’“”–—", "''\"\"--", "*`")  # Models change these as they copy.
+_PLAIN = str.maketrans("‘’“”–—＠＄", "''\"\"--@$", "*`")  # Models change these as they copy.
 
 
 class Source(NamedTuple):

@@ -14,6 +14,7 @@ from itertools import accumulate, chain, zip_longest
 from filelock import FileLock, Timeout
 
 from okf import call
+from okf.clients import headless
 from okf.clients.transcripts import MAX_TEXT
 from okf.continuity import batches, captures, models
 from okf.continuity.batches import Pending
@@ -168,7 +169,8 @@ def _send(context: Context, model: Model, chosen: list[Pending], namespace: str 
             name = pending.batch.name
             kept = f"Capture {name} is kept" if pending.capture else f"The commits {name} are kept"
             call.warn(f"Asking {model.title} failed: {fault}. {kept} for the next run.")
-            works = _may_be_of_one_batch(fault, is_first=not done.failed)
+            follows_fault = number > 0 and chosen[number - 1].batch.name in done.failed
+            works = _may_be_of_one_batch(fault, follows_fault=follows_fault)
             done.failed += [name] if works else [one.batch.name for one in chosen[number:]]
             if not works:
                 break
@@ -180,10 +182,10 @@ def _send(context: Context, model: Model, chosen: list[Pending], namespace: str 
     return works
 
 
-def _may_be_of_one_batch(fault: Fault, *, is_first: bool) -> bool:
-    """Tell whether the next batch may succeed after a fault. A timeout gets that doubt only as a run's first fault."""
-    if isinstance(fault, endpoint.Timeout):
-        return is_first
+def _may_be_of_one_batch(fault: Fault, *, follows_fault: bool) -> bool:
+    """Tell whether the next batch may succeed after a fault. If the cause is unclear, two in a row end the run."""
+    if isinstance(fault, endpoint.Timeout | headless.Failed):
+        return not follows_fault
     return isinstance(fault, models.Malformed | CutOff) or fault.is_of_input
 
 

@@ -1,8 +1,11 @@
-"""Past conversations, and drafts from captures by a mock chat model."""
+"""Drafts from past conversations and from git's history, by a mock chat model."""
 
 import json
+import os
 import re
+import signal
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,7 +14,7 @@ from filelock import FileLock
 
 import okf
 from tests.format.test_secrets import TOKEN
-from tests.support import OKF, connect, eventually, keys, plant, said
+from tests.support import OKF, commit, connect, eventually, git, keys, plant, posix_only, said
 
 TALK = "No, the exports must run at two, because the replica is idle then."
 FACT = {"quote": "the exports must run at two", "kind": "correction", "content": "Exports run at two."}
@@ -25,9 +28,10 @@ class Model(BaseHTTPRequestHandler):
             self.server.done.wait(30)
             return
         text = answer if isinstance(answer, str) else json.dumps({"facts": answer})
+        choice = answer if isinstance(answer, dict) else {"message": {"content": text}}
         self.send_response(answer if isinstance(answer, int) else 200)
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": {"content": text}}]}).encode())
+        self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
     def log_message(self, *arguments):
         pass
@@ -228,3 +232,229 @@ def test_editor_context_named_files_and_errors_are_not_what_was_said(vault, tmp_
     ]
     plant(tmp_path, {"t.jsonl": "".join(lines)})
     assert vault.captures.save(tmp_path / "t.jsonl").text == "user: Go on.\n\nuser: See @a.py"
+
+
+@pytest.mark.parametrize("content", [None, '<think>Say {"facts": []} if', '{"facts": [{"quote": "the exp'])
+def test_a_model_that_runs_out_of_tokens_gets_more_and_then_the_cause_is_named(vault, model, talk, content):
+    cut = {"message": {"content": content}, "finish_reason": "length"}
+    talk()
+    model.answers = [cut]
+    assert "ran out of tokens" in vault.learn().warnings[0]
+    model.answers = [cut, f'Or {{"facts": []}}?\n</think>\n{json.dumps([FACT])}']
+    assert len(vault.learn()) == 1
+    assert [request["max_tokens"] for request in model.requests] == [2_000, 16_000] * 2
+
+
+def test_a_refusal_is_named(vault, model, talk):
+    talk()
+    model.answers = [{"message": {"content": None, "refusal": "No."}}]
+    assert "the model refused" in vault.learn().warnings[0]
+
+
+# Git's history
+
+WHY = "the ledger rounds floats differently"
+CENTS = {"quote": WHY, "kind": "trap", "content": "Keep cents in `total_due` of pay.py, for the ledger."}
+
+
+def change(repo, message, *, function="total_due", path="pay.py"):
+    """Commit a change inside a method."""
+    value = os.urandom(4).hex()
+    plant(repo, {path: f"class Bill:\n    def {function}(self):\n        a = 1\n        return '{value}'\n"})
+    commit(repo, message)
+    return git(repo, "rev-parse", "HEAD").strip()
+
+
+def test_only_commits_that_may_teach_are_sent(repo, vault, monkeypatch):
+    change(repo, "Add bills")
+    change(repo, "Fix rounding")
+    change(repo, "Fix rounding again")
+    change(repo, "Fix UNSENT once", path="once.py")
+    change(repo, f"Use cents\n\nBecause {WHY}. See {TOKEN}.\n\nSigned-off-by: UNSENT <a@example.com>")
+    change(repo, "Cache totals\n\nBecause it is UNSENT.")
+    git(repo, "revert", "--no-edit", "HEAD")
+    change(repo, "Release 1.2.0\n\nBecause it is UNSENT.")
+    change(repo, "Add a script\n\nBecause it is UNSENT.", path="gone.py")
+    git(repo, "rm", "-q", "gone.py")
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "helper[bot]")
+    change(repo, "Tidy\n\nBecause it is UNSENT.")
+    (batch,) = vault.learn(dry_run=True).batches
+    (request,) = batch.requests
+    assert re.findall(r"Commit \w+ of .*\n(.*)", request) == [
+        'Revert "Cache totals"',
+        "Use cents",
+        "Fix rounding again",
+    ]
+    assert "- pay.py: total_due\nEarlier fixes of the same code:\n- Fix rounding\n" in request
+    assert not re.search(f"UNSENT|{TOKEN}", request)
+
+
+def test_a_draft_cites_its_commit_and_no_clone_proposes_it_again(repo, vault, model, cli, monkeypatch, tmp_path):
+    cited = change(repo, f"Use cents\n\nBecause {WHY}.")
+    change(repo, "Sort bills\n\nOtherwise pages repeat.")
+    model.answers = [[CENTS]]
+    assert "Nothing was sent. A run would send 2 commit messages (1 request" in cli("learn", "--dry-run").stderr
+    assert vault.learn(confirm=lambda plan: False).left == 1
+    assert model.requests == []
+    assert re.match(r"Sending 2 commit messages \(1 request, [\d,]+ characters\) to small at", cli("learn").stderr)
+    (draft,) = vault.drafts.list()
+    draft = vault.get(draft.key)
+    assert draft.content == f'{CENTS["content"]}\n\nFrom the commit: "{WHY}"'
+    assert draft.frontmatter["sources"][0]["resource"] == f"commit:{cited}"
+    assert "Nothing to learn from" in cli("learn").stderr
+    model.answers = [[CENTS | {"content": "The ledger wants whole numbers."}]]
+    monkeypatch.setenv("OKF_STATE_DIR", str(tmp_path / "teammate"))
+    assert [one["outcome"] for one in cli.json("learn")["results"]] == ["reinforced"]
+    vault.drafts.reject(draft.key, "Plain from the code.")
+    monkeypatch.setenv("OKF_STATE_DIR", str(tmp_path / "another"))
+    assert "rejected or retired before" in cli("learn").stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "gone"),
+    [
+        ("The ledger needs `old_total` in pay.py.", "trap", "old_total"),
+        ("The ledger needs legacy.py.", "trap", "legacy.py"),
+        ("The ledger broke `old_total`.", "dead end", "old_total"),
+        ("The ledger broke `old_total` in pay.py.", "dead end", None),
+        ("The ledger needs `pg_dump`, Node.js and local.yml.", "trap", None),
+    ],
+)
+def test_a_fact_whose_code_is_gone_is_dropped(repo, vault, model, content, kind, gone):
+    plant(repo, {"legacy.py": "A = 1\n", "local.yml": "a: 1\n"})
+    change(repo, f"Use cents\n\nBecause {WHY}.", function="old_total")
+    git(repo, "rm", "-q", "legacy.py", "local.yml")
+    plant(repo, {"CHANGES.md": "Removed old_total.\n", ".gitignore": "local.yml\n"})
+    change(repo, "Rename")
+    model.answers = [[{"quote": WHY, "kind": kind, "content": content}]]
+    done = vault.learn()
+    assert len(done) == (0 if gone else 1)
+    assert not gone or f"no longer has {gone}." in done.warnings[0]
+
+
+def test_a_run_keeps_to_its_limit_and_the_next_goes_on(repo, vault, model, talk):
+    change(repo, f"Use cents\n\nBecause {WHY}.")
+    talk("One thing.")
+    talk("Another thing.")
+    assert vault.learn(limit=2).left == 1
+    assert "<commits>" in json.dumps(model.requests)
+    assert vault.learn(limit=2).left == 0
+    assert len({json.dumps(request) for request in model.requests}) == len(model.requests) == 3
+
+
+@posix_only
+def test_an_interrupted_run_keeps_its_drafts(repo, vault, model, talk, cli):
+    change(repo, f"Use cents\n\nBecause {WHY}.")
+    talk()
+    cli("config", "set", "extraction.timeout", "60")
+    model.answers = [[FACT], "hang", [CENTS]]
+    with subprocess.Popen(
+        [*OKF, "learn"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    ) as process:
+        eventually(lambda: len(model.requests) == 2, seconds=60)
+        process.send_signal(signal.SIGINT)
+        assert "Stopped." in process.stderr.read()
+    assert len(vault.drafts.list()) == 1
+    assert [len(batch.commits) for batch in vault.learn().batches] == [1]
+    assert len(vault.drafts.list()) == 2
+
+
+@pytest.fixture
+def past(repo, tmp_path):
+    folder = ".claude/projects/" + re.sub(r"[\W_]", "-", str(repo))
+    plant(tmp_path / "home", {f"{folder}/a.jsonl": said("user", TALK, cwd=str(repo))})
+
+
+def test_a_past_conversation_is_sent_once_even_after_its_capture_is_deleted(vault, model, past):
+    assert len(vault.learn(dry_run=True).batches) == 1
+    assert vault.captures.list() == []
+    assert len(vault.learn()) == 1
+    (saved,) = (vault.status().state_folder / "captures").iterdir()
+    saved.unlink()
+    assert vault.learn().batches == []
+
+
+@pytest.mark.anyio
+async def test_an_agent_answers_by_the_commands_of_the_prompt(repo, vault, cli, past):
+    change(repo, f"Use cents\n\nBecause {WHY}.")
+    async with connect(repo) as agent:
+        prompt = (await agent.client.get_prompt("learn")).messages[0].content.text
+    listing, reading, replying = re.findall("`okf (.*?)`", prompt)
+    for line in cli(*listing.split()).stdout.splitlines():
+        name = line.split()[0]
+        assert re.search(f"{WHY}|{TALK}", cli(*reading.replace("NAME", name).split()).stdout)
+        reply = replying.replace("NAME", name).split()
+        assert "not JSON" in cli(*reply, input="None.", code=1).stderr
+        assert "its quotation is not in the" in cli(*reply, input=json.dumps({"facts": [FACT, CENTS]})).stderr
+        assert "No batch" in cli(*reply, input="[]", code=1).stderr
+    assert len(vault.drafts.list()) == 2
+
+
+# Choosing a client. tests/clients/trials.py runs the real ones.
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Put a program on the PATH that logs its arguments, and answers as Claude Code does."""
+
+    def install(program, *, code=0):
+        answer = {"result": "Not logged in" if code else json.dumps([FACT])}
+        script = f"""#!{sys.executable}
+import sys
+print({program!r}, *sys.argv[1:], file=open({str(tmp_path / "ran")!r}, "a"))
+print({json.dumps(answer)!r})
+sys.exit({code})
+"""
+        (plant(tmp_path, {f"bin/{program}": script}) / "bin" / program).chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    return install
+
+
+@posix_only
+def test_the_client_is_guessed_only_if_there_is_no_doubt(vault, talk, cli, install):
+    talk()
+    assert "there is no model" in cli("learn", code=1).stderr
+    assert "`codex` is not on the PATH" in cli("learn", "--with", "codex", code=1).stderr
+    assert "cannot run Cursor" in cli("learn", "--with", "cursor", code=1).stderr
+    install("claude")
+    install("gemini")
+    assert "`--with claude-code` or `--with gemini`" in cli("learn", code=1).stderr
+    plant(vault.root, {"CLAUDE.md": "Be kind.\n"})
+    assert vault.learn().model == "Claude Code"
+    assert len(vault.drafts.list()) == 1
+
+
+@posix_only
+def test_no_model_stands_in_for_another(vault, model, talk, cli, install, tmp_path):
+    for _ in range(3):
+        talk()
+    install("claude", code=1)
+    done = vault.learn("claude")
+    assert "Not logged in" in done.warnings[0]
+    assert len(done.failed) == 3
+    assert model.requests == []
+    model.answers = [401]
+    assert len(vault.learn().failed) == 3
+    runs = (tmp_path / "ran").read_text().splitlines()
+    assert len(runs) == 2  # The second failure ended the first run.
+    assert "small" not in runs[0]  # That model is the endpoint's.
+
+
+@posix_only
+def test_automatic_runs_only_the_configured_client(vault, cli, install, tmp_path):
+    install("claude")
+    plant(tmp_path, {"t.jsonl": said("user", TALK)})
+    payload = {"cwd": str(vault.root), "transcript_path": str(tmp_path / "t.jsonl")}
+    cli("config", "set", "extraction.automatic", "true")
+    cli.hook("session-end", payload=payload)
+    assert not (vault.status().state_folder / "extraction.log").exists()
+    cli("config", "set", "extraction.client", "claude-code", "extraction.model", "haiku")
+    assert "only one" in cli("config", "set", "extraction.url", "http://localhost:1/v1", code=1).stderr
+    cli.process("hook", "session-end", input=json.dumps(payload))
+    assert eventually(lambda: vault.captures.list()[0].distilled, seconds=60)
+    assert "--model=haiku" in (tmp_path / "ran").read_text()
