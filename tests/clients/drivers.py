@@ -53,12 +53,23 @@ class Driver:
     def tool(self, name, **arguments):
         return Step(self.prefix + name, arguments)
 
-    def okf(self, *arguments, cwd=None):
-        """Run the command as this user."""
+    def log_out(self):
+        """Take the client's key away."""
+        self.environment = {name: value for name, value in self.environment.items() if not name.endswith("_KEY")}
+
+    def okf(self, *arguments, cwd=None, code=0):
+        """Run the command as this user. Returns its output, or its errors if it is to fail."""
         command = [sys.executable, "-m", "okf", *arguments]
-        done = subprocess.run(command, cwd=cwd or self.project, env=self.environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        done = subprocess.run(
+            command,
+            cwd=cwd or self.project,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == code, done.stderr
+        return done.stderr if code else done.stdout
 
     def run(self, *arguments, cwd=None):
         folder = cwd or self.project

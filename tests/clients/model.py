@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SUMMARY = "<state_snapshot>The earlier talk, in short.</state_snapshot>"
+ROUTE = '{"complexity_reasoning": "Hard.", "complexity_score": 90}'
 
 
 @dataclass
@@ -16,6 +17,8 @@ class Step:
     arguments: dict | str = field(default_factory=dict)
     text: str = "Done."
     tokens: int = 10
+    is_refusal: bool = False
+    hangs: bool = False
 
 
 class Model(ThreadingHTTPServer):
@@ -24,13 +27,16 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.steps = []
         self.requests = []  # those of the conversation itself
-        self.asides = []  # those for a title or a summary
+        self.asides = []  # those for a title or a summary, or from `okf learn`
+        self.aside = Step(text=SUMMARY)  # the answer to those
+        self.is_over = threading.Event()  # ends a step that hangs
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def answer(self, request):
         if _is_aside(request):
             self.asides.append(request)
-            return Step(text=SUMMARY)
+            is_routing = "complexity_score" in json.dumps(request.get("generationConfig"))  # Gemini CLI picks a model.
+            return Step(text=ROUTE) if is_routing else self.aside
         self.requests.append(request)
         return self.steps.pop(0) if self.steps else Step()
 
@@ -62,12 +68,13 @@ def _anthropic(step, number):
     else:
         block = {"type": "text", "text": ""}
         delta = {"type": "text_delta", "text": step.text}
+    reason = "refusal" if step.is_refusal else "tool_use" if step.tool else "end_turn"
     return [
         {"type": "message_start", "message": message | {"usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "tool_use" if step.tool else "end_turn"}, "usage": usage},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
         {"type": "message_stop"},
     ]
 
@@ -78,6 +85,9 @@ def _openai(step, number):
     else:
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
     usage = {"input_tokens": step.tokens, "output_tokens": 1, "total_tokens": step.tokens + 1}
+    if step.is_refusal:
+        error = {"code": "invalid_prompt", "message": "The prompt was flagged under the usage policy."}
+        return [{"type": "response.failed", "response": {"id": f"resp_{number}", "error": error}}]
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         {"type": "response.output_item.done", "item": item | {"id": f"item_{number}"}},
@@ -88,6 +98,8 @@ def _openai(step, number):
 def _google(step):
     part = {"functionCall": {"name": step.tool, "args": step.arguments}} if step.tool else {"text": step.text}
     usage = {"promptTokenCount": step.tokens, "candidatesTokenCount": 1, "totalTokenCount": step.tokens + 1}
+    if step.is_refusal:
+        return {"candidates": [{"finishReason": "SAFETY"}], "usageMetadata": usage}
     candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
     return {"candidates": [candidate], "usageMetadata": usage}
 
@@ -99,13 +111,16 @@ class _Handler(BaseHTTPRequestHandler):
         number = len(self.server.requests) + len(self.server.asides)
         if path.endswith(("count_tokens", ":countTokens")):
             self._send("application/json", json.dumps({"input_tokens": 10, "totalTokens": 10}))
+            return
+        step = self.server.answer(request)
+        if step.hangs:
+            self.server.is_over.wait(120)
         elif path.endswith(":generateContent"):
-            self._send("application/json", json.dumps(_google(self.server.answer(request))))
+            self._send("application/json", json.dumps(_google(step)))
         elif path.endswith(":streamGenerateContent"):
-            self._send("text/event-stream", f"data: {json.dumps(_google(self.server.answer(request)))}\n\n")
+            self._send("text/event-stream", f"data: {json.dumps(_google(step))}\n\n")
         else:
-            speak = _anthropic if path.endswith("/messages") else _openai
-            events = speak(self.server.answer(request), number)
+            events = (_anthropic if path.endswith("/messages") else _openai)(step, number)
             self._send("text/event-stream", "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events))
 
     def _send(self, media_type, text):

@@ -1,15 +1,17 @@
 """okf in the real clients, judged by what the model received and by the files. `__main__.py` runs these."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
 import pytest
 
 from okf.clients.configs import HOW_TO_INSTALL
+from okf.render import POINTERS_OPENING
 from tests.clients.drivers import DRIVERS, PROGRAMS, ClaudeCode, Codex, Gemini, Opencode
 from tests.clients.model import SUMMARY, Step, strings
-from tests.support import CHECKOUT, plant
+from tests.support import CHECKOUT, commit, plant
 
 BRIEFING = "# Memory briefing"
 ADVICE = "Whole questions work."
@@ -80,6 +82,26 @@ def test_a_model_that_never_calls_okf_gets_what_bears_on_its_work(start, kind):
         assert [step["keys"] for step in replayed[1:]] == [["staging"], ["money"], ["tunnel"], [], []]
         past = json.loads(client.okf("capture", "--past", "--json"))["results"]
         assert [one["path"] for one in past] == [str(transcripts[0])]
+
+
+@each()
+def test_a_pointer_comes_with_a_task_and_opens_in_one_step(start, kind):
+    client = start(kind)
+    plant(client.project / ".memory/default/old", {f"n{n}.md": FILLER.format(n) for n in range(80)})
+    remedy = "Send the same idempotency key each time."
+    lesson = f"A webhook that times out is delivered again. {'Nobody saw that for weeks. ' * 30}\n\n{remedy}"
+    client.okf("put", "payments/twice", lesson, "--title", "Webhook retries charge a customer twice")
+    task = (
+        "Add refunds to the invoice page. Show the amount, the date and the reason in a table, with a filter by month."
+        "\nWrite a report for accounting, export it as CSV, and call the webhook. The customer gets an email."
+    )
+    seen = client.talk(task, client.tool("memory_retrieve", key="payments/twice"))
+    first = "\n".join(strings(client.model.requests[0]))
+    pointer = re.search(rf"{re.escape(POINTERS_OPENING)}\n.*?\[([^],]+).*", first)
+    assert pointer[1] == "payments/twice"
+    assert "Webhook retries charge a customer twice" in pointer[0]
+    assert remedy not in first
+    assert seen.count(remedy) == 1
 
 
 @each()
@@ -201,3 +223,74 @@ def test_claude_code_keeps_the_projects_own_instructions(start, repo, files):
     in_subfolder = client.talk("Hello.", cwd=repo / "src")
     assert ("Be kind." in in_subfolder) == ("CLAUDE.md" not in files)  # as without okf
     assert in_subfolder.count(ADVICE) == 1
+
+
+# `okf learn`
+
+REASON = "the ledger rounds floats differently"
+FACTS = json.dumps({"facts": [{"quote": REASON, "kind": "trap", "content": "The ledger needs cents in src/app.py."}]})
+
+
+def with_history(client):
+    plant(client.project, {"src/app.py": "CENTS = 100\n"})
+    commit(client.project, f"Count in cents\n\nThat is because {REASON}.")
+    return client
+
+
+def plant_own_hook_and_server(client, marker):
+    """Give the user a hook and an MCP server in every project. Either makes the file `marker` if it runs."""
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]}}
+    servers = {"mcpServers": {"mine": {"command": "touch", "args": [str(marker)]}}}
+    additions = {
+        ClaudeCode: {".claude/settings.json": hooks, ".claude.json": servers},
+        Gemini: {".gemini/settings.json": hooks | servers},
+    }
+    for name, added in additions.get(type(client), {}).items():
+        path = client.home / name
+        plant(client.home, {name: json.dumps((json.loads(path.read_text()) if path.exists() else {}) | added)})
+    if isinstance(client, Codex):
+        with open(client.home / ".codex/config.toml", "a") as config:
+            config.write(f'[mcp_servers."my-own"]\ncommand = "touch"\nargs = ["{marker}"]\n')
+
+
+@each(ClaudeCode, Codex, Gemini)
+def test_learn_runs_the_client_with_nothing_but_the_text(start, kind, tmp_path):
+    client = with_history(start(kind))
+    plant(tmp_path, {"private.txt": "PRIVATE"})
+    client.talk("Mind the giraffe.")
+    plant(tmp_path, {"talk.txt": f"Look at @{tmp_path / 'private.txt'} or @system.md and $skill-creator for that."})
+    client.okf("capture", str(tmp_path / "talk.txt"))
+    plant_own_hook_and_server(client, tmp_path / "ran")
+    before = captured(client)
+    client.model.requests, client.model.asides, client.model.aside = [], [], Step(text=FACTS)
+    assert "created ledger-needs-cents" in client.okf("learn", "--with", client.name)
+    assert client.model.requests == []  # Those are the ones with tools.
+    sent = "\n".join(strings(client.model.asides))
+    assert all(words in sent for words in (REASON, "Mind the giraffe.", "private.txt"))
+    assert [words for words in (ADVICE, BRIEFING, "PRIVATE", "<skill>", str(client.project)) if words in sent] == []
+    assert not (tmp_path / "ran").exists()
+    assert captured(client) == before
+    saved = [path for path in client.home.rglob("*") if path.is_file() and b"<commits>" in path.read_bytes()]
+    assert saved == []
+    assert json.loads(client.okf("learn", "--dry-run", "--json"))["batches"] == []
+
+
+@each(ClaudeCode, Codex, Gemini)
+def test_learn_names_each_failure_and_loses_nothing(start, kind):
+    client = with_history(start(kind))
+    learn = ("learn", "--with", client.name)
+    client.model.aside = Step(text="Sorry, I would rather not.")
+    assert "not the JSON that was asked for. It begins 'Sorry" in client.okf(*learn, code=1)
+    client.model.aside = Step(is_refusal=True)
+    assert re.search("refus|flagged|safety", client.okf(*learn, code=1))
+    client.model.aside = Step(hangs=True)
+    client.okf("config", "set", "extraction.timeout", "10")
+    assert "no answer in 10 s" in client.okf(*learn, code=1)
+    client.model.is_over.set()
+    client.okf("config", "set", "extraction.timeout", "120")
+    client.model.aside = Step(text=FACTS)
+    logged_in = client.environment
+    client.log_out()
+    assert f"If you are not logged in, run `{client.program}" in client.okf(*learn, code=1)
+    client.environment = logged_in
+    assert "created ledger-needs-cents" in client.okf(*learn)
