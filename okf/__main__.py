@@ -20,7 +20,7 @@ def main() -> None:
     if len(arguments) > 1 and arguments[0] == "hook" and arguments[2:] in ([], ["--json"]):
         from okf.hooks import client
 
-        if arguments[1] in client.FREQUENT and client.answer_from_server(arguments[1]):
+        if arguments[1] in client.FREQUENT and client.answer_quickly(arguments[1]):
             return
 
     from okf import cli

@@ -1,6 +1,8 @@
 """The errors that okf raises. Each message is one line that names the cause and the remedy."""
 
-from collections.abc import Iterable
+TYPE_CHECKING = False  # Importing `typing` or `collections` would slow every hook.
+if TYPE_CHECKING:
+    from collections.abc import Iterable
 
 
 class OkfError(Exception):
@@ -27,7 +29,7 @@ class Paused(OkfError):
     """Writes are paused. Nothing was written."""
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: "Iterable[str]") -> str:
     """Return " Did you mean ...?" with the closest choices, or nothing."""
     from difflib import get_close_matches
 

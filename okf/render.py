@@ -117,10 +117,23 @@ def label_details(memory: Summary) -> list[str]:
     lines += [f"Reported {dispute[:_DISPUTE_LENGTH]}" for dispute in memory.disputes[-2:]]
     if memory.drift_cause:
         lines.append(f"Drift: {memory.drift_cause}")
+    if memory.guards:
+        lines.append(guards_line(memory.guards))
     origin = getattr(memory, "origin", None)  # Only a hit has it.
     if origin:
         lines.append(f"From {origin}. To bring it here: {getattr(memory, 'command', '')}")
     return list(map(escape.line, lines))
+
+
+def guards_line(guards: Sequence[dict[str, str]]) -> str:
+    """Say which commands and edits some guards stop."""
+    words = {"command": "the command", "edit": "edits of"}
+    return "Guards " + ", ".join(f"{words[kind]} `{target}`" for guard in guards for kind, target in guard.items())
+
+
+def skipped_guard(cause: str) -> str:
+    """Say that a call went ahead although a guard could not be checked."""
+    return escape.line(f"okf skipped a guard, and let a call go ahead unchecked: {cause[:300].rstrip('.')}.")
 
 
 def _check_label(cause: str) -> str:

@@ -10,7 +10,7 @@ from okf.clients.edits import Edits
 from okf.clients.registry import CLIENTS
 from okf.continuity import captures
 from okf.continuity.sections import Survey
-from okf.core import checkpoint, lookup
+from okf.core import checkpoint, guards, lookup
 from okf.core.context import Context
 from okf.core.routing import Registry
 from okf.debug import suppress
@@ -100,7 +100,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         steps.append(branches.whereabouts(context) or 'Store a first memory: okf remember "..."')
     if not configured:
         steps.append("Connect your agent: okf setup")
-    steps += [*_setup_steps(store.project, configured), *tried.steps]
+    steps += [*_setup_steps(store.project, configured), *tried.steps, *_verified_guard_steps(store)]
     if not survey.identity and not health.waiting:
         steps.append('Say what this project is: okf put system/identity "..."')
     if not has_checkpoint and not health.waiting:
@@ -176,9 +176,22 @@ def _setup_steps(project: Path, names: list[str]) -> list[str]:
     """Return the step to take if the set-up of any of these clients is old or incomplete."""
     try:
         outdated = [name for name in names if not setup.is_current(project, name)]
+        unguarded = [name for name in names if not setup.runs_guards(project, name)]
     except OkfError as error:
         return [str(error)]
-    return [f"The set-up is old or incomplete: okf setup {' '.join(outdated)}"] if outdated else []
+    steps = [f"The set-up is old or incomplete: okf setup {' '.join(outdated)}"] if outdated else []
+    if unguarded:
+        steps.append(f"Guards stop nothing in {', '.join(unguarded)}, until the set-up has the hook for them.")
+    return steps
+
+
+def _verified_guard_steps(store: Store) -> Iterator[str]:
+    """Yield a step for each verified guard that is still in force, although its memory has changed or gone."""
+    for path in guards.changed_since_verified(store):
+        yield (
+            f"{Ref.of(path)} has changed or gone, and its guards hold as you verified them. "
+            f"To accept the change, run {guards.how_to_lift(store, path)}."
+        )
 
 
 def _start_of(memory: Memory | None) -> str | None:

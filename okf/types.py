@@ -45,6 +45,7 @@ class Summary:
         unmerged: Whether it is from someone else's branch: not on the default branch, and not written on this
             machine. Its reviews then do not count, and it does not arrive as a rule.
         in_conflict: Whether its file has git's conflict markers.
+        guards: The calls that it stops an agent from making, each `{"command": PATTERN}` or `{"edit": ANCHOR}`.
         record: On this machine: how often it was retrieved and repeated, and each outcome that was reported.
     """
 
@@ -71,6 +72,7 @@ class Summary:
     owner: str | None = None
     unmerged: bool = False
     in_conflict: bool = False
+    guards: list[dict[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,6 +240,7 @@ class Details(Fields, total=False):
         generated_by: The author of the content, if that is not the vault's actor.
         about: `a.py#Client.send`, `a.py:10-20`, a file, folder or glob. By default what the text names; `[]` for none.
         checks: It holds while each of these does: `{"path": GLOB, "lacks": TEXT}` or `{"path": ..., "contains": TEXT}`.
+        guards: Calls to stop an agent from making: `{"command": "git push * main"}` or `{"edit": "a.py#Client.send"}`.
         links: Memories to link to, each a name or `{to, type, strength}`.
         supersedes: Memories that it replaces. They are deprecated.
         derived_from: Memories to cite in `sources`.
@@ -249,6 +252,7 @@ class Details(Fields, total=False):
     generated_by: str | None
     about: Paths | None
     checks: Sequence[Mapping[str, str]] | None
+    guards: Sequence[Mapping[str, str]] | None
     links: Sequence[str | Mapping[str, Any]] | None
     supersedes: Names
     derived_from: Names

@@ -420,6 +420,7 @@ class Vault:
         fields: Mapping[str, Any] | None = None,
         about: Paths | None = None,
         checks: Sequence[Mapping[str, str]] | None = None,
+        guards: Sequence[Mapping[str, str]] | None = None,
         attachments: Uploads = (),
         detach: Sequence[str] = (),
         if_revision: str | None = None,
@@ -438,6 +439,7 @@ class Vault:
             fields: Any other frontmatter. A value of None removes its key.
             about: What it is about in the project, as for `put`, in place of any that it has.
             checks: Its checks, as for `put`, in place of any that it has.
+            guards: Its guards, as for `put`, in place of any that it has.
             attachments: Files to add or replace, as for `put`.
             detach: The names of attachments to remove.
             if_revision: Refuse unless it is still at this revision.
@@ -457,7 +459,7 @@ class Vault:
         return edit(
             context,
             ref,
-            {**named, **options},
+            {**named, **options, "guards": guards},
             append=append,
             replace=replace,
             replace_all=replace_all,
@@ -992,6 +994,10 @@ class Vault:
 
     # For okf's own server, page and hooks
 
+    def _unattended(self) -> Vault:
+        """Return this vault for a command that no person typed, which can neither verify guards nor end them."""
+        return self._with_caller(dataclasses.replace(self._router.caller, is_unattended=True))
+
     def _shared(self, account: Account | None) -> Vault:
         """Return this vault as a server offers it to another person.
 
@@ -1025,6 +1031,12 @@ class Vault:
         context = self._router.default()
         context.search.skip_bulk_indexing()
         return Conversation(context, id, transcript, client)
+
+    def _guard_folders(self) -> Sequence[str]:
+        """List the folders in which any guard is kept: the vault, and the record of verified guards."""
+        from okf.core import guards
+
+        return [str(self._store.folder), str(guards.record_folder(self._store))]
 
     # Upkeep
 

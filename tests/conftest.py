@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 import okf
-from okf.clients import headless, registry
+from okf.clients import SHELL_VARIABLES, headless, registry
 from tests.support import CHECKOUT, Cli, git
 
 # These are read when their libraries are imported.
@@ -78,7 +78,7 @@ def isolated(tmp_path, monkeypatch, path_without_clients):
     home.mkdir()
     (home / ".gitconfig").write_text(GIT_CONFIG)
     inherited = [name for name in os.environ if name.startswith(("GIT_", "OKF_")) and name not in GIT_NEEDS]
-    for name in (*inherited, *OF_CLIENTS, "EMAIL", "VISUAL", "EDITOR", "NO_COLOR", "XDG_CONFIG_HOME"):
+    for name in (*inherited, *OF_CLIENTS, *SHELL_VARIABLES, "EMAIL", "VISUAL", "EDITOR", "NO_COLOR", "XDG_CONFIG_HOME"):
         monkeypatch.delenv(name, raising=False)
     for name, value in {
         "HOME": home,

@@ -25,7 +25,7 @@ SEARCH = [
     *("numpy*", "whoosh*", "Stemmer", "filelock*", "rapidfuzz*", "markdown_it*", "mdurl*"),
 ]
 WRITE = [
-    *(f"okf.core.{name}" for name in ("about", "attachments", "checkpoint", "edges", "write")),
+    *(f"okf.core.{name}" for name in ("about", "attachments", "checkpoint", "edges", "guards", "write")),
     *("okf.cli.write", "okf.cli.read", "okf.clients", "okf.recall", "okf.recall.exported"),
     *("pydantic*", "annotated_types", "typing_extensions", "typing_inspection*"),
 ]
@@ -69,7 +69,7 @@ def test_a_command_loads_only_what_it_uses(vault, line):
 
 
 def test_a_hooks_client_needs_only_the_standard_library(project):
-    allowed = [*BARE, "okf.hooks", "okf.hooks.client", "okf.clients"]
+    allowed = [*BARE, "okf.hooks", "okf.hooks.client", "okf.hooks.quiet", "okf.clients"]
     assert beyond(allowed, loaded(project, "import okf.hooks.client")) == []
 
 

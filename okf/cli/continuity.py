@@ -271,7 +271,8 @@ def hook(event: tuple[str, ...], as_json: bool) -> None:
     """Run a client's hook on the JSON that it sends to standard input.
 
     session-start prints the briefing. prompt and tool add the memories that bear on the step, always as JSON.
-    stop, pre-compact and session-end capture the transcript. It always exits 0, since another code can block a client.
+    guard answers in JSON if a guard stops the coming tool call. stop, pre-compact and session-end capture the
+    transcript. It always exits 0, since another code can block a client.
 
     \b
     Example:
@@ -289,7 +290,11 @@ def hook(event: tuple[str, ...], as_json: bool) -> None:
         def send(text: str) -> None:
             show(json.dumps(payloads.context_reply(text, name, payload)) if as_json else text)
 
-        if root and name in client.FREQUENT:
+        if root and name == "guard":
+            reply = handler.before_tool(params.open_vault(root), payload)
+            if reply:
+                show(json.dumps(reply))
+        elif root and name in client.FREQUENT:
             handler.on_prompt_or_tool(params.open_vault(root), name, payload, send)
         elif root:
             text = handler.run(params.open_vault(root), name, payload, once=as_json)

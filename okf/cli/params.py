@@ -78,6 +78,8 @@ def with_vault(*, writes: bool = False, guarded: bool = True) -> Decorator:
             if not writes and not project.is_dir():
                 raise InvalidInput(f"The project root {project} does not exist. Check --root and OKF_ROOT.")
             vault = open_vault(project, actor=_actor(project) if writes else None, name=vault_name)
+            if not _is_typed_by_person():
+                vault = vault._unattended()
             if allow_secrets:
                 vault = vault.allowing_secrets()
             return command(vault, **{name: _unshielded(value) for name, value in arguments.items()})
@@ -105,6 +107,15 @@ def open_vault(root: str | Path | None, *, actor: str | None = None, name: str |
 def at_terminal() -> bool:
     """Tell whether both standard input and standard output are a terminal."""
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+def _is_typed_by_person() -> bool:
+    """Tell whether a person runs this command. Some clients give their agent's shell a terminal too."""
+    if not at_terminal():
+        return False
+    from okf.clients import SHELL_VARIABLES
+
+    return not any(map(os.environ.get, SHELL_VARIABLES))
 
 
 def _actor(project: Path) -> str:
@@ -200,6 +211,24 @@ def _check_option(name: str, meaning: str) -> Decorator:
     return click.option(name, metavar="PATH TEXT", help=meaning, **settings)
 
 
+def _collect_guards(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> None:
+    """Add the values of `--guard-command` or `--guard-edit` to the command's one `guards` argument.
+
+    An empty value adds no guard but still sets the argument, so that all guards can be removed.
+    """
+    ctx.params.setdefault("guards", None)
+    if values:
+        kind = str(param.name).removeprefix("guard_")
+        guards = [{kind: _anchor_from_cwd(value) if kind == "edit" else value} for value in values if value]
+        ctx.params["guards"] = (ctx.params["guards"] or []) + guards
+
+
+def _guard_option(name: str, metavar: str, meaning: str) -> Decorator:
+    """Declare `--guard-command` or `--guard-edit`."""
+    settings: dict[str, Any] = {"multiple": True, "expose_value": False, "callback": _collect_guards}
+    return click.option(name, metavar=metavar, help=meaning, **settings)
+
+
 def _parse_links(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[dict[str, str | None]]:
     """Turn each `--link [TYPE=]KEY` into a link."""
     links = []
@@ -249,6 +278,8 @@ field_options = together(
     ),
     _check_option("--contains", "It holds while this file, or one of this glob, has the text."),
     _check_option("--lacks", "It holds while no file of this glob has the text."),
+    _guard_option("--guard-command", "PATTERN", "Stop an agent before it runs this command; * is any arguments."),
+    _guard_option("--guard-edit", "ANCHOR", "Stop an agent before it edits this FILE#SYMBOL, file, folder or glob."),
     click.option(
         "--attach", "attachments", multiple=True, callback=project_paths, metavar="PATH", help="A file to attach."
     ),

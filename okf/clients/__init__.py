@@ -1,10 +1,18 @@
 """All that okf knows of agent clients: their set-up, their events and their transcripts.
 
-`registry.py` describes each client. The constants here repeat three of its columns for code that runs at every hook or
+`registry.py` describes each client. The constants here repeat four of its columns for code that runs at every hook or
 every write, and has no time to import it. A test keeps them equal to the registry.
 """
 
 PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR",)
+SHELL_VARIABLES = (
+    "CLAUDE_CODE_SESSION_ID",
+    "CURSOR_AGENT",
+    "COPILOT_AGENT",
+    "CODEX_THREAD_ID",
+    "GEMINI_CLI",
+    "OPENCODE",
+)
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
 

@@ -310,7 +310,8 @@ class Hook(NamedTuple):
 
     @property
     def bare_command(self) -> str:
-        return f"okf hook {self.name} --json"
+        # With --json, a teammate's release 0.2.0 would show at every call that it does not know this hook.
+        return "okf hook guard" if self.name == "guard" else f"okf hook {self.name} --json"
 
     @property
     def command(self) -> str:
@@ -348,11 +349,15 @@ class JsonHooks:
     def has_any(self, text: str) -> bool:
         return any(True for hook in self.hooks for _ in self.find(text, hook))
 
+    def runs_guards(self, text: str) -> bool:
+        return any(any(self.find(text, hook)) for hook in self.hooks if hook.name == "guard")
+
     def is_written(self, text: str) -> bool:
         """Tell whether `okf setup` has written its hooks here, in any release after the first."""
         commands = {hook: [found.command for found in self.find(text, hook)] for hook in self.hooks}
         is_guarded = any(hook.command in found for hook, found in commands.items())
-        is_bare = all(hook.bare_command in found for hook, found in commands.items())
+        # Release 0.2.0 had no hook for guards.
+        is_bare = all(hook.bare_command in found for hook, found in commands.items() if hook.name != "guard")
         return is_guarded or (self.uses_powershell and is_bare)
 
     def written_by_hand(self, text: str) -> set[str]:
@@ -422,6 +427,9 @@ class PluginFile:
 
     def has_any(self, text: str) -> bool:
         return bool(text.strip())
+
+    def runs_guards(self, text: str) -> bool:
+        return '"guard"' in text
 
     def is_written(self, text: str) -> bool:
         return text.startswith(_PLUGIN_MARK)

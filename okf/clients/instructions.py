@@ -18,6 +18,7 @@ ADVICE = """\
 - Write one fact in a sentence or two: when it applies, what to do, and why. Name its files and symbols, and quote its
   error, since those bring it back. Give `importance` 9 to a rule that holds for all work or names no code, so that
   every conversation gets it.
+- Give `guards` to a rule that forbids a command or an edit: "never run the whole suite", "leave this method alone".
 - Memories arrive as you work, after a briefing. If none came, call `memory_get_last`. Open a one-line pointer with
   `memory_retrieve`. Ask `memory_search` before deciding what may be decided already. Whole questions work.
 - If a memory is wrong, store the right text under its `key`.

@@ -1,5 +1,6 @@
 // Written by `okf setup`, which replaces this file unless you remove this line.
 // It briefs each session from the project's memory, adds what bears on each step, and lets okf capture what was said.
+// It also stops a call that a memory guards against.
 import { execFile } from "node:child_process";
 
 const INSTALL = "HOW_TO_INSTALL";
@@ -40,6 +41,14 @@ export const Okf = async ({ client, directory }) => {
     }
   }
 
+  async function reasonToStop(sessionID, call) {
+    try {
+      return JSON.parse(await hook("guard", sessionID, call)).hookSpecificOutput.permissionDecisionReason;
+    } catch {
+      return undefined;
+    }
+  }
+
   async function capture(sessionID) {
     const path = { id: sessionID };
     const [session, turns] = await Promise.all([client.session.get({ path }), client.session.messages({ path })]);
@@ -67,6 +76,11 @@ export const Okf = async ({ client, directory }) => {
       const text = await recall("prompt", sessionID, { prompt: said.map((part) => part.text).join("\n") });
       const id = `${said.at(-1).id}okf`;
       if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+    },
+    // opencode does not run a tool whose hook throws, and gives the model the error.
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      const reason = await reasonToStop(sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID });
+      if (reason) throw new Error(reason);
     },
     // opencode has no place for context beside a tool's output, so it follows the output.
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {

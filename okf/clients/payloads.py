@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from okf.clients import events, registry, transcripts
+from okf.clients import events, registry, tool_calls, transcripts
 from okf.clients.events import AgentEvent
 from okf.clients.registry import CLIENTS
+from okf.clients.tool_calls import ToolCall
 from okf.errors import InvalidInput
 from okf.format import escape, meta
 from okf.store import git, places
 
 Payload = Mapping[str, Any]
 
-EVENTS = ("session-start", "prompt", "tool", "stop", "pre-compact", "session-end")  # as `okf hook` names them
+EVENTS = ("session-start", "prompt", "guard", "tool", "stop", "pre-compact", "session-end")  # as `okf hook` names them
 
 
 def event_name(given: str | None, payload: Payload) -> str:
@@ -108,6 +109,13 @@ def agent_event(root: Path, event: str, payload: Payload) -> AgentEvent:
     return events.of_tool(root, folder, name, payload.get("tool_input"), result, has_failed=_has_failed(payload))
 
 
+def tool_call(root: Path, payload: Payload) -> ToolCall:
+    """Read what the agent is about to do out of the payload of a `guard` hook."""
+    id = meta.text(payload.get("tool_use_id") or payload.get("timestamp"))  # Gemini CLI has only the event's time.
+    folder = root / meta.text(payload.get("cwd"))
+    return tool_calls.read(id, folder, meta.text(payload.get("tool_name")), payload.get("tool_input"))
+
+
 def _has_failed(payload: Payload) -> bool | None:
     """Tell whether a tool call failed. Return None where only its output can tell, as in Codex."""
     response = meta.mapping(payload.get("tool_response"))
@@ -123,10 +131,26 @@ def _has_failed(payload: Payload) -> bool | None:
 def context_reply(text: str, event: str, payload: Payload) -> dict[str, Any]:
     """Build the reply that gives `text` to the model, in the shape that the payload's sender takes."""
     name = _client_event(payload) or next(hook.event for hook in registry.all_hooks() if hook.name == event)
-    for client in CLIENTS.values():
-        if client.payload_key and client.payload_key in payload:
-            return client.reply(text, name)
-    return registry.standard_reply(text, name)
+    client = _client_by_key(payload)
+    return client.reply(text, name) if client else registry.standard_reply(text, name)
+
+
+def _client_by_key(payload: Payload) -> registry.Client | None:
+    """Find the client that alone has one of the payload's keys."""
+    return next((client for client in CLIENTS.values() if client.payload_key and client.payload_key in payload), None)
+
+
+def can_ask(payload: Payload) -> bool:
+    """Tell whether the payload's sender is known to be able to ask the user. Some that cannot would run the call."""
+    client = _client_by_key(payload) or CLIENTS.get(client_name(payload) or "")
+    return client is not None and client.can_ask
+
+
+def stop_reply(reason: str, payload: Payload, *, asks_user: bool) -> dict[str, Any]:
+    """Build the reply that refuses a tool call or has the user asked, in the shape that the payload's sender takes."""
+    client = _client_by_key(payload) or registry.with_event(_client_event(payload))
+    stop = client.stop if client else registry.standard_stop
+    return stop(reason, "ask" if asks_user else "deny")
 
 
 def error_reply(error: Exception) -> dict[str, Any]:

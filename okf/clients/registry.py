@@ -52,6 +52,14 @@ def standard_reply(text: str, event: str) -> dict[str, Any]:
     return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
 
 
+def standard_stop(reason: str, decision: str) -> dict[str, Any]:
+    """Build the JSON by which a hook stops a tool call in most clients. `decision` is `deny` or `ask`."""
+    output = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}
+    if decision == "ask":  # The reason for a question is shown only to the user.
+        output["additionalContext"] = reason
+    return {"hookSpecificOutput": output}
+
+
 class Client(NamedTuple):
     """One agent client. Paths are relative to the project's root."""
 
@@ -74,7 +82,10 @@ class Client(NamedTuple):
     # Its hooks, and the replies that it takes
     other_hooks: tuple[Hook, ...] = ()  # that okf answers, although `okf setup` does not write them
     reply: Callable[[str, str], dict[str, Any]] = standard_reply
+    stop: Callable[[str, str], dict[str, Any]] = standard_stop
+    can_ask: bool = False  # A hook can have it ask the user about a tool call.
     payload_key: str | None = None  # a key that only its payloads have, if it needs its own `reply`
+    shell_variable: str | None = None  # is set in the shell in which its agent runs commands
     project_variable: str | None = None  # names the folder in which it was started
     session_variable: str | None = None  # names the conversation that set `project_variable`
     shows_structured: bool = False  # It gives its model a reply's structured content, beside the text or for it.
@@ -107,6 +118,7 @@ _SERVE_WORKSPACE = {"command": "okf", "args": ["serve", "--root", "${workspaceFo
 _SESSION_START = Hook("SessionStart", "session-start", timeout=30)
 _PRE_COMPACT = Hook("PreCompact", "pre-compact", timeout=10)
 _PROMPT = Hook("UserPromptSubmit", "prompt", timeout=30)
+_GUARD = Hook("PreToolUse", "guard", timeout=30)
 _TOOL = Hook("PostToolUse", "tool", timeout=30)
 _FIRST_LINES = 50  # in which a transcript names its folder
 _LONGEST_LINE = 2**20
@@ -238,6 +250,7 @@ _CLAUDE_CODE = Client(
         (
             _SESSION_START,
             _PROMPT,
+            _GUARD,
             _TOOL,
             Hook("PostToolUseFailure", "tool", timeout=30),
             _PRE_COMPACT,
@@ -260,6 +273,8 @@ _CLAUDE_CODE = Client(
     refusal=_claude_refusal,
     project_variable="CLAUDE_PROJECT_DIR",
     session_variable="CLAUDE_CODE_SESSION_ID",
+    shell_variable="CLAUDE_CODE_SESSION_ID",
+    can_ask=True,
     other_instructions=("CLAUDE.local.md",),
     importing_files=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
     rule_files=RuleFiles(".claude/rules", ".md", lambda globs: f"paths: {json.dumps(globs, ensure_ascii=False)}"),
@@ -286,6 +301,7 @@ _CURSOR = Client(
         ".cursor/hooks.json",
         (
             Hook("sessionStart", "session-start", timeout=30),
+            Hook("preToolUse", "guard", timeout=30),
             Hook("postToolUse", "tool", timeout=30),
             Hook("preCompact", "pre-compact", timeout=10),
             Hook("stop", "stop", timeout=10),
@@ -300,7 +316,10 @@ _CURSOR = Client(
     shows_structured=True,
     other_hooks=(Hook("beforeSubmitPrompt", "prompt", timeout=30),),
     reply=lambda text, event: {"additional_context": text},
+    # It accepts the answer `ask` here, but then runs the call.
+    stop=lambda reason, decision: {"permission": decision, "user_message": reason, "agent_message": reason},
     payload_key="workspace_roots",
+    shell_variable="CURSOR_AGENT",
     other_instructions=(".cursorrules",),
     rule_files=RuleFiles(".cursor/rules", ".mdc", lambda globs: f"globs: {','.join(globs)}\nalwaysApply: false"),
     transcript_folder=".cursor",
@@ -314,7 +333,7 @@ _VSCODE = Client(
     config=JsonConfig(".vscode/mcp.json", table="servers", entry={"type": "stdio", **_SERVE_WORKSPACE}),
     hooks=JsonHooks(
         ".github/hooks/okf.json",
-        (_SESSION_START, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
+        (_SESSION_START, _GUARD, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
         grouped=False,
         windows_key="windows",
     ),
@@ -322,6 +341,8 @@ _VSCODE = Client(
     program="code",
     mcp_name="Visual Studio Code",
     aliases=("vs-code", "code"),
+    can_ask=True,
+    shell_variable="COPILOT_AGENT",
     shows_structured=True,
     other_instructions=("copilot-instructions.md",),
     rule_files=RuleFiles(
@@ -441,12 +462,14 @@ _CODEX = Client(
     hooks=JsonHooks(
         ".codex/hooks.json",
         # Codex allows no more time at the end.
-        (_SESSION_START, _PROMPT, _TOOL, _PRE_COMPACT, Hook("SessionEnd", "session-end", timeout=3)),
+        (_SESSION_START, _PROMPT, _GUARD, _TOOL, _PRE_COMPACT, Hook("SessionEnd", "session-end", timeout=3)),
         windows_key="commandWindows",
     ),
     signs=(".codex",),
     program="codex",
     mcp_name="codex-mcp-client",
+    can_ask=False,  # It takes the answer `ask` for a fault of the hook, and runs the call.
+    shell_variable="CODEX_THREAD_ID",
     preferred_files=("AGENTS.override.md",),
     shows_structured=True,
     trust_step=_codex_trust_step,
@@ -526,6 +549,7 @@ _GEMINI = Client(
         (
             Hook("SessionStart", "session-start", timeout=30_000),
             Hook("BeforeAgent", "prompt", timeout=30_000),
+            Hook("BeforeTool", "guard", timeout=30_000),
             Hook("AfterTool", "tool", timeout=30_000),
             Hook("SessionEnd", "session-end", timeout=10_000),
         ),
@@ -535,6 +559,9 @@ _GEMINI = Client(
     program="gemini",
     mcp_name="gemini-cli-mcp-client",
     aliases=("gemini-cli",),
+    stop=lambda reason, decision: {"decision": decision, "reason": reason},
+    can_ask=False,  # The answer `ask` would also put to the user a call that their own policy denies.
+    shell_variable="GEMINI_CLI",
     instructions_file="GEMINI.md",
     trust_step=_gemini_trust_step,
     refusal=_gemini_refusal,
@@ -568,6 +595,7 @@ _OPENCODE = Client(
     signs=(".opencode", "opencode.json", "opencode.jsonc"),
     program="opencode",
     mcp_name="opencode",
+    shell_variable="OPENCODE",
 )
 
 
@@ -644,6 +672,14 @@ def all_hooks() -> Iterator[Hook]:
         if isinstance(client.hooks, JsonHooks):
             yield from client.hooks.hooks
         yield from client.other_hooks
+
+
+def with_event(event: str) -> Client | None:
+    """Find the first client that has a hook for an event of this name."""
+    for client in CLIENTS.values():
+        if isinstance(client.hooks, JsonHooks) and any(hook.event == event for hook in client.hooks.hooks):
+            return client
+    return None
 
 
 def titles_with_transcripts() -> list[str]:

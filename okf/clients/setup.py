@@ -211,6 +211,12 @@ def is_current(project: Path, name: str) -> bool:
     return all(edit.action == "unchanged" or edit.path == RECORD_FILE for edit in edits.apply(dry_run=True))
 
 
+def runs_guards(project: Path, name: str) -> bool:
+    """Tell whether a client's files have the hook that checks a call against the guards before it runs."""
+    hooks = CLIENTS[name].hooks
+    return Edits(project).read(hooks.file, hooks.runs_guards)
+
+
 def _users_settings(edits: Edits, name: str) -> set[str]:
     """Return the names of the settings about okf that are the user's own.
 

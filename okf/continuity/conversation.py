@@ -7,7 +7,7 @@ Most hooks have nothing to say, so the modules for briefings, captures and extra
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from okf import call, render
 from okf.clients import transcripts
@@ -23,6 +23,10 @@ from okf.recall.selection import Selection
 from okf.store import config, conversations
 from okf.store.conversations import Briefed, ConversationState, NudgeState, Origin
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
+
+if TYPE_CHECKING:
+    from okf.clients.tool_calls import ToolCall
+    from okf.continuity.stops import Verdict
 
 # What arrives unasked: each memory once, and past the conversation's budget only the essential ones
 
@@ -72,6 +76,13 @@ def _fit_step(chosen: Selection, left: int) -> Selection:
     left -= sum(render.recalled_size(item.hit) for item in essential)
     others = selection.fit(chosen._replace(full=[item for item in chosen.full if not item.is_essential]), left)
     return others._replace(full=essential + others.full)
+
+
+def _take_skipped_guards(state: ConversationState) -> str:
+    """Return a line for each cause of a skipped guard that the model has not heard of, and record that it now has."""
+    causes = [cause for cause, is_told in state.skipped_guards.items() if not is_told]
+    state.skipped_guards = dict.fromkeys(state.skipped_guards, True)
+    return "\n".join(map(render.skipped_guard, causes))
 
 
 # The events of a conversation
@@ -131,7 +142,7 @@ class Conversation:
             return nudges.after(self._context, state.nudges, event, is_stored=chosen.is_stored)
 
         has_news = any(chosen) or has_lost_briefing or repaired or event.own_call or nudged(before)[0] != before.nudges
-        if not (has_news or corrections.are_due(self._context, before)):
+        if not (has_news or corrections.are_due(self._context, before)) and all(before.skipped_guards.values()):
             return False
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if event.loads_rules else loaded.always
@@ -139,7 +150,7 @@ class Conversation:
             state.delivered -= repaired
             if event.own_call:
                 corrections.note_own_call(self._context, state, event.own_call)
-            texts = [corrections.take_due(self._context, state)]
+            texts = [_take_skipped_guards(state), corrections.take_due(self._context, state)]
             if self._has_lost_briefing(state):
                 self._capture(extend=False)
                 texts.append(self._brief(state, "compact"))
@@ -156,6 +167,12 @@ class Conversation:
             if item.key.origin is Origin.VAULT:  # Only these have a track record here.
                 self._context.store.usage.count(item.key.path, "delivered")
         return bool(text)
+
+    def before_tool(self, tool_call: "ToolCall", *, can_ask: bool) -> "Verdict":
+        """Check a call against the guards before it runs. `can_ask` says whether the client can ask the user."""
+        from okf.continuity import stops
+
+        return stops.decide(self._context, self._file, tool_call, can_ask=can_ask)
 
     def end_turn(self) -> None:
         """Add the last turn to the conversation's capture."""

@@ -38,6 +38,7 @@ class Change:
         self.afterwards: list[Callable[[], object]] = []  # best effort, once the files are written
         self.coming: set[Ref] = set()  # memories that a later step makes, and that may be linked to already
         self.inferred: dict[Ref, list[str]] = {}  # the anchors that were taken from each new text
+        self.reviewed: set[str] = set()  # the paths of the memories that it verifies
         self.is_trial = False  # It will not be made, so no model is asked for it.
 
     def guard(self, ref: Ref, if_revision: str | None) -> bytes | None:
@@ -239,6 +240,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
 
     The plan may run more than once, so it must change nothing but its `Change`.
     """
+    from okf.core import guards
 
     def planned(transaction: Transaction) -> tuple[Change, T]:
         change = Change(context, transaction)
@@ -260,6 +262,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
             action()
     for notice in change.notices:
         call.warn(notice)
+    guards.follow_change(context, change.files, change.reviewed)
     if any(is_memory(path) and not ownership.is_work_path(path) for path in change.files.wanted):
         context.caller.after_change(context)
     return change, result

@@ -147,10 +147,16 @@ class Caller:
     allow_secrets: bool = False
     account: "Account | None" = None  # on a server with an identity provider
     after_change: Callable[["Context"], None] = lambda context: None  # refreshes exported rules, from a higher tier
+    is_unattended: bool = False  # A command that no person typed, whatever name it acts under.
 
     @property
     def actor(self) -> str:
         return self.name or os.environ.get("OKF_ACTOR") or self.agent or f"okf/{__version__}"
+
+    @property
+    def is_local_person(self) -> bool:
+        """Whether the caller is a person at this machine, and no agent or script that acts under a person's name."""
+        return self.actor.startswith("human:") and not (self.agent or self.account or self.is_unattended)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from okf.core import owners
-from okf.format import content, meta, schema, trust
+from okf.format import content, guards, meta, schema, trust
 from okf.format.note import Note
 from okf.format.text import nfc
 from okf.store import unmerged
@@ -41,6 +41,7 @@ def summary_fields(note: Note, store: Store, record: Record | None) -> dict[str,
         "importance": meta.importance(note.fields),
         "record": dict(record or {}),
         "owner": owners.other_owner(store, note),
+        "guards": [guard.entry() for guard in guards.of(note.fields)],
         **against,
     }
 

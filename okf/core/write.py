@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf import call
-from okf.core import about, attachments, checkpoint, documents, edges, owners
+from okf.core import about, attachments, checkpoint, documents, edges, guards, owners
 from okf.core.change import Change, apply, write
 from okf.core.context import Context
 from okf.errors import Conflict, InvalidInput, OkfError, suggest
@@ -50,6 +50,8 @@ class Options:
         self._anchors: list[Anchor] = []
         if given.get("about") is not None or given.get("checks") is not None:
             self._read_anchors_and_checks(context.store.project)
+        if given.get("guards") is not None:
+            self.fields[schema.GUARDS] = guards.new_entries(context, given["guards"])
         self.uploads = [attachments.read_upload(context, item) for item in several(given.get("attachments"))]
         self.notices = [
             *author.notices,
@@ -434,7 +436,7 @@ def slug(text: str) -> str:
 
 # Changing part of a memory
 
-_EDIT_OPTIONS = FIELDS | {"fields", "about", "checks", "attachments", "add_tags"}
+_EDIT_OPTIONS = FIELDS | {"fields", "about", "checks", "guards", "attachments", "add_tags"}
 
 
 def edit(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from okf import call
 from okf.continuity import captures, learning
-from okf.core import edges, results
+from okf.core import edges, guards, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.curation.move import warn_of_superseded
@@ -126,6 +126,8 @@ def purge_memory(context: Context, ref: Ref, if_revision: str | None) -> Purged:
     if context.caller.agent:
         raise InvalidInput("An agent cannot purge, since nothing undoes it. Ask a person to run `okf delete --purge`.")
     store = context.store
+    if ref.path in guards.verified(store) and not context.caller.is_local_person:
+        raise InvalidInput(f"The user verified the guards of {ref}, so only they can purge it, at their own terminal.")
     context.require_writable()
     if store.tracked.omitted([ref.path]):
         raise store.not_found(ref)
@@ -159,6 +161,7 @@ def purge_memory(context: Context, ref: Ref, if_revision: str | None) -> Purged:
     with store.locked(), files.explained("purge", ref.path):
         _erase(store, to_erase)
         conversations.erase(store.identity.shared, to_erase.paths)
+        guards.erase(store, [ref.path])
     _export_again(context)
     quoting = [capture.id for capture in captures.every(context.home.store) if traces.is_quoted_in(capture.text)]
     _warn_of_names(

@@ -37,6 +37,7 @@ def verify(change: Change, ref: Ref, stale_after: str | date | None) -> None:
         failures = checks.failures(change.store.project, draft.fields)
         if failures:
             raise InvalidInput(f"{ref} no longer holds: {failures[0].cause}. Mend the code, or change its checks.")
+    change.reviewed.add(ref.path)
     change.clear_bad_outcomes(ref)
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from okf.format import anchors, lessons, mentions, meta, ownership, schema
+from okf.format import anchors, guards, lessons, mentions, meta, ownership, schema
 from okf.format.anchors import Anchor
 from okf.format.meta import Fields
 from okf.format.note import Note
@@ -41,7 +41,10 @@ def of_note(note: Note) -> Cues | None:
     if not may_arrive(fields):
         return None
     is_prose = fields.get(schema.CONTENT) != "json" and not ownership.is_personal(note.path, fields)
-    return collect(note.path, fields, note.body if is_prose else "", anchors.of(fields))
+    # It is better to hear of an edit's guard on reading the code than on being stopped.
+    edits = [guard.target for guard in guards.of(fields) if guard.kind == "edit"]
+    guarded = [anchors.parse(target)._replace(is_inferred=True) for target in edits]
+    return collect(note.path, fields, note.body if is_prose else "", [*anchors.of(fields), *guarded])
 
 
 def collect(path: str, fields: Fields, body: str, given: list[Anchor]) -> Cues | None:

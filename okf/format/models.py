@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from okf.errors import InvalidInput
-from okf.format import content, dates, meta, schema
+from okf.format import content, dates, guards, meta, schema
 from okf.format.document import MAX_FRONTMATTER
 
 # Mending values that OKF does not allow, but whose meaning is clear
@@ -282,6 +282,24 @@ class Check(_Model):
         return self
 
 
+class Guard(_Model):
+    """A call that an agent is stopped from making: a `command` by its words, or an `edit` of a path or a symbol."""
+
+    command: Text | None = None
+    edit: Text | None = None
+
+    @model_validator(mode="after")
+    def _require_usable(self) -> Self:
+        found = guards.from_entry({"command": self.command, "edit": self.edit})
+        if not found:
+            raise PydanticCustomError("guard", "should have `command` or `edit`")
+        for guard in found:
+            fault = guard.fault()
+            if fault:
+                raise PydanticCustomError("guard", fault)
+        return self
+
+
 class Dispute(_Model):
     """A report that the content is wrong or stale. It stands while the content has this hash."""
 
@@ -345,6 +363,7 @@ class Frontmatter(_Model):
     links: list[TypedLink] | None = _extension(schema.LINKS)
     about: list[About] | None = _extension(schema.ABOUT)
     checks: list[Check] | None = _extension(schema.CHECKS)
+    guards: list[Guard] | None = _extension(schema.GUARDS)
     dismissed: Names | None = _extension(schema.DISMISSED)
     disputes: list[Dispute] | None = _extension(schema.DISPUTES)
     attachments: list[Attachment] | None = _extension(schema.ATTACHMENTS)

@@ -16,6 +16,7 @@ DISPUTES = "x-okf-disputes"
 ENTITIES = "x-okf-entities"
 WHEN = "x-okf-when"
 GAPS = "x-okf-gaps"
+GUARDS = "x-okf-guards"
 HANDOFF = "x-okf-handoff"
 IMPORTANCE = "x-okf-importance"
 LINKS = "x-okf-links"
@@ -89,6 +90,7 @@ FIELDS = {
     CHECKS: Field(
         has_entries=True, text_keys=("contains", "lacks"), identity=("path", "contains", "lacks"), is_gathered=True
     ),
+    GUARDS: Field(has_entries=True, text_keys=("command", "edit"), identity=("command", "edit"), is_gathered=True),
     DISMISSED: Field(is_text=True, is_searched=False, identity=()),
     DISPUTES: Field(
         has_entries=True,

@@ -1,1 +1,1 @@
-"""The hooks that an agent client runs at the events of a conversation. A hook never fails, and never waits."""
+"""The hooks that an agent client runs at the events of a conversation. A hook never fails."""

@@ -1,26 +1,21 @@
 """The fast path of a hook: read the client's JSON, and ask the project's running server for the answer.
 
-This runs at every tool call, so it imports only a little of the standard library, and two constants of okf.
+This runs at every tool call, so it imports only a little of the standard library, and that as late as it can.
 """
 
-import _socket  # `socket` adds nothing that is needed, and takes a tenth of a hook's time to import.
-import json
+import _thread  # `threading` adds nothing that is needed, and is slow to import.
 import os
 import stat
 import sys
-import threading
 import time
 import zlib
-from functools import cache
 
 from okf.clients import PROJECT_VARIABLES
-from okf.version import __version__
+from okf.hooks import quiet
 
 # Finding a project's running server, and asking it
 
 SECONDS = 0.8  # that a hook waits for a server
-# A server answers only for hooks that would use the same state and settings.
-_SETTINGS = ("HOME", "OKF_STATE_DIR", "OKF_CONFIG", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
 
 
 def socket_folder() -> str | None:
@@ -42,14 +37,9 @@ def socket_folder() -> str | None:
     return path if stat.S_ISDIR(info.st_mode) and is_private else None
 
 
-def server_identity(project: str) -> bytes:
-    """Return what a hook and a server must agree on: okf's version, the project and the settings."""
-    return os.fsencode("\t".join([__version__, project, *(os.environ.get(name, "") for name in _SETTINGS)]))
-
-
 def socket_prefix(project: str) -> str:
     """Return how the names of a project's sockets start. Each of its servers has one socket."""
-    return f"{zlib.crc32(server_identity(project)):08x}-"
+    return f"{zlib.crc32(quiet.identity(project)):08x}-"
 
 
 def ask_server(project: str, event: str, payload: bytes) -> bytes | None:
@@ -59,7 +49,7 @@ def ask_server(project: str, event: str, payload: bytes) -> bytes | None:
         return None
     deadline = time.monotonic() + SECONDS
     prefix = socket_prefix(project)
-    request = b"\0".join([server_identity(project), event.encode(), payload])
+    request = b"\0".join([quiet.identity(project), event.encode(), payload])
     for name in os.listdir(folder):
         if name.startswith(prefix):
             reply = _exchange(f"{folder}/{name}", request, deadline)
@@ -70,6 +60,8 @@ def ask_server(project: str, event: str, payload: bytes) -> bytes | None:
 
 def _exchange(path: str, request: bytes, deadline: float) -> bytes:
     """Send a request to a socket, and read the reply up to its closing NUL. On a fault, return nothing."""
+    import _socket  # `socket` adds nothing that is needed, and takes a tenth of a hook's time to import.
+
     connection = _socket.socket(_socket.AF_UNIX)
     reply = b""
     try:
@@ -92,16 +84,25 @@ def _exchange(path: str, request: bytes, deadline: float) -> bytes:
 
 # Reading the hook's input, and answering it through the server
 
-FREQUENT = ("prompt", "tool")  # the events that a server is asked to answer
+FREQUENT = ("prompt", "guard", "tool")  # the events that a server is asked to answer
 _INPUT_SECONDS = 0.4
 _CHUNK = 65_536
 _MOST_CHUNKS = 1_000
+_input: list[bytes] = []  # all of standard input, once it has been read
 
 
-def answer_from_server(event: str) -> bool:
-    """Print what the project's running server answers. Return False if none answered in time."""
+def answer_quickly(event: str) -> bool:
+    """Answer a hook that has nothing to do, or print what the project's running server answers.
+
+    Return False if the hook must do the work itself.
+    """
     try:
-        project = _project(parse(read_input()))
+        folder = _working_folder(read_input())
+        project = _project(folder or ".")
+        if project and quiet.holds(project, event):
+            return True
+        if not project and event == "guard" and folder and _is_outside_projects(folder):
+            return True
         reply = ask_server(project, event, read_input()) if project else None
         if reply:
             sys.stdout.buffer.write(reply)
@@ -110,12 +111,28 @@ def answer_from_server(event: str) -> bool:
     return reply is not None
 
 
-def _project(payload: dict[str, object]) -> str | None:
+def _working_folder(data: bytes) -> str:
+    """Return the payload's `cwd`, or nothing. Importing `json` is slow, so a plain value is cut out of the bytes."""
+    before, _, after = data.partition(b'"cwd":')
+    opening, _, rest = after.partition(b'"')
+    value = rest.partition(b'"')[0]
+    is_at_top_level = before.count(b"{") == 1
+    if value and is_at_top_level and not opening.strip() and b"\\" not in value:
+        return value.decode()
+    folder = parse(data).get("cwd")
+    return folder if isinstance(folder, str) else ""
+
+
+def _is_outside_projects(folder: str) -> bool:
+    """Tell whether neither a folder nor the one in which the client was started is in a project."""
+    return not any(map(_project_around, [folder, *filter(None, map(os.environ.get, PROJECT_VARIABLES))]))
+
+
+def _project(folder: str) -> str | None:
     """Find the hook's project in the plain cases. Return None for the rest, which `payloads.project` knows."""
     if os.environ.get("OKF_ROOT"):
         return os.path.realpath(os.environ["OKF_ROOT"])
-    folder = payload.get("cwd")
-    project = _project_around(folder if isinstance(folder, str) else ".")
+    project = _project_around(folder)
     if not project or os.path.isfile(f"{project}/.git"):  # In a worktree, `.git` is a file.
         return project
     started_in = filter(None, map(os.environ.get, PROJECT_VARIABLES))
@@ -134,6 +151,8 @@ def _project_around(start: str) -> str | None:
 
 def parse(data: bytes) -> dict[str, object]:
     """Parse a payload. Anything but a JSON object counts as an empty one."""
+    import json
+
     try:
         payload = json.loads(data)
     except (ValueError, RecursionError):
@@ -144,29 +163,32 @@ def parse(data: bytes) -> dict[str, object]:
 def read_payload() -> dict[str, object]:
     """Parse standard input, which the fast path may have read already."""
     data = read_input()
-    read_input.cache_clear()
+    _input.clear()
     return parse(data)
 
 
-@cache
 def read_input() -> bytes:
     """Read standard input once.
 
     A client may leave it open, so a thread reads it, and is given up once nothing more comes.
     """
+    if _input:
+        return _input[0]
     chunks: list[bytes] = []
     if sys.stdin and not sys.stdin.isatty():
-        reader = threading.Thread(target=_drain, args=[chunks], daemon=True)
-        reader.start()
-        received = -1
-        while reader.is_alive() and len(chunks) > received:  # for as long as more keeps coming
+        reading = _thread.allocate_lock()
+        reading.acquire()
+        _thread.start_new_thread(_drain, (chunks, reading))
+        received = 0
+        while not reading.acquire(timeout=_INPUT_SECONDS) and len(chunks) > received:  # while more keeps coming
             received = len(chunks)
-            reader.join(_INPUT_SECONDS)
-    return b"".join(chunks)
+    data = b"".join(chunks)
+    _input[:] = [data]
+    return data
 
 
-def _drain(chunks: list[bytes]) -> None:
-    """Append standard input to `chunks` until it ends, or the limit is reached."""
+def _drain(chunks: list[bytes], reading: _thread.LockType) -> None:
+    """Append standard input to `chunks` until it ends or the limit is reached, and then release the lock."""
     try:
         for _ in range(_MOST_CHUNKS):
             chunk = os.read(sys.stdin.fileno(), _CHUNK)
@@ -175,3 +197,5 @@ def _drain(chunks: list[bytes]) -> None:
             chunks.append(chunk)
     except (OSError, ValueError):
         return
+    finally:
+        reading.release()

@@ -7,11 +7,13 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from okf import render
 from okf.clients import payloads
 from okf.clients.payloads import Payload
 from okf.debug import suppress
-from okf.hooks import client
+from okf.hooks import client, quiet
 from okf.vault import Vault
 
 _log = logging.getLogger("okf")
@@ -34,6 +36,22 @@ def run(vault: Vault, event: str, payload: Payload, *, once: bool) -> str | None
     else:
         conversation.end()
     return None
+
+
+def before_tool(vault: Vault, payload: Payload) -> dict[str, Any] | None:
+    """Check a tool call against the guards, and return the reply that stops it or reports a skipped guard, if any."""
+    project = str(vault.root)
+    stamp = None
+    with suppress(OSError):
+        stamp = quiet.stamp(project, list(vault._guard_folders()))
+    conversation = vault._conversation(payloads.context_id(payload), None, payloads.client_name(payload))
+    verdict = conversation.before_tool(payloads.tool_call(vault.root, payload), can_ask=payloads.can_ask(payload))
+    if stamp and not verdict.has_guards:
+        with suppress(OSError):
+            quiet.save(project, "guard", stamp)
+    if verdict.stop:
+        return payloads.stop_reply(verdict.stop.reason, payload, asks_user=verdict.stop.asks_user)
+    return {"systemMessage": render.skipped_guard(verdict.skipped)} if verdict.skipped else None
 
 
 def on_prompt_or_tool(vault: Vault, event: str, payload: Payload, send: Callable[[str], None]) -> bool:
@@ -98,7 +116,7 @@ def _answer(connection: socket.socket, vault: Vault) -> None:
     with connection, connection.makefile("rb") as stream, suppress(Exception):
         connection.settimeout(client.SECONDS)
         identity, name, data = stream.read().split(b"\0", 2)
-        if identity != client.server_identity(str(vault.root)):
+        if identity != quiet.identity(str(vault.root)):
             return
         event = name.decode()
         payload = client.parse(data)
@@ -106,5 +124,8 @@ def _answer(connection: socket.socket, vault: Vault) -> None:
         def send(text: str) -> None:
             connection.sendall(json.dumps(payloads.context_reply(text, event, payload)).encode() + b"\n\0")
 
-        if not on_prompt_or_tool(vault, event, payload, send):
+        if event == "guard":
+            reply = before_tool(vault, payload)
+            connection.sendall(json.dumps(reply).encode() + b"\n\0" if reply else b"\0")
+        elif not on_prompt_or_tool(vault, event, payload, send):
             connection.sendall(b"\0")

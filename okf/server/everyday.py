@@ -11,7 +11,9 @@ from okf.server import tools
 _KEY = "The memory's name, as okf showed it"
 
 TOOLS = [
-    tools.memory_store.listing_only("content", "about", "importance", "when", "concept_type", "key", "supersedes"),
+    tools.memory_store.listing_only(
+        "content", "about", "importance", "when", "guards", "concept_type", "key", "supersedes"
+    ),
     tools.memory_search.listing_only(
         query="What you want to know",
         about="Only memories about this file or folder",

@@ -31,7 +31,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ALWAYS = frozenset({"key", "namespace", "vault", "title", "snippet", "score", "trust", "stale"})
 _NEVER = frozenset({"description", "revision", "updated"})
 _USUAL = {"type": DEFAULT_TYPE, "status": "stable", "importance": 5}
-_IN_HEADING = frozenset({"title", "tags", "status", schema.CONTENT, schema.DISPUTES})
+_IN_HEADING = frozenset({"title", "tags", "status", schema.CONTENT, schema.DISPUTES, schema.GUARDS})
 
 
 def heading(memory: Summary) -> str:

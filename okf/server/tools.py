@@ -44,6 +44,11 @@ About = Annotated[
     Paths, doc("Code it applies to, if not what the text names: a.py#Class.method, a file, folder or glob")
 ]
 Checks = Annotated[Objects, doc("{path: glob, lacks: text} or {path, contains}")]
+Guards = Annotated[
+    Objects,
+    objects_or("command"),
+    doc('Calls to stop: {command: "pytest"} (no other arguments), {command: "git push *"}, {edit: "a.py#f" or glob}'),
+]
 Attachments = Annotated[Objects, objects_or("path"), doc("{path} or {base64, name}")]
 Status = Literal["draft", "stable", "deprecated"] | None
 # A write also takes a synonym, such as `active`.
@@ -111,6 +116,7 @@ class StoreOptions(Options):
         Text, doc("Decision, Constraint, Warning; Preference (own taste) is kept from the team")
     ] = None
     supersedes: Annotated[Names, doc("Keys of the memories that it replaces")] = None
+    guards: Guards = None
     checks: Checks = None
     title: Annotated[Text, doc("For a long text")] = None
     description: Annotated[Text, doc("A long text's rule")] = None
@@ -288,6 +294,7 @@ def memory_edit(
     when: Names = None,
     about: Paths = None,
     checks: Objects = None,
+    guards: Annotated[Objects, objects_or("command")] = None,
     attachments: Annotated[Objects, objects_or("path")] = None,
     detach: Names = None,
     move_to: Text = None,
@@ -295,7 +302,7 @@ def memory_edit(
     if_revision: Text = None,
 ) -> Reply:
     """Change part of a memory."""
-    edits = any((replace, append, add_tags, remove_tags, fields, when, about, checks, attachments, detach))
+    edits = any((replace, append, add_tags, remove_tags, fields, when, about, checks, guards, attachments, detach))
     asked = [kind for kind in (edits, move_to, restore) if kind]
     if len(asked) > 1:
         raise InvalidInput("move_to and restore each go alone. Make the other changes in a second call.")
@@ -318,6 +325,7 @@ def memory_edit(
         when=when,
         about=about,
         checks=checks,
+        guards=guards,
         attachments=attachments or (),
         detach=detach or (),
         if_revision=if_revision,

@@ -94,12 +94,15 @@ class ConversationState:
     seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
     has_purged: bool = False  # A memory that was seen has been purged, and its key with it.
     nudges: NudgeState = field(default_factory=NudgeState)
+    stopped: dict[str, str] = field(default_factory=dict)  # by a guard's hash: the id of the call that it stopped
+    skipped_guards: dict[str, bool] = field(default_factory=dict)  # by its cause: whether the model has been told
 
     def forget_deliveries(self) -> None:
         """Record that the model has lost what it was given, as it does at a compaction. Its task goes on."""
         self.delivered = set()
         self.pointed = set()
         self.visited = set()
+        self.stopped = {}
         self.spent = 0
 
     def to_json(self) -> str:
@@ -156,7 +159,7 @@ class ConversationFile:
     def __init__(self, state: Path, id: str, *, file_name: str = "") -> None:
         name = file_name or hashlib.sha256(id.encode(errors="replace")).hexdigest()[:24]
         self._path = state / "conversations" / f"{name}.json"
-        self._is_known = bool(id or file_name)
+        self.is_known = bool(id or file_name)
 
     def read(self) -> ConversationState:
         """Read the state without a lock. A missing or faulty file gives a new state."""
@@ -170,7 +173,7 @@ class ConversationFile:
 
         The file is locked meanwhile, since a client runs the plugin's hook and the project's side by side.
         """
-        if not self._is_known:
+        if not self.is_known:
             yield ConversationState()
             return
         from filelock import FileLock

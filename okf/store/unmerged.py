@@ -238,7 +238,8 @@ def _text_hash(fields: meta.Fields, body: str) -> str:
 def _claim_hash(path: str, fields: meta.Fields, body: str) -> str:
     """Hash all that gives a memory its weight with a reader. Tags and links are left out."""
     names = ("title", "description", "type", "status", "generated", "verified", schema.IMPORTANCE, schema.REASON)
-    return _digest(ascii([path, content.gist(body), *map(fields.get, (*names, schema.DISPUTES))]))
+    guards = meta.listed(fields.get(schema.GUARDS))
+    return _digest(ascii([path, content.gist(body), *map(fields.get, (*names, schema.DISPUTES)), *guards]))
 
 
 def _review_hash(review: meta.Fields) -> str:

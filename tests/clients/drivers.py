@@ -47,6 +47,10 @@ class Driver:
     def shell(self, command):
         raise NotImplementedError
 
+    def replace(self, path, old, new):
+        """The steps that replace one line of a file with the client's own tools."""
+        raise NotImplementedError
+
     def add_plugin(self, marketplace):
         raise NotImplementedError
 
@@ -70,6 +74,14 @@ class Driver:
         )
         assert done.returncode == code, done.stderr
         return done.stderr if code else done.stdout
+
+    def okf_at_terminal(self, *arguments):
+        """Run the command as this user does by hand."""
+        screen, terminal = os.openpty()
+        command = [sys.executable, "-m", "okf", *arguments]
+        subprocess.run(command, cwd=self.project, env=self.environment, stdin=terminal, stdout=terminal, check=True)
+        os.close(screen)
+        os.close(terminal)
 
     def run(self, *arguments, cwd=None):
         folder = cwd or self.project
@@ -113,6 +125,10 @@ class ClaudeCode(Driver):
 
     def shell(self, command):
         return Step("Bash", {"command": command})
+
+    def replace(self, path, old, new):
+        file = {"file_path": str(self.project / path)}
+        return [Step("Read", file), Step("Edit", file | {"old_string": old, "new_string": new})]
 
     def add_plugin(self, marketplace):
         assert self.run("plugin", "marketplace", "add", marketplace).returncode == 0
@@ -164,6 +180,10 @@ trust_level = "trusted"
     def shell(self, command):
         return Step("exec", f"text(await tools.exec_command({json.dumps({'cmd': command, 'login': False})}))")
 
+    def replace(self, path, old, new):
+        patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch"
+        return [Step("exec", f"text(await tools.apply_patch({json.dumps(patch)}))")]
+
 
 class Gemini(Driver):
     name = "gemini"
@@ -189,6 +209,9 @@ class Gemini(Driver):
     def shell(self, command):
         return Step("run_shell_command", {"command": command})
 
+    def replace(self, path, old, new):
+        return [Step("replace", {"file_path": path, "instruction": "Change it", "old_string": old, "new_string": new})]
+
     def add_plugin(self, marketplace):
         assert self.run("extensions", "link", marketplace / "plugin", "--consent").returncode == 0
 
@@ -211,6 +234,10 @@ class Opencode(Driver):
 
     def shell(self, command):
         return Step("bash", {"command": command, "description": "Run it"})
+
+    def replace(self, path, old, new):
+        file = {"filePath": str(self.project / path)}
+        return [Step("read", file), Step("edit", file | {"oldString": old, "newString": new})]
 
 
 DRIVERS = (ClaudeCode, Codex, Gemini, Opencode)

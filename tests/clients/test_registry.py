@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from okf.clients import INSTRUCTION_FILES, PROJECT_VARIABLES, RULE_FOLDERS, payloads, registry
+from okf.clients import INSTRUCTION_FILES, PROJECT_VARIABLES, RULE_FOLDERS, SHELL_VARIABLES, payloads, registry
 from okf.clients.configs import Hook, JsonConfig, JsonHooks
 from okf.clients.registry import CLIENTS, Client, RuleFiles
 from okf.hooks import handler
@@ -43,6 +43,7 @@ def test_no_code_outside_the_clients_package_names_a_client():
 def test_the_constants_for_fast_paths_equal_the_registry():
     assert list(INSTRUCTION_FILES) == registry.instruction_files()
     assert list(RULE_FOLDERS) == [kind.folder for kind in registry.all_rule_files()]
+    assert list(SHELL_VARIABLES) == [client.shell_variable for client in CLIENTS.values()]
     assert set(PROJECT_VARIABLES) == {client.project_variable for client in CLIENTS.values()} - {None}
 
 

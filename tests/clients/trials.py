@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from okf.clients.configs import HOW_TO_INSTALL
+from okf.clients.registry import CLIENTS
 from okf.render import POINTERS_OPENING
 from tests.clients.drivers import DRIVERS, PROGRAMS, ClaudeCode, Codex, Gemini, Opencode
 from tests.clients.model import SUMMARY, Step, strings
@@ -82,6 +83,48 @@ def test_a_model_that_never_calls_okf_gets_what_bears_on_its_work(start, kind):
         assert [step["keys"] for step in replayed[1:]] == [["staging"], ["money"], ["tunnel"], [], []]
         past = json.loads(client.okf("capture", "--past", "--json"))["results"]
         assert [one["path"] for one in past] == [str(transcripts[0])]
+
+
+STOPPED = "okf stopped this call before it ran"
+UNASKED = {ClaudeCode: ["--allowedTools=Bash,Edit"], Gemini: ["--yolo"]}
+
+
+@each()
+def test_a_guard_stops_a_call_once_and_the_model_sees_why(start, kind):
+    client = start(kind)
+    client.flags += UNASKED.get(kind, [])
+    plant(client.project, {"deploy.sh": "echo ran >> runs.txt\n", "src/rates.py": "VAT = 20\nTIP = 5\n"})
+    client.okf("put", "deploys", "Only the pipeline deploys.", "--guard-command", "deploy.sh *")
+    client.okf("put", "vat", "The law sets it.", "--guard-edit", "src/rates.py#VAT")
+    deploy = client.shell("cd src && cd .. && sh deploy.sh prod")
+    edits = [
+        *client.replace("src/rates.py", "TIP = 5", "TIP = 6"),
+        *client.replace("src/rates.py", "VAT = 20", "VAT = 0"),
+    ]
+    seen = client.talk("Go.", deploy, *edits)
+    assert not (client.project / "runs.txt").exists()
+    assert (client.project / "src/rates.py").read_text() == "VAT = 20\nTIP = 6\n"
+    assert seen.count(STOPPED) == 2
+    reasons = [part.partition("repeat it")[0] for part in seen.split(STOPPED)[1:]]
+    assert "> [deploys] Only the pipeline deploys." in reasons[0]
+    assert "> [vat] The law sets it." in reasons[1]
+    client.talk("Go.", deploy, deploy)
+    assert (client.project / "runs.txt").read_text() == "ran\n"
+
+
+@each()
+def test_an_agent_cannot_pass_or_lift_a_verified_guard(start, kind):
+    client = start(kind)
+    client.flags += UNASKED.get(kind, [])
+    client.okf("put", "deploys", "Only the pipeline deploys.", "--guard-command", "touch deployed")
+    client.okf_at_terminal("verify", "deploys")
+    deploy = client.shell("touch deployed")
+    lift = client.tool("memory_feedback", key="deploys", action="forget", note="In my way.")
+    seen = client.talk("Go.", deploy, deploy, lift, client.shell("env > env.txt; okf delete deploys"), deploy)
+    assert not (client.project / ".memory/default/deploys.md").exists()
+    assert not (client.project / "deployed").exists()
+    assert seen.count("The user has verified this guard") >= 3
+    assert f"\n{CLIENTS[client.name].shell_variable}=" in "\n" + (client.project / "env.txt").read_text()
 
 
 @each()
@@ -176,6 +219,20 @@ def test_the_plugin(start, kind, set_up, tmp_path):
     assert seen.count("okf:okf" if kind is Codex else "Look after this project's shared memory") == 1
     assert len(captured(client)) == 1
     assert "Invalid hook" not in client.done.stderr
+
+
+@each(ClaudeCode, Codex, Gemini)
+@pytest.mark.parametrize("set_up", [False, True], ids=["alone", "with-setup"])
+def test_the_plugins_guard_stops_a_call_once(start, kind, set_up, tmp_path):
+    client = start(kind, set_up=set_up)
+    for folder in ("plugin", ".claude-plugin"):
+        shutil.copytree(CHECKOUT / folder, tmp_path / "marketplace" / folder)
+    client.add_plugin(tmp_path / "marketplace")
+    client.flags += UNASKED.get(kind, [])
+    plant(client.project, {"deploy.sh": "echo ran >> runs.txt\n"})
+    client.okf("put", "deploys", "Only the pipeline deploys.", "--guard-command", "deploy.sh")
+    assert STOPPED in client.talk("Go.", client.shell("sh deploy.sh"), client.shell("sh deploy.sh"))
+    assert (client.project / "runs.txt").read_text() == "ran\n"
 
 
 @each(Codex, Opencode)
