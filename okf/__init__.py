@@ -90,7 +90,7 @@ _MODULES = {
     "Vault": "okf.vault",
     "Session": "okf.core.context",
     "Attachments": "okf.core.attachments",
-    "Checkpoint": "okf.core.checkpoint",
+    "Checkpoint": "okf.continuity.checkpoint",
     "Captures": "okf.continuity.api",
     "SessionControls": "okf.continuity.session",
     "Drafts": "okf.curation.verify",
@@ -100,9 +100,9 @@ _MODULES = {
 
 if TYPE_CHECKING:
     from okf.continuity.api import Captures
+    from okf.continuity.checkpoint import Checkpoint
     from okf.continuity.session import SessionControls
     from okf.core.attachments import Attachments
-    from okf.core.checkpoint import Checkpoint
     from okf.core.context import Session
     from okf.curation.graph import Graph
     from okf.curation.verify import Drafts

@@ -32,11 +32,11 @@ from okf.types import Content, Details, Fields, Filters, Learnt, Memory, Names, 
 
 if TYPE_CHECKING:
     from okf.continuity.api import Captures
+    from okf.continuity.checkpoint import Checkpoint
     from okf.continuity.conversation import Conversation, Transcript
     from okf.continuity.session import SessionControls
     from okf.core.accounts import Account
     from okf.core.attachments import Attachments
-    from okf.core.checkpoint import Checkpoint
     from okf.curation.graph import Graph
     from okf.curation.verify import Drafts
     from okf.exchange.api import Exchange
@@ -147,7 +147,7 @@ class Vault:
     @property
     def checkpoint(self) -> Checkpoint:
         """Where work stopped: `get` and `update`."""
-        from okf.core.checkpoint import Checkpoint
+        from okf.continuity.checkpoint import Checkpoint
 
         return Checkpoint(self._router)
 

@@ -150,6 +150,14 @@ def is_checked_out(project: Path, submodule: str) -> bool:
     return os.path.realpath(folder) == str(folder) and os.path.exists(folder / ".git")
 
 
+def committed_files(project: Path, commit: str) -> dict[str, str]:
+    """Map each regular file of a commit to its blob."""
+    return call.remembered(
+        ("committed files", project, commit),
+        lambda: {entry.path: entry.blob for entry in git.tree(project, commit) if entry.is_regular},
+    )
+
+
 def has_files(project: Path, pattern: str) -> bool:
     """Tell whether a folder or a glob covers any file."""
     match = _last_match.get((project, pattern))

@@ -51,10 +51,14 @@ class Candidates(NamedTuple):
     imported: set[str]  # the names of packages that the project imports
 
 
-def search(project: Path, names: Collection[str], deadline: float) -> Candidates:
-    """Search all source files for the names at once. Raise `TimeoutError` once `time.monotonic` passes the deadline."""
+def search(project: Path, names: Collection[str], deadline: float, commit: str | None = None) -> Candidates:
+    """Search all source files, or those of a commit, for the names at once.
+
+    Raise `TimeoutError` once `time.monotonic` passes the deadline.
+    """
     found = Candidates({name: set() for name in names}, set())
-    lines = git.lines_with_words(project, names, _SOURCE, skipped=code.NOT_SOURCE, seconds=deadline - time.monotonic())
+    seconds = deadline - time.monotonic()
+    lines = git.lines_with_words(project, names, _SOURCE, skipped=code.NOT_SOURCE, seconds=seconds, commit=commit)
     for number, (path, line) in enumerate(lines, 1):
         if number % 1_000 == 0 and time.monotonic() > deadline:
             raise TimeoutError

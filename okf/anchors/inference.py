@@ -51,7 +51,14 @@ class Inferred(NamedTuple):
 
 def infer(project: Path, named: Mentions, coming: Iterable[Mentions] = ()) -> Inferred:
     """Resolve what a text names. `coming` is what the call's other texts name, so that one search serves them all."""
-    return call.remembered(("inference", project), lambda: _Resolver(project, list(coming))).infer(named)
+    return call.remembered(("inference", project), lambda: _Resolver(_PresentFiles(project), list(coming))).infer(named)
+
+
+def infer_at(project: Path, commit: str, named: Mentions, seconds: float) -> Inferred:
+    """Resolve what a text names in the code of a commit."""
+    resolver = call.remembered(("inference", project, commit), lambda: _Resolver(_CommittedFiles(project, commit), []))
+    resolver.seconds_left = seconds
+    return resolver.infer(named)
 
 
 def still_named(anchors: list[Anchor], named: Mentions) -> list[Anchor]:
@@ -81,13 +88,75 @@ def _narrowest(anchors: list[Anchor]) -> list[Anchor]:
     return [one for one in dict.fromkeys(anchors) if not any(contains(one, other) for other in anchors)]
 
 
-class _Resolver:
-    """Looks names up in one project, for the length of one call."""
+class _PresentFiles:
+    """The project's files as they are now, but for those that git ignores."""
 
-    def __init__(self, project: Path, coming: list[Mentions]) -> None:
-        self._project = project
+    commit: str | None = None
+
+    def __init__(self, project: Path) -> None:
+        self.project = project
+
+    def paths(self, seconds: float) -> Iterable[str]:
+        """List the files. Some may have been deleted since git saw them."""
+        return git.unignored_files(self.project, skipped=code.NOT_SOURCE, seconds=seconds)
+
+    def stored_path(self, word: str) -> str | None:
+        """Return the stored form of a path from the project's root or an absolute one, if it is a file."""
+        with suppress(InvalidInput):
+            path = code.relative(self.project, word)
+            return path if code.readable(self.project, path) else None
+        return None
+
+    def fingerprint(self, path: str) -> str | None:
+        return code.file_fingerprint(self.project, path)
+
+    def text(self, path: str) -> str:
+        """Return a file's text, or nothing if it is too large for symbols."""
+        file = code.readable(self.project, path)
+        return (code.text(file) or "") if file and file.size <= outlines.MAX_SIZE else ""
+
+    def symbols(self, path: str) -> dict[str, Symbol]:
+        file = code.readable(self.project, path)
+        return outlines.of_file(file).symbols if file else {}
+
+
+class _CommittedFiles:
+    """The project's files as a commit has them. The methods are those of `_PresentFiles`."""
+
+    def __init__(self, project: Path, commit: str) -> None:
+        self.project = project
+        self.commit = commit
+        self._blobs = code.committed_files(project, commit)
+        self._data: dict[str, bytes] = {}
+
+    def paths(self, seconds: float) -> Iterable[str]:
+        return self._blobs
+
+    def stored_path(self, word: str) -> str | None:
+        return word if word in self._blobs else None
+
+    def fingerprint(self, path: str) -> str | None:
+        return code.fingerprint_of(self._read(path))
+
+    def text(self, path: str) -> str:
+        return code.text_of(self._read(path)) or ""
+
+    def symbols(self, path: str) -> dict[str, Symbol]:
+        return outlines.of_text(path, self.text(path)).symbols
+
+    def _read(self, path: str) -> bytes:
+        if path not in self._data:
+            self._data[path] = git.blobs(self.project, [self._blobs[path]])[0] or b"" if path in self._blobs else b""
+        return self._data[path]
+
+
+class _Resolver:
+    """Looks names up in one version of a project, for the length of one call."""
+
+    def __init__(self, source: _PresentFiles | _CommittedFiles, coming: list[Mentions]) -> None:
+        self._source = source
         self._coming = coming
-        self._seconds_left = TIME_LIMIT + _TIME_FOR_EACH_TEXT * len(coming)
+        self.seconds_left = TIME_LIMIT + _TIME_FOR_EACH_TEXT * len(coming)
         self._deadline = 0.0
         self._files: dict[str, set[str]] = {}  # for each word that was searched, the files that may define it
         self._imported: set[str] = set()
@@ -96,9 +165,9 @@ class _Resolver:
     def infer(self, named: Mentions) -> Inferred:
         """Return the anchors for a text, with those that were found so far if the lookup fails."""
         if repr(named) not in self._resolved:
-            self._deadline = time.monotonic() + self._seconds_left
+            self._deadline = time.monotonic() + self.seconds_left
             self._resolved[repr(named)] = self._resolve(named)
-            self._seconds_left = self._deadline - time.monotonic()
+            self.seconds_left = self._deadline - time.monotonic()
         return self._resolved[repr(named)]
 
     def _resolve(self, named: Mentions) -> Inferred:
@@ -114,7 +183,7 @@ class _Resolver:
                 if len(found) == MOST_ANCHORS:
                     break
             is_complete = True
-        if not is_complete and time.monotonic() >= self._deadline:
+        if not is_complete and time.monotonic() >= self._deadline and not self._source.commit:
             call.warn("There was no time to look up every name in the text. Give what it is about in `about`.")
         whole = [anchor for anchor in _narrowest(found + files) if not anchor.symbol]
         room = MOST_ANCHORS - min(len(whole), MOST_ANCHORS // 2)
@@ -134,7 +203,7 @@ class _Resolver:
     def _listing(self) -> dict[str, list[str]]:
         """The project's files, by the last part of their paths."""
         by_name: dict[str, list[str]] = {}
-        for path in git.unignored_files(self._project, skipped=code.NOT_SOURCE, seconds=self._time_left()):
+        for path in self._source.paths(self._time_left()):
             by_name.setdefault(path.rpartition("/")[2], []).append(path)
         return by_name
 
@@ -142,24 +211,21 @@ class _Resolver:
         """Yield an anchor for each word that is a file's path, or the ending of only one."""
         for word in words:
             path = self._whole_path(word) or self._path_with_ending(word)
-            fingerprint = code.file_fingerprint(self._project, path) if path and path.isprintable() else None
+            fingerprint = self._source.fingerprint(path) if path and path.isprintable() else None
             if path and fingerprint:
                 yield Anchor(path, hash=fingerprint, is_inferred=True)
 
     def _whole_path(self, word: str) -> str | None:
         """Return the stored form of a path from the project's root or an absolute one, if okf may read that file."""
-        with suppress(InvalidInput):
-            path = code.relative(self._project, word)
-            if not _is_in_vault(path) and code.readable(self._project, path):
-                return path
-        return None
+        path = self._source.stored_path(word)
+        return path if path and not _is_in_vault(path) else None
 
     def _path_with_ending(self, word: str) -> str | None:
         """Return the only file whose path ends with these parts."""
         paths = [path for path in self._listing.get(posixpath.basename(word), []) if path.endswith(f"/{word}")]
         outside_vault = [path for path in paths if not _is_in_vault(path)][:100]
-        present = {path for path in outside_vault if code.listed(self._project, path)}  # Git lists deleted files too.
-        return code.relative(self._project, present.pop()) if len(present) == 1 else None
+        present = list(filter(None, map(self._source.stored_path, outside_vault)))
+        return present[0] if len(present) == 1 else None
 
     # Symbols
 
@@ -203,7 +269,7 @@ class _Resolver:
         coming = (name for named in self._coming for name in named.symbols if self._may_be_own(name))
         words = _words_to_search([*names, *coming]) - self._files.keys()
         self._time_left()
-        candidates = definitions.search(self._project, words, self._deadline)
+        candidates = definitions.search(self._source.project, words, self._deadline, self._source.commit)
         self._files |= candidates.files
         self._imported |= candidates.imported
 
@@ -245,11 +311,10 @@ class _Resolver:
 
     def _symbols(self, path: str, word: str) -> dict[str, Symbol]:
         """Return a file's symbols. There are none if it cannot be parsed, or need not be since it lacks the word."""
-        file = code.readable(self._project, path) if symbols.family(path) else None
-        if file and file.size <= outlines.MAX_SIZE and word in (code.text(file) or ""):
+        if symbols.family(path) and word in self._source.text(path):
             self._time_left()
             with suppress(Unreadable):
-                return outlines.of_file(file).symbols
+                return self._source.symbols(path)
         return {}
 
 

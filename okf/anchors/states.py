@@ -16,7 +16,6 @@ from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import anchors, mentions, rule_files, secrets
 from okf.format.anchors import Anchor
-from okf.format.document import Document
 from okf.format.meta import Fields
 
 MAX_LINES = 500  # of a range
@@ -35,12 +34,6 @@ class State(NamedTuple):
     @property
     def is_drifted(self) -> bool:
         return self.outcome in ("changed", "gone")
-
-
-def drifted_anchors(project: Path, fields: Fields) -> list[State]:
-    """Return the states of a memory's anchors whose code has changed or gone."""
-    states = (state_in_memory(project, anchor, fields) for anchor in anchors.of(fields))
-    return [one for one in states if one.is_drifted]
 
 
 def state_in_memory(project: Path, anchor: Anchor, fields: Fields) -> State:
@@ -91,7 +84,7 @@ def _file_state(project: Path, anchor: Anchor) -> State:
     if present is None:
         return State(anchor, "unknown", cause=f"{path} cannot be read")
     now = anchor._replace(path=path, hash=present)
-    if anchor.hash in ("", present) or anchor.is_inferred:  # A text that names a file seldom depends on all of it.
+    if anchor.hash in ("", present):
         return State(anchor, "same", now)
     return State(anchor, "changed", now, f"{place} has changed")
 
@@ -301,17 +294,6 @@ def suggest_symbols(project: Path, given: list[Anchor], text: str) -> str | None
         return None
     listed = ", ".join(list(dict.fromkeys(offered))[:_MOST_OFFERED])
     return f"Any change to the file will mark it. To be marked only when what it names changes, make it about {listed}."
-
-
-def cleared_drift_notice(project: Path, before: Document, after: Document) -> str | None:
-    """Return a warning if an edit ended a memory's drift only by naming an anchor again, with the same text."""
-    if before.body != after.body:
-        return None
-    renewed = {str(one) for one in set(anchors.of(after.fields)) - set(anchors.of(before.fields))}
-    causes = [state.cause for state in drifted_anchors(project, before.fields) if str(state.anchor) in renewed]
-    if not causes:
-        return None
-    return f"Naming its anchor again cleared its drift ({causes[0]}). Correct the text if it is no longer true."
 
 
 def new_check(project: Path, given: object) -> dict[str, Any]:

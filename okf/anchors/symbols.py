@@ -50,6 +50,11 @@ def outline(path: str, text: str, only: str = "") -> Outline:
     raise Unreadable("okf knows no symbols in such a file")
 
 
+def tokens(path: str, text: str, name: str, *, with_annotations: bool) -> str:
+    """Return the tokens of a symbol in source code, without its layout and comments, and perhaps without its types."""
+    return treesitter.tokens(text, _format_of(path) or "", name, with_annotations=with_annotations)
+
+
 def lookup(symbols: dict[str, Symbol], given: str) -> list[str]:
     """Return the full names that a typed name may mean, such as `Client.send` for `send()`."""
     if given in symbols:

@@ -176,6 +176,7 @@ _NEEDS_NO_GROUPING = re.compile(
 _HOLDS_WHOLE_VALUES = frozenset({"argument_list", "arguments", "keyword_argument", "pair", "list", "array"})
 _QUOTED = re.compile(r"""(\w*)('''|\"\"\"|['"])(.*)\2""", re.DOTALL)
 _QUOTED_OR_SPACE = re.compile(r"""'[^']*'|"[^"]*"|\s+""")
+_TYPESCRIPT_ANNOTATIONS = frozenset({"type_annotation", "type_parameters", "type_arguments"})
 _DECIMAL = re.compile(r"(\d*)\.(\d*)")
 
 
@@ -194,6 +195,19 @@ def _essential_children(node: "SgNode", kind: str, parent: str) -> list["SgNode"
         return children[:-1]
     if kind == "match_arm":
         return [_unwrap_block(child) for child in children if child.kind() != ","]
+    return children
+
+
+def _without_annotations(children: list["SgNode"], kind: str, family: str) -> list["SgNode"]:
+    """Drop the types from a node's children, in the languages that run the same without them."""
+    if family == "python" and kind in ("typed_parameter", "typed_default_parameter", "assignment"):
+        return [child for child in children if child.kind() not in (":", "type")]
+    if family == "python" and kind == "function_definition":
+        return [child for child in children if child.kind() not in ("->", "type", "type_parameter")]
+    if family == "javascript" and kind in ("as_expression", "satisfies_expression", "non_null_expression"):
+        return children[:1]
+    if family == "javascript" and kind != "property_signature":  # An interface is nothing but its types.
+        return [child for child in children if child.kind() not in _TYPESCRIPT_ANNOTATIONS]
     return children
 
 
@@ -315,12 +329,8 @@ class _Definition(NamedTuple):
 
 def outline(text: str, language: str, only: str) -> Outline:
     """Build the outline of source code. If `only` names a symbol, the others are left out."""
-    try:
-        from ast_grep_py import SgRoot
-    except ImportError:
-        raise Unreadable("the `symbols` extra, which parses code, is not installed") from None
     reader = _Reader(language, only)
-    reader.read_children(SgRoot(text, language).root(), "module", scope="", is_local=False)
+    reader.read(text)
     lines = text.split("\n")
     symbols = {
         name: _combine_definitions(definitions, lines)
@@ -328,6 +338,13 @@ def outline(text: str, language: str, only: str) -> Outline:
         if only in ("", name)
     }
     return Outline(symbols, " ".join(reader.unparsed))
+
+
+def tokens(text: str, language: str, name: str, *, with_annotations: bool) -> str:
+    """Return the normalised tokens of one symbol, with a space between each two."""
+    reader = _Reader(language, name, with_annotations=with_annotations)
+    reader.read(text)
+    return " ".join(one.tokens for one in reader.definitions.get(name, []) if with_annotations or not one.is_prototype)
 
 
 def _combine_definitions(definitions: list[_Definition], lines: list[str]) -> Symbol:
@@ -347,8 +364,9 @@ def _combine_definitions(definitions: list[_Definition], lines: list[str]) -> Sy
 class _Reader:
     """Walks a syntax tree, and collects its normalised tokens and its definitions."""
 
-    def __init__(self, language: str, only: str) -> None:
+    def __init__(self, language: str, only: str, *, with_annotations: bool = True) -> None:
         self._only = only
+        self._with_annotations = with_annotations
         self._sought = only.rpartition(".")[2]  # Outside that definition, a node without this text is passed over.
         self._language = language
         self._grammar = GRAMMARS[language]
@@ -359,10 +377,20 @@ class _Reader:
         self.definitions: dict[str, list[_Definition]] = {}
         self.unparsed: list[str] = []
 
+    def read(self, text: str) -> None:
+        """Parse a file's text, and read all of it."""
+        try:
+            from ast_grep_py import SgRoot
+        except ImportError:
+            raise Unreadable("the `symbols` extra, which parses code, is not installed") from None
+        self.read_children(SgRoot(text, self._language).root(), "module", scope="", is_local=False)
+
     def read_children(self, node: "SgNode", kind: str, *, scope: str, is_local: bool, parent: str = "") -> None:
         """Read each child of a node. `scope` is the prefix of names, and `is_local` is true inside a function."""
         tokens = self._tokens
         children = _essential_children(node, kind, parent)
+        if not self._with_annotations:
+            children = _without_annotations(children, kind, self._family)
         if kind == "const_declaration" and node.find(kind="iota"):
             constants = (child for child in children if child.kind() == "const_spec")
             self._iota = {child.range().start.index: place for place, child in enumerate(constants)}

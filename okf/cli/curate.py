@@ -15,6 +15,7 @@ from okf.vault import Vault
 
 if TYPE_CHECKING:
     from okf.reports import Drift
+    from okf.types import Repair
 
 _write_options = params.together(
     params.namespace_option, params.revision_guard, params.json_option, params.with_vault(writes=True)
@@ -39,9 +40,16 @@ def forget(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @params.key_argument()
 @params.key_argument("more", nargs=-1, metavar="[KEY]...")
 @click.option("--stale-after", metavar="DATE", help="When it next needs checking.")
+@click.option("--text", help="Correct it to this text first.")
 @_write_options
 def verify(
-    vault: Vault, key: str, more: tuple[str, ...], if_revision: str | None, as_json: bool, **arguments: Any
+    vault: Vault,
+    key: str,
+    more: tuple[str, ...],
+    text: str | None,
+    if_revision: str | None,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Record that you have checked memories as they stand: all of them, or none.
 
@@ -49,10 +57,13 @@ def verify(
     Example:
       okf verify db/engine --stale-after 2031-06-30
     """
-    if not more:
+    if more and (if_revision or text is not None):
+        raise click.UsageError(f"{'--if-revision' if if_revision else '--text'} goes with one key.")
+    if text is not None:
+        repair: Repair = {"key": key, "action": "correct", "content": text, "if_revision": if_revision}
+        emit(vault.repair([repair], **arguments), as_json)
+    elif not more:
         emit(vault.verify(key, if_revision=if_revision, **arguments), as_json)
-    elif if_revision:
-        raise click.UsageError("--if-revision goes with one key.")
     else:
         emit(vault.repair([{"key": one, "action": "keep"} for one in (key, *more)], **arguments), as_json)
 

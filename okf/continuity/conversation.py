@@ -6,13 +6,14 @@ Most hooks have nothing to say, so the modules for briefings, captures and extra
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from okf import call, render
 from okf.clients import transcripts
 from okf.clients.events import AgentEvent
-from okf.continuity import corrections, nudges
+from okf.continuity import corrections, nudges, settling
 from okf.core import results
 from okf.core.context import Context
 from okf.debug import suppress
@@ -21,7 +22,7 @@ from okf.format.note import revision_of
 from okf.recall import rules, selection
 from okf.recall.selection import Selection
 from okf.store import config, conversations
-from okf.store.conversations import Briefed, ConversationState, NudgeState, Origin
+from okf.store.conversations import Briefed, ConversationState, DeliveryKey, NudgeState, Origin
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 
 if TYPE_CHECKING:
@@ -133,7 +134,9 @@ class Conversation:
         before = self._file.read()
         has_lost_briefing = self._has_lost_briefing(before)
         known = ConversationState(task=before.task) if has_lost_briefing else before
-        chosen = choose_arrivals(self._context, known, event, budget)
+        question = self._question(event, before) if settings.enabled else settling.NO_QUESTION
+        asked = set(map(DeliveryKey, question.paths))
+        chosen = choose_arrivals(self._context, replace(known, delivered=known.delivered | asked), event, budget)
         repaired = selection.repaired_checks(self._context, before.delivered, event.edited)
 
         def nudged(state: ConversationState) -> tuple[NudgeState, str]:
@@ -142,7 +145,8 @@ class Conversation:
             return nudges.after(self._context, state.nudges, event, is_stored=chosen.is_stored)
 
         has_news = any(chosen) or has_lost_briefing or repaired or event.own_call or nudged(before)[0] != before.nudges
-        if not (has_news or corrections.are_due(self._context, before)) and all(before.skipped_guards.values()):
+        has_news = has_news or any(question) or not all(before.skipped_guards.values())
+        if not (has_news or corrections.are_due(self._context, before)):
             return False
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if event.loads_rules else loaded.always
@@ -154,8 +158,12 @@ class Conversation:
             if self._has_lost_briefing(state):
                 self._capture(extend=False)
                 texts.append(self._brief(state, "compact"))
+            if question.considered - state.considered:  # Another hook of this event may have asked meanwhile.
+                texts.append(question.text)
+            state.considered |= question.considered
+            state.delivered |= asked
             shown = admit_arrivals(self._context, state, chosen, budget, exported=exported)
-            arrived = [item.key.without_check for item in chosen.full if item.key in state.delivered]
+            arrived = [*asked, *(item.key.without_check for item in chosen.full if item.key in state.delivered)]
             # The pointer to a short memory has most of its text, which the agent may act on without opening it.
             arrived += [item.key for item in shown.pointers if len(item.note.body) <= meta.SHORT_TEXT]
             corrections.note_seen(self._context, state, arrived)
@@ -167,6 +175,12 @@ class Conversation:
             if item.key.origin is Origin.VAULT:  # Only these have a track record here.
                 self._context.store.usage.count(item.key.path, "delivered")
         return bool(text)
+
+    def _question(self, event: AgentEvent, state: ConversationState) -> settling.Question:
+        """Ask the agent to settle what its edit has put in doubt, or at a commit, name what it has left unsettled."""
+        if settling.is_commit(event.command) and not event.has_failed:
+            return settling.after_commit(self._context, state.considered)
+        return settling.after_edit(self._context, event.edited, state.considered)
 
     def before_tool(self, tool_call: "ToolCall", *, can_ask: bool) -> "Verdict":
         """Check a call against the guards before it runs. `can_ask` says whether the client can ask the user."""

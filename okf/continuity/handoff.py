@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from okf import call
-from okf.continuity import shared, work
+from okf.continuity import settling, shared, work
 from okf.continuity.captures import of_checkout
 from okf.continuity.closing import LoopToClose
 from okf.continuity.sections import CRITERIA, Survey
@@ -96,6 +96,7 @@ def hand_off(
         return [item for _, item in placed], closed, shared_ref
 
     change, (placed, closed, shared_ref) = apply(context, plan)
+    settling.warn_of_unsettled(context)
     together = {item.ref.key for item in placed}
     saved = change.stored(ref)
     return Handoff(

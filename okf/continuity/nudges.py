@@ -64,6 +64,7 @@ _TEACHING = lazy_pattern(
     re.IGNORECASE | re.MULTILINE,
 )
 _QUOTED = lazy_pattern(r'"[^"\n]{1,300}"|(?m:^>.*)')
+_QUESTION = lazy_pattern(rf"(?im)(?:^|(?<=[.!?] ))(?:is|are|do|does|did|should|what|which|where|when) {_IN_SENTENCE}\?")
 # What comes before the command proper, and after it
 _PREFIX = lazy_pattern(r"\s*(?:(?:cd|export|source|\.) [^;&\n]*(?:&&|;|\n)|\w+=\S*\s|(?:env|time|sudo|timeout \S+)\s)")
 _SUFFIX = lazy_pattern(r"\s\d?>|[|;&\n]")
@@ -89,10 +90,13 @@ def after(context: Context, state: NudgeState, event: AgentEvent, *, is_stored: 
 
 
 def is_teaching(prompt: str) -> bool:
-    """Tell whether a prompt, in English, corrects the agent or states a rule. Code and quotations do not count."""
+    """Tell whether a prompt, in English, corrects the agent or states a rule.
+
+    Code, quotations and questions do not count.
+    """
     text = prompt if len(prompt) <= 2 * _MOST_READ else f"{prompt[:_MOST_READ]}\n{prompt[-_MOST_READ:]}"
     own_words = _QUOTED.sub(" x ", markdown.without_fenced_code(text)).replace("’", "'")
-    return _TEACHING.search(own_words) is not None
+    return _TEACHING.search(_QUESTION.sub("", own_words)) is not None
 
 
 def _after_command(context: Context, state: NudgeState, event: AgentEvent) -> tuple[NudgeState, str]:

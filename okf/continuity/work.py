@@ -9,7 +9,7 @@ from okf import call
 from okf.continuity import shared
 from okf.continuity.sections import PREFERENCES
 from okf.continuity.shared import SharedWork
-from okf.core import owners, results
+from okf.core import owners
 from okf.core.context import Context
 from okf.format import anchors, meta, ownership, schema
 from okf.format.document import Document
@@ -276,9 +276,11 @@ class Work:
         about = anchors.of(loop.fields)
         if not about:
             return None
+        from okf.anchors import states
+
         # The work that was in hand at the handoff is committed after it. That leaves an anchor as it was.
-        drifted = results.caveats(loop, self._store)["drifted"]
-        places = [anchor.path for anchor in about if anchor.kind == "area" or str(anchor) in drifted]
+        drifted = [anchor for anchor in about if states.state(self._store.project, anchor).is_drifted]
+        places = [anchor.path for anchor in about if anchor.kind == "area" or anchor in drifted]
         if not places:
             return None
         own_file = self._store.tracked.prefix + loop.file

@@ -139,12 +139,12 @@ class Change:
 
         A new text does not show that its author has looked at the code.
         """
-        from okf.anchors import states
+        from okf.anchors import marks
 
-        drifted = states.drifted_anchors(self.store.project, document.fields)
+        drifted = marks.of_recorded(self.store.project, document)
         if drifted:
             self.notices.append(
-                f"{ref} is still marked as drifted, since {drifted[0].cause}. "
+                f"{ref} is still marked as drifted, since {drifted[0].state.cause}. "
                 "If it is true of the code now, verify it (`okf verify`) to clear the mark."
             )
 

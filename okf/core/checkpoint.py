@@ -2,16 +2,13 @@
 
 from typing import Any
 
-from okf import call
 from okf.core import owners, results
 from okf.core.change import Change, write
 from okf.core.context import Context, SeenRevision
-from okf.core.routing import Router
 from okf.errors import InvalidInput
 from okf.format import content as contents
 from okf.format import meta, ownership, schema
 from okf.format.document import Document
-from okf.format.meta import CHECKPOINT_KEY
 from okf.format.note import Note, revision_of
 from okf.store import conversations, files
 from okf.store.keys import Ref
@@ -146,54 +143,3 @@ def _warn_of_unseen(change: Change, old: Document) -> None:
     is_shown = "person" not in entry or _is_of_this_work(change, old.fields)
     fate = "The next briefing shows both." if is_shown else "It is other work, and is kept for its own briefing."
     change.notices.append(f"This replaced a checkpoint that you had not seen, by {origin}: {newest[:200]!r}. {fate}")
-
-
-# `vault.checkpoint`
-
-
-@call.public
-class Checkpoint:
-    """Where work stopped: the memory `system/last_memory` of each namespace. Get one as `vault.checkpoint`."""
-
-    def __init__(self, router: Router) -> None:
-        self._router = router
-
-    def get(self, *, namespace: str | None = None) -> Memory | None:
-        """Read the checkpoint. From here on, the caller has seen it.
-
-        Args:
-            namespace: By default `default`.
-
-        Returns:
-            The checkpoint, or None if there is none yet.
-
-        Raises:
-            StorageError: Its file cannot be read.
-        """
-        return get(*self._router.to_named(CHECKPOINT_KEY, namespace))
-
-    def update(
-        self,
-        content: Content,
-        *,
-        summary: str | None = None,
-        namespace: str | None = None,
-        if_revision: str | None = None,
-    ) -> Stored:
-        """Replace the checkpoint. One that the caller has not seen is kept beside it, with a warning.
-
-        Args:
-            content: What is done, and what comes next.
-            summary: One line about it.
-            namespace: By default `default`.
-            if_revision: Refuse unless it is still at this revision.
-
-        Returns:
-            The new checkpoint.
-
-        Raises:
-            InvalidInput: The content is empty, or holds a secret.
-            Conflict: It is at another revision.
-        """
-        ref = Ref.parse(CHECKPOINT_KEY, namespace)
-        return save(self._router.to_new(ref), ref, content, summary=summary, if_revision=if_revision)

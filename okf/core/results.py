@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from okf.core import owners
-from okf.format import content, guards, meta, schema, trust
+from okf.format import content, cues, guards, meta, schema, trust
 from okf.format.note import Note
 from okf.format.text import nfc
-from okf.store import unmerged
-from okf.store.keys import DOCUMENTS, Ref
+from okf.store import git, unmerged
+from okf.store.keys import DOCUMENTS, PROJECT, Ref
 from okf.store.store import Store
 from okf.store.usage import Record
 from okf.types import Hit, Memory
@@ -73,17 +73,14 @@ def document_summary_fields(store: Store, path: str, *, title: str, status: str)
 def caveats(note: Note, store: Store) -> dict[str, Any]:
     """Return the fields that warn a reader off a memory, such as drift, failed checks and disputes.
 
-    A memory with no anchor or check loads no parser.
+    A memory that has no anchor or check, and names no code, loads no parser.
     """
     found: dict[str, Any] = {"drifted": [], "unmerged": is_unmerged(note, store), "in_conflict": note.is_in_conflict}
-    if note.fields.get(schema.ABOUT):
-        from okf.anchors.states import drifted_anchors
+    if note.fields.get(schema.ABOUT) or _may_name_code(note, store):
+        from okf.anchors import marks
 
-        states = drifted_anchors(store.project, note.fields)
-        found |= {
-            "drifted": [str(state.anchor) for state in states],
-            "drift_cause": states[0].cause if states else None,
-        }
+        drift = marks.of(store, note)
+        found |= {"drifted": list(map(str, drift)), "drift_cause": drift[0].state.cause if drift else None}
     if schema.CHECKS in note.fields:
         from okf.anchors import checks
 
@@ -91,6 +88,11 @@ def caveats(note: Note, store: Store) -> dict[str, Any]:
     if schema.DISPUTES in note.fields:
         found["disputes"] = list(map(trust.describe_dispute, trust.open_disputes(note.path, note.fields, note.body)))
     return found
+
+
+def _may_name_code(note: Note, store: Store) -> bool:
+    """Tell whether a memory with no anchor names anything that could be compared with its last commit."""
+    return store.name == PROJECT and git.checkout_around(store.project) is not None and bool(cues.names_in(note))
 
 
 def is_unmerged(note: Note, store: Store) -> bool:

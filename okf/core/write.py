@@ -76,13 +76,13 @@ class Options:
         """Suggest symbols for anchors on whole files, and say if new anchors have cleared a drift."""
         document = change.peek(ref) if self._anchors else None
         if document:
-            from okf.anchors import states
+            from okf.anchors import marks, states
 
             project = change.store.project
             before = Document.parse(change.files.seen[ref.path] or b"")
             words = (
                 states.suggest_symbols(project, self._anchors, document.body),
-                states.cleared_drift_notice(project, before, document),
+                marks.cleared_drift_notice(project, before, document),
             )
             change.notices += filter(None, words)
 

@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from okf.anchors import checks, code
+from okf.anchors import checks, code, evidence, marks
 from okf.anchors.checks import Failure
-from okf.anchors.history import locate_anchor
+from okf.anchors.history import locate_anchor, version_of
+from okf.anchors.marks import Mark
 from okf.anchors.states import State
-from okf.format import anchors
+from okf.format import anchors, mentions
 from okf.format.anchors import Anchor
 from okf.format.document import Document
+from okf.format.note import Note
 from okf.store import git, places
 from okf.store.keys import is_memory
 from okf.store.store import Store
@@ -26,7 +29,7 @@ class _OldFile(NamedTuple):
 
 
 def only_applies(anchor: Anchor) -> bool:
-    """Tell whether an anchor only says where a memory applies, so that no edit of a file makes it drift."""
+    """Tell whether an anchor only says where a memory applies, so that few edits of a file make it drift."""
     return anchor.kind == "area" or (anchor.kind == "file" and anchor.is_inferred)
 
 
@@ -90,14 +93,45 @@ class CodeChange:
         """Return the changed files that an anchor is in, by its recorded path or else by its present one."""
         return self.paths_under(state.anchor.path) or (self.paths_under(state.now.path) if state.now else [])
 
-    def caused_drift(self, memory_path: str, state: State) -> bool:
-        """Tell whether this change made the anchor drift. It did not if the anchor had drifted before."""
+    def may_have_changed(self, memory_path: str, name: str) -> bool:
+        """Tell whether this change may have altered something that a memory names: a changed file had that word.
+
+        A memory that came with the change may name something that came with it too.
+        """
+        return memory_path in self._memories or name in self._old_words or name.lower() in self._old_words
+
+    @cached_property
+    def _old_words(self) -> set[str]:
+        """The names of the changed files, and the identifiers that they had."""
+        old = [path for path in self.paths if self._old_files[path]]
+        texts = (f"{path}\n{self._old_text(path)}" for path in old)
+        return {path.rpartition("/")[2] for path in old}.union(*map(mentions.words, texts))
+
+    def may_have_caused(self, memory_path: str, state: State) -> bool:
+        """Tell, without a look at the history, whether this change has to do with an anchor that differs."""
+        return bool(self.paths_of(state)) or self._ended_recorded_state(memory_path, state)
+
+    def caused(self, note: Note, mark: Mark) -> bool:
+        """Tell whether this change gave a memory its mark, or made a mark that passed the check fail it."""
+        state = mark.state
+        if self._ended_recorded_state(note.path, state):
+            return True
+        recorded = marks.history_of(self._project).recorded(state) if state.anchor.kind != "area" else None
+        for path in self.paths_of(state):
+            before = version_of(state.anchor, self._old_bytes(path))
+            if recorded and before:
+                bearing, was_marked = evidence.judge(state.anchor, recorded, before, marks.claim_of(note))
+                return not was_marked or mark.fails_check > mark._replace(bearing=bearing).fails_check
+        return False
+
+    def _ended_recorded_state(self, memory_path: str, state: State) -> bool:
+        """Tell whether the anchor was exactly as recorded before this change, or came with it."""
         anchor = state.anchor
         if memory_path in self._memories and anchor not in self._old_anchors:
             return True
         if self._unread_submodules_at(anchor.path):
             return True
-        if only_applies(anchor):
+        if anchor.kind == "area":
             return any(self._old_files[path] for path in self.paths_under(anchor.path))
         return any(self._was_intact_in(anchor, path) for path in self._possible_old_paths(state))
 

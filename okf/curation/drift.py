@@ -1,25 +1,27 @@
 """The drift report: the memories that changes to the code have put in doubt, each with its diff and its commit."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from okf import call
-from okf.anchors import checks, code, outlines, states
+from okf.anchors import baseline, checks, code, evidence, marks, states
 from okf.anchors.checks import Failure
-from okf.anchors.history import UNCOMMITTED, FileHistory, RecordedCode
+from okf.anchors.evidence import Bearing, Claim, Version
+from okf.anchors.history import UNCOMMITTED
+from okf.anchors.marks import Mark
 from okf.anchors.states import State
 from okf.core.context import Context
 from okf.curation.code_change import CodeChange, changes_since, must_be_known, only_applies
 from okf.errors import InvalidInput
-from okf.format import anchors, content, meta, secrets
+from okf.format import anchors, content, cues, meta, ownership, secrets
 from okf.format.anchors import Anchor
+from okf.format.diff import Hunk, diff_hunks
 from okf.format.note import Note
-from okf.merge.lines import diff_hunks
 from okf.reports import Drift
-from okf.search.values import Selection, Traits
+from okf.search.values import Selection
 from okf.store import git
 from okf.store.keys import Ref
 from okf.types import Results
@@ -29,43 +31,52 @@ from okf.types import Results
 _CONTEXT = 2  # lines
 _MOST_LINES = 30
 _LONGEST_LINE = 200
-# A number, or a word that is long enough to be about something. Names are taken apart at underscores and humps.
-_WORD = re.compile(r"\d+(?:\.\d+)*|[A-Z]?[a-z]{4,}|[A-Z]{4,}(?![a-z])|[^\W\d_a-zA-Z]{4,}")
-_COMMON = frozenset(
-    """
-    self this that with from return import none true false null else then when must never always only each have does
-    will into than them they were been what which while function class const
-    """.split()  # noqa: SIM905
-)
+_COMMITS_SHOWN = 3
 
 
-class _Diff(NamedTuple):
-    text: str
-    touches_words: bool  # whether a changed line has a word of the memory
-
-
-def _significant_words(text: str) -> set[str]:
-    """Return the numbers and the uncommon words of a text, in lower case and without a plural s."""
-    return {word.lower().removesuffix("s") for word in _WORD.findall(text) if word.lower() not in _COMMON}
-
-
-def _diff_of_anchor(project: Path, state: State, recorded: RecordedCode, memory_words: set[str]) -> _Diff:
+def _diff(old: Version, new: Version, claim: Claim) -> str:
     """Build the diff between the recorded code and the present code.
 
     Hunks that have words of the memory come first, since a whole file may have too many to show.
     """
-    old = _lines_in(recorded.text, recorded.spans)
-    new = _present_lines(project, state, recorded)
-    first_line = recorded.spans[0][0] if recorded.spans else 1
+    before = old.lines
+    first_line = old.spans[0][0] if old.spans else 1
     relevant: list[str] = []
     others: list[str] = []
-    for start, end, added in diff_hunks(old, new):
-        removed = old[start:end]
-        lines = [f"@@ line {first_line + start} @@", *(f" {line}" for line in old[max(start - _CONTEXT, 0) : start])]
-        lines += [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]
-        lines += [f" {line}" for line in old[end : end + _CONTEXT]]
-        (relevant if memory_words & _significant_words("\n".join([*removed, *added])) else others).extend(lines)
-    return _Diff(_clip_diff(relevant + others), bool(relevant))
+    for group in _close_together(diff_hunks(before, new.lines if new.text else [])):
+        lines = [f"@@ line {first_line + group[0].start} @@"]
+        shown_to = max(group[0].start - _CONTEXT, 0)
+        for start, end, added in group:
+            lines += [f" {line}" for line in before[shown_to:start]]
+            lines += [*(f"-{line}" for line in before[start:end]), *(f"+{line}" for line in added)]
+            shown_to = end
+        lines += [f" {line}" for line in before[shown_to : shown_to + _CONTEXT]]
+        changed = "\n".join(line for line in lines if line.startswith(("-", "+")))
+        (relevant if claim.words & evidence.words(changed) else others).extend(lines)
+    return _clip_diff(relevant + others)
+
+
+def _close_together(hunks: Iterable[Hunk]) -> list[list[Hunk]]:
+    """Group the hunks whose context would overlap, so that no line is shown twice."""
+    groups: list[list[Hunk]] = []
+    for hunk in hunks:
+        if groups and hunk.start - groups[-1][-1].end <= 2 * _CONTEXT:
+            groups[-1].append(hunk)
+        else:
+            groups.append([hunk])
+    return groups
+
+
+def _causing_commits(project: Path, state: State, claim: Claim) -> str | None:
+    """Describe the commit that removed an anchor's code, or those that changed it in a way that matters."""
+    steps = marks.history_of(project).steps(state)
+    if state.outcome == "gone" or state.anchor.lines:
+        causes = [step for step in steps if not step.new][:1]
+    else:
+        causes = [one for one in steps if one.new and evidence.judge(state.anchor, one.old, one.new, claim).is_marked]
+    lines = list(dict.fromkeys(step.commit for step in reversed(causes or steps)))
+    earlier = [f"{len(lines) - _COMMITS_SHOWN} earlier"] if len(lines) > _COMMITS_SHOWN else []
+    return "; ".join([*earlier, *lines[-_COMMITS_SHOWN:]]) or None
 
 
 def _clip_diff(lines: list[str]) -> str:
@@ -77,52 +88,12 @@ def _clip_diff(lines: list[str]) -> str:
     return "\n".join([*(line[:_LONGEST_LINE] for line in shown), *more])
 
 
-def _present_lines(project: Path, state: State, recorded: RecordedCode) -> list[str]:
-    """Return the lines that the anchor covers now."""
-    file = code.find(project, state.now.path) if state.now else None
-    if not file:
-        return []
-    text = code.text(file) or ""
-    if state.anchor.symbol:
-        return _lines_in(text, outlines.of_file(file).symbols[state.anchor.symbol].spans)
-    if state.anchor.lines:
-        span = _moved_span(recorded, text)
-        return _lines_in(text, [list(span)]) if span else []
-    return _lines_in(text, [])
-
-
-def _lines_in(text: str, spans: list[list[int]]) -> list[str]:
-    """Return the lines of a text that are in these spans, or all of its lines if there is no span."""
-    lines = text.removesuffix("\n").split("\n")
-    return [line for first, last in spans for line in lines[first - 1 : last]] if spans else lines
-
-
 def rewritten_lines(project: Path, anchor: Anchor, now: Anchor) -> Anchor | None:
     """Return an anchor on the lines that took the place of a changed range, if git has the old lines."""
-    recorded = FileHistory(project, [anchor.path, now.path]).find_recorded(anchor, now)
+    recorded = marks.history_of(project).recorded(State(anchor, "changed", now))
     file = code.find(project, now.path)
-    span = _moved_span(recorded, code.text(file) or "") if recorded and file else None
+    span = marks.moved_span(recorded, code.text(file) or "") if recorded and file else None
     return states.new_anchor(project, str(now._replace(lines=span))) if span else None
-
-
-def _moved_span(recorded: RecordedCode, text: str) -> tuple[int, int] | None:
-    """Return the lines that stand where a recorded range once was.
-
-    It is None if the range was deleted, or is lost in a larger rewrite.
-    """
-    ((first, last),) = recorded.spans
-    start, end = first - 1, last  # as a slice
-    shift_of_start = shift_of_end = 0
-    for hunk_start, hunk_end, added in diff_hunks(recorded.text.split("\n"), text.split("\n")):
-        growth = len(added) - (hunk_end - hunk_start)
-        if hunk_end <= start:
-            shift_of_start += growth
-            shift_of_end += growth
-        elif hunk_start < end:
-            shift_of_start -= max(start - hunk_start, 0)
-            shift_of_end += growth + max(hunk_end - end, 0)
-    size = end + shift_of_end - start - shift_of_start
-    return (first + shift_of_start, last + shift_of_end) if 0 < size <= states.MAX_LINES else None
 
 
 # The report
@@ -139,7 +110,7 @@ def report(context: Context, since: str | None, namespace: str | None, *, tracke
     changes = changes_since(context.store, since, tracked_only=tracked_only) if since else []
     added = [path for path in changes[0].added if all(path in one.added for one in changes)] if changes else []
     with context.search.snapshot(vectors="soon" if added else None) as snapshot:
-        notes = snapshot.find(Selection({"namespace": namespace}).having(Traits(is_about_code=True)))
+        notes = snapshot.find(Selection({"namespace": namespace}))
         contradictions = []
         for path in added[:_MOST_NEW]:
             note = snapshot.note(path)
@@ -179,6 +150,17 @@ def _subject(drift: Drift) -> tuple[str, ...]:
     return drift.namespace, drift.key, drift.kind, drift.anchor
 
 
+def of_change(context: Context, since: str) -> list[Drift]:
+    """Report only the marks and failed checks that the change since then has given to lasting memories."""
+    change = changes_since(context.store, since, tracked_only=False)[0]
+    if not change.paths:
+        return []
+    with context.search.snapshot() as snapshot:
+        notes = [note for note in snapshot.find(Selection({})) if not ownership.is_personal(note.path, note.fields)]
+    findings = _Reporter(context, change).findings(notes)
+    return [one for one in findings if one.kind in ("failed_check", "gone", "changed")]
+
+
 def of_memory(context: Context, note: Note) -> list[Drift]:
     """Report the drift of one memory."""
     return list(_Reporter(context, None).findings([note]))
@@ -204,33 +186,54 @@ class _Reporter:
     """Finds the entries of a report. Given a change, it reports only what that change has to do with."""
 
     def __init__(self, context: Context, change: CodeChange | None) -> None:
+        self._store = context.store
         self._project = context.store.project
         self._change = change
 
     def findings(self, notes: list[Note]) -> Iterator[Drift]:
-        drifted = []
+        """Yield the findings for these memories."""
+        changed = []
         for note in notes:
             call.stop_if_cancelled()
             for failure in checks.failures(self._project, note.fields):
                 yield from self._check_findings(note, failure)
-            for anchor in anchors.of(note.fields):
+            earlier = self._baseline(note)
+            for mark in marks.of_lost_names(self._project, earlier):
+                if not self._change or self._change.may_have_changed(note.path, mark.lost_name):
+                    yield self._lost_name_finding(note, mark)
+            for anchor in (*anchors.of(note.fields), *earlier.anchors):
                 state = states.state_in_memory(self._project, anchor, note.fields)
                 if state.outcome == "unknown":
                     call.warn(f"Not checked: {state.cause}.")
-                if state.is_drifted and (not self._change or self._change.caused_drift(note.path, state)):
-                    drifted.append((note, state))
+                if state.is_drifted and (not self._change or self._change.may_have_caused(note.path, state)):
+                    changed.append((note, state))
                 else:
-                    yield from self._touched_findings(note, state)
-        places = [
-            one for _, state in drifted if state.anchor.kind != "area" for one in (state.anchor, state.now) if one
-        ]
-        history = FileHistory(self._project, (anchor.path for anchor in places))
-        for note, state in drifted:
+                    yield from self._touched_findings(note, state, "had drifted before")
+        places = (one for _, state in changed for one in (state.anchor, state.now) if one and one.kind != "area")
+        marks.history_of(self._project).expect(anchor.path for anchor in places)
+        for note, state in changed:
             call.stop_if_cancelled()
-            yield self._drift_finding(note, state, history)
+            marked = marks.of_state(self._project, state, marks.claim_of(note), is_thorough=True)
+            if not marked:
+                yield from self._touched_findings(note, state, "has changed, but not in what the memory says")
+            elif self._change and not self._change.caused(note, marked):
+                yield from self._touched_findings(note, state, "had drifted before")
+            else:
+                yield self._drift_finding(note, marked)
 
-    def _touched_findings(self, note: Note, state: State) -> Iterator[Drift]:
-        """Report an anchor that the change touches without making it drift."""
+    def _baseline(self, note: Note) -> baseline.Baseline:
+        """Look up what a memory named at its last commit, unless the change cannot have touched any of that."""
+        if self._change and not any(self._change.may_have_changed(note.path, name) for name in cues.names_in(note)):
+            return baseline.NOTHING
+        return baseline.of(self._store, note, is_thorough=True)
+
+    def _lost_name_finding(self, note: Note, mark: Mark) -> Drift:
+        """Report a name that the project no longer has, with the commit that took it out of the file that had it."""
+        commit = self._commit_that_removed(checks.Check(mark.state.anchor.path, mark.lost_name, is_wanted=True))
+        return _finding(note, "gone", mark.lost_name, mark.state.cause, commit=commit, touches_words=True)
+
+    def _touched_findings(self, note: Note, state: State, if_changed: str) -> Iterator[Drift]:
+        """Report an anchor that the change touches without marking it. `if_changed` describes one that differs."""
         paths = self._change.paths_of(state) if self._change else []
         if not paths or state.anchor.path.startswith("!"):
             return
@@ -241,25 +244,25 @@ class _Reporter:
             yield _finding(note, "under", str(state.anchor), f"it applies to {shown}")
         else:
             standings = {"same": "is as the memory recorded it", "unknown": "was not checked"}
-            standing = standings.get(state.outcome, "had drifted before")
+            standing = standings.get(state.outcome, if_changed)
             yield _finding(note, "touched", str(state.anchor), f"the change is in {shown}; {state.anchor} {standing}")
 
-    def _drift_finding(self, note: Note, state: State, history: FileHistory) -> Drift:
-        """Report a drifted anchor, with its diff and commit if git has the recorded code."""
-        anchor = state.anchor
-        recorded = None if anchor.kind == "area" else history.find_recorded(anchor, state.now)
+    def _drift_finding(self, note: Note, mark: Mark) -> Drift:
+        """Report a mark, with its diff and its commits if git has the recorded code."""
+        state = mark.state
+        finding = partial(_finding, note, state.outcome, str(mark), state.cause, is_broken=mark.fails_check)
+        if state.anchor.kind == "area":
+            return finding()
+        recorded = marks.history_of(self._project).recorded(state)
         if not recorded:
-            if anchor.kind != "area":
-                self._explain_missing_history()
-            return _finding(note, state.outcome, str(anchor), state.cause, is_broken=not anchor.is_inferred)
-        memory_words = _significant_words(f"{meta.text(note.fields.get('title'))} {note.body}")
-        hunk, touches_words = _diff_of_anchor(self._project, state, recorded, memory_words)
-        # Most changes to a whole file have nothing to do with a memory about it.
-        is_broken = not anchor.is_inferred and (touches_words or state.outcome == "gone" or anchor.kind != "file")
-        details = {"hunk": hunk, "commit": recorded.ended_by, "touches_words": touches_words, "is_broken": is_broken}
-        is_unseen = not hunk and anchor.kind == "file" and state.outcome == "changed"
-        cause = f"{state.cause} in its encoding or its last line end" if is_unseen else state.cause
-        return _finding(note, state.outcome, str(anchor), cause, **details)
+            self._explain_missing_history()
+            return finding()
+        claim = marks.claim_of(note)
+        return finding(
+            hunk=_diff(recorded, marks.present_version(self._project, state, recorded), claim),
+            commit=_causing_commits(self._project, state, claim),
+            touches_words=mark.bearing is None or mark.bearing >= Bearing.SAME_WORDS,
+        )
 
     def _explain_missing_history(self) -> None:
         """Warn that a diff or a commit cannot be shown, and say why."""

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from okf import call
-from okf.anchors import code, states
+from okf.anchors import code, marks
 from okf.core import results
 from okf.core.change import Change, revise
 from okf.core.context import Context
@@ -442,7 +442,7 @@ def _with_id(store: Store, section: str, item: Item, notes: dict[str, Note]) -> 
 
 def code_state(store: Store, note: Note) -> list[str]:
     """Return a value that changes whenever the drifted code of a memory does."""
-    return [str(state.now and state.now.hash) for state in states.drifted_anchors(store.project, note.fields)]
+    return [str(mark.state.now and mark.state.now.hash) for mark in marks.of(store, note)]
 
 
 def _body_digest(note: Note) -> str:

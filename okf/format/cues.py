@@ -40,11 +40,28 @@ def of_note(note: Note) -> Cues | None:
     fields = note.fields
     if not may_arrive(fields):
         return None
-    is_prose = fields.get(schema.CONTENT) != "json" and not ownership.is_personal(note.path, fields)
     # It is better to hear of an edit's guard on reading the code than on being stopped.
     edits = [guard.target for guard in guards.of(fields) if guard.kind == "edit"]
     guarded = [anchors.parse(target)._replace(is_inferred=True) for target in edits]
-    return collect(note.path, fields, note.body if is_prose else "", [*anchors.of(fields), *guarded])
+    return collect(note.path, fields, note.body if _is_about_project(note) else "", [*anchors.of(fields), *guarded])
+
+
+def _is_about_project(note: Note) -> bool:
+    """Tell whether a memory's text may name the project's code. JSON, work state and preferences do not."""
+    return note.fields.get(schema.CONTENT) != "json" and not ownership.is_personal(note.path, note.fields)
+
+
+def naming_text(note: Note) -> str:
+    """Return a memory's title and text if it is about whatever they name, and otherwise nothing."""
+    if not (_is_about_project(note) and meta.is_claim(note.fields) and anchors.follow_text(note.fields)):
+        return ""
+    return f"{meta.text(note.fields.get('title'))}\n{note.body[: mentions.MAX_TEXT]}"
+
+
+def names_in(note: Note) -> set[str]:
+    """Return the words of `naming_text` that may be names in the code, and the names of the files that it mentions."""
+    text = naming_text(note)
+    return mentions.code_words(text) | {path.rpartition("/")[2] for path in mentions.find(text).paths}
 
 
 def collect(path: str, fields: Fields, body: str, given: list[Anchor]) -> Cues | None:

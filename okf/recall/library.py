@@ -83,7 +83,8 @@ class Library:
             of_sections = self._documents.cues() if self._documents else ()
             return {DeliveryKey(one.path, origin, section): one for section, one in of_sections}
         context = self._context if origin is Origin.VAULT else self._personal
-        return {DeliveryKey(one.path, origin): one for one in (_vault_cues(context) if context else ())}
+        table = call.remembered(("cues", context.store.folder), lambda: _vault_cues(context)) if context else []
+        return {DeliveryKey(one.path, origin): one for one in table}
 
     def search(self, text: str, mode: str | None, *, is_task: bool) -> dict[DeliveryKey, "Candidate"]:
         """Find the memories and lessons that may bear on a task or an error, the best first."""

@@ -28,7 +28,8 @@ def erase_cache(engine: Engine) -> None:
         for page in (checkout / "view.html", *checkout.glob("cues-*.json"), *checkout.glob(".okf-*.tmp")):
             files.delete(page)
         branches.erase_mirrors(checkout)
-        shutil.rmtree(checkout / unmerged.FOLDER, ignore_errors=True)
+        for folder in (checkout / unmerged.FOLDER, *checkout.glob("baselines-*")):
+            shutil.rmtree(folder, ignore_errors=True)
         for index in checkout.glob("index-*"):
             _delete_segments(index)
     engine.forget()

@@ -32,6 +32,7 @@ TOOLS = [
     tools.memory_feedback.listing_only(
         key=_KEY,
         action="verify: it still holds. forget: retire it",
+        content="The new text, for correct",
         note="Why; required to forget",
     ),
     tools.memory_get_last.listing_only(task="What you are about to do, for the memories that bear on it"),

@@ -383,13 +383,19 @@ def memory_graph(
 def memory_feedback(
     vault: Vault,
     key: str,
-    action: Literal["verify", "forget", "useful", "irrelevant", "misleading", "wrong", "stale"],
+    action: Literal["verify", "correct", "forget", "useful", "irrelevant", "misleading", "wrong", "stale"],
     note: Annotated[Text, doc("Why; required to forget")] = None,
     stale_after: Text = None,
     namespace: Text = None,
     if_revision: Text = None,
+    content: Annotated[Text, doc("The new text, for correct")] = None,
 ) -> Reply:
-    """Say how a memory worked out, verify it after checking, or forget it. The team sees the note of wrong or stale."""
+    """Verify, correct or forget a memory, or say how it worked out. The team sees the note of wrong or stale."""
+    if action == "correct" or content:
+        if action not in ("correct", "verify") or not content:
+            raise InvalidInput("The action correct and `content` go together.")
+        repair = Repair(key=key, action="correct", content=content, if_revision=if_revision)
+        return replies.several_stored(vault.repair([repair], namespace=namespace, stale_after=stale_after))
     if action == "verify":
         return replies.stored(vault.verify(key, stale_after=stale_after, namespace=namespace, if_revision=if_revision))
     if action == "forget":

@@ -93,6 +93,7 @@ class ConversationState:
     spent: int = 0  # characters that have arrived unasked since the last compaction
     seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
     has_purged: bool = False  # A memory that was seen has been purged, and its key with it.
+    considered: set[str] = field(default_factory=set)  # the marks and commits that need no further question
     nudges: NudgeState = field(default_factory=NudgeState)
     stopped: dict[str, str] = field(default_factory=dict)  # by a guard's hash: the id of the call that it stopped
     skipped_guards: dict[str, bool] = field(default_factory=dict)  # by its cause: whether the model has been told
@@ -106,7 +107,7 @@ class ConversationState:
         self.spent = 0
 
     def to_json(self) -> str:
-        sets = {name: sorted(getattr(self, name)) for name in ("delivered", "pointed", "visited")}
+        sets = {name: sorted(getattr(self, name)) for name in ("delivered", "pointed", "visited", "considered")}
         others = {"seen": list(self.seen.items()), "task": list(self.task.items()), "nudges": vars(self.nudges)}
         return json.dumps(vars(self) | sets | others)
 
@@ -127,6 +128,7 @@ class ConversationState:
             pointed=set(map(_parse_key, values.pop("pointed", []))),
             task={_parse_key(key): Rank(*rank) for key, rank in values.pop("task", [])},
             visited=set(values.pop("visited", [])),
+            considered=set(values.pop("considered", [])),
             **values,
         )
 

@@ -403,23 +403,30 @@ def unignored_files(folder: Path, *, skipped: Collection[str], seconds: float) -
 
 
 def lines_with_words(
-    folder: Path, words: Collection[str], globs: Sequence[str], *, skipped: Collection[str], seconds: float
+    folder: Path,
+    words: Collection[str],
+    globs: Sequence[str],
+    *,
+    skipped: Collection[str],
+    seconds: float,
+    commit: str | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Yield the path and the text of each line that has any of the words, in files that match the globs.
 
     Untracked files count, and ignored ones do not. It works outside a repository too, but for the `skipped` folders.
+    Given a commit, it searches that commit's files instead.
     """
     deadline = monotonic() + seconds
     output = None
     if len(words) > _FEW_WORDS:  # Git reads each file once for each pattern, so one pattern for all is much quicker.
         with suppress(Failed):  # Not every git has Perl's expressions.
-            output = _grep(folder, ["-I", "-P"], rf"\b{_any_of(sorted(words))}\b", globs, skipped, seconds)
+            output = _grep(folder, ["-I", "-P"], rf"\b{_any_of(sorted(words))}\b", globs, skipped, seconds, commit)
     if output is None:
-        output = _grep(folder, ["-I", "-F", "-w"], "\n".join(words), globs, skipped, deadline - monotonic())
+        output = _grep(folder, ["-I", "-F", "-w"], "\n".join(words), globs, skipped, deadline - monotonic(), commit)
     for row in io.BytesIO(output):
         path, separator, line = row.decode(errors="surrogateescape").partition("\0")
         if separator:
-            yield path, line
+            yield path.removeprefix(f"{commit}:") if commit else path, line
 
 
 def _any_of(words: list[str]) -> str:
@@ -434,15 +441,29 @@ def _any_of(words: list[str]) -> str:
 
 
 def _grep(
-    folder: Path, options: list[str], patterns: str, globs: Sequence[str], skipped: Collection[str], seconds: float
+    folder: Path,
+    options: list[str],
+    patterns: str,
+    globs: Sequence[str],
+    skipped: Collection[str],
+    seconds: float,
+    commit: str | None = None,
 ) -> bytes:
     """Run `git grep` with a pattern on each line of `patterns`. The user's settings do not change what it prints."""
     plain = ("-z", "--no-color", "--no-line-number", "--no-column", "--no-full-name", "--no-recurse-submodules")
-    if checkout_around(folder):
-        files = ["--untracked", "--", *globs]
+    if commit:
+        files = [commit, "--", *globs]
+    elif checkout_around(folder):
+        files = ["--exclude-standard", "--untracked", "--", *globs]
     else:
-        files = ["--no-index", "--", *globs, *(f":(exclude,glob)**/{name}/**" for name in skipped)]
-    command = ("--no-literal-pathspecs", "grep", "--exclude-standard", *plain, *options, "-f", "-", *files)
+        files = [
+            "--exclude-standard",
+            "--no-index",
+            "--",
+            *globs,
+            *(f":(exclude,glob)**/{name}/**" for name in skipped),
+        ]
+    command = ("--no-literal-pathspecs", "grep", *plain, *options, "-f", "-", *files)
     return run(folder, *command, given=patterns.encode(), seconds=seconds)
 
 
@@ -538,6 +559,12 @@ class Checkout(NamedTuple):
         found = (checkout_around(top) for top in tops if top != self.top and os.path.exists(top / ".git"))
         return [other for other in found if other and other.common_folder == self.common_folder]
 
+    def references_signature(self, references: Sequence[str]) -> list[int]:
+        """Return a value that changes whenever HEAD or one of these references does."""
+        own = [f"{self.git_folder}/{name}" for name in ("HEAD", "MERGE_HEAD", "FETCH_HEAD", "reftable/tables.list")]
+        shared = [f"{self.common_folder}/{name}" for name in (*references, "packed-refs", "reftable/tables.list")]
+        return [files.signature(os.stat(path)) if os.path.exists(path) else 0 for path in (*own, *shared)]
+
     def may_be_sparse(self) -> bool:
         return os.path.exists(self.git_folder / "info" / "sparse-checkout")
 
@@ -569,6 +596,12 @@ def _main_checkout(top: str, inode: int) -> Checkout:
     """
     real = _real_path(Path(top, ".git"))
     return Checkout(Path(top), real, real)
+
+
+def head_signature(folder: Path) -> list[int]:
+    """Return a value that changes whenever the checked-out commit does. It is empty outside a repository."""
+    checkout = checkout_around(folder)
+    return checkout.references_signature([f"refs/heads/{checkout.branch()}"]) if checkout else []
 
 
 def same_project_in(folder: Path, project: Path) -> Path | None:

@@ -119,6 +119,13 @@ class Tracked:
         git.require(self.place)
         return git.commits_of(self.place, self._pathspec(path))
 
+    def last_commits(self, *, since: str | None) -> dict[str, str]:
+        """Map each file to the last commit that changed it, of all that HEAD has or of those after `since`."""
+        with suppress(git.Failed, git.NoRepository):
+            changes = self._changes(*git.LOG, *git.RAW, "--format=%H", f"{since}..HEAD" if since else "HEAD")
+            return {change.path: change.header for change in reversed(changes)}
+        return {}
+
     def every_version(self) -> list[tuple[str, Blob]]:
         """Return each version that was ever committed, with its commit: on any branch, in a stash, or in the reflog."""
         everywhere = ("--all", "--reflog", "--date-order", "--full-history", "-m")

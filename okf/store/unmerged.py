@@ -6,7 +6,6 @@ machine's own records count: git's reflog, and okf's history.
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -19,8 +18,6 @@ from okf.format import content, meta, schema, trust
 from okf.format.note import Note
 from okf.format.text import nfc
 from okf.store import files, git
-from okf.store.files import signature
-from okf.store.git import Checkout
 from okf.store.keys import is_memory
 from okf.store.store import Store
 from okf.store.tracked import Blob
@@ -109,7 +106,7 @@ def _load_foreign(store: Store, place: Path) -> _Foreign:
     if branch in names:
         return _NOTHING
     defaults = [f"refs/{kind}/{name}" for name in names for kind in ("heads", *(f"remotes/{one}" for one in _REMOTES))]
-    stamp = _references_signature(repository, [f"refs/heads/{branch}", *defaults])
+    stamp = repository.references_signature([f"refs/heads/{branch}", *defaults])
     saved = store.cache / FOLDER / f"{_digest(str(place))}.json"
     with suppress(OSError, ValueError, TypeError):
         known_stamp, changed, hashes, blobs = json.loads(saved.read_bytes())
@@ -124,13 +121,6 @@ def _load_foreign(store: Store, place: Path) -> _Foreign:
         files.make_private_folder(saved.parent)
         files.write(saved, json.dumps([stamp, *foreign], default=list).encode(), durable=False)
     return foreign
-
-
-def _references_signature(repository: Checkout, references: list[str]) -> list[int]:
-    """Return a value that changes whenever HEAD or one of these references does."""
-    own = [f"{repository.git_folder}/{name}" for name in ("HEAD", "MERGE_HEAD", "FETCH_HEAD", "reftable/tables.list")]
-    shared = [f"{repository.common_folder}/{name}" for name in (*references, "packed-refs", "reftable/tables.list")]
-    return [signature(os.stat(path)) if os.path.exists(path) else 0 for path in (*own, *shared)]
 
 
 def _foreign_from_git(store: Store, place: Path, defaults: list[str]) -> _Foreign:

@@ -59,7 +59,7 @@ def test_each_kind_of_anchor_drifts_only_for_its_own_change(vault, repo, code):
         "glob": "*.sql",
     }
     for key, anchor in about.items():
-        vault.put(key, "A fact.", about=anchor)
+        vault.put(key, "It is often slow.", about=anchor)
 
     def marked():
         return {memory.key: memory.drifted for memory in vault.list() if memory.drifted}
@@ -82,7 +82,7 @@ def test_each_kind_of_anchor_drifts_only_for_its_own_change(vault, repo, code):
 @pytest.mark.parametrize("how", ["mv", "git mv", "commits"])
 def test_anchors_and_checks_follow_a_rename(vault, repo, code, how):
     anchors = ["src/net.py", "src/net.py#Client.send", "src/net.py:1-1"]
-    vault.put("a", "A fact.", about=anchors, checks=[{"path": "src/net.py", "contains": "RETRIES"}])
+    vault.put("a", "It has a timeout.", about=anchors, checks=[{"path": "src/net.py", "contains": "RETRIES"}])
     commit(repo)
     if how == "mv":
         (repo / "src/net.py").rename(repo / "net.py")
@@ -395,7 +395,7 @@ def test_a_change_is_blamed_only_for_what_it_broke(vault, repo, code, cli, pull_
     code("select 1", "select 2", "src/db/q.sql")
     vault.put("sql2", "Queries are reviewed by three people.")
     commit(repo)
-    expected = [("file", "changed"), ("old", "touched"), ("send", "touched"), ("sql", "under"), ("sql2", "contradicts")]
+    expected = [("send", "touched"), ("file", "touched"), ("old", "touched"), ("sql", "under"), ("sql2", "contradicts")]
     assert kinds(vault.drift("main")) == expected
     assert "may duplicate or contradict sql:" in cli("changes", "--since", "main").stdout
     cli("drift", "--since", "main", "--check")

@@ -48,6 +48,7 @@ def test_a_rule_or_a_correction_brings_one_line(agent, prompt):
         'The log says "Never call this from a thread". Find out who does.',
         "Explain this:\n```\n# Always close the handle.\n```",
         "no, the other file",
+        "Is main a branch that we never push to?",
     ],
 )
 def test_an_ordinary_prompt_brings_none(agent, prompt):

@@ -1,0 +1,169 @@
+"""Find what a memory's text named in the code at the memory's last commit, beyond the anchors that its file records.
+
+A file from an earlier release, or from an editor, records none. And a name that is no single definition, such as a
+setting's or a service's, never becomes an anchor. Both are derived from git alone, so the cache only saves time.
+"""
+
+import re
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from okf import call
+from okf.anchors import code, evidence
+from okf.anchors.outline import digest
+from okf.debug import suppress
+from okf.errors import StorageError
+from okf.format import anchors, cues, mentions
+from okf.format.anchors import Anchor
+from okf.format.note import Note
+from okf.store import files, git, places
+from okf.store.keys import PROJECT
+from okf.store.store import Store
+
+FOLDER = "baselines-1"  # in the cache folder
+_SECONDS = 1.0  # that a call may spend on labels. The drift report takes as long as it needs.
+_LONGEST_WAIT = 60
+LEFT_OUT = "Some memories were not compared with their code's history. `okf drift` compares them all."
+_SHORTEST_NAME = 4
+
+
+class Baseline(NamedTuple):
+    """What a memory named when it was last committed."""
+
+    anchors: list[Anchor]  # with the hashes of that commit. There are none if the file records its own.
+    names: dict[str, str]  # the other names that the project's code had, each with one file that had it
+    is_complete: bool = True
+
+
+NOTHING = Baseline([], {})
+
+
+def of(store: Store, note: Note, *, is_thorough: bool) -> Baseline:
+    """Return a memory's baseline, which is empty unless its text is committed. Warn if it is incomplete.
+
+    Unless `is_thorough`, a lookup that takes too long is given up, and is not tried again.
+    """
+    commit = _last_commits(store).get(note.path) if store.name == PROJECT and cues.naming_text(note) else None
+    found = _cached(store, note, commit, is_thorough=is_thorough) if commit else NOTHING
+    if not found.is_complete:
+        call.warn("Not checked: git could not look up all that some memories name." if is_thorough else LEFT_OUT)
+    return found
+
+
+def _cached(store: Store, note: Note, commit: str, *, is_thorough: bool) -> Baseline:
+    """Read a memory's baseline from the cache, or derive it and save it there."""
+    saved = store.cache / FOLDER / f"{digest(f'{commit} {note.revision}').partition(':')[2]}.json"
+    found = files.load_cache(saved, _from_json)
+    if found and (found.is_complete or not is_thorough):
+        return found
+    if not cues.names_in(note):
+        return NOTHING
+    spent = call.remembered("time spent on baselines", list[float])
+    if not is_thorough and sum(spent) >= _SECONDS:
+        return Baseline([], {}, is_complete=False)
+    start = time.monotonic()
+    found = _derive(store, note, commit, start + (_LONGEST_WAIT if is_thorough else _SECONDS))
+    spent.append(time.monotonic() - start)
+    files.save_cache(saved, [[anchor.entry() for anchor in found.anchors], found.names, found.is_complete])
+    return found
+
+
+def _from_json(saved: Any) -> Baseline:
+    entries, names, is_complete = saved
+    return Baseline(list(map(anchors.from_entry, entries)), dict(names), is_complete)
+
+
+def _derive(store: Store, note: Note, commit: str, deadline: float) -> Baseline:
+    """Look up in a commit what a memory's text names."""
+    from okf.anchors import inference
+
+    text = cues.naming_text(note)
+    try:
+        (data,) = git.blobs(store.project, [f"{commit}:./{store.tracked.prefix}{note.file}"])
+        committed = Note.parse(note.path, data or b"")
+        is_confirmed = committed.fields.get("verified") != note.fields.get("verified")
+        if is_confirmed or committed.body.split() != note.body.split():
+            return NOTHING  # It has been corrected or confirmed since, for code that no commit has yet.
+        recorded = anchors.of(note.fields)
+        inferred = inference.Inferred([], is_complete=True)
+        if not recorded:
+            inferred = inference.infer_at(store.project, commit, mentions.find(text), deadline - time.monotonic())
+        covered = {part for anchor in (*recorded, *inferred.anchors) for part in anchor.symbol.split(".")}
+        names = {name for name in mentions.code_words(text) - covered if len(name) >= _SHORTEST_NAME}
+        return Baseline(inferred.anchors, _files_with(store.project, names, commit, deadline), inferred.is_complete)
+    except (StorageError, git.NoRepository):
+        return Baseline([], {}, is_complete=False)
+
+
+def lost_names(project: Path, baseline: Baseline) -> dict[str, str]:
+    """Return the baseline's names that the project's code no longer has anywhere, each with a file that had it."""
+
+    def is_still_in(name: str, path: str) -> bool:
+        file = code.readable(project, path)
+        return file is not None and (name.lower() in path.lower() or _has_name(file, name))
+
+    moved = {name: path for name, path in baseline.names.items() if not is_still_in(name, path)}
+    moved = {name: path for name, path in moved.items() if not code.why_left_out(project, path)}
+    with suppress(StorageError):
+        present = _files_with(project, set(moved), None, time.monotonic() + _LONGEST_WAIT)
+        return {name: path for name, path in moved.items() if name not in present}
+    return {}
+
+
+def _has_name(file: code.File, name: str) -> bool:
+    """Tell whether a file has a name as a whole word, as it is spelt or in lower case."""
+    text = code.text(file) or ""
+    return any(form in text and re.search(rf"\b{re.escape(form)}\b", text) for form in (name, name.lower()))
+
+
+def _files_with(project: Path, names: set[str], commit: str | None, deadline: float) -> dict[str, str]:
+    """Find for each name a file that has it in its text or its path, in a commit or else as the project now is.
+
+    Documents do not count, since a changelog goes on naming what was removed.
+    """
+    if not names:
+        return {}
+    forms = {form for name in names for form in (name, name.lower())}
+    paths = list(code.committed_files(project, commit)) if commit else code.listing(project)
+    seconds = max(deadline - time.monotonic(), 0.001)
+    lines = git.lines_with_words(project, forms, ["*"], skipped=code.NOT_SOURCE, seconds=seconds, commit=commit)
+    found: dict[str, str] = {}
+    for path, line in (*lines, *((path, path) for path in paths if any(form in path for form in forms))):
+        is_code = not evidence.is_prose(path) and f"/{places.VAULT_FOLDER}/" not in f"/{path}"
+        if is_code and (commit or code.find(project, path)):
+            for form in forms.intersection(mentions.words(line)):
+                found.setdefault(form, path)
+    return {name: path for name in sorted(names) if (path := found.get(name) or found.get(name.lower(), ""))}
+
+
+# The last commit of each memory
+
+
+def _last_commits(store: Store) -> dict[str, str]:
+    """Map the path of each committed memory to its last commit. Only the project's own repository counts."""
+    return call.remembered(("last commits", store.folder), lambda: _load_last_commits(store))
+
+
+def _load_last_commits(store: Store) -> dict[str, str]:
+    """Read the last commits from the cache, and ask git only for those that were made since."""
+    stamp = git.head_signature(store.project)
+    if not stamp or store.tracked.place != store.project:
+        return {}
+    saved = store.cache / FOLDER / "commits.json"
+    known_stamp, known_head, commits = files.load_cache(saved, _commits_from_json) or ([], "", {})
+    if known_stamp == stamp:
+        return commits
+    head = git.ask(store.project, "rev-parse", "--verify", "--quiet", "HEAD") or ""
+    if head != known_head:
+        # After a merge, the new commits include older ones of the other branch.
+        merges = git.ask(store.project, "rev-list", "-1", "--merges", f"{known_head}..{head}") if known_head else None
+        is_later = merges == "" and git.merge_bases(store.project, known_head) == [known_head]
+        commits = (commits if is_later else {}) | store.tracked.last_commits(since=known_head if is_later else None)
+    files.save_cache(saved, [stamp, head, commits])
+    return commits
+
+
+def _commits_from_json(saved: Any) -> tuple[list[int], str, dict[str, str]]:
+    stamp, head, commits = saved
+    return list(stamp), str(head), dict(commits)

@@ -1,0 +1,161 @@
+"""Judge how far a change to some code bears on what a memory says, by the words that the two share."""
+
+import re
+from collections import Counter
+from enum import IntEnum
+from typing import NamedTuple
+
+from okf.anchors import symbols
+from okf.anchors.treesitter import GRAMMARS
+from okf.format.anchors import Anchor
+
+_SMALL = 60  # tokens, or about eight lines
+_MEDIUM = 250
+_EXCLUSIVE = re.compile(r"(?i)\b(?:only|exactly|nothing but)\b")
+
+
+class Bearing(IntEnum):
+    """What a change has to do with a memory's text, from the least to the most."""
+
+    NONE = 0  # It cannot make the text false, as when annotations are added.
+    ADDITION = 1  # It only adds, and nothing with the text's words.
+    OTHER_WORDS = 2  # It changes or removes lines that have none of the text's words.
+    SAME_WORDS = 3  # The changed lines have some.
+    WORDS_GONE = 4  # The code has lost a word or a number of the text, or a value beside such a word has changed.
+
+
+class Version(NamedTuple):
+    """A file's text, and the first and last line of each part that an anchor covers. No part means all of it."""
+
+    text: str
+    spans: list[list[int]]
+
+    @property
+    def lines(self) -> list[str]:
+        """The lines that the anchor covers."""
+        lines = self.text.removesuffix("\n").split("\n")
+        return [line for first, last in self.spans for line in lines[first - 1 : last]] if self.spans else lines
+
+
+class Claim(NamedTuple):
+    """What a memory says, as far as a change of code can be compared with it."""
+
+    words: set[str]
+    is_exclusive: bool  # It says "only", so that more code can make it false too.
+
+    @classmethod
+    def of(cls, text: str) -> "Claim":
+        return cls(words(text), _EXCLUSIVE.search(text) is not None)
+
+
+class Verdict(NamedTuple):
+    """How a change bears on a memory."""
+
+    bearing: Bearing
+    is_marked: bool
+
+
+def judge(anchor: Anchor, old: Version, new: Version, claim: Claim) -> Verdict:
+    """Decide how a change of an anchor's code bears on a memory, and whether it marks the memory."""
+    bearing = _bearing_of_lines(old.lines, new.lines, claim.words, is_prose=is_prose(anchor.path))
+    if anchor.symbol and symbols.family(anchor.path) in GRAMMARS:
+        before, after = (
+            symbols.tokens(anchor.path, one.text, anchor.symbol, with_annotations=True) for one in (old, new)
+        )
+        bearing = _bearing_of_behaviour(anchor, old, new, claim.words, by_lines=bearing)
+    else:
+        before, after = "\n".join(old.lines), "\n".join(new.lines)
+    if claim.words & words(before) - words(after):
+        bearing = Bearing.WORDS_GONE
+    return Verdict(bearing, bearing >= _least_to_mark(anchor, claim, size=len(before.split())))
+
+
+def _least_to_mark(anchor: Anchor, claim: Claim, *, size: int) -> Bearing:
+    """Return the least bearing that marks a memory. `size` is that of the old code, in tokens.
+
+    Whoever gave an anchor said that the memory depends on that code. A text only names its inferred anchors, and seldom
+    depends on all of a file or of a long symbol.
+    """
+    if anchor.kind == "file":
+        return Bearing.WORDS_GONE if anchor.is_inferred else Bearing.SAME_WORDS
+    if not anchor.is_inferred or (claim.is_exclusive and size <= _MEDIUM):
+        return Bearing.ADDITION
+    return Bearing.OTHER_WORDS if size <= _SMALL else Bearing.WORDS_GONE
+
+
+def _bearing_of_behaviour(
+    anchor: Anchor, old: Version, new: Version, memory_words: set[str], *, by_lines: Bearing
+) -> Bearing:
+    """Judge a change of a symbol by its tokens. Its lines also differ where only comments or annotations do."""
+    before, after = (symbols.tokens(anchor.path, one.text, anchor.symbol, with_annotations=False) for one in (old, new))
+    if before == after:
+        return Bearing.NONE
+    if _is_within(before.split(), after.split()):
+        return Bearing.SAME_WORDS if memory_words & words(after) - words(before) else Bearing.ADDITION
+    return max(by_lines, Bearing.OTHER_WORDS)
+
+
+def _is_within(old: list[str], new: list[str]) -> bool:
+    """Tell whether all the old tokens are still there, in their order."""
+    remaining = iter(new)
+    return all(token in remaining for token in old)
+
+
+_PROSE = re.compile(r"(?i)(?:\.(?:mdx?|markdown|rst|adoc)|(?:^|/)(?:change(?:s|log)|history|news|readme)(?:\.txt)?)$")
+_VALUE = r"""(?:"[^"]*"|'[^']*'|(?<![\w.])-?\d[\w.]*|\b(?:[Tt]rue|[Ff]alse)\b)"""
+_VALUES = re.compile(rf"{_VALUE}(?:, ?{_VALUE})*")
+_LONGEST_LINE = 1_000  # characters that are compared
+
+
+def is_prose(path: str) -> bool:
+    """Tell whether a file is a document, such as a manual or a changelog, and not code or settings."""
+    return _PROSE.search(path) is not None
+
+
+def _bearing_of_lines(old: list[str], new: list[str], memory_words: set[str], *, is_prose: bool) -> Bearing:
+    """Judge a change by the lines that only one side has. A line that is moved or indented has not changed."""
+    before, after = (Counter(line.strip()[:_LONGEST_LINE] for line in lines) for lines in (old, new))
+    removed = [line for line in before - after if memory_words & words(line)]
+    added = list(after - before)
+    new_values = {_without_values(line): _values(line) for line in added}
+    for line in removed:
+        is_replaced = new_values.get(_without_values(line)) not in (None, _values(line))
+        if is_replaced and memory_words & words(_VALUES.sub(" ", line)):
+            return Bearing.WORDS_GONE
+    # A document that grows, as a changelog does, takes back nothing that it said.
+    gained = set() if is_prose else memory_words & words("\n".join(added)) - words("\n".join(old))
+    if removed or gained:
+        return Bearing.SAME_WORDS
+    return Bearing.OTHER_WORDS if before - after else Bearing.ADDITION
+
+
+def _without_values(line: str) -> str:
+    """Return a line without white space, and with a placeholder for each literal or list of literals."""
+    return "".join(_VALUES.sub("…", line).split())
+
+
+def _values(line: str) -> list[str]:
+    """Return a line's literals, without the quotation marks and spaces that a formatter may change."""
+    return [re.sub("['\" ]", "", value) for value in _VALUES.findall(line)]
+
+
+# A number, or a word that is long enough to be about something. Names are taken apart at underscores and humps.
+_WORD = re.compile(r"(?<![A-Za-z\d])\d+(?:[._]\d+)*|[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])|[^\W\d_a-zA-Z]{4,}")
+_ENDING = re.compile(r"(?<=\w{3})(?:ie[sd]|ing|ed|es|e|y|(?<!s)s)$")
+_COMMON = frozenset(
+    """
+    self this that with from return import none true false null else then when must never always only each have does
+    will into than them they were been what which while function class const
+    the and for not are but its has was can you our all any may one too use def let var new get set out own
+    """.split()  # noqa: SIM905
+)
+_NUMBERS = {
+    word: str(number)
+    for number, word in enumerate(("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"), 2)
+}
+
+
+def words(text: str) -> set[str]:
+    """Return the numbers and the uncommon words of a text, in lower case and without their endings."""
+    distinct = {word.lower().replace("_", "") for word in set(_WORD.findall(text))} - _COMMON
+    return {_NUMBERS.get(word) or _ENDING.sub("", word) for word in distinct}
