@@ -43,7 +43,7 @@ def command_section(command: click.Command, shown: dict[str, str]) -> str:
     options = [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
     rows = [option_row(option, context) for option in options if option.name not in SHARED]
     parts = [f"### okf {command.name}", about.strip()]
-    usage = " ".join(["okf", command.name, *command.collect_usage_pieces(context)])
+    usage = " ".join(["okf", command.name, *command.collect_usage_pieces(context)]).strip()
     parts.append(f"```sh\n# {usage}\n{textwrap.dedent(example).strip()}\n```")
     also = [SHARED[option.name] for option in options if option.name in SHARED]
     for other in dict.fromkeys(shown.get(str(row)) for row in rows):

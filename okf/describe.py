@@ -77,6 +77,7 @@ def as_markdown(found: Sequence[Drift]) -> str:
         "Broken": [drift for drift in found if drift.is_broken and drift.kind != "unchecked"],
         "Could not be checked": [drift for drift in found if drift.kind == "unchecked"],
         "Touched": [drift for drift in others if drift.kind in ("gone", "changed", "touched")],
+        "Stale references": [drift for drift in others if drift.kind == "stale_reference"],
         "Applies here": [drift for drift in others if drift.kind == "under"],
         "New, and may contradict": [drift for drift in others if drift.kind == "contradicts"],
     }

@@ -338,7 +338,8 @@ class Drift:
         revision: Its revision, for a repair's `if_revision`.
         kind: `failed_check`, `gone`, `changed` or `unchecked` (okf cannot tell, and a break could be hidden). For a
             change also `touched` (its file is changed), `under` (a changed file is in its folder or glob) and
-            `contradicts` (it is new, and much like another).
+            `contradicts` (it is new, and much like another). `stale_reference` is a line of an instruction file, a
+            rule or a lesson that cites a lost path or symbol. Its `key` is the file, and its `content` the line.
         anchor: The anchor, the check, or the other memory's key.
         cause: One line on what happened.
         hunk: The lines that changed, if git has the earlier ones.
@@ -346,6 +347,8 @@ class Drift:
         touches_words: Whether those lines have words of the memory.
         is_broken: Whether `--check` fails for it. A change to a whole file counts only if it touches such words.
             An inferred anchor never counts.
+        line: For a stale reference, the number of its line.
+        new_name: For a stale reference, the present name of what it cites, if that was renamed.
     """
 
     key: str
@@ -359,6 +362,8 @@ class Drift:
     commit: str | None = None
     touches_words: bool = False
     is_broken: bool = False
+    line: int | None = None
+    new_name: str | None = None
 
 
 @dataclass(frozen=True)

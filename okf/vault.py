@@ -576,6 +576,8 @@ class Vault:
     ) -> Results[okf.Drift]:
         """Report the memories whose checks fail or whose code has changed, each with the hunk and its commit.
 
+        It also reports the lines of instruction files, rules and adopted lessons that cite a lost path or symbol.
+
         Args:
             since: A git revision or a date. Report only what the changes since then break, touch or fall under,
                 and the new memories that may contradict others. For a branch, it is where that and HEAD parted.

@@ -270,7 +270,7 @@ def follow_rename(project: Path, path: str, fingerprint: str = "") -> str | None
     if known and find(project, known):
         return known
     found = call.remembered(("renamed", project, path), lambda: _follow_git_renames(project, path))
-    found = found or _find_by_content(project, path, fingerprint)
+    found = found or find_by_content(project, path, fingerprint)
     if found:
         _found_renames[project, path] = found
     return found
@@ -300,10 +300,10 @@ def _follow_git_renames(project: Path, path: str) -> str | None:
     """Follow a file or a folder through staged and committed renames, until it reaches a path that exists."""
     staged = call.remembered(("staged renames", project), lambda: _diff_renames(project, "diff-index", "HEAD"))
     for _ in range(_MOST_RENAMES):
-        renamed = _apply_renames(path, staged)
+        renamed = apply_renames(path, staged)
         if not renamed:
             commit = git.ask(project, "log", "-1", "--format=%H", "--no-renames", "--diff-filter=D", "--", path)
-            renamed = _apply_renames(path, _renames_in_commit(project, commit)) if commit else None
+            renamed = apply_renames(path, _renames_in_commit(project, commit)) if commit else None
         if not renamed:
             return None
         exists = os.path.isdir(project / renamed) if path.endswith("/") else find(project, renamed)
@@ -313,7 +313,7 @@ def _follow_git_renames(project: Path, path: str) -> str | None:
     return None
 
 
-def _apply_renames(path: str, renames: dict[str, str]) -> str | None:
+def apply_renames(path: str, renames: dict[str, str]) -> str | None:
     """Apply one set of renames to a path. A folder counts as renamed if most of its moved files went to one place."""
     if not path.endswith("/"):
         return renames.get(path)
@@ -338,7 +338,7 @@ def _diff_renames(project: Path, command: str, *arguments: str) -> dict[str, str
     return dict(zip(rows[1::3], rows[2::3], strict=True))
 
 
-def _find_by_content(project: Path, path: str, fingerprint: str) -> str | None:
+def find_by_content(project: Path, path: str, fingerprint: str) -> str | None:
     """Find the one file with a missing file's content. If the move is uncommitted, the same name will do.
 
     This covers a move that git has not been told of, and a clone without its history.

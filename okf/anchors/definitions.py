@@ -10,7 +10,7 @@ from okf.anchors import code
 from okf.anchors.treesitter import GRAMMARS
 from okf.store import git
 
-_SOURCE = [f"*{suffix}" for grammar in GRAMMARS.values() for suffix in sorted(grammar.suffixes)]
+SOURCE = [f"*{suffix}" for grammar in GRAMMARS.values() for suffix in sorted(grammar.suffixes)]
 _LONGEST_LINE = 400  # A longer one is generated or minified.
 _WORD = re.compile(r"\w+")
 
@@ -58,7 +58,7 @@ def search(project: Path, names: Collection[str], deadline: float, commit: str |
     """
     found = Candidates({name: set() for name in names}, set())
     seconds = deadline - time.monotonic()
-    lines = git.lines_with_words(project, names, _SOURCE, skipped=code.NOT_SOURCE, seconds=seconds, commit=commit)
+    lines = git.lines_with_words(project, names, SOURCE, skipped=code.NOT_SOURCE, seconds=seconds, commit=commit)
     for number, (path, line) in enumerate(lines, 1):
         if number % 1_000 == 0 and time.monotonic() > deadline:
             raise TimeoutError
@@ -73,6 +73,12 @@ def search(project: Path, names: Collection[str], deadline: float, commit: str |
                 elif _may_define(path, before, after):
                     found.files[name].add(path)
     return found
+
+
+def may_define_in_line(path: str, line: str, name: str) -> bool:
+    """Tell whether a line of a source file looks like a name's definition."""
+    words = _WORD.finditer(line) if len(line) <= _LONGEST_LINE else ()
+    return any(_may_define(path, line[: one.start()], line[one.end() :].rstrip()) for one in words if one[0] == name)
 
 
 def _may_define(path: str, before: str, after: str) -> bool:

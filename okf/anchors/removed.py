@@ -60,10 +60,7 @@ def _deleted_files(project: Path) -> list[str]:
         in_commits = git.names(project, *git.LOG, "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=D")
         since = git.names(project, "diff", "-z", "--relative", "--name-only", "--no-renames", "--diff-filter=D", "HEAD")
         paths = {*in_commits, *since}
-        with suppress(git.Failed, git.NoRepository):  # It also fails if it finds none.
-            check = ("--no-literal-pathspecs", "check-ignore", "-z", "--stdin")
-            paths -= set(git.split(git.run(project, *check, given=git.join(sorted(paths)))))
-        return sorted(paths)
+        return sorted(paths - git.ignored(project, sorted(paths)))
 
     return call.remembered(("deleted files", project), list_deleted)
 

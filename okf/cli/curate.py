@@ -10,6 +10,7 @@ from okf.cli.params import read_content
 from okf.cli.read import show_memory
 from okf.errors import OkfError
 from okf.render import as_text
+from okf.store.places import VAULT_FOLDER
 from okf.types import OUTCOMES, Content, Memory, Repair
 from okf.vault import Vault
 
@@ -347,7 +348,10 @@ def drift(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Show the memories whose code has changed, or whose checks fail.
+    """Show the memories and instructions that the code has left behind.
+
+    A memory is listed if its code has changed or its check fails. A line of CLAUDE.md, AGENTS.md, a rule file or an
+    adopted lesson is listed if it cites a path or a symbol that is gone, which needs no set-up.
 
     \b
     Example:
@@ -372,7 +376,8 @@ def drift(
         show(as_markdown(found))
         warn(found.warnings)
     else:
-        emit(found, as_json, "No memory is affected.")
+        has_vault = (vault.root / VAULT_FOLDER).exists()
+        emit(found, as_json, "No memory is affected." if has_vault else "No stale references were found.")
     failing = {one.kind for one in found if one.is_broken} if check else set()
     if failing - {"unchecked"}:
         notice("Mend the code, or repair these memories with `okf drift -i`.")

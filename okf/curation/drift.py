@@ -15,6 +15,7 @@ from okf.anchors.marks import Mark
 from okf.anchors.states import State
 from okf.core.context import Context
 from okf.curation.code_change import CodeChange, changes_since, must_be_known, only_applies
+from okf.curation.references import stale_references
 from okf.errors import InvalidInput
 from okf.format import anchors, content, cues, meta, ownership, secrets
 from okf.format.anchors import Anchor
@@ -23,7 +24,7 @@ from okf.format.note import Note
 from okf.reports import Drift
 from okf.search.values import Selection
 from okf.store import git
-from okf.store.keys import Ref
+from okf.store.keys import DOCUMENTS, Ref
 from okf.types import Results
 
 # Showing what changed in an anchor, as the lines of a diff
@@ -98,7 +99,7 @@ def rewritten_lines(project: Path, anchor: Anchor, now: Anchor) -> Anchor | None
 
 # The report
 
-_KINDS = ("failed_check", "gone", "changed", "unchecked", "touched", "under", "contradicts")
+_KINDS = ("failed_check", "gone", "changed", "unchecked", "stale_reference", "touched", "under", "contradicts")
 _MOST_NEW = 200  # memories that are compared with the others
 _PATHS_SHOWN = 3
 
@@ -123,17 +124,17 @@ def report(context: Context, since: str | None, namespace: str | None, *, tracke
         call.warn(f"Only {_MOST_NEW} of {len(added)} new memories were compared with the others.")
     if left_out := context.store.sparse_notice():
         call.warn(left_out)
-    found = _findings(context, notes, changes[0] if changes else None)
+    found = _findings(context, notes, namespace, changes[0] if changes else None)
     for change in changes[1:]:
-        shared = set(map(_subject, _findings(context, notes, change)))
+        shared = set(map(_subject, _findings(context, notes, namespace, change)))
         found = [one for one in found if _subject(one) in shared]
     found += contradictions
     found.sort(key=lambda one: (_KINDS.index(one.kind), not one.touches_words))
     return Results(found, snapshot.warnings)
 
 
-def _findings(context: Context, notes: list[Note], change: CodeChange | None) -> list[Drift]:
-    """Report on the anchors and checks of these memories, including the anchors that must be known and are not."""
+def _findings(context: Context, notes: list[Note], namespace: str | None, change: CodeChange | None) -> list[Drift]:
+    """Report on the anchors and checks of these memories, and on what the project's documents cite."""
     project = context.store.project
     unchecked = []
     for note in notes:
@@ -142,7 +143,9 @@ def _findings(context: Context, notes: list[Note], change: CodeChange | None) ->
             if must_be_known(project, state, change):
                 unchecked.append(_finding(note, "unchecked", str(anchor), state.cause, is_broken=True))
     as_touched = {_subject(replace(one, kind="touched")) for one in unchecked}
-    return [one for one in _Reporter(context, change).findings(notes) if _subject(one) not in as_touched] + unchecked
+    drifted = [one for one in _Reporter(context, change).findings(notes) if _subject(one) not in as_touched]
+    references = stale_references(context, change) if namespace in (None, DOCUMENTS) else []
+    return drifted + unchecked + references
 
 
 def _subject(drift: Drift) -> tuple[str, ...]:

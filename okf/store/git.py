@@ -394,6 +394,13 @@ def untracked_files(folder: Path, *under: str) -> list[str]:
     return split(run(folder, "ls-files", "-z", "--others", "--exclude-standard", "--", *under))
 
 
+def ignored(folder: Path, paths: Sequence[str]) -> set[str]:
+    """Return those of the paths that git ignores, whether or not they exist."""
+    with suppress(Failed, NoRepository):  # It also fails if it finds none.
+        return set(split(run(folder, "--no-literal-pathspecs", "check-ignore", "-z", "--stdin", given=join(paths))))
+    return set()
+
+
 def unignored_files(folder: Path, *, skipped: Collection[str], seconds: float) -> list[str]:
     """Return the files that git has or would add. Outside a repository, leave out the `skipped` folders."""
     if checkout_around(folder):
@@ -493,7 +500,8 @@ def blobs(folder: Path, names: Sequence[str]) -> list[bytes | None]:
     found: list[bytes | None] = []
     for _ in names:
         header = stream.readline().split()
-        found.append(stream.read(int(header[2]) + 1)[:-1] if len(header) == 3 else None)  # A line end follows each.
+        size = header[-1] if header else b""  # It is a word, such as `missing`, if there is no such object.
+        found.append(stream.read(int(size) + 1)[:-1] if size.isdigit() else None)  # A line end follows each.
     return found
 
 
