@@ -15,6 +15,7 @@ import okf
 from benchmarks import corpus
 
 TIMED = 10_000  # memories, of which one in ten has an anchor or a trigger
+GUARDED = 1_000  # memories in the vault on which the hook for guards is timed
 ROUNDS = 30
 # Model-written.
 SMALL_TALK = """yes|no|ok|thanks!|go ahead|continue|commit and push|run the tests|looks good to me|try again|
@@ -92,21 +93,47 @@ def speed(folder: Path, task: corpus.Task) -> None:
         server.terminate()
 
 
+def time_guard(folder: Path) -> str:
+    """Time the hook before a command that no guard stops, with no guard in the vault and then with one."""
+    program = [str(Path(sys.executable).with_name("okf")), "hook", "guard"]
+    call = {"cwd": str(folder), "session_id": "s", "tool_name": "Bash", "tool_input": {"command": "make && ls"}}
+    cells = []
+    for guards in ([], [{"command": "git push * main"}]):
+        okf.Vault(folder).put("rule", "Never push to main.", guards=guards)
+        ratios = [seconds(program, call) / seconds([sys.executable, "-c", "pass"], {}) for _ in range(ROUNDS)]
+        cells.append(f"{median(ratios):.1f}")
+    return " | ".join(cells)
+
+
+def guard_speed(folder: Path, task: corpus.Task) -> None:
+    os.environ["OKF_SEMANTIC"] = "0"
+    load(folder, list(islice(corpus.recombined(task), GUARDED)))
+    print(f"\n| Before a call, at {GUARDED:,} memories | No guards | One guard |\n|---|---:|---:|")
+    print(f"| With no server | {time_guard(folder)} |")
+    with subprocess.Popen([sys.executable, "-m", "okf", "--root", folder, "watch"], stderr=subprocess.PIPE) as server:
+        assert server.stderr
+        server.stderr.readline()
+        print(f"| With a server | {time_guard(folder)} |")
+        server.terminate()
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds locomo/ and retrieval/")
-    parser.add_argument("--only", choices=["quality", "speed"])
+    parser.add_argument("--only", choices=["quality", "speed", "guards"])
     arguments = parser.parse_args()
     with TemporaryDirectory(prefix="okf-recall-") as scratch:
         os.environ.update({f"OKF_{kind}": f"{scratch}/{kind}" for kind in ("STATE_DIR", "CACHE_DIR", "CONFIG")})
-        if arguments.only != "speed":
+        if arguments.only in (None, "quality"):
             print(
                 "| | Gives the right memory | Speaks where none is right | Silent on small talk |\n|---|---:|---:|---:|"
             )
             tasks = [arguments.data / "retrieval" / f"{name}.json" for name in ("bugs-hadoop", "flight-en")]
             for path in (*tasks, corpus.TECHNICAL):
                 quality(Path(scratch, path.stem), path)
-        if arguments.only != "quality":
+        if arguments.only in (None, "speed", "guards"):
+            guard_speed(Path(scratch, "guarded"), corpus.read_task(arguments.data / "locomo" / "long.json"))
+        if arguments.only in (None, "speed"):
             speed(Path(scratch, "timed"), corpus.read_task(arguments.data / "locomo" / "long.json"))
 
 

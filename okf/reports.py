@@ -314,7 +314,7 @@ class MemoryChange:
 
     For `verified` it is the reviewer. `similar` has the memories that an added one may duplicate or contradict, and
     `excerpt` is the start of the text. `claims` has what the change says of the memory's standing: a new importance,
-    and each new review, which anyone can write in anyone's name.
+    changed guards, and each new review, which anyone can write in anyone's name.
     """
 
     kind: str

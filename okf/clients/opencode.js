@@ -2,6 +2,7 @@
 // It briefs each session from the project's memory, adds what bears on each step, and lets okf capture what was said.
 // It also stops a call that a memory guards against.
 import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
 
 const INSTALL = "HOW_TO_INSTALL";
 const NEEDS_NO_BRIEFING = /^You are a (title generator|context summarization agent)/;
@@ -78,8 +79,9 @@ export const Okf = async ({ client, directory }) => {
       if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
     },
     // opencode does not run a tool whose hook throws, and gives the model the error.
-    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-      const reason = await reasonToStop(sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID });
+    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      const id = randomUUID(); // Some providers give every call the same id, so that a repeat would never pass.
+      const reason = await reasonToStop(sessionID, { tool_name: tool, tool_input: args, tool_use_id: id });
       if (reason) throw new Error(reason);
     },
     // opencode has no place for context beside a tool's output, so it follows the output.

@@ -132,7 +132,8 @@ def _follow_review(context: Context, note: Note) -> None:
             call.warn(f"An agent can still pass the guards of {ref}, until you verify it at your own terminal.")
     elif guards.active(note.fields):
         _save(store, note)
-        call.warn(f"On this machine, an agent can no longer pass the guards of {ref} by repeating the call.")
+        targets = ", ".join(repr(guard.target) for guard in guards.active(note.fields))
+        call.warn(f"On this machine, only you can now allow a call that {ref} guards against: {targets}.")
     elif was_recorded:
         erase(store, [note.path])
 
@@ -143,7 +144,7 @@ def _follow_write(context: Context, written: Transaction, copy: Note) -> None:
     before = _parse(copy.path, written.seen[copy.path])
     after = _parse(copy.path, written.wanted[copy.path])
     moved_to = _destination(written, before) if before and not after else None
-    if moved_to:
+    if moved_to and moved_to not in verified(store):  # A deleted memory's record may still be under that key.
         _save(store, copy._replace(path=moved_to))
         erase(store, [copy.path])
     elif not context.caller.is_local_person:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from okf import call
 from okf.core.context import Context
 from okf.errors import StorageError
-from okf.format import anchors, escape, links, meta, schema, secrets, trust
+from okf.format import anchors, escape, guards, links, meta, schema, secrets, trust
 from okf.format.document import Document, differs
 from okf.reports import MemoryChange
 from okf.store import git
@@ -94,11 +94,13 @@ def _describe_change(path: str, was: bytes | None, now: bytes | None) -> MemoryC
 
 
 def _new_claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list[str]:
-    """List a new importance and the new reviews, except that of `reviewer`, which is reported already."""
+    """List a new importance, changed guards, and the new reviews but for that of `reviewer`, which is reported."""
     claims = []
     if meta.importance(now) != meta.importance(was) or meta.importance(now) >= meta.RULE_IMPORTANCE:
         before = f", was {meta.importance(was)}" if was and meta.importance(now) != meta.importance(was) else ""
         claims.append(f"importance {meta.importance(now)}{before}")
+    claims += [f"guards {guard.target}" for guard in guards.of(now) if guard not in guards.of(was)]
+    claims += [f"no longer guards {guard.target}" for guard in guards.of(was) if guard not in guards.of(now)]
     old = meta.mappings(was.get("verified"))
     new = [event for event in meta.mappings(now.get("verified")) if event not in old]
     names = dict.fromkeys(meta.text(event.get("by")) for event in new)

@@ -96,7 +96,7 @@ def test_a_guard_stops_a_call_once_and_the_model_sees_why(start, kind):
     plant(client.project, {"deploy.sh": "echo ran >> runs.txt\n", "src/rates.py": "VAT = 20\nTIP = 5\n"})
     client.okf("put", "deploys", "Only the pipeline deploys.", "--guard-command", "deploy.sh *")
     client.okf("put", "vat", "The law sets it.", "--guard-edit", "src/rates.py#VAT")
-    deploy = client.shell("cd src && cd .. && sh deploy.sh prod")
+    deploy = client.shell("echo Deploying && sh deploy.sh prod")
     edits = [
         *client.replace("src/rates.py", "TIP = 5", "TIP = 6"),
         *client.replace("src/rates.py", "VAT = 20", "VAT = 0"),

@@ -82,6 +82,9 @@ def test_guards_from_two_branches_are_merged(repo, vault, rule):
         git(repo, "switch", "-qc", branch, "main")
         vault.edit("rule", guards=[*GUARDS, {"command": branch}])
         commit(repo)
+    vault.edit("rule", guards=[{"command": "three"}])
+    assert vault.changes("main")[0].claims == ["guards three", "no longer guards git push * main"]
+    git(repo, "restore", ".")
     git(repo, "merge", "one")
     assert sorted(guard["command"] for guard in vault.get("rule").guards) == ["git push * main", "one", "two"]
 
@@ -212,6 +215,15 @@ def test_a_verified_guard_moves_with_its_memory_and_goes_with_a_purge(rule, vaul
     ana.delete("moved", purge=True)
     assert ask(PUSH) is None
     assert not [path for path in (tmp_path / "state").rglob("*.json") if b"pull request" in path.read_bytes()]
+
+
+def test_moving_a_memory_onto_a_deleted_one_lifts_neither_guard(rule, vault, ana, decide):
+    vault.put("other", "Use just.", guards=[{"command": "make"}])
+    ana.verify("rule")
+    ana.verify("other")
+    vault.delete("rule")
+    vault.move("other", "rule")
+    assert [decide(PUSH, **CLAUDE), decide("make", **CLAUDE)] == ["ask", "ask"]
 
 
 def test_the_command_takes_only_a_terminal_outside_any_client_for_a_person(rule, cli, decide, monkeypatch):
