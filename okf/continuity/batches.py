@@ -32,7 +32,7 @@ def waiting(store: Store, past: list[Capture], size: int) -> list[Pending]:
 
     `past` are captures that are not saved yet, and `size` is the most characters of either in one request.
     """
-    unread = sorted([*unread_captures(store), *past], key=lambda capture: capture.time, reverse=True)
+    unread = sorted([*captures.undistilled(store), *past], key=lambda capture: capture.time, reverse=True)
     conversations = [of_capture(capture, size) for capture in unread]
     history = [_of_commits(group) for group in _groups(_unread_commits(store), size)]
     return [one for one in chain.from_iterable(zip_longest(conversations, history)) if one]
@@ -40,7 +40,7 @@ def waiting(store: Store, past: list[Capture], size: int) -> list[Pending]:
 
 def named(store: Store, past: list[Capture], name: str, size: int) -> Pending:
     """Find the waiting batch of this name, or raise NotFound."""
-    for capture in [*unread_captures(store), *past]:
+    for capture in [*captures.undistilled(store), *past]:
         if capture.id == name:
             return of_capture(capture, size)
     newest, _, oldest = name.partition("..")
@@ -62,11 +62,6 @@ def mark_read(store: Store, pending: Pending) -> None:
 
 
 # Conversations
-
-
-def unread_captures(store: Store) -> list[Capture]:
-    """List this checkout's captures that are not distilled, newest first."""
-    return [capture for capture in captures.of_checkout(store) if not capture.distilled]
 
 
 def of_capture(capture: Capture, size: int) -> Pending:

@@ -173,13 +173,18 @@ def of_checkout(store: Store) -> list[Capture]:
     return [capture for capture in every(store) if capture.worktree == store.identity.worktree]
 
 
+def undistilled(store: Store) -> list[Capture]:
+    """Read this worktree's captures that await distilling, newest first."""
+    return [capture for capture in of_checkout(store) if not capture.distilled]
+
+
 def get(store: Store, id: str | None) -> Capture:
     """Find a capture by its id, or without one the newest that awaits distilling."""
     if id:
         found = [capture for capture in every(store) if capture.id == id]
         missing = f"No capture {id!r}. List them to see which are kept."
     else:
-        found = [capture for capture in of_checkout(store) if not capture.distilled]
+        found = undistilled(store)
         missing = "No capture awaits distilling."
     if not found:
         raise NotFound(missing)

@@ -195,11 +195,11 @@ class Conversation:
 
     def end(self) -> None:
         """Capture what was said, and start the extraction of drafts if the user has turned that on."""
-        from okf.continuity import learning
+        from okf.continuity import automatic
 
         with self._file.changing():
             self._capture(extend=False)
-        learning.start_automatic(self._context)
+        automatic.start(self._context)
 
     def _has_briefing(self, state: ConversationState, cause: str) -> bool:
         """Tell whether the model has a current briefing, from before a resume or from another hook of this event."""

@@ -5,8 +5,6 @@ marked as soon as it is answered, so a run may stop at any point.
 """
 
 import math
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import accumulate, chain, zip_longest
@@ -24,12 +22,10 @@ from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, Paused
 from okf.reports import Capture, Extracted, Learning
-from okf.store import config, endpoint, files
+from okf.store import endpoint, files
 from okf.store.conversations import Pauses
 from okf.store.endpoint import CutOff, Fault
 from okf.store.keys import check_namespace
-
-LOG = "extraction.log"  # in the state folder: what the last automatic run said
 
 
 def learn(
@@ -99,33 +95,11 @@ def extract(context: Context, id: str | None, namespace: str | None) -> Extracte
     tried: set[str] = set()
     with _only_run(context):
         while True:
-            unread = [captures.get(store, id)] if id else batches.unread_captures(store)
+            unread = [captures.get(store, id)] if id else captures.undistilled(store)
             waiting = [batches.of_capture(one, model.characters) for one in reversed(unread) if one.id not in tried]
             tried.update(one.batch.name for one in waiting)
             if not waiting or not _send(context, model, waiting, namespace, done):
                 return done
-
-
-def start_automatic(context: Context) -> None:
-    """Start `extract` in a process that outlives the hook, if the user has turned that on for the configured model."""
-    store = context.home.store
-    with suppress(InvalidInput):  # `okf status` reports a faulty config.
-        settings = config.load().extraction
-        if not (settings.automatic and (settings.url or settings.client) and batches.unread_captures(store)):
-            return
-        command = [sys.executable, "-P", "-m", "okf", "--root", str(store.project), "captures", "--extract"]
-        detached = getattr(subprocess, "DETACHED_PROCESS", 0)  # on Windows
-        files.make_private_folder(store.state)
-        files.discard(store.state / LOG)  # A run that is still at work keeps the file that it has open.
-        with open(store.state / LOG, "ab") as log:
-            subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                creationflags=detached,
-            )
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from okf import call
-from okf.continuity import captures, learning
+from okf.continuity import automatic, captures
 from okf.core import edges, guards, results
 from okf.core.change import Change, apply
 from okf.core.context import Context
@@ -378,7 +378,7 @@ def _erase(store: Store, to_erase: _ToErase) -> None:
     store.usage.erase(path for path in to_erase.paths if not store.find(path))
     shared = store.identity.shared
     for state in (shared, *shared.glob("worktrees/*")):
-        files.delete(state / learning.LOG)
+        files.delete(state / automatic.LOG)
         files.delete(state / "changes")  # It lists keys, and a key may be made from the text.
         for journal in state.glob("journal.damaged-*"):
             if any(path.encode() in journal.read_bytes() for path in to_erase.paths):

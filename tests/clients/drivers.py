@@ -116,6 +116,8 @@ class ClaudeCode(Driver):
             "ANTHROPIC_API_KEY": "dummy",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "ENABLE_TOOL_SEARCH": "false",
+            # On a busy machine, its first request would not wait for the server and its instructions.
+            "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "30000",
         }
         trusted = {str(self.project): {"hasTrustDialogAccepted": True}}
         plant(self.home, {".claude.json": json.dumps({"projects": trusted})})
