@@ -49,9 +49,23 @@ def python_functions(source: Path) -> Functions:
             has_docstring = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
             if has_docstring and ast.get_docstring(node) is not None:
                 del node.body[0]
+        _WithoutAnnotations().visit(tree)
         for name, node in _definitions(tree, ""):
             found.setdefault((path.relative_to(source).as_posix(), name), []).append(ast.dump(node))
     return {place: sorted(trees) for place, trees in found.items()}
+
+
+class _WithoutAnnotations(ast.NodeTransformer):
+    """Takes the types out of a tree, since a change to those alone should mark nothing."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.AnnAssign):
+            node = ast.Assign([node.target], node.value) if node.value else ast.Expr(node.target)
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.returns = None
+        return self.generic_visit(node)
 
 
 def _definitions(node: ast.AST, scope: str) -> Iterator[tuple[str, ast.AST]]:
@@ -102,13 +116,10 @@ def anchored(project: Path, old: Path, new: Path, anchors: list[str | None]) -> 
 def judge(folder: Path, old: Path, new: Path, functions: Callable[[Path], Functions]) -> str:
     before, after = functions(old), functions(new)
     truth = [has_changed(place, before, after) for place in before]
-    cells = [f"{len(truth)}", f"{sum(truth)}"]
-    for form in ("src/{}#{}", "src/{}"):
-        vault = anchored(folder / str(len(cells)), old, new, [form.format(*place) for place in before])
-        marks = [bool(memory.drifted) for memory in vault.list()]
-        right = sum(mark and changed for mark, changed in zip(marks, truth, strict=True))
-        cells += [f"{sum(marks)}", f"{right / sum(marks):.3f} / {right / sum(truth):.3f}"]
-    return " | ".join(cells)
+    vault = anchored(folder / "project", old, new, [f"src/{file}#{name}" for file, name in before])
+    marked = {int(finding.key[1:]) for finding in vault.drift()}
+    right = sum(truth[number] for number in marked)
+    return f"{len(truth)} | {sum(truth)} | {len(marked)} | {right / len(marked):.3f} / {right / sum(truth):.3f}"
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -128,6 +139,8 @@ def time_commands(folder: Path, old: Path, new: Path) -> None:
         return seconds(lambda: run(*OKF, "--root", project, *arguments))
 
     for cached in Path(os.environ["OKF_CACHE_DIR"]).rglob("symbols-*"):
+        shutil.rmtree(cached)
+    for cached in Path(os.environ["OKF_CACHE_DIR"]).rglob("verdicts-*"):
         shutil.rmtree(cached)
     first = command(vault.root, "drift")
     rounds = [(command(vault.root, "drift"), command(vault.root, "validate")) for _ in range(5)]
@@ -185,10 +198,8 @@ def main() -> None:
         if sys.argv[1:] == ["writes"]:
             compare_writes(Path(scratch))
             return
-        print(
-            "| Package | Functions | Changed | Marked by symbol | Precision / recall | By file | Precision / recall |"
-        )
-        print("|---|---:|---:|---:|---:|---:|---:|")
+        print("| Package | Functions | Changed | Marked | Precision / recall |")
+        print("|---|---:|---:|---:|---:|")
         sources = {}
         kinds = ((PYTHON, fetch_python, python_functions), (JAVASCRIPT, fetch_javascript, javascript_functions))
         for packages, fetch, functions in kinds:
