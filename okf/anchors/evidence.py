@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from okf.anchors import symbols
 from okf.anchors.treesitter import GRAMMARS
+from okf.format import mentions
 from okf.format.anchors import Anchor
 
 _SMALL = 60  # tokens, or about eight lines
@@ -42,10 +43,18 @@ class Claim(NamedTuple):
 
     words: set[str]
     is_exclusive: bool  # It says "only", so that more code can make it false too.
+    paths: list[str]  # that it names, whole or by their ends
 
     @classmethod
     def of(cls, text: str) -> "Claim":
-        return cls(words(text), _EXCLUSIVE.search(text) is not None)
+        return cls(words(text), _EXCLUSIVE.search(text) is not None, mentions.find(text).paths)
+
+    def names_old_path(self, old_path: str, new_path: str) -> bool:
+        """Tell whether the text names a file by its old path, in words that do not fit the new one."""
+        fits_old, fits_new = (
+            any(f"/{path}".endswith(f"/{word}") for word in self.paths) for path in (old_path, new_path)
+        )
+        return fits_old and not fits_new
 
 
 class Verdict(NamedTuple):

@@ -39,7 +39,9 @@ _TEST = re.compile(
     r"(?:^|/)(?:tests?|specs?|__tests__|testdata|conftest)[/.]|(?:^|/)test_|[._-](?:test|spec)\.|Tests?\."
 )
 # A definition here repeats or illustrates one that is elsewhere.
-_SECONDARY = re.compile(r"(?:^|/)(?:examples?|docs?|vendor|third_party)/|\.(?:pyi|d\.ts|h|hh|hpp|hxx)$")
+_SECONDARY = re.compile(
+    r"(?:^|/)(?:examples?|docs?|benchmarks?|vendor|third_party|generated|(?:\w+[_-])?dist)/|\.(?:pyi|d\.ts|h|hh|hpp|hxx)$"
+)
 
 
 class Inferred(NamedTuple):
@@ -221,11 +223,12 @@ class _Resolver:
         return path if path and not _is_in_vault(path) else None
 
     def _path_with_ending(self, word: str) -> str | None:
-        """Return the only file whose path ends with these parts."""
+        """Return the only file whose path ends with these parts. A generated copy or an example loses to it."""
         paths = [path for path in self._listing.get(posixpath.basename(word), []) if path.endswith(f"/{word}")]
         outside_vault = [path for path in paths if not _is_in_vault(path)][:100]
         present = list(filter(None, map(self._source.stored_path, outside_vault)))
-        return present[0] if len(present) == 1 else None
+        originals = [path for path in present if not _SECONDARY.search(path.removesuffix(word))] or present
+        return originals[0] if len(originals) == 1 else None
 
     # Symbols
 

@@ -55,7 +55,11 @@ def of_recorded(project: Path, document: Document) -> list[Mark]:
 def _of_anchors(project: Path, memory: Note | Document, places: list[Anchor], *, is_thorough: bool) -> list[Mark]:
     """Return the marks that these anchors give a memory."""
     found = (states.state_in_memory(project, anchor, memory.fields) for anchor in places)
-    marks = (of_state(project, one, claim_of(memory), is_thorough=is_thorough) for one in found if one.is_drifted)
+    marks = (
+        of_state(project, one, claim_of(memory), is_thorough=is_thorough)
+        for one in found
+        if one.is_drifted or one.has_moved
+    )
     return [mark for mark in marks if mark]
 
 
@@ -75,6 +79,13 @@ def claim_of(memory: Note | Document) -> Claim:
 
 def of_state(project: Path, state: State, claim: Claim, *, is_thorough: bool) -> Mark | None:
     """Return the mark that one anchor's state gives a memory, if it gives one."""
+    if (
+        state.has_moved
+        and state.now
+        and state.anchor.is_inferred
+        and claim.names_old_path(state.anchor.path, state.now.path)
+    ):
+        return Mark(state._replace(outcome="changed", cause=f"{state.anchor} has moved to {state.now.path}"))
     if state.outcome != "changed" or not state.now:
         return Mark(state) if state.is_drifted else None
     verdict = _cached_verdict(project, state, state.now, claim, is_thorough=is_thorough)

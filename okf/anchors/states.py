@@ -35,6 +35,10 @@ class State(NamedTuple):
     def is_drifted(self) -> bool:
         return self.outcome in ("changed", "gone")
 
+    @property
+    def has_moved(self) -> bool:
+        return self.now is not None and self.now.path != self.anchor.path
+
 
 def state_in_memory(project: Path, anchor: Anchor, fields: Fields) -> State:
     """Return the state of one of a memory's anchors.

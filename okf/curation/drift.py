@@ -208,7 +208,8 @@ class _Reporter:
                 state = states.state_in_memory(self._project, anchor, note.fields)
                 if state.outcome == "unknown":
                     call.warn(f"Not checked: {state.cause}.")
-                if state.is_drifted and (not self._change or self._change.may_have_caused(note.path, state)):
+                differs = state.is_drifted or (state.has_moved and anchor.is_inferred)
+                if differs and (not self._change or self._change.may_have_caused(note.path, state)):
                     changed.append((note, state))
                 else:
                     yield from self._touched_findings(note, state, "had drifted before")

@@ -24,7 +24,7 @@ _LOCATION = lazy_pattern(r"(?:#|::?)[^/]*$")  # as in `a.py#main` and `a.py:12`
 _NAME = lazy_pattern(r"(?a)(?<![\w/.-])(`?)([A-Za-z_]\w*+(?:(?:\.|::|#)[A-Za-z_]\w*+)*+)(?![/-])([(`]?)")
 _LINE = lazy_pattern(r"L\d+")  # as in `a.py#L12`
 _SPELT_AS_CODE = lazy_pattern(r"_|[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
-_IN_BACKTICKS = lazy_pattern(r"`([A-Za-z_]\w*)[^\w`]{0,3}`")  # as in `timeout=`
+_IN_BACKTICKS = lazy_pattern(r"(?<!`)`([^`\n]{1,60})`")
 _IDENTIFIER = lazy_pattern(r"\w+")
 _SENTENCE_START = lazy_pattern(r"(?:\A|[.!?:\n])\W*\Z")
 # After a dot, these end the name of a file or of a host. Any other word there is taken for a member.
@@ -112,7 +112,8 @@ def code_words(text: str) -> set[str]:
     """Return each word of a text that is written as code, or with a capital in mid-sentence."""
     named = find(text)
     parts = {part for name in (*named.symbols, *named.capitalised) for part in name.split(".")}
-    return parts.union(_IN_BACKTICKS.findall(text[:MAX_TEXT])[:_MOST])
+    quoted = _IDENTIFIER.findall(" ".join(_IN_BACKTICKS.findall(text[:MAX_TEXT])))
+    return parts.union(_distinct(quoted))
 
 
 def words(source: str) -> set[str]:

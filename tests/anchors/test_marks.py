@@ -172,3 +172,20 @@ def test_a_change_fails_the_check_after_a_harmless_one_on_main(repo, vault, chan
     commit(repo)
     change("+ 35", "+ 36")
     assert [one.is_broken for one in vault.drift("HEAD")] == [False]
+
+
+@pytest.mark.parametrize(("new_path", "expected"), [("post.py", "marked"), ("lib/ship.py", "quiet")])
+def test_a_move_marks_a_text_only_if_the_path_that_it_names_no_longer_fits(repo, vault, change, new_path, expected):
+    vault.put("a", "Parcels are sent from ship.py.")
+    commit(repo)
+    (repo / "lib").mkdir()
+    git(repo, "mv", "ship.py", new_path)
+    assert standing(vault) == expected
+    commit(repo)
+    assert standing(vault) == expected
+
+
+def test_a_generated_copy_does_not_make_a_name_ambiguous(repo, vault):
+    plant(repo, {"src/post/ship.py": SHIP, "wheel_dist/post/ship.py": SHIP})
+    stored = vault.put("a", "weigh() in post/ship.py includes the box.")
+    assert [entry["path"] for entry in stored.frontmatter["x-okf-about"]] == ["src/post/ship.py"]
