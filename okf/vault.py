@@ -591,7 +591,7 @@ class Vault:
         Raises:
             InvalidInput: With `since`: there is no repository, git does not know it, or the clone is too shallow.
         """
-        from okf.curation.drift import report
+        from okf.drift.report import report
 
         return report(
             self._router.default(), None if since is None else str(since), namespace, tracked_only=tracked_only

@@ -358,8 +358,8 @@ def drift(
       okf drift -i
       okf drift --since main --markdown --check
     """
-    from okf.curation.code_change import since_for_pre_commit
     from okf.describe import as_markdown
+    from okf.drift.code_change import since_for_pre_commit
 
     if interactive and (check or markdown or as_json):
         raise click.UsageError("-i goes without --check, --markdown and --json.")

@@ -102,9 +102,9 @@ def _marks_in(context: Context, note: Note, edited: tuple[str, ...]) -> list[mar
 
 def _uncommitted_finding(context: Context, note: Note, marked: set[str]) -> Drift | None:
     """Report the first of these marks that commits alone do not explain. The others were there before the edit."""
-    from okf.curation import drift
+    from okf.drift import report
 
-    findings = (one for one in drift.of_memory(context, note) if one.anchor in marked)
+    findings = (one for one in report.of_memory(context, note) if one.anchor in marked)
     return next((one for one in findings if not one.commit or one.commit.endswith(UNCOMMITTED)), None)
 
 
@@ -145,11 +145,11 @@ def warn_of_unsettled(context: Context) -> None:
 
 def _unsettled(context: Context) -> str:
     """Name the memories that the work in hand has put in doubt, and that nobody has settled. It may be empty."""
-    from okf.curation import drift
+    from okf.drift import report
 
     with suppress(OkfError):
         since = _start_of_work(context) if context.vault is context.home else None
-        findings = drift.of_change(context, since) if since else []
+        findings = report.of_change(context, since) if since else []
         names = list(dict.fromkeys(map(_name, findings)))
         if names:
             shown = ", ".join(names[:_MOST_NAMED]) + (", and more" if len(names) > _MOST_NAMED else "")

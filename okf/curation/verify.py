@@ -12,7 +12,7 @@ from okf.core.change import Change, apply, revise
 from okf.core.context import Context
 from okf.core.routing import Router
 from okf.core.write import Options, prefix_errors
-from okf.curation import drift
+from okf.drift import report
 from okf.errors import Conflict, InvalidInput
 from okf.format import anchors, meta, schema, secrets, trust
 from okf.format.meta import Fields
@@ -58,7 +58,7 @@ def _renewed_anchors(change: Change, ref: Ref, fields: Fields) -> list[dict[str,
             continue
         now = state.now
         if now and anchor.lines and state.outcome == "changed":
-            now = drift.rewritten_lines(project, anchor, now)
+            now = report.rewritten_lines(project, anchor, now)
         if not now and anchor.is_inferred:
             raise InvalidInput(
                 f"{ref} cannot be verified: {state.cause}. Correct the text that names it, "

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from okf import call
 from okf.core.change import made
 from okf.core.context import Context
-from okf.curation import drift, review
+from okf.curation import review
+from okf.drift import report as drift
 from okf.errors import Conflict, NotFound
 from okf.format import anchors, content, meta, schema
 from okf.format.note import Note

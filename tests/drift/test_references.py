@@ -3,7 +3,7 @@
 import pytest
 
 import okf
-from okf.curation import references
+from okf.drift import references
 from okf.format.project_documents import EXPORT_MARK
 from tests.support import commit, git, plant, symlink, tree
 

@@ -14,8 +14,8 @@ from okf.anchors.history import UNCOMMITTED
 from okf.anchors.marks import Mark
 from okf.anchors.states import State
 from okf.core.context import Context
-from okf.curation.code_change import CodeChange, changes_since, must_be_known, only_applies
-from okf.curation.references import stale_references
+from okf.drift.code_change import CodeChange, changes_since, must_be_known, only_applies
+from okf.drift.references import stale_references
 from okf.errors import InvalidInput
 from okf.format import anchors, content, cues, meta, ownership, secrets
 from okf.format.anchors import Anchor
@@ -276,7 +276,7 @@ class _Reporter:
                 return "There is no git repository, or git does not work here."
             if git.is_shallow(self._project):
                 return git.SHALLOW
-            return "No commit has the code as it was when the memory was stored."
+            return "No commit has the code as it was when the memory was stored. Those of submodules are not searched."
 
         call.warn(f"Some changes cannot be shown. {call.remembered('no history', reason)}")
 

@@ -17,8 +17,8 @@ from okf.anchors import code, definitions, outlines, symbols
 from okf.anchors.history import UNCOMMITTED
 from okf.anchors.outline import Symbol, Unreadable
 from okf.core.context import Context
-from okf.curation.code_change import CodeChange
 from okf.debug import suppress
+from okf.drift.code_change import CodeChange
 from okf.format import markdown, mentions, project_documents, rule_files, secrets
 from okf.reports import Drift
 from okf.store import git
