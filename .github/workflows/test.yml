@@ -53,7 +53,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Cache the embedding model
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: .model_cache
           key: model-${{ runner.os }}
@@ -74,7 +74,7 @@ jobs:
         with:
           python-version: "3.11"
       - name: Cache the embedding model
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: .model_cache
           key: model-${{ runner.os }}
