@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Protocol
+from typing import Any, Protocol
 
 from okf.clients import headless, registry, transcripts
 from okf.continuity.extraction import KINDS, MOST_DRAFTS, Proposal
@@ -105,6 +105,7 @@ class _Endpoint:
     def __init__(self, settings: config.Extraction) -> None:
         self._connection = Connection(settings, "/chat/completions", "extraction")
         self._tokens = _TOKENS
+        self._refused: frozenset[str] = frozenset()  # the options that this endpoint does not take
         self.title = f"{settings.model or 'the endpoint'} at {self._connection.host}"
         self.author = f"okf-extraction/{'-'.join(settings.model.split()) or 'unknown'}"
         self.characters = settings.characters
@@ -114,21 +115,45 @@ class _Endpoint:
         try:
             return self._chat(request)
         except CutOff:
-            if self._tokens == _TOKENS_WITH_THINKING:
+            if self._tokens == _TOKENS_WITH_THINKING or "max_tokens" in self._refused:
                 raise
             self._tokens = _TOKENS_WITH_THINKING
             return self._chat(request)
 
     def _chat(self, request: str) -> str:
-        """Send a request with the options, and again without them if it is refused, since some server refuses each."""
+        """Send a request with the options that the endpoint takes, since some server refuses each of them.
+
+        An option that a refusal names is left out, and once that has worked, for the rest of the run. After a refusal
+        that names none, the request is sent once more with no options.
+        """
         data = request.removeprefix(INSTRUCTIONS).lstrip()
         turns = {"messages": [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": data}]}
-        try:
-            return endpoint.chat(self._connection, turns | _OPTIONS | {"max_tokens": self._tokens}, whole=True)
-        except Fault as fault:
-            if not fault.is_of_input:
-                raise
-            return endpoint.chat(self._connection, turns, whole=True)
+        refused = self._refused
+        while True:
+            options = self._options(refused)
+            try:
+                answer = endpoint.chat(self._connection, turns | options, whole=True)
+            except Fault as fault:
+                if not fault.is_of_input or not options:
+                    raise
+                named = {name for name in options if name in str(fault)}
+                if not named:
+                    return endpoint.chat(self._connection, turns, whole=True)
+                refused |= named
+            else:
+                self._refused = refused
+                return answer
+
+    def _options(self, refused: frozenset[str]) -> dict[str, Any]:
+        """Return the options of a request, without those that are `refused`.
+
+        OpenAI's reasoning models take the limit only as `max_completion_tokens`, which other servers may ignore. That
+        limit includes their thinking.
+        """
+        limit = {"max_tokens": self._tokens}
+        if "max_tokens" in refused:
+            limit = {"max_completion_tokens": _TOKENS_WITH_THINKING}
+        return {name: value for name, value in (_OPTIONS | limit).items() if name not in refused}
 
 
 class _Client:

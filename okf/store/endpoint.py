@@ -15,11 +15,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from okf.debug import suppress
 from okf.format import meta, secrets
+from okf.version import __version__
 
 if TYPE_CHECKING:
     from urllib.error import HTTPError
     from urllib.request import OpenerDirector
 
+USER_AGENT = f"okf/{__version__}"  # Hosts behind Cloudflare refuse urllib's own.
 _MAX_ERROR_TEXT = 200  # characters of an error's body
 _LARGEST_REPLY = 256 * 2**20  # bytes
 # A cut reply lacks the closing tag. Some servers put the opening tag into the prompt, and the reply lacks that one.
@@ -97,7 +99,8 @@ class Connection:
         from urllib.request import Request
 
         self._opener = self._opener or _build_opener(self._address.hostname or "")
-        request = Request(self.url, data, {"Content-Type": content_type, **self._auth_headers()})
+        headers = {"Content-Type": content_type, "User-Agent": USER_AGENT, **self._auth_headers()}
+        request = Request(self.url, data, headers)
         try:
             with self._opener.open(request, timeout=self._settings.timeout) as reply:
                 answer: bytes = reply.read(_LARGEST_REPLY)

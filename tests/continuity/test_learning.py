@@ -23,6 +23,15 @@ FACT = {"quote": "the exports must run at two", "kind": "correction", "content":
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        if self.headers["User-Agent"].startswith("Python-urllib"):  # as hosts behind Cloudflare do
+            self.send_error(403)
+            return
+        for option, message in self.server.refusals.items():
+            if option in self.server.requests[-1]:
+                self.send_response(400)
+                self.end_headers()
+                self.wfile.write(json.dumps({"error": {"message": message}}).encode())
+                return
         answer = self.server.answers.pop(0) if len(self.server.answers) > 1 else self.server.answers[0]
         if answer == "hang":
             self.server.done.wait(30)
@@ -41,6 +50,7 @@ class Model(BaseHTTPRequestHandler):
 def model(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
         server.requests, server.answers, server.done = [], [[FACT]], threading.Event()
+        server.refusals = {}  # the error for each option that it does not take
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v1"
         (tmp_path / "config.toml").write_text(f'[extraction]\nurl = "{url}"\nmodel = "small"\ntimeout = 2\n')
@@ -243,6 +253,30 @@ def test_a_model_that_runs_out_of_tokens_gets_more_and_then_the_cause_is_named(v
     model.answers = [cut, f'Or {{"facts": []}}?\n</think>\n{json.dumps([FACT])}']
     assert len(vault.learn()) == 1
     assert [request["max_tokens"] for request in model.requests] == [2_000, 16_000] * 2
+
+
+@pytest.mark.parametrize(
+    ("refusals", "kept", "count"),
+    [
+        (
+            {
+                "max_tokens": "Send 'max_completion_tokens', not 'max_tokens'.",
+                "temperature": "'temperature' must be 1.",
+            },
+            {"response_format", "max_completion_tokens"},
+            4,
+        ),
+        ({"response_format": "No response_format here."}, {"temperature", "max_tokens"}, 3),
+        ({"response_format": "Bad request."}, set(), 4),
+    ],
+)
+def test_only_the_options_that_an_endpoint_refuses_are_left_out(vault, model, talk, refusals, kept, count):
+    talk()
+    talk()
+    model.refusals = refusals
+    assert vault.learn().failed == []
+    assert len(model.requests) == count
+    assert model.requests[-1].keys() - {"model", "messages"} == kept
 
 
 def test_a_refusal_is_named(vault, model, talk):
