@@ -18,7 +18,8 @@ class Provider(ThreadingHTTPServer):
         self.is_down = False
         self.key_requests = 0
         self.generation = 0
-        self.login = {}
+        self.logins = []
+        self.other_keys = []
         self.rotate()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -40,6 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
         address = urlsplit(self.path)
         if provider.is_down:
             self.send_error(503)
+        elif self.headers["User-Agent"].startswith("Python-urllib"):  # as hosts behind Cloudflare do
+            self.send_error(403)
         elif address.path == "/.well-known/oauth-authorization-server":
             routes = {
                 f"{name}_endpoint": f"{provider.url}/{name}" for name in ("authorization", "token", "registration")
@@ -51,9 +54,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif address.path == "/keys":
             provider.key_requests += 1
             key = jwt.algorithms.ECAlgorithm.to_jwk(provider.key.public_key(), as_dict=True)
-            self.reply({"keys": [key | {"kid": str(provider.generation)}]})
+            self.reply({"keys": [*provider.other_keys, key | {"kid": str(provider.generation)}]})
         elif address.path == "/authorization":
-            provider.login = login = dict(parse_qsl(address.query))
+            login = dict(parse_qsl(address.query))
+            provider.logins.append(login)
             self.send_response(302)
             self.send_header("Location", f"{login['redirect_uri']}?{urlencode({'code': 'c', 'state': login['state']})}")
             self.end_headers()
@@ -65,7 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/registration":
             self.reply(json.loads(body) | {"client_id": "test"}, 201)
         else:
-            login = self.server.login
+            login = self.server.logins[-1]
             token = self.server.token(scope=login["scope"], aud=login["resource"])
             self.reply({"access_token": token, "token_type": "Bearer"})
 

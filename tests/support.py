@@ -205,15 +205,15 @@ async def _json_lines(end):
 @asynccontextmanager
 async def _server_in_thread(project, arguments):
     """Run `okf serve` in a thread of this process, with an event loop of its own. Yield the client's streams."""
+    from okf.server import handshake
 
     async def serve():
         async with _json_lines(server_end) as streams:
             with server.running():
-                await protocol.run(*streams, protocol.create_initialization_options())
+                await handshake.serve(server._lowlevel_server, *streams)
 
     with chdir(project), ThreadPoolExecutor(1) as thread:
         server = _build_server(arguments)
-        protocol = server._lowlevel_server
         client_end, server_end = socket.socketpair()
         served = thread.submit(anyio.run, serve)
         async with _json_lines(client_end) as streams:

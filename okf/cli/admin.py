@@ -262,7 +262,14 @@ def watch(vault: Vault) -> None:
 @click.option("--port", type=click.IntRange(0, 65_535), default=8765, show_default=True, help="With --http.")
 @click.option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A name that clients reach it by.")
 @click.option("--issuer", metavar="URL", help="With --http: take the access tokens of this identity provider.")
-@click.option("--audience", metavar="URL", help="With --issuer: this server's public address, as tokens name it.")
+@click.option(
+    "--audience",
+    "audiences",
+    multiple=True,
+    metavar="URL",
+    help="With --issuer: this server's public address. Repeat it for an ID that tokens name instead.",
+)
+@click.option("--scope-prefix", default="", metavar="TEXT", help="With --issuer: what it wants before a scope's name.")
 def serve(
     root: str | None,
     name: str | None,
@@ -274,7 +281,8 @@ def serve(
     port: int,
     allowed_hosts: list[str],
     issuer: str | None,
-    audience: str | None,
+    audiences: list[str],
+    scope_prefix: str,
 ) -> None:
     """Run the MCP server, on standard input and output or on HTTP.
 
@@ -285,12 +293,14 @@ def serve(
     from okf.server.app import Server  # The MCP SDK is slow to load, and `okf --help` loads this module.
 
     verifier = None
-    if issuer is not None or audience is not None:
-        if not (http and issuer and audience):
+    if issuer is not None or audiences or scope_prefix:
+        if not (http and issuer and audiences):
             raise click.UsageError("Give --http, --issuer and --audience together.")
         from okf.server.oauth import Verifier
 
-        verifier = Verifier(issuer, audience, params.named_vault(name))
+        verifier = Verifier(
+            issuer, audiences, scope_prefix=scope_prefix, vault=params.named_vault(name), read_only=read_only
+        )
     root = params.named_root(root)
     if http:  # A client from the network must not choose the project.
         root = str(places.resolve_project(root))

@@ -14,8 +14,15 @@ from okf.store.keys import PERSONAL, Ref
 from okf.store.store import Store
 
 ROLES = ("read", "write", "admin")  # Each includes those before it.
-SCOPES = [f"okf:{role}" for role in ROLES]
 _SIGNED = ("generated", schema.UNSEEN, schema.DISPUTES, schema.PERSON)
+
+
+class MissingRole(StorageError):
+    """An account's role is too low for a call. `role` is the least that would do."""
+
+    def __init__(self, message: str, role: str) -> None:
+        super().__init__(message)
+        self.role = role
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,13 @@ class Account:
     access: Mapping[str, Access]  # the server's, by vault
 
     @classmethod
-    def of(cls, claims: Mapping[str, Any], access: Mapping[str, Access]) -> "Account":
-        """Build an account from the claims of a token that has been verified."""
-        granted = " ".join([*meta.texts(claims.get("scope")), *meta.texts(claims.get("scp"))]).split()
+    def of(cls, claims: Mapping[str, Any], access: Mapping[str, Access], scope_prefix: str = "") -> "Account":
+        """Build an account from the claims of a token that has been verified.
+
+        Of the providers that want `scope_prefix` before a scope, some keep it in the token and some leave it out.
+        """
+        scopes = " ".join([*meta.texts(claims.get("scope")), *meta.texts(claims.get("scp"))]).split()
+        granted = {scope.removeprefix(scope_prefix) for scope in scopes}
         role = next((role for role in reversed(ROLES) if f"okf:{role}" in granted), None)
         return cls(claims["sub"], _name_in_files(claims), role, frozenset(meta.texts(claims.get("groups"))), access)
 
@@ -43,7 +54,7 @@ class Account:
 
     def require(self, role: str, purpose: str) -> None:
         if not self.has(role):
-            raise StorageError(f"Your role is {self.role}. {purpose} needs the scope okf:{role}.")
+            raise MissingRole(f"Your role is {self.role}. {purpose} needs the scope okf:{role}.", role)
 
     def may_use(self, vault: str) -> bool:
         given = self.access.get(vault)

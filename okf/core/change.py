@@ -245,10 +245,10 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
     def planned(transaction: Transaction) -> tuple[Change, T]:
         change = Change(context, transaction)
         result = plan(change)
+        if context.caller.account:  # First, so that a refusal names the highest role that is needed.
+            context.caller.account.check_paths(transaction.wanted)
         if transaction.wanted:  # A dry run, or a check, is fine in a read-only vault.
             context.require_read_write()
-        if context.caller.account:
-            context.caller.account.check_paths(transaction.wanted)
         change.notices += _redirected_link_notices(context, transaction)
         return change, result
 

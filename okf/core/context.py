@@ -225,10 +225,10 @@ class Context:
 
     def require_read_write(self, vault: OpenVault | None = None) -> None:
         vault = vault or self.vault
-        if self.caller.account:
-            self.caller.account.require("write", "Writing")
         if vault.read_only:
             raise StorageError(f"The vault {vault.store.name!r} is read-only. Write to another vault.")
+        if self.caller.account:
+            self.caller.account.require("write", "Writing")
 
     def require_writable(self) -> None:
         self.require_unpaused()

@@ -294,7 +294,8 @@ def prefix_errors(place: str, record: object) -> Iterator[None]:
     except OkfError as error:
         key = record.get("key") if isinstance(record, Mapping) else None
         name = f"{place} ({key!r:.80})" if isinstance(key, str) else place
-        raise type(error)(f"{name}: {error} Nothing was written.") from None
+        error.args = (f"{name}: {error} Nothing was written.",)
+        raise
 
 
 # Storing a memory under a key that is made from its text

@@ -23,11 +23,12 @@ from okf import call
 from okf.clients import registry
 from okf.clients.edits import Edits
 from okf.clients.instructions import reaches
+from okf.core.accounts import Account, MissingRole
 from okf.core.context import Session
 from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound, OkfError, Paused, suggest
 from okf.format import meta
-from okf.server import callers, everyday, mcp_memory, replies, resources, stdio
+from okf.server import callers, everyday, handshake, mcp_memory, replies, resources, stdio
 from okf.server.callers import Projects, Sessions
 from okf.server.resources import PROMPTS
 from okf.server.toolkit import Opened, Reply, one_line
@@ -37,7 +38,6 @@ from okf.vault import Vault
 from okf.version import __version__
 
 if TYPE_CHECKING:
-    from okf.core.accounts import Account
     from okf.server.oauth import Verifier
 
 
@@ -93,7 +93,7 @@ class _Caller(NamedTuple):
 
     actor: str
     session: Session
-    account: "Account | None"
+    account: Account | None
 
 
 class Server(MCPServer[None]):
@@ -151,9 +151,8 @@ class Server(MCPServer[None]):
 
     async def run_stdio_async(self) -> None:
         """Serve on standard input and output, through the faster streams of `stdio` where they can be used."""
-        server = self._lowlevel_server
         async with stdio.streams() as pipes, stdio_server(*pipes) as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+            await handshake.serve(self._lowlevel_server, incoming, outgoing)
 
     def share(self) -> None:
         """Treat callers from now on as possibly other people, who must not reach the user's personal vault."""
@@ -193,7 +192,7 @@ class Server(MCPServer[None]):
         session.has_hooks = not request.request and registry.introduced_as(client.name) is not None
         return _Caller(actor, session, account)
 
-    def _account(self, request: _Request) -> "Account | None":
+    def _account(self, request: _Request) -> Account | None:
         """Return the account that the request's access token names, if the server takes such tokens."""
         return self.verifier.account(request.request) if self.verifier and request.request else None
 
@@ -228,6 +227,8 @@ class Server(MCPServer[None]):
                 raise ToolError(_SHARED_PAUSE) from None
             reply = Reply(str(paused), {"outcome": "paused", "warnings": [str(paused)]})
         except (OkfError, OSError) as error:
+            if isinstance(error, MissingRole) and self.verifier and context.request_context.request:
+                self.verifier.challenge(context.request_context.request, error)
             warnings = [f"Warning: {note}" for note in getattr(error, "__notes__", ())]
             raise ToolError("\n".join(map(one_line, [str(error), *warnings]))) from None
         return _tool_result(reply, structured=self._wants_structured(context.request_context))

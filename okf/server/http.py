@@ -21,6 +21,7 @@ from okf.errors import InvalidInput
 from okf.format.document import MAX_FILE
 from okf.server import callers
 from okf.server.app import Server
+from okf.server.oauth import ScopeChallenges
 from okf.store import files
 
 TOKEN = "OKF_TOKEN"
@@ -157,12 +158,14 @@ def serve(server: Server, host: str, port: int, names: Sequence[str]) -> None:
         )
     # `Guard` takes the place of the SDK's checks, which cover only loopback.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    app = server.streamable_http_app(
+    app: ASGIApp = server.streamable_http_app(
         transport_security=unchecked,
         max_request_body_size=2 * MAX_FILE,
         host=host,
         session_idle_timeout=callers.IDLE_HOURS * 3_600,
     )
+    if server.verifier:
+        app = ScopeChallenges(app)
     is_ipv6 = ":" in host
     with files.explained("listen on", f"{host}:{port}"):
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)

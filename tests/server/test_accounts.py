@@ -1,5 +1,6 @@
 """A server with accounts, against an identity provider on loopback."""
 
+import json
 import socket
 import time
 from contextlib import asynccontextmanager, contextmanager
@@ -8,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 import jwt
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientMetadata
@@ -19,6 +20,7 @@ from tests.server.test_http import post, serving
 from tests.support import Agent, eventually, note, tree
 
 ROLES = ["read", "write", "admin"]
+SECURE = ["--http", "--issuer", "https://id.example", "--audience", "https://okf.example/mcp"]
 
 
 @pytest.fixture
@@ -29,25 +31,34 @@ def provider():
 
 
 @contextmanager
-def with_accounts(project, provider):
+def with_accounts(project, provider, *options):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     provider.audience = f"http://127.0.0.1:{port}/mcp"
-    with serving(project, "--port", str(port), "--issuer", provider.url, "--audience", provider.audience) as url:
+    options = ("--port", str(port), "--issuer", provider.url, "--audience", provider.audience, *options)
+    with serving(project, *options) as url:
         yield url
 
 
 @asynccontextmanager
-async def signed_in(url, **settings):
+async def signed_in(url, mode="auto", **settings):
     async with (
         httpx2.AsyncClient(timeout=60, trust_env=False, **settings) as http,
-        Client(streamable_http_client(url, http_client=http)) as client,
+        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         yield Agent(client)
 
 
-def with_token(url, token):
-    return signed_in(url, headers={"Authorization": f"Bearer {token}"})
+def with_token(url, token, **settings):
+    return signed_in(url, headers={"Authorization": f"Bearer {token}"}, **settings)
+
+
+class Challenges(list):
+    """A hook for a client's responses, which keeps the header and the body of each 403."""
+
+    async def __call__(self, response):
+        if response.status_code == 403:
+            self.append((response.headers["www-authenticate"], json.loads(await response.aread())))
 
 
 def is_let_in(url, token):
@@ -87,18 +98,26 @@ def calls(vault):
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("role", ROLES)
-async def test_each_role_against_each_tool_and_resource(project, vault, provider, role):
+@pytest.mark.parametrize(("role", "mode"), [("read", "auto"), ("write", "legacy"), ("admin", "auto")])
+async def test_each_role_against_each_tool_and_resource(project, vault, provider, role, mode):
     planned = calls(vault)
+    challenges = Challenges()
     with with_accounts(project, provider) as url:
-        async with with_token(url, provider.token(role=role)) as agent:
+        async with with_token(
+            url, provider.token(role=role), mode=mode, event_hooks={"response": [challenges]}
+        ) as agent:
             assert {tool.name for tool in (await agent.client.list_tools()).tools} == {tool for _, tool, _ in planned}
             for least, tool, arguments in planned:
                 before = tree(project)
                 if ROLES.index(role) >= ROLES.index(least):
                     await agent(tool, **arguments)
                 else:
-                    assert "needs the scope okf:" in await agent.refused(tool, **arguments), tool
+                    with pytest.raises(MCPError):
+                        await agent(tool, **arguments)
+                    header, body = challenges.pop()
+                    assert header.startswith(f'Bearer error="insufficient_scope", scope="okf:{least}", '), tool
+                    assert f'resource_metadata="{url[:-4]}/.well-known/oauth-protected-resource/mcp"' in header
+                    assert "needs the scope okf:" in body["error_description"]
                     assert tree(project) == before
             uri = (await agent.client.list_resources()).resources[0].uri
             assert (await agent.client.read_resource(uri)).contents[0].text
@@ -128,6 +147,24 @@ def test_which_tokens_are_taken(project, provider):
         provider.rotate()
         eventually(lambda: is_let_in(url, provider.token()))
         assert not is_let_in(url, old)
+
+
+def test_the_tokens_of_entra_name_an_id_and_scopes_without_their_prefix(project, provider):
+    application = "0b9d6c1e-5f0a-4c47-9d55-3a1f6e2b7c80"
+    with with_accounts(project, provider, "--audience", application, "--scope-prefix", "api://okf/") as url:
+        challenge = post(url, "/mcp", {}, {})[0].getheader("www-authenticate")
+        assert 'scope="api://okf/okf:read api://okf/okf:write"' in challenge
+        assert is_let_in(url, provider.token(aud=application, scope=None, scp="okf:read"))
+        assert is_let_in(url, provider.token(scope="api://okf/okf:read"))
+        assert not is_let_in(url, provider.token(scope="api://other/okf:read"))
+        assert not is_let_in(url, provider.token(aud=application[:-1]))
+        assert not is_let_in(url, provider.token(aud=application, scope=None, roles=["okf:admin"]))  # an ID token
+
+
+def test_a_read_only_server_asks_only_for_reading(project, provider):
+    with with_accounts(project, provider, "--read-only") as url:
+        metadata = httpx2.get(f"{url[:-4]}/.well-known/oauth-protected-resource/mcp", trust_env=False).json()
+    assert metadata["scopes_supported"] == ["okf:read"]
 
 
 def test_nobody_new_gets_in_while_the_provider_is_down(project, provider):
@@ -241,7 +278,7 @@ async def test_others_cannot_tell_that_a_vault_exists(project, provider, tmp_pat
 
 
 @pytest.mark.anyio
-async def test_the_sdks_client_logs_in_and_stores(project, vault, provider):
+async def test_the_sdks_client_logs_in_and_asks_for_admin_only_to_delete(project, vault, provider):
     class Storage:
         tokens = info = None
 
@@ -271,7 +308,11 @@ async def test_the_sdks_client_logs_in_and_stores(project, vault, provider):
         login = OAuthClientProvider(url, metadata, Storage(), browse, return_to_client)
         async with signed_in(url, auth=login) as agent:
             await agent("memory_store", key="a", content="Fact.")
-    assert vault.get("a").frontmatter["generated"]["by"] == "human:alice"
+            assert vault.get("a").frontmatter["generated"]["by"] == "human:alice"
+            await agent("memory_delete", key="a")
+    assert list(vault.list()) == []
+    scopes = [set(login["scope"].split()) for login in provider.logins]
+    assert scopes == [{"okf:read", "okf:write"}, {"okf:read", "okf:write", "okf:admin"}]
 
 
 @pytest.mark.parametrize(
@@ -279,6 +320,9 @@ async def test_the_sdks_client_logs_in_and_stores(project, vault, provider):
     [
         (["--issuer", "https://id.example"], 2, "together"),
         (["--http", "--issuer", "id.example", "--audience", "https://okf.example/mcp"], 1, "not an https address"),
+        (["--http", "--issuer", "https://id.example", "--audience", "0b9d6c1e"], 1, "The first --audience"),
+        ([*SECURE, "--audience", ""], 1, "is empty"),
+        ([*SECURE, "--scope-prefix", 'a"b'], 1, "only ASCII"),
     ],
 )
 def test_bad_options(cli, arguments, code, message):

@@ -138,3 +138,28 @@ async def test_edit_takes_the_names_of_store_and_errors_name_ignored_arguments(p
     assert memory.importance == 3
     assert memory.type == "Howto"
     assert "importance" not in memory.frontmatter
+
+
+def test_a_client_that_gave_up_on_discover_gets_the_tools_through_initialize(project):
+    client = {"name": "impatient", "version": "1"}
+    about = {"protocolVersion": "2026-07-28", "clientCapabilities": {}, "clientInfo": client}
+    envelope = {f"io.modelcontextprotocol/{name}": value for name, value in about.items()}
+    introduction = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    with subprocess.Popen(SERVE, cwd=project, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+        def send(method, params, **identity):
+            print(json.dumps({"jsonrpc": "2.0", "method": method, "params": params} | identity), file=server.stdin)
+
+        def ask(method, params):
+            send(method, params, id=method)
+            server.stdin.flush()
+            return next(reply for reply in map(json.loads, server.stdout) if reply["id"] == method)["result"]
+
+        send("server/discover", {"_meta": envelope}, id=1)
+        send("notifications/cancelled", {"requestId": 1})
+        assert ask("initialize", introduction)["protocolVersion"] == "2025-11-25"
+        send("notifications/initialized", {})
+        assert len(ask("tools/list", {})["tools"]) == 14
+        ask("tools/call", {"name": "memory_store", "arguments": {"key": "a", "content": "Fact."}})
+    assert server.returncode == 0
+    assert "impatient/1" in (project / ".memory/default/a.md").read_text()
