@@ -12,6 +12,7 @@ SHELL_VARIABLES = (
     "CODEX_THREAD_ID",
     "GEMINI_CLI",
     "OPENCODE",
+    "COPILOT_CLI",
 )
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 RULE_FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -98,6 +97,7 @@ class _Config:
     entry: dict[str, Any]
     env_key: str = "env"  # the entry's key for the server's environment
     extras: dict[str, Any] = field(default_factory=dict)  # for an entry that starts a command
+    earlier_extras: dict[str, Any] = field(default_factory=dict)  # as release 0.2.0 wrote them
     approval: dict[str, Any] = field(default_factory=dict)
     alternative: str | None = None  # the file to use if the project has it
     schema: str | None = None  # for a client that would otherwise add it, and so change the file
@@ -108,12 +108,13 @@ class _Config:
             return self.alternative
         return self.file
 
-    def _settings_to_add(self, entry: dict[str, Any], *, approve: bool) -> dict[str, Any]:
-        """Return the extras, and with `approve` the approvals, that an entry lacks."""
+    def _settings_to_add(self, entry: dict[str, Any], own: Collection[str], *, approve: bool) -> dict[str, Any]:
+        """Return the extras, and with `approve` the approvals, that an entry lacks or has from an earlier release."""
         wanted = dict(self.extras) if "command" in entry else {}
         if approve:
             wanted |= self.approval
-        return {name: value for name, value in wanted.items() if name not in entry}
+        outdated = {name for name, value in self.earlier_extras.items() if entry.get(name) == value and name not in own}
+        return {name: value for name, value in wanted.items() if name not in entry or name in outdated}
 
     def approvals_in(self, entry: dict[str, Any]) -> list[str]:
         """List the approvals that an entry has."""
@@ -153,8 +154,9 @@ class _Config:
         return names
 
     def _additions_in(self, entry: dict[str, Any]) -> list[str]:
-        """List an entry's settings that have the value which okf would give them."""
-        return [name for name, value in (self.extras | self.approval).items() if entry.get(name) == value]
+        """List an entry's settings that have the value which okf gives them, or once gave them."""
+        written = [*self.extras.items(), *self.earlier_extras.items(), *self.approval.items()]
+        return [name for name, value in written if entry.get(name) == value]
 
     def _is_ours(self, entry: dict[str, Any], own: Collection[str]) -> bool:
         """Tell whether okf wrote the entry, and nobody has changed it."""
@@ -182,7 +184,7 @@ class JsonConfig(_Config):
         chosen = self._tools_to_write(entry, tools, own)
         if chosen:
             text = jsonc.put(text, [self.table, "okf", self.env_key, TOOLS_VARIABLE], chosen)
-        for name, value in self._settings_to_add(entry, approve=approve).items():
+        for name, value in self._settings_to_add(entry, own, approve=approve).items():
             text = jsonc.put(text, [self.table, "okf", name], value)
         if not approve:
             for name in set(self.approvals_in(entry)).difference(own):
@@ -216,7 +218,7 @@ class TomlConfig(_Config):
         text = text.removesuffix("\n") + "\n"  # tomlkit would add a setting to an unfinished last line.
         entry = self.okf_entry(text)
         document, servers = self._parse(text)
-        for name, value in self._settings_to_add(entry, approve=approve).items():
+        for name, value in self._settings_to_add(entry, own, approve=approve).items():
             servers["okf"][name] = value
         if not approve:
             for name in set(self.approvals_in(entry)).difference(own):
@@ -292,7 +294,8 @@ HOW_TO_INSTALL = (
     "This project keeps agent memory with okf. To install it, get the source of okf-vault and run uv tool install . "
     "there. The okf on PyPI is another program."
 )
-_OURS = re.compile(r"okf hook [a-z-]+( --json)?( 2>/dev/null \|\| (true|echo '[^']*'))?")  # as any release wrote it
+_INSTALL_REPLY = json.dumps({"systemMessage": HOW_TO_INSTALL})
+_EARLIER_COMMAND = re.compile(r"okf hook [a-z-]+( --json)?( 2>/dev/null \|\| (true|echo '[^']*'))?")
 _PLUGIN_MARK = "// Written by `okf setup`"
 
 
@@ -315,24 +318,45 @@ class Hook(NamedTuple):
 
     @property
     def command(self) -> str:
-        """The command to write. It succeeds where okf is not installed, and where another program has its name."""
-        otherwise = "true"
-        if self.name == "session-start":
-            otherwise = f"echo '{json.dumps({'systemMessage': HOW_TO_INSTALL})}'"
+        """The command to write, which means the same in sh, bash, zsh and PowerShell.
+
+        It succeeds where okf is not installed, and where another program has its name. Copilot would otherwise refuse
+        every tool call.
+        """
+        # - `okf` comes first, since Cursor on Windows pipes the payload into the line.
+        # - PowerShell reads `${null-/dev/null}` as a variable that is not set, and so discards the errors too.
+        # - PowerShell obeys a `trap` wherever it stands, here for a missing program. The others exit before it.
+        # - zsh refuses a closing brace that is not in one word with its opening one.
+        run = f"{self.bare_command} 2>${{null-/dev/null}}"
+        if self.name != "session-start":
+            return f"{run}; exit 0; trap {{exit}}"
+        # Windows PowerShell cannot parse `||`, so that is quoted. It ends at `$(exit)`, which the others pass over.
+        in_sh = f"eval test $? '= 0 || echo {json.dumps(_INSTALL_REPLY)}' $(exit)"
+        return f"{run}; {in_sh}; exit 0; trap {{$(echo '{_INSTALL_REPLY}'; exit)}}"
+
+    @property
+    def earlier_command(self) -> str:
+        """The command as release 0.2.0 wrote it, which PowerShell cannot run."""
+        otherwise = f"echo '{_INSTALL_REPLY}'" if self.name == "session-start" else "true"
         return f"{self.bare_command} 2>/dev/null || {otherwise}"
 
 
 class Found(NamedTuple):
-    """A command in the settings that runs one of okf's hooks."""
+    """An entry in the settings that runs one of okf's hooks."""
 
+    hook: Hook
     path: list[str | int]
-    command: str
-    timeout: Any
+    entry: dict[str, Any]
     is_alone: bool  # in its group
 
     @property
+    def command(self) -> str:
+        return meta.text(self.entry.get("command"))
+
+    @property
     def is_ours(self) -> bool:
-        return _OURS.fullmatch(self.command) is not None
+        """Whether some release of okf wrote the command."""
+        return self.command == self.hook.command or _EARLIER_COMMAND.fullmatch(self.command) is not None
 
 
 @dataclass(frozen=True)
@@ -343,8 +367,8 @@ class JsonHooks:
     hooks: tuple[Hook, ...]
     grouped: bool = True  # Each event has groups of commands, as in Claude Code, and not the commands themselves.
     version: int | None = None  # of the file's format, if it must be stated
-    windows_key: str | None = None  # for another command on Windows
-    uses_powershell: bool = False  # on Windows, with no such key
+    windows_key: str | None = None  # under which release 0.2.0 wrote a bare command for Windows
+    was_bare_on_windows: bool = False  # With no such key, that release wrote only bare commands there.
 
     def has_any(self, text: str) -> bool:
         return any(True for hook in self.hooks for _ in self.find(text, hook))
@@ -354,16 +378,17 @@ class JsonHooks:
 
     def is_written(self, text: str) -> bool:
         """Tell whether `okf setup` has written its hooks here, in any release after the first."""
-        commands = {hook: [found.command for found in self.find(text, hook)] for hook in self.hooks}
-        is_guarded = any(hook.command in found for hook, found in commands.items())
+        present = [found for hook in self.hooks for found in self.find(text, hook)]
+        if any(found.command in (found.hook.command, found.hook.earlier_command) for found in present):
+            return True
+        bare = {found.hook.name for found in present if found.command == found.hook.bare_command}
         # Release 0.2.0 had no hook for guards.
-        is_bare = all(hook.bare_command in found for hook, found in commands.items() if hook.name != "guard")
-        return is_guarded or (self.uses_powershell and is_bare)
+        return self.was_bare_on_windows and bare >= {hook.name for hook in self.hooks} - {"guard"}
 
     def written_by_hand(self, text: str) -> set[str]:
         """Return the names of the hooks whose command is one of okf's, but whose timeout is not."""
-        pairs = ((hook, found) for hook in self.hooks for found in self.find(text, hook))
-        return {hook.setting for hook, found in pairs if found.is_ours and found.timeout != hook.timeout}
+        ours = (found for hook in self.hooks for found in self.find(text, hook) if found.is_ours)
+        return {found.hook.setting for found in ours if found.entry.get("timeout") != found.hook.timeout}
 
     def added(self, text: str, own: Collection[str] = ()) -> str:
         """Return the text with okf's hooks added or brought up to date, but for the user's `own`."""
@@ -371,12 +396,20 @@ class JsonHooks:
         for hook in (hook for hook in self.hooks if hook.setting not in own):
             present = list(self.find(text, hook))
             for found in present:
-                if found.is_ours and found.command not in self._accepted_commands(hook):
-                    text = jsonc.put(text, [*found.path, "command"], self._accepted_commands(hook)[0])
+                if found.is_ours:
+                    text = self._updated(text, found)
             if not present:
                 end = len(meta.listed(value_at(text, ["hooks", hook.event])))
-                entry = {"hooks": [self._entry(hook)]} if self.grouped else self._entry(hook)
-                text = jsonc.put(text, ["hooks", hook.event, end], entry)
+                entry = {"type": "command", "command": hook.command, "timeout": hook.timeout}
+                text = jsonc.put(text, ["hooks", hook.event, end], {"hooks": [entry]} if self.grouped else entry)
+        return text
+
+    def _updated(self, text: str, found: Found) -> str:
+        """Return the text with the present command in place of those that an earlier release wrote."""
+        if found.command != found.hook.command:
+            text = jsonc.put(text, [*found.path, "command"], found.hook.command)
+        if self.windows_key and found.entry.get(self.windows_key) == found.hook.bare_command:
+            text = jsonc.remove(text, [*found.path, self.windows_key])
         return text
 
     def removed(self, original: str, own: Collection[str]) -> str:
@@ -389,33 +422,19 @@ class JsonHooks:
         return empty_if_bare(original, text, self._boilerplate)
 
     def find(self, text: str, hook: Hook) -> Iterator[Found]:
-        """Yield each command that runs this hook of okf."""
+        """Yield each entry that runs this hook of okf."""
         for index, item in enumerate(meta.listed(value_at(text, ["hooks", hook.event]))):
             entries = meta.listed(meta.mapping(item).get("hooks")) if self.grouped else [item]
-            for number, entry in enumerate(entries):
+            for number, entry in enumerate(map(meta.mapping, entries)):
                 path: list[str | int] = ["hooks", hook.event, index]
                 if self.grouped:
                     path += ["hooks", number]
-                command = meta.text(meta.mapping(entry).get("command"))
-                if f"okf hook {hook.name}" in command:
-                    yield Found(path, command, entry.get("timeout"), is_alone=len(entries) == 1)
+                if f"okf hook {hook.name}" in meta.text(entry.get("command")):
+                    yield Found(hook, path, entry, is_alone=len(entries) == 1)
 
     @property
     def _boilerplate(self) -> dict[str, int]:
         return {"version": self.version} if self.version else {}
-
-    def _accepted_commands(self, hook: Hook) -> list[str]:
-        """List the commands that count as current, the one to write first. PowerShell cannot run the `||` form."""
-        if not self.uses_powershell:
-            return [hook.command]
-        return [hook.bare_command] if sys.platform == "win32" else [hook.command, hook.bare_command]
-
-    def _entry(self, hook: Hook) -> dict[str, Any]:
-        """Build a hook's entry in the file."""
-        entry = {"type": "command", "command": self._accepted_commands(hook)[0], "timeout": hook.timeout}
-        if self.windows_key:
-            entry[self.windows_key] = hook.bare_command
-        return entry
 
 
 @dataclass(frozen=True)

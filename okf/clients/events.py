@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -22,7 +23,7 @@ _OUTPUT_END = 4_000_000  # characters from each end of a command's output, in wh
 _MOST_EDITS = 50  # of one call
 _ERROR_END = 4_000
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path", "paths")
-_OWN_TOOL = re.compile(r"okf_+memory_|^memory_")
+_OWN_TOOL = re.compile(r"okf[_-]+memory_|^(?:MCP:)?memory_")
 _OWN_COMMAND = re.compile(r"\s*okf\s[^;&|\n]*")
 # A memory's name starts a line, perhaps after an outcome or as a briefing's label, or it is a value in JSON.
 _LISTED_KEY = re.compile(
@@ -39,7 +40,9 @@ _SED_RANGE = re.compile(r"\b(\d{1,9}),(\d{1,9})p")
 _HEAD_COUNT = re.compile(r"^\s*head +-(?:n *)?(\d{1,9}) ")
 _HUNK = re.compile(r"(?m)(?:^[ +-].*\n?)+")
 _CD = re.compile(r"(?:^|[;&(\n])\s*cd +['\"]?([^;&\n'\"]{1,300})")
-_EXIT_CODE = re.compile(r"(?im)^(?:exit code:?|process exited with code) (\d+)")
+_EXIT_CODE = re.compile(
+    r"(?im)(?:^exit code:?|^(?:process|command) exited with code|<[^<>]* completed with exit code) (\d+)>?"
+)
 _LOOKS_FAILED = re.compile(r"(?m)^(?:Traceback \(|FAILED |panic:|[\w.]*(?:Error|Exception):|(?i:error|fatal)\b.{0,9}:)")
 
 
@@ -113,18 +116,21 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     """
     arguments = meta.mapping(given)
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
+    if not command and _PATCHED.search(meta.text(arguments.get("input"))):
+        command = arguments["input"]
     command = (given if isinstance(given, str) else command)[: 2 * _MOST_WORDS_READ]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
         return AgentEvent(own_call=_own_call(arguments, command, result))
     patched = _PATCHED.findall(command)
     if patched or not command:
-        named = patched or [path for key in _PATH_KEYS for path in meta.texts(arguments.get(key))]
+        parts = [arguments, *meta.mappings(arguments.get("replacements"))]
+        named = patched or [path for part in parts for key in _PATH_KEYS for path in meta.texts(part.get(key))]
         files = _existing_files(project, [folder], named)
         edited = _project_paths(project, [folder], named) if patched or _EDITING_TOOL.search(name) else ()
         lines = {path: _lines_in_hand(project, path, arguments, command) for path in files}
         return AgentEvent(files=files, edited=edited, lines=lines, loads_rules=name == "Read")
 
-    folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path"))
+    folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path") or arguments.get("working_directory"))
     folders = [folder, *(folder / place.strip() for place in _CD.findall(command)[:3])]
     words = [*_WORD.findall(command), *map("".join, _QUOTED.findall(command))]
     for pattern in [word for word in words if "*" in word and word.count("*") < 3 and word[0] != "/"][:3]:
@@ -164,11 +170,14 @@ def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any], patch
     first = arguments.get("offset", arguments.get("start_line", arguments.get("startLine")))
     last = arguments.get("end_line", arguments.get("endLine"))
     limit = arguments.get("limit")
+    view_range = meta.listed(arguments.get("view_range"))
+    if len(view_range) == 2:  # An end of -1 is the end of the file.
+        first, last = view_range[0], sys.maxsize if view_range[1] == -1 else view_range[1]
     if any(isinstance(number, int) for number in (first, last, limit)):
         first = first if isinstance(first, int) else 1
         return [(first, last if isinstance(last, int) else first + (limit if isinstance(limit, int) else 2_000))]
-    edits = [arguments, *meta.mappings(arguments.get("edits"))]
-    new_texts = [meta.text(edit.get("new_string") or edit.get("newString")) for edit in edits]
+    edits = [arguments, *meta.mappings(arguments.get("edits") or arguments.get("replacements"))]
+    new_texts = [meta.text(edit.get("new_string") or edit.get("newString") or edit.get("new_str")) for edit in edits]
     for hunk in _HUNK.findall(patch):
         new_texts.append("\n".join(line[1:] for line in hunk.splitlines() if not line.startswith("-")))
     file = code.find(project, path) if any(new_texts) else None
@@ -243,7 +252,7 @@ class StepReader:
         """Yield a step for each prompt, finished tool call and compaction in the records."""
         for record in map(meta.mapping, records):
             inner = meta.mapping(record.get("message") or record.get("payload"))
-            self._recorded_root = self._recorded_root or meta.text(record.get("cwd") or inner.get("cwd"))
+            self._recorded_root = self._recorded_root or transcripts.folder_of(record)
             if record.get("isSidechain"):
                 continue
             if record.get("isCompactSummary") or record.get("type") == "compacted":
@@ -253,6 +262,7 @@ class StepReader:
                     yield f"prompt: {message.text}", of_prompt(self._project, self._project, message.text)
             for part in [inner, *meta.mappings(inner.get("content"))]:
                 yield from self._tool_steps(part)
+            yield from self._execution_steps(record)
             for one in meta.mappings(record.get("toolCalls")):
                 if "result" in one and self._is_new(meta.text(one.get("id"))):
                     yield self._step(meta.text(one.get("name")), one.get("args"), one["result"], None)
@@ -277,6 +287,16 @@ class StepReader:
             yield self._step(*self._calls.pop(id), part.get("content"), bool(part.get("is_error")))
         elif kind in ("function_call_output", "custom_tool_call_output") and id in self._calls:
             yield self._step(*self._calls.pop(id), part.get("output"), None)
+
+    def _execution_steps(self, record: dict[str, Any]) -> Iterator[Step]:
+        """Do as `_tool_steps` does, for the records in which Copilot starts and completes a call."""
+        data = meta.mapping(record.get("data"))
+        id = meta.text(data.get("toolCallId"))
+        if record.get("type") == "tool.execution_start":
+            self._calls[id] = meta.text(data.get("toolName")), data.get("arguments")
+        elif record.get("type") == "tool.execution_complete" and id in self._calls:
+            result = meta.mapping(data.get("result")).get("content") or data.get("error")
+            yield self._step(*self._calls.pop(id), result, None)
 
     def _step(self, name: str, given: Any, result: Any, has_failed: bool | None) -> Step:
         """Describe a finished tool call, with its paths moved from the recorded checkout to this one."""

@@ -18,7 +18,7 @@ export const Okf = async ({ client, directory }) => {
       const settings = { cwd: directory, timeout: 30_000 };
       const child = execFile("okf", ["hook", name], settings, (error, output) => resolve(error ? null : output));
       child.stdin?.on("error", () => {});
-      child.stdin?.end(JSON.stringify({ session_id: sessionID, cwd: directory, ...more }));
+      child.stdin?.end(JSON.stringify({ client: "opencode", session_id: sessionID, cwd: directory, ...more }));
     });
   }
 

@@ -1,19 +1,19 @@
 """Read the JSON that a client sends to a hook, and build the JSON that it takes back."""
 
+import json
 import os
-from collections.abc import Mapping
+import re
 from pathlib import Path
 from typing import Any
 
 from okf.clients import events, registry, tool_calls, transcripts
 from okf.clients.events import AgentEvent
-from okf.clients.registry import CLIENTS
+from okf.clients.registry import CLIENTS, Payload
 from okf.clients.tool_calls import ToolCall
+from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import escape, meta
 from okf.store import git, places
-
-Payload = Mapping[str, Any]
 
 EVENTS = ("session-start", "prompt", "guard", "tool", "stop", "pre-compact", "session-end")  # as `okf hook` names them
 
@@ -34,10 +34,20 @@ def _client_event(payload: Payload) -> str:
 
 
 def client_name(payload: Payload) -> str | None:
-    """Tell the client by the folder of its transcript, since no client names itself to a hook."""
+    """Tell the client by the shape of its payload or the folder of its transcript, since few name themselves.
+
+    The file from which the hook was run would not tell: Cursor and Copilot run Claude Code's hooks too.
+    """
+    for name, client in CLIENTS.items():
+        if client.is_sender(payload):
+            return name
     by_folder = {client.transcript_folder: name for name, client in CLIENTS.items()}
     folders = reversed(Path(meta.text(payload.get("transcript_path"))).parts)
     return next((by_folder[folder] for folder in folders if folder in by_folder), None)
+
+
+def _sender(payload: Payload) -> registry.Client | None:
+    return CLIENTS.get(client_name(payload) or "")
 
 
 def conversation_id(payload: Payload) -> str:
@@ -52,15 +62,23 @@ def context_id(payload: Payload) -> str:
 def transcript(payload: Payload) -> Path | list[Any]:
     """Return the transcript's path, or the records themselves from a client that keeps no file."""
     path = meta.text(payload.get("transcript_path"))
-    return Path(path).expanduser() if path else meta.mappings(payload.get("messages"))
+    if path:
+        return Path(path).expanduser()
+    client = _sender(payload)
+    id = conversation_id(payload)
+    if client and client.transcript_of and re.fullmatch(r"[\w-]+", id):
+        return client.transcript_of(id)
+    return meta.mappings(payload.get("messages"))
 
 
 def start_cause(payload: Payload) -> str:
     """Return why the conversation starts, such as `startup`, `resume` or `compact`.
 
-    Gemini CLI resumes without what hooks had added. So each of its resumes, known by its time, is a new start.
+    Gemini CLI and Copilot resume without the briefing. So each of their resumes, known by its time, is a new start.
     """
-    source = meta.text(payload.get("source")) or "startup"
+    source = meta.text(payload.get("source"))
+    if source in ("", "new"):
+        return "startup"
     if source == "resume" and "timestamp" in payload:
         return f"startup at {payload['timestamp']}"
     return source
@@ -105,25 +123,42 @@ def agent_event(root: Path, event: str, payload: Payload) -> AgentEvent:
         # Gemini CLI puts the briefing before the first prompt.
         return events.of_prompt(root, folder, transcripts.own_words(meta.text(payload.get("prompt"))))
     name = meta.text(payload.get("tool_name"))
-    result = payload.get("tool_response") or payload.get("tool_output") or payload.get("error")
-    return events.of_tool(root, folder, name, payload.get("tool_input"), result, has_failed=_has_failed(payload))
+    result = _tool_result(payload)
+    has_failed = _has_failed(payload, result)
+    return events.of_tool(root, folder, name, payload.get("tool_input"), result, has_failed=has_failed)
+
+
+def _tool_result(payload: Payload) -> Any:
+    """Return what a tool gave back, or its error. A call that was refused or interrupted has neither."""
+    if _did_not_finish(payload):
+        return None
+    output = payload.get("tool_output")
+    if isinstance(output, str):  # Cursor sends JSON as text.
+        with suppress(ValueError, RecursionError):
+            output = meta.mapping(json.loads(output)) or output
+    for_model = meta.mapping(payload.get("tool_result")).get("text_result_for_llm")
+    return payload.get("tool_response") or output or for_model or payload.get("error") or payload.get("error_message")
+
+
+def _did_not_finish(payload: Payload) -> bool:
+    return payload.get("failure_type") == "permission_denied" or payload.get("is_interrupt") is True
 
 
 def tool_call(root: Path, payload: Payload) -> ToolCall:
     """Read what the agent is about to do out of the payload of a `guard` hook."""
-    id = meta.text(payload.get("tool_use_id") or payload.get("timestamp"))  # Gemini CLI has only the event's time.
+    id = meta.text(payload.get("tool_use_id") or payload.get("timestamp"))  # Some have only the event's time.
     folder = root / meta.text(payload.get("cwd"))
     return tool_calls.read(id, folder, meta.text(payload.get("tool_name")), payload.get("tool_input"))
 
 
-def _has_failed(payload: Payload) -> bool | None:
+def _has_failed(payload: Payload, result: Any) -> bool | None:
     """Tell whether a tool call failed. Return None where only its output can tell, as in Codex."""
-    response = meta.mapping(payload.get("tool_response"))
+    response = meta.mapping(result)
     exit_code = payload.get("exit_code", response.get("exit_code", response.get("exitCode")))
     if isinstance(exit_code, int):
         return exit_code != 0
-    if _client_event(payload) == "PostToolUseFailure":
-        return True
+    if _client_event(payload) in ("PostToolUseFailure", "postToolUseFailure"):
+        return not _did_not_finish(payload)
     # Only Claude Code sends `interrupted`, and it has the event above for failures.
     return False if "interrupted" in response else None
 
@@ -131,24 +166,19 @@ def _has_failed(payload: Payload) -> bool | None:
 def context_reply(text: str, event: str, payload: Payload) -> dict[str, Any]:
     """Build the reply that gives `text` to the model, in the shape that the payload's sender takes."""
     name = _client_event(payload) or next(hook.event for hook in registry.all_hooks() if hook.name == event)
-    client = _client_by_key(payload)
+    client = _sender(payload)
     return client.reply(text, name) if client else registry.standard_reply(text, name)
-
-
-def _client_by_key(payload: Payload) -> registry.Client | None:
-    """Find the client that alone has one of the payload's keys."""
-    return next((client for client in CLIENTS.values() if client.payload_key and client.payload_key in payload), None)
 
 
 def can_ask(payload: Payload) -> bool:
     """Tell whether the payload's sender is known to be able to ask the user. Some that cannot would run the call."""
-    client = _client_by_key(payload) or CLIENTS.get(client_name(payload) or "")
+    client = _sender(payload)
     return client is not None and client.can_ask
 
 
 def stop_reply(reason: str, payload: Payload, *, asks_user: bool) -> dict[str, Any]:
     """Build the reply that refuses a tool call or has the user asked, in the shape that the payload's sender takes."""
-    client = _client_by_key(payload) or registry.with_event(_client_event(payload))
+    client = _sender(payload)
     stop = client.stop if client else registry.standard_stop
     return stop(reason, "ask" if asks_user else "deny")
 

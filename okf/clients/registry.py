@@ -18,6 +18,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from okf.clients import transcripts
 from okf.clients.configs import Hook, JsonConfig, JsonHooks, ListItem, PluginFile, TomlConfig
 from okf.debug import suppress
 from okf.errors import InvalidInput, suggest
@@ -26,6 +27,8 @@ from okf.format.text import decode
 from okf.store import files, git, places
 
 SHARED_FILE = "AGENTS.md"  # the instructions that most clients read
+
+Payload = Mapping[str, Any]  # the JSON that a client sends to a hook
 
 
 class RuleFiles(NamedTuple):
@@ -73,6 +76,7 @@ class Client(NamedTuple):
     config: JsonConfig | TomlConfig
     hooks: JsonHooks | PluginFile
     aliases: tuple[str, ...] = ()  # other names that `okf setup` takes
+    includes: tuple[str, ...] = ()  # the clients that `okf setup` takes this name for as well
     approvals: tuple[ListItem, ...] = ()  # of okf's tools, beside any in `config`
     # Returns what a person must still do before the client loads okf. Mostly that is to trust it, which okf never does.
     trust_step: Callable[[Path], str | None] = lambda project: None
@@ -84,7 +88,7 @@ class Client(NamedTuple):
     reply: Callable[[str, str], dict[str, Any]] = standard_reply
     stop: Callable[[str, str], dict[str, Any]] = standard_stop
     can_ask: bool = False  # A hook can have it ask the user about a tool call.
-    payload_key: str | None = None  # a key that only its payloads have, if it needs its own `reply`
+    is_sender: Callable[[Payload], bool] = lambda payload: False  # Tried in the order of `CLIENTS`.
     shell_variable: str | None = None  # is set in the shell in which its agent runs commands
     project_variable: str | None = None  # names the folder in which it was started
     session_variable: str | None = None  # names the conversation that set `project_variable`
@@ -101,6 +105,7 @@ class Client(NamedTuple):
     # What it keeps outside the project
     transcript_folder: str | None = None  # a folder in the path of each of its transcripts
     find_transcripts: Callable[[Path], Iterable[Path]] | None = None  # of a project's past conversations
+    transcript_of: Callable[[str], Path] | None = None  # given a conversation's id, if some payloads name no transcript
     find_notes: Callable[[Path], Path] | None = None  # the folder of the notes that it takes on a project
 
     headless: Headless | None = None  # for `okf learn`
@@ -158,7 +163,7 @@ def _starting_folder(transcript: Path) -> str:
         for line in islice(lines, _FIRST_LINES):
             with suppress(ValueError, RecursionError):
                 record = meta.mapping(json.loads(line))
-                folder = meta.text(record.get("cwd") or meta.mapping(record.get("payload")).get("cwd"))
+                folder = transcripts.folder_of(record)
                 if folder:
                     return folder
     return ""
@@ -303,12 +308,13 @@ _CURSOR = Client(
             Hook("sessionStart", "session-start", timeout=30),
             Hook("preToolUse", "guard", timeout=30),
             Hook("postToolUse", "tool", timeout=30),
+            Hook("postToolUseFailure", "tool", timeout=30),
             Hook("preCompact", "pre-compact", timeout=10),
             Hook("stop", "stop", timeout=10),
         ),
         grouped=False,
         version=1,
-        uses_powershell=True,
+        was_bare_on_windows=True,
     ),
     signs=(".cursor", ".cursorrules"),
     program="cursor",
@@ -318,7 +324,7 @@ _CURSOR = Client(
     reply=lambda text, event: {"additional_context": text},
     # It accepts the answer `ask` here, but then runs the call.
     stop=lambda reason, decision: {"permission": decision, "user_message": reason, "agent_message": reason},
-    payload_key="workspace_roots",
+    is_sender=lambda payload: "workspace_roots" in payload,
     shell_variable="CURSOR_AGENT",
     other_instructions=(".cursorrules",),
     rule_files=RuleFiles(".cursor/rules", ".mdc", lambda globs: f"globs: {','.join(globs)}\nalwaysApply: false"),
@@ -326,21 +332,70 @@ _CURSOR = Client(
 )
 
 
-# VS Code
+# GitHub Copilot: its CLI, and VS Code, which is moving to the CLI's runtime. Both run the hooks of one file.
+
+_COPILOT_HOOKS = JsonHooks(
+    ".github/hooks/okf.json",
+    (_SESSION_START, _PROMPT, _GUARD, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
+    grouped=False,
+    windows_key="windows",
+)
+
+
+def _copilot_reply(text: str, event: str) -> dict[str, Any]:
+    """Build a reply for both of Copilot's runtimes. The CLI's reads only the top level, and VS Code's own the rest."""
+    return {"additionalContext": text} | standard_reply(text, event)
+
+
+def _copilot_home() -> Path:
+    return _user_folder("COPILOT_HOME", "~/.copilot")
+
+
+def _copilot_trust_step(project: Path) -> str | None:
+    """Return what a person must do before Copilot CLI loads okf, if anything."""
+    trusted = meta.texts(_load_settings(_copilot_home() / "config.json", jsonc.load).get("trustedFolders"))
+    if any(str(folder) in trusted for folder in _covering_folders(project)):
+        return None
+    return "Start `copilot` here and trust the folder. Until then it ignores the project's hooks and servers."
+
+
+def _copilot_transcripts(project: Path) -> Iterator[Path]:
+    """Yield the project's transcripts of Copilot CLI."""
+    for path in _copilot_home().glob("session-state/*/events.jsonl"):
+        if _is_in_project(_starting_folder(path), project):
+            yield path
+
+
+_COPILOT = Client(
+    title="Copilot CLI",
+    config=JsonConfig(".github/mcp.json", table="mcpServers", entry=_SERVE),
+    hooks=_COPILOT_HOOKS,
+    signs=(".github/copilot-instructions.md", ".github/copilot", ".github/mcp.json"),
+    program="copilot",
+    mcp_name="copilot-cli",
+    aliases=("copilot-cli", "github-copilot"),
+    includes=("vscode",),
+    trust_step=_copilot_trust_step,
+    reply=_copilot_reply,
+    can_ask=True,
+    is_sender=lambda payload: "timestamp" in payload and "transcript_path" not in payload,
+    shell_variable="COPILOT_CLI",
+    shows_structured=True,
+    other_instructions=("copilot-instructions.md", "CLAUDE.md", "GEMINI.md"),
+    transcript_folder="session-state",
+    find_transcripts=_copilot_transcripts,
+    transcript_of=lambda id: _copilot_home() / "session-state" / id / "events.jsonl",
+)
 
 _VSCODE = Client(
     title="VS Code",
     config=JsonConfig(".vscode/mcp.json", table="servers", entry={"type": "stdio", **_SERVE_WORKSPACE}),
-    hooks=JsonHooks(
-        ".github/hooks/okf.json",
-        (_SESSION_START, _GUARD, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
-        grouped=False,
-        windows_key="windows",
-    ),
+    hooks=_COPILOT_HOOKS,
     signs=(".vscode",),
     program="code",
     mcp_name="Visual Studio Code",
     aliases=("vs-code", "code"),
+    reply=_copilot_reply,
     can_ask=True,
     shell_variable="COPILOT_AGENT",
     shows_structured=True,
@@ -357,10 +412,11 @@ _VSCODE = Client(
 # Codex
 
 # Codex passes a server only the variables that are named. Without these, it would use other folders than the hooks.
-PASSED_VARIABLES = [
+_VARIABLES_OF_0_2 = [
     *("OKF_ACTOR", "OKF_CACHE_DIR", "OKF_CONFIG", "OKF_ROOT", "OKF_SEMANTIC", "OKF_STATE_DIR"),
     *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "HF_HOME", "HF_HUB_CACHE"),
 ]
+PASSED_VARIABLES = [*_VARIABLES_OF_0_2, "OKF_DATA_DIR", "OKF_DEBUG", "OKF_SOCKET_DIR", "HF_ENDPOINT", "HF_HUB_OFFLINE"]
 
 
 def _codex_trust_step(project: Path) -> str | None:
@@ -457,6 +513,7 @@ _CODEX = Client(
         table="mcp_servers",
         entry=_SERVE,
         extras={"env_vars": PASSED_VARIABLES},
+        earlier_extras={"env_vars": _VARIABLES_OF_0_2},
         approval={"default_tools_approval_mode": "approve"},
     ),
     hooks=JsonHooks(
@@ -469,6 +526,7 @@ _CODEX = Client(
     program="codex",
     mcp_name="codex-mcp-client",
     can_ask=False,  # It takes the answer `ask` for a fault of the hook, and runs the call.
+    is_sender=lambda payload: Path(meta.text(payload.get("transcript_path"))).name.startswith("rollout-"),
     shell_variable="CODEX_THREAD_ID",
     preferred_files=("AGENTS.override.md",),
     shows_structured=True,
@@ -553,7 +611,7 @@ _GEMINI = Client(
             Hook("AfterTool", "tool", timeout=30_000),
             Hook("SessionEnd", "session-end", timeout=10_000),
         ),
-        uses_powershell=True,
+        was_bare_on_windows=True,
     ),
     signs=(".gemini", "GEMINI.md"),
     program="gemini",
@@ -561,6 +619,7 @@ _GEMINI = Client(
     aliases=("gemini-cli",),
     stop=lambda reason, decision: {"decision": decision, "reason": reason},
     can_ask=False,  # The answer `ask` would also put to the user a call that their own policy denies.
+    is_sender=lambda payload: payload.get("hook_event_name") in ("BeforeAgent", "BeforeTool", "AfterTool"),
     shell_variable="GEMINI_CLI",
     instructions_file="GEMINI.md",
     trust_step=_gemini_trust_step,
@@ -595,6 +654,7 @@ _OPENCODE = Client(
     signs=(".opencode", "opencode.json", "opencode.jsonc"),
     program="opencode",
     mcp_name="opencode",
+    is_sender=lambda payload: payload.get("client") == "opencode",
     shell_variable="OPENCODE",
 )
 
@@ -609,12 +669,18 @@ CLIENTS = {
     "codex": _CODEX,
     "gemini": _GEMINI,
     "opencode": _OPENCODE,
+    "copilot": _COPILOT,
 }
 
 
 def named(names: Iterable[str]) -> dict[str, Client]:
     """Look up clients by name or alias. Return each once, in the order given."""
     return {name: CLIENTS[name] for name in (_canonical_name(given.lower()) for given in names)}
+
+
+def with_included(clients: dict[str, Client]) -> dict[str, Client]:
+    """Return these clients, and those that are set up along with them."""
+    return clients | named(name for client in clients.values() for name in client.includes)
 
 
 def _canonical_name(given: str) -> str:
@@ -672,14 +738,6 @@ def all_hooks() -> Iterator[Hook]:
         if isinstance(client.hooks, JsonHooks):
             yield from client.hooks.hooks
         yield from client.other_hooks
-
-
-def with_event(event: str) -> Client | None:
-    """Find the first client that has a hook for an event of this name."""
-    for client in CLIENTS.values():
-        if isinstance(client.hooks, JsonHooks) and any(hook.event == event for hook in client.hooks.hooks):
-            return client
-    return None
 
 
 def titles_with_transcripts() -> list[str]:

@@ -127,13 +127,12 @@ def configured_clients(edits: Edits) -> list[str]:
     return found
 
 
-def add_client(edits: Edits, name: str, *, approve: bool, tools: str | None = None) -> None:
+def add_client(edits: Edits, name: str, own: set[str], *, approve: bool, tools: str | None = None) -> None:
     """Plan the edits that connect a client: its server, hooks, approvals and advice.
 
     With `tools` None, an earlier choice of tools stays.
     """
     client = CLIENTS[name]
-    own = _users_settings(edits, name)
     _note_first_release(edits)
     with_server = partial(client.config.with_okf, approve=approve, tools=tools, own=own)
     edits.change(client.config.file_in(edits.project), with_server)
@@ -148,19 +147,20 @@ def add_client(edits: Edits, name: str, *, approve: bool, tools: str | None = No
         note_empty(edits, file)
 
 
-def remove_client(edits: Edits, name: str) -> None:
-    """Plan the edits that take out of a client's files what okf put there."""
+def remove_client(edits: Edits, name: str, own: set[str], *, keeps_hooks: bool) -> None:
+    """Plan the edits that take out of a client's files what okf put there, but for hooks that another client needs."""
     client = CLIENTS[name]
-    own = _users_settings(edits, name)
     for approval in client.approvals:
         if approval.name not in own:
             edits.change(approval.file, approval.removed)
-    edits.change(client.hooks.file, partial(client.hooks.removed, own=own))
+    if not keeps_hooks:
+        edits.change(client.hooks.file, partial(client.hooks.removed, own=own))
     edits.change(client.config.file_in(edits.project), partial(client.config.without_okf, own=own))
     instructions.remove(edits, client)
     set_own_settings(edits, name, None)
     for file in _client_files(edits, client):
-        restore_empty(edits, file)
+        if not (keeps_hooks and file == client.hooks.file):
+            restore_empty(edits, file)
     # The shared advice stays for as long as any client is set up.
     if not any(_is_set_up(edits, other) for other in configured_clients(edits) if other != name):
         edits.change(SHARED_FILE, instructions.without_advice)
@@ -186,10 +186,11 @@ def approvals_left(edits: Edits, client: Client) -> list[str]:
     ]
 
 
-def settings_left(edits: Edits, client: Client) -> list[str]:
+def settings_left(edits: Edits, client: Client, *, with_hooks: bool) -> list[str]:
     """List all that the client's files still have about okf, each with its file."""
     server = [f"the `okf` server in {client.config.file_in(edits.project)}"] if _server_entry(edits, client) else []
-    hooks = [f"okf hooks in {client.hooks.file}"] if edits.read(client.hooks.file, client.hooks.has_any) else []
+    has_hooks = with_hooks and edits.read(client.hooks.file, client.hooks.has_any)
+    hooks = [f"okf hooks in {client.hooks.file}"] if has_hooks else []
     return server + approvals_left(edits, client) + hooks
 
 
@@ -207,7 +208,7 @@ def was_not_approved(edits: Edits, name: str) -> bool:
 def is_current(project: Path, name: str) -> bool:
     """Tell whether `okf setup` would change none of the client's files."""
     edits = Edits(project)
-    add_client(edits, name, approve=not was_not_approved(edits, name))
+    add_client(edits, name, _users_settings(edits, name), approve=not was_not_approved(edits, name))
     return all(edit.action == "unchanged" or edit.path == RECORD_FILE for edit in edits.apply(dry_run=True))
 
 
@@ -297,6 +298,7 @@ def set_up(
         clients = CLIENTS
     else:
         clients = _detect_clients(store.project)
+    clients = registry.with_included(clients)
     if with_git:
         git.require(store.tracked.place)
     if remove:
@@ -335,9 +337,10 @@ def _add(
     if with_git:
         merge_driver.add_to_files(edits)
     refusals = {}
+    own = {name: _users_settings(edits, name) for name in clients}  # Read first, since clients may share a file.
     for name, client in clients.items():
         is_approved = not was_not_approved(edits, name) if approve is None else approve
-        add_client(edits, name, approve=is_approved, tools=tools)
+        add_client(edits, name, own[name], approve=is_approved, tools=tools)
         if is_approved and client.can_approve:
             refusals[name] = refusal(edits, client)
     done = edits.apply(dry_run=dry_run)
@@ -384,9 +387,13 @@ def _remove(store: Store, clients: dict[str, Client], *, with_git: bool, dry_run
     edits = Edits(store.project)
     if with_git:
         merge_driver.remove_from_files(edits)
-    for name in clients:
-        remove_client(edits, name)
-    left = [one for client in clients.values() for one in settings_left(edits, client)]
+    own = {name: _users_settings(edits, name) for name in clients}  # Read first, since clients may share a file.
+    needed = {CLIENTS[name].hooks.file for name in configured_clients(edits) if name not in clients}
+    for name, client in clients.items():
+        remove_client(edits, name, own[name], keeps_hooks=client.hooks.file in needed)
+    left = []
+    for client in clients.values():
+        left += settings_left(edits, client, with_hooks=client.hooks.file not in needed)
     done = edits.apply(dry_run=dry_run)
     if with_git:
         done.append(merge_driver.unregister(store, dry_run=dry_run))
@@ -397,4 +404,6 @@ def _kept_warning(left: list[str]) -> list[str]:
     """Warn of the settings that were left because they may be the user's."""
     if not left:
         return []
-    return [f"Kept, since it is yours or may be: {'; '.join(left)}. Take out by hand what you do not want."]
+    return [
+        f"Kept, since it is yours or may be: {'; '.join(dict.fromkeys(left))}. Take out by hand what you do not want."
+    ]

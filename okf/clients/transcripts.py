@@ -48,6 +48,7 @@ _COMMAND_ARGUMENTS = re.compile(r"(?s)<command-args>(.*)</command-args>")
 # Claude Code's words before another agent's message, and before the user's reason for refusing a tool call.
 _FROM_AGENT = re.compile(r"\s*(?:Another Claude session|A peer session|The coordinator) sent a message\b[ \w]*:")
 _REFUSAL = re.compile(r"(?s)The user doesn't want to proceed .{0,300}? the user said:\s*(.+?)(?:\n\nNote: .*)?\Z")
+_CURSOR_QUERY = re.compile(r"(?s)(?:\A|>)\s*<user_query>(.*)</user_query>\s*\Z")  # after any files and the time
 _CODEX_INSTRUCTIONS = "# AGENTS.md instructions"
 _CODEX_EDITOR = "# Context from my IDE setup:"
 _CODEX_REQUEST = "## My request for Codex:"
@@ -117,7 +118,7 @@ def _without_replays(messages: Iterable[Message]) -> list[Message]:
 def _parse_messages(record: Any) -> list[Message]:
     """Read what was said in a record: its own message, and what the user replied to its tools.
 
-    Claude Code and Cursor nest a message in `message`, Codex in `payload` and VS Code in `data`. The rest are flat.
+    Claude Code and Cursor nest a message in `message`, Codex in `payload` and Copilot in `data`. The rest are flat.
     """
     if not isinstance(record, dict):
         return []
@@ -204,6 +205,12 @@ def _texts(content: Any) -> list[str]:
     return [meta.text(part.get("text")) for part in parts]
 
 
+def folder_of(record: dict[str, Any]) -> str:
+    """Return the working folder that a record names, or an empty string."""
+    places = (record, record.get("payload"), meta.mapping(record.get("data")).get("context"))
+    return next(filter(None, (meta.text(meta.mapping(place).get("cwd")) for place in places)), "")
+
+
 def without_injected(text: str) -> str:
     """Remove from a capture's text all that okf or a client may have written, wherever it stands."""
     return _ANY_INJECTED.sub("\n\n", text)
@@ -223,6 +230,9 @@ def own_words(text: str) -> str:
         return ""
     if text.lstrip().startswith(_CODEX_EDITOR):
         text = text.rpartition(_CODEX_REQUEST)[2] if _CODEX_REQUEST in text else ""
+    query = _CURSOR_QUERY.search(text) if text.lstrip().startswith("<") and "</user_query>" in text[-40:] else None
+    if query:
+        return query[1].strip()
     text = text.partition(f"\n{_GEMINI_FILES}")[0]
     start = 0
     while opening := _OPENING.match(text, start):

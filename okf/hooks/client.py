@@ -154,7 +154,7 @@ def parse(data: bytes) -> dict[str, object]:
     import json
 
     try:
-        payload = json.loads(data)
+        payload = json.loads(data.lstrip(b"\xef\xbb\xbf"))  # On Windows, Cursor sends up to two byte order marks.
     except (ValueError, RecursionError):
         return {}
     return payload if isinstance(payload, dict) else {}

@@ -11,7 +11,7 @@ from typing import Any
 
 from okf import render
 from okf.clients import payloads
-from okf.clients.payloads import Payload
+from okf.clients.registry import Payload
 from okf.debug import suppress
 from okf.hooks import client, quiet
 from okf.vault import Vault

@@ -242,4 +242,36 @@ class Opencode(Driver):
         return [Step("read", file), Step("edit", file | {"oldString": old, "newString": new})]
 
 
-DRIVERS = (ClaudeCode, Codex, Gemini, Opencode)
+class Copilot(Driver):
+    name = "copilot"
+    program = "copilot"
+    prefix = "okf-"
+
+    def prepare(self):
+        self.environment |= {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_PROVIDER_BASE_URL": self.model.url,
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_API_KEY": "dummy",
+            "COPILOT_MODEL": "claude-sonnet-4.5",
+        }
+        plant(self.home, {".copilot/config.json": json.dumps({"trustedFolders": [str(self.project)]})})
+        self.flags = ["--allow-all-tools"]  # No file of a project can approve a tool.
+
+    def arguments(self, prompt, *, resume):
+        return ["-p", prompt, "--continue"] if resume else ["-p", prompt]
+
+    def shell(self, command):
+        return Step("bash", {"command": command, "description": "Run it"})
+
+    def replace(self, path, old, new):
+        file = {"path": str(self.project / path)}
+        return [Step("view", file), Step("edit", file | {"old_str": old, "new_str": new})]
+
+    def add_plugin(self, marketplace):
+        assert self.run("plugin", "marketplace", "add", marketplace).returncode == 0
+        assert self.run("plugin", "install", "okf@okf").returncode == 0
+
+
+DRIVERS = (ClaudeCode, Codex, Gemini, Opencode, Copilot)

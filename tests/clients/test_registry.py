@@ -57,7 +57,7 @@ def seventh(monkeypatch, tmp_path):
         config=JsonConfig(".zebra/mcp.json", table="servers", entry={"command": "okf", "args": ["serve"]}),
         hooks=JsonHooks(".zebra/hooks.json", (Hook("Awake", "session-start", timeout=9),)),
         reply=lambda text, event: {"hay": text},
-        payload_key="stripes",
+        is_sender=lambda payload: "stripes" in payload,
         instructions_file="ZEBRA.md",
         rule_files=RuleFiles(".zebra/rules", ".txt", lambda globs: f"for: {globs[0]}"),
         transcript_folder=".zebra",

@@ -489,7 +489,7 @@ async def test_from_an_empty_repository_to_the_next_briefing(repo, cli, tmp_path
     async with connect(repo) as agent:
         await agent("memory_get_last")
         for wanted in (
-            "by like-opencode/1.2 on main",
+            f"by like-{name}/1.2 on main",
             "Mind the zebra.",
             *(f"Chose {name}, at last." for name in CLIENTS),
         ):

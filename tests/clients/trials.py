@@ -10,7 +10,7 @@ import pytest
 from okf.clients.configs import HOW_TO_INSTALL
 from okf.clients.registry import CLIENTS
 from okf.render import POINTERS_OPENING
-from tests.clients.drivers import DRIVERS, PROGRAMS, ClaudeCode, Codex, Gemini, Opencode
+from tests.clients.drivers import DRIVERS, PROGRAMS, ClaudeCode, Codex, Copilot, Gemini, Opencode
 from tests.clients.model import SUMMARY, Step, strings
 from tests.support import CHECKOUT, commit, plant
 
@@ -54,10 +54,9 @@ def test_setup_is_all_that_it_takes(start, kind):
         "user: Remember-the-giraffe.\n\nassistant: It is stored."
     ]
     status = json.loads(client.okf("status", "--check", "--json"))
-    assert status["client_checks"] == {
-        f"{client.name} server": "working, with 7 tools",
-        f"{client.name} hooks": "working",
-    }
+    assert status["client_checks"][f"{client.name} server"] == "working, with 7 tools"
+    assert status["client_checks"][f"{client.name} hooks"] == "working"
+    assert len(status["client_checks"]) == (4 if kind is Copilot else 2)  # with those of VS Code
     assert [step for step in status["next_steps"] if client.program in step] == []
 
 
