@@ -10,7 +10,7 @@ from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import meta, secrets
 from okf.store import config, endpoint
-from okf.store.endpoint import Connection, CutOff, Fault
+from okf.store.endpoint import Connection, CutOff, Fault, TooLong
 from okf.store.store import Store
 
 # The request and its reply
@@ -118,7 +118,10 @@ class _Endpoint:
             if self._tokens == _TOKENS_WITH_THINKING or "max_tokens" in self._refused:
                 raise
             self._tokens = _TOKENS_WITH_THINKING
-            return self._chat(request)
+            return self.ask(request)
+        except TooLong as fault:
+            remedy = f"Give the model a larger context, or set `extraction.characters` below {self.characters}"
+            raise TooLong(f"{str(fault).rstrip('.')}. {remedy}", is_of_input=True) from None
 
     def _chat(self, request: str) -> str:
         """Send a request with the options that the endpoint takes, since some server refuses each of them.

@@ -61,6 +61,10 @@ class Timeout(Fault):
     """No answer came in time. The endpoint may hang, or this request may have been too much for it."""
 
 
+class TooLong(Fault):
+    """The endpoint refused a text as too long for its model."""
+
+
 class CutOff(Fault):
     """The model ran out of tokens. One that thinks first can do so before it has begun to answer."""
 
@@ -144,7 +148,9 @@ class Connection:
         elif not self._settings.model:
             cause += f". Name the endpoint's model in `{self._table}.model`"
         # llama.cpp and Ollama answer a text that is too long with 500.
-        if error.code in (400, 413, 422) or (error.code == 500 and _TOO_LONG.search(message)):
+        if error.code == 413 or (error.code in (400, 422, 500) and _TOO_LONG.search(message)):
+            return TooLong(cause, is_of_input=True)
+        if error.code in (400, 422):
             return Fault(cause, is_of_input=True)
         may_pass = error.code in (408, 429) or error.code >= 500
         return Fault(cause, may_pass=may_pass, retry_after=_retry_after_seconds(error.headers.get("Retry-After", "")))

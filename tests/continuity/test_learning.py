@@ -279,6 +279,12 @@ def test_only_the_options_that_an_endpoint_refuses_are_left_out(vault, model, ta
     assert model.requests[-1].keys() - {"model", "messages"} == kept
 
 
+def test_a_request_that_exceeds_the_context_names_the_setting(vault, model, talk):
+    talk()
+    model.refusals = {"messages": "request (3927 tokens) exceeds the available context size (2048 tokens)"}
+    assert "(2048 tokens). Give the model a larger context, or set `extraction.characters`" in vault.learn().warnings[0]
+
+
 def test_a_refusal_is_named(vault, model, talk):
     talk()
     model.answers = [{"message": {"content": None, "refusal": "No."}}]
