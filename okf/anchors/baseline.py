@@ -17,7 +17,7 @@ from okf.errors import StorageError
 from okf.format import anchors, cues, mentions
 from okf.format.anchors import Anchor
 from okf.format.note import Note
-from okf.store import files, git, places
+from okf.store import files, git
 from okf.store.keys import PROJECT
 from okf.store.store import Store
 
@@ -130,7 +130,7 @@ def _files_with(project: Path, names: set[str], commit: str | None, deadline: fl
     lines = git.lines_with_words(project, forms, ["*"], skipped=code.NOT_SOURCE, seconds=seconds, commit=commit)
     found: dict[str, str] = {}
     for path, line in (*lines, *((path, path) for path in paths if any(form in path for form in forms))):
-        is_code = not evidence.is_prose(path) and f"/{places.VAULT_FOLDER}/" not in f"/{path}"
+        is_code = not evidence.is_prose(path) and not code.is_in_vault(path)
         if is_code and (commit or code.find(project, path)):
             for form in forms.intersection(mentions.words(line)):
                 found.setdefault(form, path)

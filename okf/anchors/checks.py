@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from okf.anchors import code
+from okf.anchors import code, shortlist
 from okf.format import anchors, meta, schema
 from okf.format.meta import Fields
 from okf.format.text import unix_lines
@@ -63,17 +63,49 @@ def failure(project: Path, check: Check) -> Failure | None:
     """Run one check. Return None if it holds, or if it cannot be run."""
     if names_ignored_file(project, check):
         return None
-    files = matching(project, check.path)
-    lines = ((path, first_line(file, check.text)) for path, file in files.items())
-    places = [(path, line) for path, line in lines if line]
+    places, examples = _search(project, check)
     if not check.is_wanted:
         return Failure(check, has_unwanted(check, places), places) if places else None
     if places or code.why_left_out(project, check.path):
         return None
-    if len(files) == 1:
-        return Failure(check, f"{next(iter(files))} does not have {check.quoted}", [])
-    cause = f"no file of {check.path} has {check.quoted}" if files else f"{check.path}, with {check.quoted}, is gone"
+    if len(examples) == 1:
+        return Failure(check, f"{examples[0]} does not have {check.quoted}", [])
+    cause = f"no file of {check.path} has {check.quoted}" if examples else f"{check.path}, with {check.quoted}, is gone"
     return Failure(check, cause, [])
+
+
+def _search(project: Path, check: Check) -> tuple[list[tuple[str, int]], list[str]]:
+    """Return each of the check's files that has its text, with the first such line, and up to two of all its files."""
+    known = shortlist.load(project, check.path, check.text)
+    if known:
+        covered = (path for path in known.paths if anchors.covers(check.path, path))
+        return _with_text({path: code.listed(project, path) for path in covered}, check.text), known.examples
+    files = matching(project, check.path)
+    examples = list(files)[:2]
+    is_worth_saving = len(files) >= shortlist.MANY and anchors.covers(check.path, examples[0])
+    taken = shortlist.snapshot(project) if is_worth_saving and not code.submodules_at(project, check.path) else None
+    places = _with_text(files, check.text)
+    if taken:
+        shortlist.save(project, check.path, check.text, taken, examples=examples, with_text=dict(places))
+    return places, examples
+
+
+def _with_text(files: Mapping[str, code.File | None], text: str) -> list[tuple[str, int]]:
+    """Return each file that has a text, with its first such line."""
+    lines = ((path, first_line(file, text)) for path, file in files.items() if file)
+    return [(path, line) for path, line in lines if line]
+
+
+def fails_in(project: Path, check: Check, path: str) -> bool:
+    """Tell whether one file is a reason why a check fails. Other files are read only if this one lacks a wanted text."""
+    is_covered = anchors.covers(check.path, path)
+    if not is_covered and anchors.before_glob(check.path) and not (project / anchors.before_glob(check.path)).exists():
+        is_covered = anchors.covers(code.after_renames(project, anchors.Anchor(check.path)).path, path)
+    file = code.readable(project, path) if is_covered else None
+    has_text = bool(file and first_line(file, check.text))
+    if not check.is_wanted:
+        return has_text
+    return is_covered and not has_text and failure(project, check) is not None
 
 
 def names_ignored_file(project: Path, check: Check) -> bool:

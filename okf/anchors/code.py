@@ -122,15 +122,16 @@ def listing(project: Path) -> list[str]:
 def listing_for(project: Path, pattern: str) -> list[str]:
     """List the files as `listing` does, and also those of the submodules that a folder or a glob begins with."""
     paths = listing(project)
-    for folder in _submodules_at(project, anchors.before_glob(pattern)):
+    for folder in submodules_at(project, pattern):
         if is_checked_out(project, folder):
             inside = listing_for(project / folder, pattern.removeprefix(f"{folder}/"))
             paths = [*paths, *(f"{folder}/{path}" for path in inside)]
     return paths
 
 
-def _submodules_at(project: Path, path: str) -> list[str]:
-    """List the submodules that hold a path, or that lie under it. An empty path has none."""
+def submodules_at(project: Path, pattern: str) -> list[str]:
+    """List the submodules that hold the folders with which a path or a glob begins, or that lie under them."""
+    path = anchors.before_glob(pattern)
 
     def list_all() -> list[str]:
         checkout = git.checkout_around(project)
@@ -173,7 +174,11 @@ def has_files(project: Path, pattern: str) -> bool:
 def _list_files(project: Path) -> list[str]:
     """Ask git for the project's files, or walk the folder if git lists none."""
     paths = git.names(project, "ls-files", "-z", "--cached", "--others", "--exclude-standard") or _walk(project)
-    return sorted({path for path in paths if f"/{places.VAULT_FOLDER}/" not in f"/{path}"})
+    return sorted({path for path in paths if not is_in_vault(path)})
+
+
+def is_in_vault(path: str) -> bool:
+    return f"/{places.VAULT_FOLDER}/" in f"/{path}"
 
 
 def _walk(project: Path) -> list[str]:
@@ -247,7 +252,7 @@ def _ls_files(folder: Path, *options: str) -> frozenset[str]:
 def why_left_out(project: Path, pattern: str) -> str | None:
     """Say why this checkout lacks a file, a folder or a glob's files, if git still has them. They are then not gone."""
     path = anchors.before_glob(pattern)
-    for folder in _submodules_at(project, path):
+    for folder in submodules_at(project, pattern):
         if not is_checked_out(project, folder):
             return f"the submodule {folder} is not checked out"
         if pattern.startswith(f"{folder}/"):

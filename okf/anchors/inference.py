@@ -21,7 +21,7 @@ from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format.anchors import Anchor
 from okf.format.mentions import Mentions, is_distinctive
-from okf.store import git, places
+from okf.store import git
 
 MOST_ANCHORS = 8  # of one memory
 TIME_LIMIT = 2.0  # seconds, for all the texts of a call
@@ -220,12 +220,12 @@ class _Resolver:
     def _whole_path(self, word: str) -> str | None:
         """Return the stored form of a path from the project's root or an absolute one, if okf may read that file."""
         path = self._source.stored_path(word)
-        return path if path and not _is_in_vault(path) else None
+        return path if path and not code.is_in_vault(path) else None
 
     def _path_with_ending(self, word: str) -> str | None:
         """Return the only file whose path ends with these parts. A generated copy or an example loses to it."""
         paths = [path for path in self._listing.get(posixpath.basename(word), []) if path.endswith(f"/{word}")]
-        outside_vault = [path for path in paths if not _is_in_vault(path)][:100]
+        outside_vault = [path for path in paths if not code.is_in_vault(path)][:100]
         present = list(filter(None, map(self._source.stored_path, outside_vault)))
         originals = [path for path in present if not _SECONDARY.search(path.removesuffix(word))] or present
         return originals[0] if len(originals) == 1 else None
@@ -262,7 +262,7 @@ class _Resolver:
     def _modules(self) -> set[str]:
         """The names of the project's folders, and those of its files without their suffixes."""
         folders = {path.rpartition("/")[0] for paths in self._listing.values() for path in paths}
-        names = {part for folder in folders if not _is_in_vault(f"{folder}/") for part in folder.split("/")}
+        names = {part for folder in folders if not code.is_in_vault(f"{folder}/") for part in folder.split("/")}
         return names | {name.partition(".")[0] for name in self._listing if not name.endswith(".md")}
 
     def _search(self, names: list[str]) -> None:
@@ -292,7 +292,7 @@ class _Resolver:
     def _candidate_files(self, name: str) -> set[str]:
         """Return the files that may define a name. A type or a module in the name narrows them."""
         *owners, last = name.split(".")
-        paths = {path for path in self._files[last] if not _is_in_vault(path) and path.isprintable()}
+        paths = {path for path in self._files[last] if not code.is_in_vault(path) and path.isprintable()}
         if not owners:
             return paths
         with_type = paths & self._files.get(owners[-1], set()) if owners[-1][0].isupper() else set()
@@ -395,7 +395,3 @@ def _rank(path: str) -> int:
 
 def _is_code(path: str) -> bool:
     return symbols.family(path) in GRAMMARS
-
-
-def _is_in_vault(path: str) -> bool:
-    return f"/{places.VAULT_FOLDER}/" in f"/{path}"

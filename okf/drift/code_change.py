@@ -16,7 +16,7 @@ from okf.format import anchors, mentions
 from okf.format.anchors import Anchor
 from okf.format.document import Document
 from okf.format.note import Note
-from okf.store import git, places
+from okf.store import git
 from okf.store.keys import is_memory
 from okf.store.store import Store
 
@@ -44,7 +44,7 @@ class CodeChange:
         self._unread_submodules: list[str] = []  # They changed, but git cannot say which of their files did.
         self._add_differences("", start, tracked_only=tracked_only)
         self._old_data: dict[str, bytes | None] = {}
-        self.paths = [path for path in self._old_files if f"/{places.VAULT_FOLDER}/" not in f"/{path}"]
+        self.paths = [path for path in self._old_files if not code.is_in_vault(path)]
         differing = store.tracked.differing(vault_start)
         self._memories = {path: blob for path, blob in differing.items() if is_memory(path)}
         self.added = sorted(path for path, blob in self._memories.items() if not blob)

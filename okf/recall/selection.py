@@ -18,7 +18,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf import render
-from okf.anchors import checks, code
+from okf.anchors import checks
 from okf.clients import events
 from okf.clients.events import AgentEvent
 from okf.core.context import Context
@@ -320,12 +320,7 @@ def read_note(context: Context, path: str) -> Note | None:
 
 def _fails_in(context: Context, note: Note, file: str) -> bool:
     """Tell whether this file is a reason why one of the memory's checks fails."""
-    for failure in checks.failures(context.store.project, note.fields):
-        has_unwanted_text = any(path == file for path, _ in failure.places)
-        checked = code.after_renames(context.store.project, anchors.Anchor(failure.check.path)).path
-        if has_unwanted_text or (failure.check.is_wanted and anchors.covers(checked, file)):
-            return True
-    return False
+    return any(checks.fails_in(context.store.project, check, file) for check in checks.of(note.fields))
 
 
 def repaired_checks(context: Context, delivered: Iterable[DeliveryKey], edited: tuple[str, ...]) -> set[DeliveryKey]:
