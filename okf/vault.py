@@ -1026,13 +1026,15 @@ class Vault:
         """Watch the vault from its first search until `close`, as a server does."""
         self._router.default().search.watch_from_first_use()
 
-    def _conversation(self, id: str, transcript: Transcript, client: str | None = None) -> Conversation:
+    def _conversation(
+        self, id: str, transcript: Transcript, client: str | None = None, *, is_hurried: bool = False
+    ) -> Conversation:
         """Return the conversation that a hook belongs to. A hook's process ends too soon to index a large vault."""
         from okf.continuity.conversation import Conversation
 
         context = self._router.default()
         context.search.skip_bulk_indexing()
-        return Conversation(context, id, transcript, client)
+        return Conversation(context, id, transcript, client, is_hurried=is_hurried)
 
     def _guard_folders(self) -> Sequence[str]:
         """List the folders in which any guard is kept: the vault, and the record of verified guards."""

@@ -97,7 +97,7 @@ def _with_text(files: Mapping[str, code.File | None], text: str) -> list[tuple[s
 
 
 def fails_in(project: Path, check: Check, path: str) -> bool:
-    """Tell whether one file is a reason why a check fails. Other files are read only if this one lacks a wanted text."""
+    """Tell whether one file is a reason why a check fails. Others are read only if it lacks a wanted text."""
     is_covered = anchors.covers(check.path, path)
     if not is_covered and anchors.before_glob(check.path) and not (project / anchors.before_glob(check.path)).exists():
         is_covered = anchors.covers(code.after_renames(project, anchors.Anchor(check.path)).path, path)

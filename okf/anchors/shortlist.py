@@ -43,7 +43,13 @@ def snapshot(project: Path) -> tuple[str, list[str]] | None:
 
 
 def save(
-    project: Path, pattern: str, text: str, taken: tuple[str, list[str]], *, examples: list[str], with_text: Collection[str]
+    project: Path,
+    pattern: str,
+    text: str,
+    taken: tuple[str, list[str]],
+    *,
+    examples: list[str],
+    with_text: Collection[str],
 ) -> None:
     """Save the result of a full reading. A file that differed stays listed, since it may be changed back."""
     commit, changed = taken

@@ -22,12 +22,15 @@ from okf.format.note import revision_of
 from okf.recall import rules, selection
 from okf.recall.selection import Selection
 from okf.store import config, conversations
-from okf.store.conversations import Briefed, ConversationState, DeliveryKey, NudgeState, Origin
+from okf.store.conversations import Briefed, ConversationState, DeliveryKey, NudgeState, Origin, Postponed
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 
 if TYPE_CHECKING:
     from okf.clients.tool_calls import ToolCall
     from okf.continuity.stops import Verdict
+
+_MOST_POSTPONED = 8_000  # characters
+_MOST_POSTPONED_FILES = 20
 
 # What arrives unasked: each memory once, and past the conversation's budget only the essential ones
 
@@ -63,6 +66,8 @@ def admit_arrivals(
         state.delivered |= {item.key, item.key.without_check}
     state.pointed.update(item.key for item in shown.pointers)
     state.spent += len(shown.text)
+    if chosen.is_partial:  # The step is chosen for again, and must then count as new.
+        return shown
     if chosen.task is not None:
         state.task = chosen.task
     state.visited = (set() if chosen.is_new_task else state.visited) | set(chosen.visited)
@@ -86,6 +91,22 @@ def _take_skipped_guards(state: ConversationState) -> str:
     return "\n".join(map(render.skipped_guard, causes))
 
 
+def _with_postponed(event: AgentEvent, postponed: Postponed) -> AgentEvent:
+    """Add to an event what earlier steps had in hand during indexing. A new prompt replaces an old one."""
+    if postponed.text and not event.is_prompt and (postponed.is_prompt or not event.text):
+        event = event._replace(text=postponed.text, is_prompt=postponed.is_prompt)
+    files = tuple(dict.fromkeys([*event.files, *postponed.files]))
+    return event._replace(files=files, output="\n".join(filter(None, [postponed.output, event.output])))
+
+
+def _to_postpone(event: AgentEvent) -> Postponed:
+    """Return what a later step needs of an event, cut short and without secrets."""
+    from okf.format import secrets
+
+    text, output = secrets.redact(event.text[:_MOST_POSTPONED]), secrets.redact(event.output[-_MOST_POSTPONED:])
+    return Postponed(text, event.is_prompt, event.files[:_MOST_POSTPONED_FILES], output)
+
+
 # The events of a conversation
 
 Transcript = Path | list[Any] | None  # a file, or the records themselves
@@ -97,13 +118,15 @@ _SAME_EVENT_SECONDS = 30
 class Conversation:
     """One conversation, for one hook. What it has been given is kept in a file from hook to hook."""
 
-    def __init__(self, context: Context, id: str, transcript: Transcript, client: str | None) -> None:
+    def __init__(
+        self, context: Context, id: str, transcript: Transcript, client: str | None, *, is_hurried: bool
+    ) -> None:
         self._client = client
         self._context = context
         self._store = context.home.store
         self._id = id
         self._transcript = transcript
-        self._file = conversations.ConversationFile(self._store.identity.shared, id)
+        self._file = conversations.ConversationFile(self._store.identity.shared, id, is_hurried=is_hurried)
 
     def start(self, cause: str) -> str | None:
         """Return the briefing, or None if the model has it already."""
@@ -136,7 +159,8 @@ class Conversation:
         known = ConversationState(task=before.task) if has_lost_briefing else before
         question = self._question(event, before) if settings.enabled else settling.NO_QUESTION
         asked = set(map(DeliveryKey, question.paths))
-        chosen = choose_arrivals(self._context, replace(known, delivered=known.delivered | asked), event, budget)
+        in_hand = _with_postponed(event, before.postponed)
+        chosen = choose_arrivals(self._context, replace(known, delivered=known.delivered | asked), in_hand, budget)
         repaired = selection.repaired_checks(self._context, before.delivered, event.edited)
 
         def nudged(state: ConversationState) -> tuple[NudgeState, str]:
@@ -145,12 +169,13 @@ class Conversation:
             return nudges.after(self._context, state.nudges, event, is_stored=chosen.is_stored)
 
         has_news = any(chosen) or has_lost_briefing or repaired or event.own_call or nudged(before)[0] != before.nudges
-        has_news = has_news or any(question) or not all(before.skipped_guards.values())
+        has_news = has_news or any(question) or any(before.postponed) or not all(before.skipped_guards.values())
         if not (has_news or corrections.are_due(self._context, before)):
             return False
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if event.loads_rules else loaded.always
         with self._file.changing() as state:
+            state.postponed = _to_postpone(in_hand) if chosen.is_partial else Postponed()
             state.delivered -= repaired
             if event.own_call:
                 corrections.note_own_call(self._context, state, event.own_call)

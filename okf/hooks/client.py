@@ -15,7 +15,8 @@ from okf.hooks import quiet
 
 # Finding a project's running server, and asking it
 
-SECONDS = 0.8  # that a hook waits for a server
+SECONDS = 0.6  # that a hook waits for a server
+unanswered: set[str] = set()  # the sockets that took this hook's request, and gave no answer in time
 
 
 def socket_folder() -> str | None:
@@ -75,7 +76,9 @@ def _exchange(path: str, request: bytes, deadline: float) -> bytes:
             if not chunk:
                 break
             reply += chunk
-    except OSError:
+    except OSError as error:
+        if isinstance(error, TimeoutError | BlockingIOError):
+            unanswered.add(path)
         return b""
     finally:
         connection.close()

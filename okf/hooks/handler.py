@@ -44,7 +44,9 @@ def before_tool(vault: Vault, payload: Payload) -> dict[str, Any] | None:
     stamp = None
     with suppress(OSError):
         stamp = quiet.stamp(project, list(vault._guard_folders()))
-    conversation = vault._conversation(payloads.context_id(payload), None, payloads.client_name(payload))
+    conversation = vault._conversation(
+        payloads.context_id(payload), None, payloads.client_name(payload), is_hurried=bool(client.unanswered)
+    )
     verdict = conversation.before_tool(payloads.tool_call(vault.root, payload), can_ask=payloads.can_ask(payload))
     if stamp and not verdict.has_guards:
         with suppress(OSError):
@@ -58,7 +60,9 @@ def on_prompt_or_tool(vault: Vault, event: str, payload: Payload, send: Callable
     """Handle a prompt or a tool call: `send` the model what bears on it. Return whether anything was sent."""
     agent_event = payloads.agent_event(vault.root, event, payload)
     id = payloads.context_id(payload)
-    conversation = vault._conversation(id, payloads.transcript(payload), payloads.client_name(payload))
+    conversation = vault._conversation(
+        id, payloads.transcript(payload), payloads.client_name(payload), is_hurried=bool(client.unanswered)
+    )
     return conversation.on_prompt_or_tool(agent_event, send)
 
 

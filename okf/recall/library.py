@@ -57,6 +57,7 @@ class Library:
 
     def __init__(self, context: Context, client: str | None = None) -> None:
         self._context = context
+        self.is_partial = False  # A vault is still being indexed, so that some cues or matches were missing.
         self._client = registry.CLIENTS.get(client or "")
 
     @cached_property
@@ -83,7 +84,10 @@ class Library:
             of_sections = self._documents.cues() if self._documents else ()
             return {DeliveryKey(one.path, origin, section): one for section, one in of_sections}
         context = self._context if origin is Origin.VAULT else self._personal
-        table = call.remembered(("cues", context.store.folder), lambda: _vault_cues(context)) if context else []
+        if not context:
+            return {}
+        table, is_complete = call.remembered(("cues", context.store.folder), lambda: _vault_cues(context))
+        self.is_partial |= not is_complete
         return {DeliveryKey(one.path, origin): one for one in table}
 
     def search(self, text: str, mode: str | None, *, is_task: bool) -> dict[DeliveryKey, "Candidate"]:
@@ -94,6 +98,7 @@ class Library:
         for candidate in service.relevant(searches, text, mode, is_task=is_task):
             with suppress(OSError, LookupError):  # A document has changed this instant.
                 found.setdefault(self._key_of(candidate), candidate)
+        self.is_partial |= any(search.has_unread() for search in searches)
         return found
 
     def answer_in_manuals(self, question: str, mode: str | None) -> Item | None:
@@ -187,13 +192,14 @@ def _lines_of(text: str) -> frozenset[str]:
     return frozenset(" ".join(markdown.without_bullet(line).split()) for line in text.split("\n")) - {""}
 
 
-def _vault_cues(context: Context) -> list[Cues]:
-    """Return a vault's cues: from a watched index, or else from their own cache."""
-    if context.search.is_watched():
-        with context.search.snapshot(freshness=Freshness.ANY) as snapshot:
-            if not snapshot.incomplete:
-                return snapshot.cues()
-    return cue_table.load(context.store)
+def _vault_cues(context: Context) -> tuple[list[Cues], bool]:
+    """Return a vault's cues, from a watched index or else from their own cache, and whether that is all of them."""
+    if not context.search.is_watched():
+        return cue_table.load(context.store, context.search.is_being_built_elsewhere)
+    with context.search.snapshot(freshness=Freshness.ANY | Freshness.MAY_NOT_WAIT) as snapshot:
+        if not snapshot.incomplete:
+            return snapshot.cues(), True
+    return cue_table.load(context.store, context.search.has_unread)
 
 
 def whole_memory(context: Context, key: DeliveryKey, note: Note) -> Item:

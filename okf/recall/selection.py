@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from okf import render
+from okf import call, render
 from okf.anchors import checks
 from okf.clients import events
 from okf.clients.events import AgentEvent
@@ -56,6 +56,7 @@ class Selection(NamedTuple):
     is_new_task: bool = False
     visited: tuple[str, ...] = ()  # the files that have now given their rules and pointers
     is_stored: bool = False  # A memory says nearly all that the prompt does.
+    is_partial: bool = False  # The vault is still being indexed, so the same step may bring more later.
 
     @property
     def text(self) -> str:
@@ -77,7 +78,10 @@ def for_task(context: Context, text: object, files: object, budget: object) -> S
     if not isinstance(text, str) or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InvalidInput("Give the text as a string, and `files` as a list of paths.")
     event = events.with_places(context.store.project, events.of_prompt(context.store.project, None, text), paths)
-    return fit(choose(context, event, ConversationState(), mode=None), budget)
+    chosen = choose(context, event, ConversationState(), mode=None)
+    if chosen.is_partial:
+        call.warn("okf is still indexing, so some memories may be missing. Ask again in a moment.")
+    return fit(chosen, budget)
 
 
 def choose(
@@ -145,7 +149,9 @@ class _Step:
             pointers = self._load(wanted, MOST_POINTERS if self._is_new_task else MOST_FILE_POINTERS, taken)
         task = self._task if self._task != self._state.task else None
         is_stored = any(one.is_clear and _says_the_same(one) for one in self._matches.values())
-        return Selection(full, pointers, task, self._is_new_task, tuple(self._visited), is_stored)
+        return Selection(
+            full, pointers, task, self._is_new_task, tuple(self._visited), is_stored, self._library.is_partial
+        )
 
     def _load(self, keys: Iterable[DeliveryKey], most: int, taken: Iterable[DeliveryKey] = ()) -> list[Item]:
         """Read the first `most` of some keys that are new, may arrive, and are not `taken`."""

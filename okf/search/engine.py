@@ -281,10 +281,8 @@ class Engine:
             if watcher:
                 watcher.last_used = time.monotonic()
                 watcher.catch_up()
-                if (
-                    Freshness.MAY_BE_PARTIAL in freshness
-                    and len(self.catalogue.pending.unread) > _MOST_UNREAD_TO_WAIT_FOR
-                ):
+                most_unread = 0 if Freshness.MAY_NOT_WAIT in freshness else _MOST_UNREAD_TO_WAIT_FOR
+                if Freshness.MAY_BE_PARTIAL in freshness and len(self.catalogue.pending.unread) > most_unread:
                     return
                 self._wait_for_unread(
                     watcher, _PARTIAL_WAIT_SECONDS if Freshness.MAY_BE_PARTIAL in freshness else math.inf
@@ -293,6 +291,8 @@ class Engine:
                     return
             self._reconcile(freshness=freshness)
             if Freshness.MAY_SKIP_BULK in freshness and len(self.catalogue.pending.unread) > _MOST_UNREAD_FOR_A_HOOK:
+                return
+            if Freshness.MAY_NOT_WAIT in freshness and self.catalogue.pending.unread and self.committer.is_busy():
                 return
             self.committer.index_deferred()
             if self.committer.is_due():

@@ -11,4 +11,5 @@ class Freshness(Flag):
     MAY_BE_PARTIAL = 2  # A large vault that is still being indexed is searched as far as it has got.
     # A very large vault is not indexed at all. A hook's `Search` adds this to MAY_BE_PARTIAL, so callers need not.
     MAY_SKIP_BULK = 4
+    MAY_NOT_WAIT = 8  # It does not wait for the watcher, or for another process, to finish indexing.
     ANY = MAY_LAG | MAY_BE_PARTIAL

@@ -77,6 +77,14 @@ class Search:
         engine = self._engine
         return bool(engine and engine.watcher and engine.watcher.ready.is_set() and not engine.catalogue.pending.unread)
 
+    def has_unread(self) -> bool:
+        """Tell whether the last use left files unindexed, so that its answer was partial."""
+        return bool(self._engine and self._engine.catalogue.pending.unread)
+
+    def is_being_built_elsewhere(self) -> bool:
+        """Tell whether another process is at work on the index."""
+        return self.engine().committer.is_busy()
+
     def watch_from_first_use(self) -> None:
         """Start a watcher together with the engine, and keep it until `close`.
 
@@ -264,7 +272,7 @@ def relevant(searches: Sequence[Search], text: str, mode: str | None, *, is_task
         mode=mode,
         signals=True,
         is_unasked=True,
-        freshness=Freshness.MAY_BE_PARTIAL,
+        freshness=Freshness.MAY_BE_PARTIAL | Freshness.MAY_NOT_WAIT,
     )
     answers, failures = answer_request(searches, request)
     for name, error in failures.items():

@@ -372,6 +372,11 @@ class Committer:
         has_notes_to_save = len(overlay) > len(self._catalogue.pending.racy)
         return self._may_write() and has_notes_to_save and (is_large or not index.segments)
 
+    def is_busy(self) -> bool:
+        """Tell whether another process or thread holds the commit lock, as it does while it indexes many files."""
+        with self._commit_lock(wait=0) as is_held:
+            return not is_held and not self.fault
+
     def commit(self) -> None:
         """Save the overlay as a segment, merged with any segments that are smaller or mostly outdated."""
         catalogue = self._catalogue

@@ -75,6 +75,15 @@ class NudgeState:
     failing: dict[str, Failing] = field(default_factory=dict)  # by a hash of the command
 
 
+class Postponed(NamedTuple):
+    """What steps had in hand while the vault was being indexed. It is kept only until a later step has used it."""
+
+    text: str = ""
+    is_prompt: bool = False
+    files: tuple[str, ...] = ()
+    output: str = ""
+
+
 @dataclass
 class ConversationState:
     """What the model has been given in one conversation."""
@@ -94,6 +103,7 @@ class ConversationState:
     seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
     has_purged: bool = False  # A memory that was seen has been purged, and its key with it.
     considered: set[str] = field(default_factory=set)  # the marks and commits that need no further question
+    postponed: Postponed = field(default_factory=Postponed)
     nudges: NudgeState = field(default_factory=NudgeState)
     stopped: dict[str, str] = field(default_factory=dict)  # by a guard's hash: the id of the call that it stopped
     skipped_guards: dict[str, bool] = field(default_factory=dict)  # by its cause: whether the model has been told
@@ -121,7 +131,9 @@ class ConversationState:
             seen = [(key, str(text).partition(" ")[::2]) for key, text in seen.items()]
         nudges = dict(values.pop("nudges", {}))
         failing = {name: Failing(*one) for name, one in dict(nudges.get("failing", {})).items()}
+        text, is_prompt, in_hand, output = values.pop("postponed", Postponed())
         return ConversationState(
+            postponed=Postponed(text, is_prompt, tuple(in_hand), output),
             nudges=NudgeState(nudges.get("given", 0), failing),
             delivered=set(map(_parse_key, delivered)),
             seen={_parse_key(key): Seen(*version) for key, version in seen},
@@ -156,9 +168,13 @@ class Briefed(NamedTuple):
 
 
 class ConversationFile:
-    """The file that holds one conversation's state. Without an id, nothing is remembered."""
+    """The file that holds one conversation's state. Without an id, nothing is remembered.
 
-    def __init__(self, state: Path, id: str, *, file_name: str = "") -> None:
+    With `is_hurried` it does not wait for its lock, which a server that has stopped answering may hold.
+    """
+
+    def __init__(self, state: Path, id: str, *, file_name: str = "", is_hurried: bool = False) -> None:
+        self._wait = 0 if is_hurried else _WAIT_SECONDS
         name = file_name or hashlib.sha256(id.encode(errors="replace")).hexdigest()[:24]
         self._path = state / "conversations" / f"{name}.json"
         self.is_known = bool(id or file_name)
@@ -183,7 +199,7 @@ class ConversationFile:
         with ExitStack() as held:
             with suppress(OSError):  # A briefing twice is better than none.
                 files.make_private_folder(self._path.parent.parent)
-                held.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=_WAIT_SECONDS))
+                held.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=self._wait))
             current = self.read()
             before = current.to_json()
             yield current
