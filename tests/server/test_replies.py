@@ -125,7 +125,7 @@ async def test_long_arguments_and_long_memories_are_clipped(project, vault):
 
 
 @pytest.mark.parametrize(
-    ("flags", "prompts"), [(["--tools", "core"], ["resume", "handoff"]), (["--read-only"], ["resume"])]
+    ("flags", "prompts"), [(["--tools", "core"], ["resume", "handoff", "learn"]), (["--read-only"], ["resume"])]
 )
 async def test_only_the_tools_that_exist_are_named(project, flags, prompts):
     async with connect(project, *flags) as agent:

@@ -677,7 +677,7 @@ def test_repairing_merging_and_dismissing(show, repo, vault):
 @pytest.mark.parametrize(("status", "signing"), [("stable", "Still true"), ("draft", "Approve")])
 def test_code_that_the_reviewer_has_not_seen_is_not_signed(show, repo, vault, status, signing):
     plant(repo, {"pool.py": "SIZE = 5\n"})
-    vault.put("pool", "The pool is small.", about="pool.py", status=status)
+    vault.put("pool", "Its size is small.", about="pool.py", status=status)
     commit(repo)
     plant(repo, {"pool.py": "SIZE = 6\n"})
     page = show("live", "#m=default/pool")
