@@ -91,13 +91,15 @@ def mcp_reference() -> str:
     return "\n\n".join([*map(tool_section, tools), "## Prompts", prompts])
 
 
-def plugin_hooks(*clients: str) -> dict:
-    """Clients differ in the unit of a timeout, so a file that several of them read has none."""
-    events = {}
-    for client in clients:
-        for hook in CLIENTS[client].hooks.hooks:
-            events[hook.event] = [{"hooks": [{"type": "command", "command": hook.command}]}]
-    return {"hooks": events}
+def plugin_hooks(client: str) -> dict:
+    """Return the plugin's file of hooks for a client."""
+    entries = {
+        hook.event: {"type": "command", "command": hook.command, "timeout": hook.timeout}
+        for hook in CLIENTS[client].plugin.hooks.hooks
+    }
+    if client == "claude-code":  # It waits only 1.5 s for a plugin at the end, whatever the timeout.
+        entries["SessionEnd"]["async"] = True
+    return {"hooks": {event: [{"hooks": [entry]}] for event, entry in entries.items()}}
 
 
 def plugin_files() -> dict[str, dict]:
@@ -108,11 +110,13 @@ def plugin_files() -> dict[str, dict]:
     return {
         ".claude-plugin/marketplace.json": marketplace,
         "plugin/.claude-plugin/plugin.json": manifest | {"author": {"name": "okf"}, "hooks": "./hooks/claude.json"},
+        "plugin/.codex-plugin/plugin.json": manifest | {"hooks": "./hooks/codex.json"},
         "plugin/.mcp.json": {"mcpServers": {"okf": server | {"env_vars": PASSED_VARIABLES}}},
         "plugin/gemini-extension.json": manifest | {"mcpServers": {"okf": server}},
         # Gemini CLI reads only this one, and complains of the other clients' events.
         "plugin/hooks/hooks.json": plugin_hooks("gemini"),
-        "plugin/hooks/claude.json": plugin_hooks("claude-code", "codex"),
+        "plugin/hooks/claude.json": plugin_hooks("claude-code"),  # also for Copilot CLI
+        "plugin/hooks/codex.json": plugin_hooks("codex"),
     }
 
 

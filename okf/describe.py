@@ -261,6 +261,8 @@ def _status(status: Status) -> str:
     values = {name: value for name, value in to_json(status).items() if name not in _LISTED_APART}
     if not status.role:
         del values["subject"], values["role"]
+    if not status.plugins:
+        del values["plugins"]
     values["orientation"] = f"{status.orientation}/100"
     values["vaults"] = [_vault_in_status(vault) for vault in status.vaults]
     lines = [f"{name.replace('_', ' ')}: {_status_value(value)}" for name, value in values.items()]

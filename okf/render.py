@@ -7,9 +7,10 @@ in characters. `okf get` loads this module, so it imports little.
 import base64
 import dataclasses
 import json
+import sys
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from okf.format import content, escape, media, meta
 from okf.format.note import Note
@@ -271,6 +272,49 @@ def clip_words(text: str, length: int) -> str:
     clipped = clip(text, length)
     words = clipped[:-1].rpartition(" ")[0].rstrip(" |,;:")
     return f"{words}…" if clipped != single_spaced(text) and len(words) > length * 0.7 else clipped
+
+
+# What a client lets through to its model
+
+# The client escapes the signs in this line too.
+_ENTITIES = "Above, < and > stand for the less-than and greater-than signs. In commands and code, type the signs."
+
+
+class Room(NamedTuple):
+    """How much text a client takes from one hook, in its own unit."""
+
+    size: int
+    unit: Literal["bytes", "UTF-16 code units"] = "bytes"  # Bytes are those of UTF-8.
+
+    def measure(self, text: str) -> int:
+        if self.unit == "bytes":
+            return len(text.encode(errors="replace"))
+        return len(text.encode("utf-16-le", errors="replace")) // 2
+
+    def holds(self, text: str) -> bool:
+        return self.measure(text) <= self.size
+
+    def after(self, texts: Sequence[str]) -> "Room":
+        """Return the room that is left after these paragraphs."""
+        used = sum(self.measure(f"{text}\n\n") for text in texts if text)
+        return self._replace(size=max(self.size - used, 0))
+
+
+UNLIMITED = Room(sys.maxsize)
+
+
+def for_escaping_client(text: str) -> str:
+    """Rewrite a hook's text for a client that turns `<` and `>` into HTML entities.
+
+    Quotations are marked with `|` instead. Signs inside them cannot be kept from the client, so a line explains those.
+    """
+    lines = [
+        f"|{line[1:]}" if line.startswith(">") else line.replace("start with > ", "start with | ")
+        for line in text.split("\n")
+    ]
+    if any("<" in line or ">" in line for line in lines):
+        lines.append(_ENTITIES)
+    return "\n".join(lines)
 
 
 # Fitting recalled memories to a budget

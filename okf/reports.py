@@ -227,7 +227,7 @@ class Status:
     `client_checks` says how each client's server and hooks fared. `delivered` counts the memories that hooks have given
     unasked, and `noisy` names those that keep arriving and are reported irrelevant. On a server with accounts,
     `subject` is the caller's at the identity provider, and `role` is `read`, `write` or `admin`. `orientation` is the
-    briefing's score, out of 100.
+    briefing's score, out of 100. `clients` are set up in the project, and `plugins` names those that have okf's plugin.
     """
 
     root: Path
@@ -258,6 +258,7 @@ class Status:
     subject: str | None = None
     role: str | None = None
     orientation: int = 0
+    plugins: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

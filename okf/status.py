@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from okf.clients import diagnosis, merge_driver, setup
 from okf.clients.edits import Edits
-from okf.clients.registry import CLIENTS
+from okf.clients.registry import CLIENTS, installed_plugins
 from okf.continuity import captures
 from okf.continuity.sections import Survey
 from okf.core import checkpoint, guards, lookup
@@ -84,21 +84,23 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         points, _ = survey.orientation(has_checkpoint=has_checkpoint, has_captures=has_captures)
         has_stale_export = rules.outdated(context, snapshot) is not None
     configured = setup.configured_clients(Edits(store.project))
+    plugins = installed_plugins(store.project)
     ignored = [store.tracked.prefix + path for path in store.tracked.ignored() if not _is_local(store, path)]
     writable = not context.vault.read_only and places.is_writable(store.folder)
     driver = _merge_driver_state(context)
     index = _index_state(health, store.cache)
     embedding = _embedding_state(context, check=check)
     tried = diagnosis.Report()
-    if check and configured and not context.caller.agent:  # An agent's call shows that its own server works.
-        tried = diagnosis.check(store.project, configured)
+    # An agent's call shows that its own server works.
+    if check and (configured or plugins) and not context.caller.agent:
+        tried = diagnosis.check(store.project, configured, plugins)
 
     steps: list[str | None] = []
     if not writable and not context.vault.read_only:
         steps.append(f"Make {store.folder} writable.")
     if not namespaces and not health.waiting:
         steps.append(branches.whereabouts(context) or 'Store a first memory: okf remember "..."')
-    if not configured:
+    if not configured and not plugins:
         steps.append("Connect your agent: okf setup")
     steps += [*_setup_steps(store.project, configured), *tried.steps, *_verified_guard_steps(store)]
     if not survey.identity and not health.waiting:
@@ -132,6 +134,7 @@ def status(context: Context, registry: Registry, *, check: bool) -> Status:
         skipped=health.skipped,
         ignored_by_git=ignored,
         clients=configured,
+        plugins=list(plugins),
         merge_driver=driver.state,
         vaults=lookup.describe_vaults(registry),
         scopes={name: list(members) for name, members in registry.sharing.scopes.items()},
@@ -182,6 +185,8 @@ def _setup_steps(project: Path, names: list[str]) -> list[str]:
     steps = [f"The set-up is old or incomplete: okf setup {' '.join(outdated)}"] if outdated else []
     if unguarded:
         steps.append(f"Guards stop nothing in {', '.join(unguarded)}, until the set-up has the hook for them.")
+    for name in names:
+        steps += diagnosis.losses(project, CLIENTS[name])
     return steps
 
 

@@ -19,7 +19,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the `okf` command sets it
 # Containers often set this. Each Python that a test starts would then compile okf and its libraries anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-OF_CLIENTS = ("CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+OF_CLIENTS = (
+    *("CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME"),
+)
 GIT_NEEDS = ("GIT_EXEC_PATH",)  # Some installations of git do not run without it.
 # Without the last two sections, each commit would start a process for maintenance, and wait for the disk.
 GIT_CONFIG = """\

@@ -348,6 +348,7 @@ class Found(NamedTuple):
     path: list[str | int]
     entry: dict[str, Any]
     is_alone: bool  # in its group
+    matcher: str  # the pattern to which the user has limited it
 
     @property
     def command(self) -> str:
@@ -367,8 +368,9 @@ class JsonHooks:
     hooks: tuple[Hook, ...]
     grouped: bool = True  # Each event has groups of commands, as in Claude Code, and not the commands themselves.
     version: int | None = None  # of the file's format, if it must be stated
-    windows_key: str | None = None  # under which release 0.2.0 wrote a bare command for Windows
-    was_bare_on_windows: bool = False  # With no such key, that release wrote only bare commands there.
+    # The keys of an entry that override its command on a platform, as `sys.platform` names that.
+    override_keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    was_bare_on_windows: bool = False  # Release 0.2.0 wrote only bare commands there, for lack of such a key.
 
     def has_any(self, text: str) -> bool:
         return any(True for hook in self.hooks for _ in self.find(text, hook))
@@ -408,9 +410,16 @@ class JsonHooks:
         """Return the text with the present command in place of those that an earlier release wrote."""
         if found.command != found.hook.command:
             text = jsonc.put(text, [*found.path, "command"], found.hook.command)
-        if self.windows_key and found.entry.get(self.windows_key) == found.hook.bare_command:
-            text = jsonc.remove(text, [*found.path, self.windows_key])
+        for key in self.override_keys.get("win32", ()):
+            if found.entry.get(key) == found.hook.bare_command:
+                text = jsonc.remove(text, [*found.path, key])
         return text
+
+    def commands_on(self, platform: str, found: Found) -> list[str]:
+        """List the commands of an entry that a client may run on a platform."""
+        overrides = [meta.text(found.entry.get(key)) for key in self.override_keys.get(platform, ())]
+        commands = [override or found.command for override in overrides]
+        return list(dict.fromkeys(commands)) or [found.command]
 
     def removed(self, original: str, own: Collection[str]) -> str:
         """Return the text without okf's hooks, but for the user's `own`."""
@@ -430,7 +439,8 @@ class JsonHooks:
                 if self.grouped:
                     path += ["hooks", number]
                 if f"okf hook {hook.name}" in meta.text(entry.get("command")):
-                    yield Found(hook, path, entry, is_alone=len(entries) == 1)
+                    matcher = meta.text(item.get("matcher"))
+                    yield Found(hook, path, entry, is_alone=len(entries) == 1, matcher=matcher)
 
     @property
     def _boilerplate(self) -> dict[str, int]:

@@ -1,6 +1,9 @@
 """The advice that tells a model when to use its memory, and the files by which each client gets it once."""
 
+import posixpath
 import re
+from bisect import bisect_right
+from itertools import accumulate
 from pathlib import Path
 
 from okf.clients import configs, registry
@@ -9,6 +12,8 @@ from okf.clients.registry import CLIENTS, SHARED_FILE, Client
 from okf.debug import suppress
 from okf.errors import OkfError
 from okf.format import markdown, meta
+from okf.format.text import unix_lines
+from okf.render import Room
 
 # The one source for AGENTS.md, the server's instructions and the plugin's skill. All sets have the tools that it names.
 ADVICE = """\
@@ -32,7 +37,7 @@ This project keeps shared memory in `.memory/`, through the `okf` MCP server.
 {ADVICE}
 - Without these tools, use `okf brief`, `okf search`, `okf remember` and `okf handoff`. Beside other agents, set
   `OKF_ACTOR=<your name>/<a label for this session>`."""
-_IMPORTS_SHARED = re.compile(r"(?:^|\s)@(?:\./)?AGENTS\.md(?![\w/-]|\.\w)")
+_IMPORTS_SHARED = re.compile(r"(?:^|\s)@((?:\.\.?/)*AGENTS\.md)(?![\w/-]|\.\w)")
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
 _RULES_HEADING = "### What this project knows\n\n"
 _MARKERS = "<!-- okf:begin -->", "<!-- okf:end -->"
@@ -59,7 +64,7 @@ def set_rules(edits: Edits, rules: str) -> None:
     preferred = {name for client in CLIENTS.values() for name in client.preferred_files}
     for name in registry.instruction_files():
         text = edits.text(name)
-        hides_shared = name in preferred and text.strip() and not _imports_shared(text)
+        hides_shared = name in preferred and text.strip() and not _imports_shared(name, text)
         is_target = _MARKERS[0] in text or (rules and (name == SHARED_FILE or hides_shared))
         # An earlier release's advice does not make the exported rules out of date. Set-up replaces it.
         if is_target and _rules_in(text).replace("\r\n", "\n") != rules.strip():
@@ -68,11 +73,37 @@ def set_rules(edits: Edits, rules: str) -> None:
 
 def loaded_rules(edits: Edits, client: Client | None) -> str:
     """Return the exported rules in the instruction files that a client loads."""
-    names = loaded_files(edits, client) if client else [SHARED_FILE]
-    texts = [edits.text(name) for name in names]
-    if any(map(_imports_shared, texts)):
-        texts.append(edits.text(SHARED_FILE))
+    texts = _loaded_texts(edits, client, follows_imports=True) if client else [edits.text(SHARED_FILE)]
     return "\n".join(filter(None, map(_rules_in, texts)))
+
+
+def _loaded_texts(edits: Edits, client: Client, *, follows_imports: bool) -> list[str]:
+    """Return as much of each instruction file as a client gives its model."""
+    names = loaded_files(edits, client)
+    if follows_imports and any(_imports_shared(name, edits.text(name)) for name in names):
+        names.append(SHARED_FILE)
+    return [_read_within(edits, name, client.instructions_room) for name in names]
+
+
+def _read_within(edits: Edits, name: str, room: Room) -> str:
+    """Return as many of a saved file's first lines as fit, counting their line ends as they are saved."""
+    text = edits.original(name) or ""
+    if not room.holds(text):
+        lines = text.splitlines(keepends=True)
+        text = "".join(lines[: bisect_right(list(accumulate(map(room.measure, lines))), room.size)])
+    return unix_lines(text)
+
+
+def cut_off_step(edits: Edits, client: Client) -> str | None:
+    """Return the step to take if a client stops reading an instruction file before the end of okf's block."""
+    room = client.instructions_room
+    for name in loaded_files(edits, client):
+        if _MARKERS[1] in edits.text(name) and _MARKERS[1] not in _read_within(edits, name, room):
+            return (
+                f"{client.title} reads only the first {room.size:,} {room.unit} of {name}, and okf's block ends after "
+                "that. Move the block up. Until then, okf's server and hooks bring what it lacks."
+            )
+    return None
 
 
 def is_of_first_release(edits: Edits) -> bool:
@@ -89,13 +120,14 @@ def add(edits: Edits, client: Client) -> None:
     name = client.instructions_file
     if not name or edits.is_same_file(name, SHARED_FILE):
         return
-    loads_shared = SHARED_FILE in loaded_files(edits, client)
+    others = [other for other in loaded_files(edits, client) if other != name]
+    loads_shared = SHARED_FILE in others or any(_imports_shared(other, edits.text(other)) for other in others)
 
     def edit(text: str) -> str:
         own = without_advice(text)
         # A client reads the project's AGENTS.md files only while it has no file that it prefers. So none is made.
         falls_back = name in client.preferred_files and not own.strip()
-        return own if loads_shared or falls_back or _imports_shared(own) else with_advice(text)
+        return own if loads_shared or falls_back or _imports_shared(name, own) else with_advice(text)
 
     edits.change(name, edit)
 
@@ -110,10 +142,8 @@ def remove(edits: Edits, client: Client) -> None:
 def reaches(edits: Edits, client: Client, folder: Path) -> bool:
     """Tell whether a client that was started in `folder` gets the advice from a file of the project."""
     with suppress(OkfError, ValueError, RecursionError):
-        texts = [edits.text(name) for name in loaded_files(edits, client)]
         follows_imports = folder == edits.project  # Claude Code does not follow one out of its folder.
-        if follows_imports and any(map(_imports_shared, texts)):
-            texts.append(edits.text(SHARED_FILE))
+        texts = _loaded_texts(edits, client, follows_imports=follows_imports)
         return any(_MARKERS[0] in text and "memory_get_last" in text for text in texts)
     return False
 
@@ -129,9 +159,14 @@ def loaded_files(edits: Edits, client: Client) -> list[str]:
     return [name for name in client.preferred_files if edits.text(name)] or [SHARED_FILE]
 
 
-def _imports_shared(text: str) -> bool:
-    """Tell whether a text imports AGENTS.md with `@`, outside code."""
+def _imports_shared(name: str, text: str) -> bool:
+    """Tell whether the text of the named file imports the project's AGENTS.md with `@`, outside code."""
+
+    def is_import(line: str) -> bool:
+        paths = _IMPORTS_SHARED.findall(_INLINE_CODE.sub("", line))
+        return any(posixpath.normpath(posixpath.join(posixpath.dirname(name), path)) == SHARED_FILE for path in paths)
+
     lines = text.split("\n")
-    mentions = [number for number, line in enumerate(lines) if _IMPORTS_SHARED.search(_INLINE_CODE.sub("", line))]
+    mentions = [number for number, line in enumerate(lines) if is_import(line)]
     # Only the text up to a mention is scanned. It seldom has a fence, so a hook need not load the parser.
     return any(number not in markdown.fenced_lines("\n".join(lines[: number + 1])) for number in mentions)

@@ -30,7 +30,13 @@ def is_loaded_by(client: Client | None, project: Path, path: str) -> bool:
     loaded = _imported_files(project, client, folder)
     with suppress(OkfError, ValueError, RecursionError):
         loaded.update(instructions.loaded_files(Edits(project), client))
-    return any(_is_same_file(project, path, other) for other in loaded)
+    return any(_is_same_file(project, path, other) for other in loaded) and _is_read_whole(client, project, path)
+
+
+def _is_read_whole(client: Client, project: Path, path: str) -> bool:
+    """Tell whether an instructions file is short enough for the client to read all of it."""
+    file = code.find(project, path)
+    return not file or client.instructions_room.holds(code.text(file) or "")
 
 
 def _is_same_file(project: Path, path: str, other: str) -> bool:

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import zlib
 from pathlib import Path
 from typing import Any
 
+from okf import render
 from okf.clients import events, registry, tool_calls, transcripts
 from okf.clients.events import AgentEvent
 from okf.clients.registry import CLIENTS, Payload
@@ -57,6 +59,11 @@ def conversation_id(payload: Payload) -> str:
 def context_id(payload: Payload) -> str:
     """Return the id of the model's context. A subagent has a context of its own, and no briefing."""
     return conversation_id(payload) + meta.text(payload.get("agent_id"))
+
+
+def event_id(payload: Payload) -> str:
+    """Return what all the hooks of one event have in common, or an empty string if the payload has no time."""
+    return f"{zlib.crc32(ascii(payload).encode()):08x}" if "timestamp" in payload else ""
 
 
 def transcript(payload: Payload) -> Path | list[Any]:
@@ -167,7 +174,9 @@ def context_reply(text: str, event: str, payload: Payload) -> dict[str, Any]:
     """Build the reply that gives `text` to the model, in the shape that the payload's sender takes."""
     name = _client_event(payload) or next(hook.event for hook in registry.all_hooks() if hook.name == event)
     client = _sender(payload)
-    return client.reply(text, name) if client else registry.standard_reply(text, name)
+    if not client:
+        return registry.standard_reply(text, name)
+    return client.reply(render.for_escaping_client(text) if client.escapes_angle_brackets else text, name)
 
 
 def can_ask(payload: Payload) -> bool:

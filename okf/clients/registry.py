@@ -24,9 +24,11 @@ from okf.debug import suppress
 from okf.errors import InvalidInput, suggest
 from okf.format import jsonc, meta
 from okf.format.text import decode
+from okf.render import UNLIMITED, Room
 from okf.store import files, git, places
 
 SHARED_FILE = "AGENTS.md"  # the instructions that most clients read
+SMALLEST_ROOM = Room(10_000, "bytes")  # of any client, and so assumed of one whose limit is not known
 
 Payload = Mapping[str, Any]  # the JSON that a client sends to a hook
 
@@ -48,6 +50,29 @@ class Headless(NamedTuple):
     environment: Mapping[str, str] = {}
     # Given that folder and a function that runs the client, returns the arguments that depend on the user's set-up.
     prepare: Callable[[Path, Callable[..., str]], list[str]] = lambda folder, run: []
+
+
+class HookFormat(NamedTuple):
+    """What a client sends to its hooks and where it reads their replies, by which `okf status --check` imitates it."""
+
+    # Given the working folder and a folder for a transcript, returns the keys of every payload.
+    common: Callable[[str, str], dict[str, Any]] = lambda folder, home: {"cwd": folder}
+    shell_tool: str = "Bash"
+    # Given an event and what a failed command printed, returns the keys that report it.
+    result: Callable[[str, str], dict[str, Any]] = lambda event, output: {"tool_response": output}
+    context_at: tuple[str, ...] = ("hookSpecificOutput", "additionalContext")
+    decision_at: tuple[str, ...] = ("hookSpecificOutput", "permissionDecision")
+    takes_plain_briefing: bool = False  # as the hook of release 0.1.0 prints it
+    shells: tuple[str, ...] = ("sh",)  # It runs hooks in the user's if that is listed, or else in the first.
+
+
+class Plugin(NamedTuple):
+    """How a client loads okf's plugin. The names of files are relative to the plugin's folder."""
+
+    find: Callable[[Path], Path | None]  # returns that folder, if the plugin is installed and enabled for a project
+    config: JsonConfig
+    hooks: JsonHooks
+    trust_step: Callable[[], str | None] = lambda: None
 
 
 def standard_reply(text: str, event: str) -> dict[str, Any]:
@@ -80,12 +105,21 @@ class Client(NamedTuple):
     approvals: tuple[ListItem, ...] = ()  # of okf's tools, beside any in `config`
     # Returns what a person must still do before the client loads okf. Mostly that is to trust it, which okf never does.
     trust_step: Callable[[Path], str | None] = lambda project: None
+    obstacle: Callable[[Path], str | None] = lambda project: None  # names a setting that turns okf off
+    plugin: Plugin | None = None
     # Given okf's server entry, returns the user's setting that overrides the approval of okf's tools.
     refusal: Callable[[Path, dict[str, Any]], str | None] = lambda project, entry: None
+    # Given okf's server entry and a variable that holds a key, says how to pass it on, if the client would not.
+    key_step: Callable[[dict[str, Any], str], str | None] = lambda entry, variable: None
 
     # Its hooks, and the replies that it takes
+    hook_format: HookFormat = HookFormat()
     other_hooks: tuple[Hook, ...] = ()  # that okf answers, although `okf setup` does not write them
     reply: Callable[[str, str], dict[str, Any]] = standard_reply
+    room: Room = SMALLEST_ROOM  # for the text of one reply. The client cuts the rest, or puts it into a file.
+    escapes_angle_brackets: bool = False  # in that text
+    ignored_hooks: tuple[str, ...] = ()  # whose text it never gives its model
+    unawaited_hooks: tuple[str, ...] = ()  # whose text may come too late for its model
     stop: Callable[[str, str], dict[str, Any]] = standard_stop
     can_ask: bool = False  # A hook can have it ask the user about a tool call.
     is_sender: Callable[[Payload], bool] = lambda payload: False  # Tried in the order of `CLIENTS`.
@@ -100,6 +134,7 @@ class Client(NamedTuple):
     instructions_setting: tuple[str, ...] = ()  # the setting in `config` that names files to read in place of its own
     other_instructions: tuple[str, ...] = ()  # the names of further files that it always loads
     importing_files: tuple[str, ...] = ()  # in which it follows `@path`
+    instructions_room: Room = UNLIMITED  # It reads only this much of an instructions file.
     rule_files: RuleFiles | None = None
 
     # What it keeps outside the project
@@ -125,6 +160,9 @@ _PRE_COMPACT = Hook("PreCompact", "pre-compact", timeout=10)
 _PROMPT = Hook("UserPromptSubmit", "prompt", timeout=30)
 _GUARD = Hook("PreToolUse", "guard", timeout=30)
 _TOOL = Hook("PostToolUse", "tool", timeout=30)
+_PLUGIN_ID = "okf@okf"
+_PLUGIN_SERVERS = JsonConfig(".mcp.json", table="mcpServers", entry=_SERVE)
+_SOME_TIME = "2026-01-01T00:00:00.000Z"
 _FIRST_LINES = 50  # in which a transcript names its folder
 _LONGEST_LINE = 2**20
 
@@ -152,6 +190,21 @@ def _load_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
         data, _ = files.read(os.path.realpath(path))
         return meta.mapping(parse(decode(data).text))
     return {}
+
+
+def _hooks_turned_off(paths: Mapping[str, Path]) -> str | None:
+    """Return the step to take if `disableAllHooks` is set. The first of these named files that has it decides."""
+    for name, path in paths.items():
+        value = _load_settings(path, jsonc.load).get("disableAllHooks")
+        if value is not None:
+            return f"{name} turns okf's hooks off. Remove disableAllHooks." if value else None
+    return None
+
+
+def _enables_plugin(paths: Iterable[Path]) -> bool:
+    """Tell whether `enabledPlugins` has okf's. The first of these settings files that names it decides."""
+    values = (meta.mapping(_load_settings(path, jsonc.load).get("enabledPlugins")).get(_PLUGIN_ID) for path in paths)
+    return bool(next((value for value in values if value is not None), False))
 
 
 def _starting_folder(transcript: Path) -> str:
@@ -184,14 +237,54 @@ def _is_in_project(folder: str, project: Path) -> bool:
 _CLAUDE_SETTINGS = ".claude/settings.json"
 
 
-def _claude_trust_step(project: Path) -> str | None:
-    """Return what a person must do before Claude Code loads okf, if anything."""
+_CLAUDE_HOOKS = (
+    _SESSION_START,
+    _PROMPT,
+    _GUARD,
+    _TOOL,
+    Hook("PostToolUseFailure", "tool", timeout=30),
+    _PRE_COMPACT,
+    Hook("SessionEnd", "session-end", timeout=5),
+)
+_CLAUDE_PLUGIN_HOOKS = JsonHooks("hooks/claude.json", _CLAUDE_HOOKS)
+
+
+def _claude_settings(project: Path) -> dict[str, Path]:
+    """Return Claude Code's settings files by their names in a sentence. Each overrides those after it."""
+    paths = {name: project / name for name in (".claude/settings.local.json", _CLAUDE_SETTINGS)}
+    return paths | {"your user settings": _user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"}
+
+
+def _claude_obstacle(project: Path) -> str | None:
+    """Return the step to take if Claude Code cannot read its files, or a setting turns okf off."""
     for name in (".mcp.json", ".claude/settings.json", ".claude/settings.local.json"):
         strict = _load_settings(project / name, json.loads)
         if not strict and _load_settings(project / name, jsonc.load):
             return f"Claude Code cannot read {name}. Take out its comments and trailing commas."
-        if strict.get("disableAllHooks") or "okf" in meta.texts(strict.get("disabledMcpjsonServers")):
-            return f"{name} turns okf's hooks or server off. Remove disableAllHooks or disabledMcpjsonServers."
+        if "okf" in meta.texts(strict.get("disabledMcpjsonServers")):
+            return f"{name} turns okf's server off. Take okf out of disabledMcpjsonServers."
+    return _hooks_turned_off(_claude_settings(project))
+
+
+def _claude_plugin(project: Path) -> Path | None:
+    """Return the folder of Claude Code's copy of the plugin, if that is enabled."""
+    if not _enables_plugin(_claude_settings(project).values()):
+        return None
+    record = _user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "plugins/installed_plugins.json"
+    for copy in meta.mappings(meta.mapping(_load_settings(record, json.loads).get("plugins")).get(_PLUGIN_ID)):
+        if meta.text(copy.get("projectPath")) in ("", str(project)) and meta.text(copy.get("installPath")):
+            return Path(copy["installPath"])
+    return None
+
+
+def _claude_result(event: str, output: str) -> dict[str, Any]:
+    if event == "PostToolUseFailure":
+        return {"error": f"Exit code 1\n{output}"}
+    return {"tool_response": {"stdout": output, "stderr": "", "interrupted": False}}
+
+
+def _claude_trust_step(project: Path) -> str | None:
+    """Return what a person must do before Claude Code loads okf, if anything."""
     config = _load_settings(_user_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json", json.loads)
     projects = meta.mapping(config.get("projects"))
     if any(
@@ -204,9 +297,7 @@ def _claude_trust_step(project: Path) -> str | None:
 
 def _claude_refusal(project: Path, entry: dict[str, Any]) -> str | None:
     """Name the setting that makes Claude Code ask about okf's tools, or deny them, if there is one."""
-    paths = {name: project / name for name in (".claude/settings.json", ".claude/settings.local.json")}
-    paths["your user settings"] = _user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "settings.json"
-    for name, path in paths.items():
+    for name, path in _claude_settings(project).items():
         settings = _load_settings(path, jsonc.load)
         if "okf" in meta.texts(settings.get("disabledMcpjsonServers")):
             return f"`disabledMcpjsonServers` in {name} has okf"
@@ -250,17 +341,12 @@ def _claude_folder_name(folder: Path) -> str:
 _CLAUDE_CODE = Client(
     title="Claude Code",
     config=JsonConfig(".mcp.json", table="mcpServers", entry=_SERVE),
-    hooks=JsonHooks(
-        _CLAUDE_SETTINGS,
-        (
-            _SESSION_START,
-            _PROMPT,
-            _GUARD,
-            _TOOL,
-            Hook("PostToolUseFailure", "tool", timeout=30),
-            _PRE_COMPACT,
-            Hook("SessionEnd", "session-end", timeout=5),
-        ),
+    hooks=JsonHooks(_CLAUDE_SETTINGS, _CLAUDE_HOOKS),
+    plugin=Plugin(_claude_plugin, _PLUGIN_SERVERS, _CLAUDE_PLUGIN_HOOKS),
+    hook_format=HookFormat(
+        common=lambda folder, home: {"cwd": folder, "transcript_path": f"{home}/.claude/none.jsonl"},
+        result=_claude_result,
+        takes_plain_briefing=True,
     ),
     approvals=(
         ListItem(_CLAUDE_SETTINGS, ("enabledMcpjsonServers",), "okf"),
@@ -275,10 +361,12 @@ _CLAUDE_CODE = Client(
     preferred_files=("CLAUDE.md", ".claude/CLAUDE.md"),
     shows_structured=True,
     trust_step=_claude_trust_step,
+    obstacle=_claude_obstacle,
     refusal=_claude_refusal,
     project_variable="CLAUDE_PROJECT_DIR",
     session_variable="CLAUDE_CODE_SESSION_ID",
     shell_variable="CLAUDE_CODE_SESSION_ID",
+    room=Room(10_000, "UTF-16 code units"),
     can_ask=True,
     other_instructions=("CLAUDE.local.md",),
     importing_files=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"),
@@ -299,6 +387,13 @@ _CLAUDE_CODE = Client(
 
 # Cursor
 
+
+def _cursor_result(event: str, output: str) -> dict[str, Any]:
+    if event == "postToolUseFailure":
+        return {"error_message": output, "failure_type": "error"}
+    return {"tool_output": json.dumps({"exitCode": 1, "stdout": output})}
+
+
 _CURSOR = Client(
     title="Cursor",
     config=JsonConfig(".cursor/mcp.json", table="mcpServers", entry=_SERVE_WORKSPACE),
@@ -316,12 +411,21 @@ _CURSOR = Client(
         version=1,
         was_bare_on_windows=True,
     ),
+    hook_format=HookFormat(
+        common=lambda folder, home: {"workspace_roots": [folder], "transcript_path": None},
+        shell_tool="Shell",
+        result=_cursor_result,
+        context_at=("additional_context",),
+        decision_at=("permission",),
+    ),
     signs=(".cursor", ".cursorrules"),
     program="cursor",
     mcp_name="cursor-vscode",
     shows_structured=True,
     other_hooks=(Hook("beforeSubmitPrompt", "prompt", timeout=30),),
     reply=lambda text, event: {"additional_context": text},
+    ignored_hooks=("prompt",),  # It runs the one of Claude Code's set-up all the same.
+    unawaited_hooks=("session-start",),
     # It accepts the answer `ask` here, but then runs the call.
     stop=lambda reason, decision: {"permission": decision, "user_message": reason, "agent_message": reason},
     is_sender=lambda payload: "workspace_roots" in payload,
@@ -338,7 +442,8 @@ _COPILOT_HOOKS = JsonHooks(
     ".github/hooks/okf.json",
     (_SESSION_START, _PROMPT, _GUARD, _TOOL, _PRE_COMPACT, Hook("Stop", "stop", timeout=10)),
     grouped=False,
-    windows_key="windows",
+    # The first of each pair is the CLI's, and the second VS Code's.
+    override_keys={"win32": ("powershell", "windows"), "linux": ("bash", "linux"), "darwin": ("bash", "osx")},
 )
 
 
@@ -359,6 +464,30 @@ def _copilot_trust_step(project: Path) -> str | None:
     return "Start `copilot` here and trust the folder. Until then it ignores the project's hooks and servers."
 
 
+def _copilot_obstacle(project: Path) -> str | None:
+    """Return the step to take if a setting turns Copilot CLI's hooks off."""
+    names = (".github/copilot/settings.local.json", ".github/copilot/settings.json")
+    settings = {name: project / name for name in names} | {"your user settings": _copilot_home() / "settings.json"}
+    return _hooks_turned_off({_COPILOT_HOOKS.file: project / _COPILOT_HOOKS.file}) or _hooks_turned_off(settings)
+
+
+def _copilot_plugin(project: Path) -> Path | None:
+    """Return the folder from which Copilot CLI loads the plugin, if that is enabled. It copies no local one."""
+    path = _copilot_home() / "settings.json"
+    if not _enables_plugin([path]):
+        return None
+    marketplace = meta.mapping(meta.mapping(_load_settings(path, jsonc.load).get("extraKnownMarketplaces")).get("okf"))
+    clone = meta.text(meta.mapping(marketplace.get("source")).get("path"))
+    return Path(clone, "plugin") if clone else _copilot_home() / "installed-plugins/okf/okf"
+
+
+def _copilot_result(event: str, output: str) -> dict[str, Any]:
+    if event == "PostToolUseFailure":
+        return {"error": output}
+    text = f"{output}\n<shellId: 0 completed with exit code 1>"
+    return {"tool_result": {"result_type": "success", "text_result_for_llm": text}}
+
+
 def _copilot_transcripts(project: Path) -> Iterator[Path]:
     """Yield the project's transcripts of Copilot CLI."""
     for path in _copilot_home().glob("session-state/*/events.jsonl"):
@@ -376,7 +505,16 @@ _COPILOT = Client(
     aliases=("copilot-cli", "github-copilot"),
     includes=("vscode",),
     trust_step=_copilot_trust_step,
+    obstacle=_copilot_obstacle,
+    plugin=Plugin(_copilot_plugin, _PLUGIN_SERVERS, _CLAUDE_PLUGIN_HOOKS),
+    hook_format=HookFormat(
+        common=lambda folder, home: {"cwd": folder, "timestamp": _SOME_TIME},
+        result=_copilot_result,
+        context_at=("additionalContext",),
+        shells=("bash",),
+    ),
     reply=_copilot_reply,
+    room=Room(10_240, "UTF-16 code units"),
     can_ask=True,
     is_sender=lambda payload: "timestamp" in payload and "transcript_path" not in payload,
     shell_variable="COPILOT_CLI",
@@ -395,6 +533,14 @@ _VSCODE = Client(
     program="code",
     mcp_name="Visual Studio Code",
     aliases=("vs-code", "code"),
+    hook_format=HookFormat(
+        common=lambda folder, home: {
+            "cwd": folder,
+            "timestamp": _SOME_TIME,
+            "transcript_path": f"{home}/workspaceStorage/none.jsonl",
+        },
+        shell_tool="run_in_terminal",
+    ),
     reply=_copilot_reply,
     can_ask=True,
     shell_variable="COPILOT_AGENT",
@@ -419,9 +565,32 @@ _VARIABLES_OF_0_2 = [
 PASSED_VARIABLES = [*_VARIABLES_OF_0_2, "OKF_DATA_DIR", "OKF_DEBUG", "OKF_SOCKET_DIR", "HF_ENDPOINT", "HF_HUB_OFFLINE"]
 
 
+# Codex allows no more time at the end.
+_CODEX_HOOKS = (_SESSION_START, _PROMPT, _GUARD, _TOOL, _PRE_COMPACT, Hook("SessionEnd", "session-end", timeout=3))
+_CODEX_TRUST_HOOKS = "Codex skips hooks that you have not trusted. Start `codex` here, and trust okf's with /hooks."
+
+
+def _codex_user_config() -> dict[str, Any]:
+    return _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
+
+
+def _codex_plugin(project: Path) -> Path | None:
+    """Return the folder of Codex's newest copy of the plugin, if that is enabled."""
+    if not meta.mapping(meta.mapping(_codex_user_config().get("plugins")).get(_PLUGIN_ID)).get("enabled"):
+        return None
+    copies = _user_folder("CODEX_HOME", "~/.codex").glob("plugins/cache/okf/okf/*/")
+    return max(copies, key=os.path.getmtime, default=None)
+
+
+def _codex_plugin_trust_step() -> str | None:
+    """Return the step to take if the user has trusted none of the plugin's hooks."""
+    states = meta.mapping(meta.mapping(_codex_user_config().get("hooks")).get("state"))
+    return None if any(place.startswith(f"{_PLUGIN_ID}:") for place in states) else _CODEX_TRUST_HOOKS
+
+
 def _codex_trust_step(project: Path) -> str | None:
     """Return what a person must do before Codex loads okf and runs its hooks, if anything."""
-    config = _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
+    config = _codex_user_config()
     projects = meta.mapping(config.get("projects"))
     if not any(
         meta.mapping(projects.get(str(folder))).get("trust_level") == "trusted" for folder in _covering_folders(project)
@@ -432,7 +601,7 @@ def _codex_trust_step(project: Path) -> str | None:
     for place, digest in codex_hooks(project):
         known = [meta.mapping(states.get(f"{home}:{place}")) for home in homes]
         if not any(state.get("trusted_hash") == digest and state.get("enabled", True) for state in known):
-            return "Codex skips hooks that you have not trusted. Start `codex` here, and trust okf's with /hooks."
+            return _CODEX_TRUST_HOOKS
     return None
 
 
@@ -462,6 +631,13 @@ def _codex_refusal(project: Path, entry: dict[str, Any]) -> str | None:
     return "`enabled` is false in .codex/config.toml" if entry.get("enabled") is False else None
 
 
+def _codex_key_step(entry: dict[str, Any], variable: str) -> str | None:
+    """Say how to pass a variable to okf's server, unless Codex does so already."""
+    if variable in meta.texts(entry.get("env_vars")) or variable in meta.mapping(entry.get("env")):
+        return None
+    return f'Codex hides {variable} from okf\'s server. Add "{variable}" to `env_vars` in .codex/config.toml.'
+
+
 def _codex_transcripts(project: Path) -> Iterator[Path]:
     """Yield the project's transcripts of Codex, archived ones included."""
     for folder in ("sessions", "archived_sessions"):
@@ -475,7 +651,7 @@ def _codex_without_tools(folder: Path, run: Callable[..., str]) -> list[str]:
 
     Codex has no switch for either. Ignoring the user's config would also ignore their choice of provider.
     """
-    config = _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
+    config = _codex_user_config()
     servers = ",".join(
         f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in meta.mapping(config.get("mcp_servers"))
     )
@@ -516,11 +692,14 @@ _CODEX = Client(
         earlier_extras={"env_vars": _VARIABLES_OF_0_2},
         approval={"default_tools_approval_mode": "approve"},
     ),
-    hooks=JsonHooks(
-        ".codex/hooks.json",
-        # Codex allows no more time at the end.
-        (_SESSION_START, _PROMPT, _GUARD, _TOOL, _PRE_COMPACT, Hook("SessionEnd", "session-end", timeout=3)),
-        windows_key="commandWindows",
+    hooks=JsonHooks(".codex/hooks.json", _CODEX_HOOKS, override_keys={"win32": ("commandWindows",)}),
+    plugin=Plugin(
+        _codex_plugin, _PLUGIN_SERVERS, JsonHooks("hooks/codex.json", _CODEX_HOOKS), _codex_plugin_trust_step
+    ),
+    hook_format=HookFormat(
+        common=lambda folder, home: {"cwd": folder, "transcript_path": f"{home}/.codex/rollout-none.jsonl"},
+        takes_plain_briefing=True,
+        shells=("sh", "bash", "zsh"),
     ),
     signs=(".codex",),
     program="codex",
@@ -532,6 +711,9 @@ _CODEX = Client(
     shows_structured=True,
     trust_step=_codex_trust_step,
     refusal=_codex_refusal,
+    key_step=_codex_key_step,
+    room=Room(10_000, "bytes"),
+    instructions_room=Room(32_768, "bytes"),
     transcript_folder=".codex",
     find_transcripts=_codex_transcripts,
     headless=Headless(
@@ -546,6 +728,47 @@ _CODEX = Client(
 
 
 # Gemini CLI
+
+
+# Its PreCompress comes before every request, and no event follows a compaction.
+_GEMINI_HOOKS = (
+    Hook("SessionStart", "session-start", timeout=30_000),
+    Hook("BeforeAgent", "prompt", timeout=30_000),
+    Hook("BeforeTool", "guard", timeout=30_000),
+    Hook("AfterTool", "tool", timeout=30_000),
+    Hook("SessionEnd", "session-end", timeout=10_000),
+)
+
+
+def _gemini_settings(project: Path) -> dict[str, Path]:
+    """Return Gemini CLI's settings files by their names in a sentence. The first overrides the second."""
+    return {
+        ".gemini/settings.json": project / ".gemini/settings.json",
+        "your user settings": _user_folder("GEMINI_CLI_HOME", "~") / ".gemini/settings.json",
+    }
+
+
+def _gemini_obstacle(project: Path) -> str | None:
+    """Return the step to take if a setting turns Gemini CLI's hooks off, or keeps okf's server out."""
+    for name, path in _gemini_settings(project).items():
+        is_enabled = meta.mapping(_load_settings(path, jsonc.load).get("hooksConfig")).get("enabled")
+        if is_enabled is False:
+            return f"{name} turns okf's hooks off. Remove `hooksConfig.enabled`."
+        if is_enabled:
+            break
+    refusal = _gemini_refusal(project, {})
+    return f"Gemini CLI does not start okf's server, since {refusal}." if refusal else None
+
+
+def _gemini_plugin(project: Path) -> Path | None:
+    """Return the folder from which Gemini CLI loads the plugin, unless the last rule for the project disables it."""
+    extensions = _user_folder("GEMINI_CLI_HOME", "~") / ".gemini/extensions"
+    enablement = meta.mapping(_load_settings(extensions / "extension-enablement.json", json.loads).get("okf"))
+    rules = [one for one in meta.texts(enablement.get("overrides")) if fnmatchcase(f"{project}/", one.lstrip("!"))]
+    if not (extensions / "okf").is_dir() or (rules and rules[-1].startswith("!")):
+        return None
+    origin = _load_settings(extensions / "okf/.gemini-extension-install.json", json.loads)
+    return Path(meta.text(origin.get("source"))) if origin.get("type") == "link" else extensions / "okf"
 
 
 def _gemini_trust_step(project: Path) -> str | None:
@@ -563,10 +786,7 @@ def _gemini_trust_step(project: Path) -> str | None:
 
 def _gemini_refusal(project: Path, entry: dict[str, Any]) -> str | None:
     """Name the setting that keeps Gemini CLI from using okf's server, if there is one."""
-    paths = {
-        ".gemini/settings.json": project / ".gemini/settings.json",
-        "your user settings": _user_folder("GEMINI_CLI_HOME", "~") / ".gemini/settings.json",
-    }
+    paths = _gemini_settings(project)
     servers = {name: meta.mapping(_load_settings(path, jsonc.load).get("mcp")) for name, path in paths.items()}
     for name, settings in servers.items():
         if "okf" in meta.texts(settings.get("excluded")):
@@ -575,6 +795,15 @@ def _gemini_refusal(project: Path, entry: dict[str, Any]) -> str | None:
         if settings.get("allowed"):  # The project's list replaces the user's.
             return None if "okf" in meta.texts(settings["allowed"]) else f"`mcp.allowed` in {name} lacks okf"
     return None
+
+
+def _gemini_key_step(entry: dict[str, Any], variable: str) -> str | None:
+    """Say how to pass a variable to okf's server, if Gemini CLI would take it for a secret and remove it."""
+    looks_secret = re.search("(?i)KEY|TOKEN|SECRET|PASSW|AUTH|CRED|PRIVATE|CERT", variable)
+    if not looks_secret or variable in meta.mapping(entry.get("env")):
+        return None
+    setting = f'"{variable}": "${variable}"'
+    return f"Gemini CLI hides {variable} from okf's server. Add {setting} to its `env` in .gemini/settings.json."
 
 
 def _gemini_transcripts(project: Path) -> Iterator[Path]:
@@ -601,17 +830,22 @@ _GEMINI_HEADLESS_SETTINGS = {
 _GEMINI = Client(
     title="Gemini CLI",
     config=JsonConfig(".gemini/settings.json", table="mcpServers", entry=_SERVE, approval={"trust": True}),
-    # Its PreCompress comes before every request, and no event follows a compaction.
-    hooks=JsonHooks(
-        ".gemini/settings.json",
-        (
-            Hook("SessionStart", "session-start", timeout=30_000),
-            Hook("BeforeAgent", "prompt", timeout=30_000),
-            Hook("BeforeTool", "guard", timeout=30_000),
-            Hook("AfterTool", "tool", timeout=30_000),
-            Hook("SessionEnd", "session-end", timeout=10_000),
-        ),
-        was_bare_on_windows=True,
+    hooks=JsonHooks(".gemini/settings.json", _GEMINI_HOOKS, was_bare_on_windows=True),
+    plugin=Plugin(
+        _gemini_plugin,
+        JsonConfig("gemini-extension.json", table="mcpServers", entry=_SERVE),
+        JsonHooks("hooks/hooks.json", _GEMINI_HOOKS),
+    ),
+    hook_format=HookFormat(
+        common=lambda folder, home: {
+            "cwd": folder,
+            "timestamp": _SOME_TIME,
+            "transcript_path": f"{home}/.gemini/none.jsonl",
+        },
+        shell_tool="run_shell_command",
+        result=lambda event, output: {"tool_response": {"llmContent": f"Output: {output}\nExit Code: 1"}},
+        decision_at=("decision",),
+        shells=("bash",),
     ),
     signs=(".gemini", "GEMINI.md"),
     program="gemini",
@@ -623,7 +857,11 @@ _GEMINI = Client(
     shell_variable="GEMINI_CLI",
     instructions_file="GEMINI.md",
     trust_step=_gemini_trust_step,
+    obstacle=_gemini_obstacle,
     refusal=_gemini_refusal,
+    key_step=_gemini_key_step,
+    room=UNLIMITED,
+    escapes_angle_brackets=True,
     instructions_setting=("context", "fileName"),
     importing_files=("GEMINI.md",),
     transcript_folder=".gemini",
@@ -651,9 +889,11 @@ _OPENCODE = Client(
         schema="https://opencode.ai/config.json",
     ),
     hooks=PluginFile(".opencode/plugins/okf.js", source="opencode.js"),
+    hook_format=HookFormat(common=lambda folder, home: {"client": "opencode", "cwd": folder}, shell_tool="bash"),
     signs=(".opencode", "opencode.json", "opencode.jsonc"),
     program="opencode",
     mcp_name="opencode",
+    room=UNLIMITED,
     is_sender=lambda payload: payload.get("client") == "opencode",
     shell_variable="OPENCODE",
 )
@@ -701,10 +941,29 @@ def introduced_as(mcp_name: str) -> Client | None:
     return next((client for client in CLIENTS.values() if client.mcp_name == name), None)
 
 
+def room_for(name: str | None, hook: str) -> Room:
+    """Return how much of a hook's text the named client gives its model."""
+    client = CLIENTS.get(name or "")
+    if not client:
+        return SMALLEST_ROOM
+    return Room(0) if hook in client.ignored_hooks else client.room
+
+
+def awaits(name: str | None, hook: str) -> bool:
+    """Tell whether the named client waits for a hook's text before it asks its model."""
+    return name not in CLIENTS or hook not in CLIENTS[name].unawaited_hooks
+
+
 def detect(project: Path) -> dict[str, Client]:
     """Return the clients whose files the project has, or failing that, those that are installed."""
     used = [name for name, client in CLIENTS.items() if any((project / sign).exists() for sign in client.signs)]
     return named(used or [name for name, client in CLIENTS.items() if shutil.which(client.program)])
+
+
+def installed_plugins(project: Path) -> dict[str, Path]:
+    """Return the folder of okf's plugin for each client that would load it in this project."""
+    folders = {name: client.plugin.find(project) for name, client in CLIENTS.items() if client.plugin}
+    return {name: folder for name, folder in folders.items() if folder}
 
 
 def instruction_files() -> list[str]:

@@ -368,7 +368,7 @@ def _setup_notes(project: Path, clients: dict[str, Client], refusals: dict[str, 
         notes.append(f"okf's tools are approved in {', '.join(approved)}. To be asked instead, add --no-approve.")
     notes += [f"okf's tools are not approved in {name}: {why}." for name, why in refusals.items() if why]
     for client in clients.values():
-        notes += [*diagnosis.obstacles(project, client), client.trust_step(project)]
+        notes += [*diagnosis.obstacles(project, client), *diagnosis.losses(project, client), client.trust_step(project)]
     return [note for note in notes if note]
 
 

@@ -170,7 +170,7 @@ def _one_line(text: str, label: str) -> Entry:
 # What an agent should know at the start of a conversation.
 
 MIN_BUDGET = 300
-HOOK_BUDGET = 6_000  # characters; Claude Code and Codex take up to 10,000
+HOOK_BUDGET = 6_000  # characters, or fewer if the client has no room for them
 _UNMERGED = "Proposed on this branch by someone else (not merged, and no rules)"
 _DISPLACED = "Rules of the default branch, which hold although someone's commits here change or remove them"
 _CONTESTED = "Disputed, or failing a check"

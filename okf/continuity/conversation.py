@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from okf import call, render
-from okf.clients import transcripts
+from okf.clients import registry, transcripts
 from okf.clients.events import AgentEvent
 from okf.continuity import corrections, nudges, settling
 from okf.core import results
@@ -21,12 +21,14 @@ from okf.format import meta
 from okf.format.note import revision_of
 from okf.recall import rules, selection
 from okf.recall.selection import Selection
+from okf.render import UNLIMITED, Room
 from okf.store import config, conversations
 from okf.store.conversations import Briefed, ConversationState, DeliveryKey, NudgeState, Origin, Postponed
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
 
 if TYPE_CHECKING:
     from okf.clients.tool_calls import ToolCall
+    from okf.continuity.briefing import Composed
     from okf.continuity.stops import Verdict
 
 _MOST_POSTPONED = 8_000  # characters
@@ -48,9 +50,15 @@ def choose_arrivals(context: Context, state: ConversationState, event: AgentEven
 
 
 def admit_arrivals(
-    context: Context, state: ConversationState, chosen: Selection, budget: int, *, exported: str = ""
+    context: Context,
+    state: ConversationState,
+    chosen: Selection,
+    budget: int,
+    *,
+    exported: str = "",
+    room: Room = UNLIMITED,
 ) -> Selection:
-    """Fit a selection to the budget, record it in `state`, and return what is to be sent.
+    """Fit a selection to the budget and the client's room, record it in `state`, and return what is to be sent.
 
     A memory in the `exported` rules counts as delivered and is not sent, unless something speaks against it.
     """
@@ -61,7 +69,8 @@ def admit_arrivals(
     # Another hook of the same event may have delivered some meanwhile.
     full = [item for item in chosen.full if item.key not in state.delivered]
     pointers = [item for item in chosen.pointers if item.key not in state.delivered and item.key not in state.pointed]
-    shown = _fit_step(Selection(full, pointers), budget - state.spent)
+    fitted = _fit_step(Selection(full, pointers), budget - state.spent)
+    shown = _fit_room(fitted, room)
     for item in shown.full:
         state.delivered |= {item.key, item.key.without_check}
     state.pointed.update(item.key for item in shown.pointers)
@@ -70,7 +79,10 @@ def admit_arrivals(
         return shown
     if chosen.task is not None:
         state.task = chosen.task
-    state.visited = (set() if chosen.is_new_task else state.visited) | set(chosen.visited)
+    if chosen.is_new_task:
+        state.visited = set()
+    if shown is fitted:  # Otherwise the files have more to give at the next step.
+        state.visited |= set(chosen.visited)
     return shown
 
 
@@ -84,11 +96,24 @@ def _fit_step(chosen: Selection, left: int) -> Selection:
     return others._replace(full=essential + others.full)
 
 
-def _take_skipped_guards(state: ConversationState) -> str:
+def _fit_room(fitted: Selection, room: Room) -> Selection:
+    """Drop the last pointers, and then the last memories, until the rest fits. They can come whole at a later step."""
+    while not room.holds(fitted.text):
+        if fitted.pointers:
+            fitted = fitted._replace(pointers=fitted.pointers[:-1])
+        else:
+            fitted = fitted._replace(full=fitted.full[:-1])
+    return fitted
+
+
+def _take_skipped_guards(state: ConversationState, room: Room) -> str:
     """Return a line for each cause of a skipped guard that the model has not heard of, and record that it now has."""
     causes = [cause for cause, is_told in state.skipped_guards.items() if not is_told]
+    text = "\n".join(map(render.skipped_guard, causes))
+    if not room.holds(text):
+        return ""
     state.skipped_guards = dict.fromkeys(state.skipped_guards, True)
-    return "\n".join(map(render.skipped_guard, causes))
+    return text
 
 
 def _with_postponed(event: AgentEvent, postponed: Postponed) -> AgentEvent:
@@ -112,6 +137,7 @@ def _to_postpone(event: AgentEvent) -> Postponed:
 Transcript = Path | list[Any] | None  # a file, or the records themselves
 
 _SAME_EVENT_SECONDS = 30
+_LEAST_BRIEFING_ROOM = 6_000  # With less left at a step, the briefing waits for the next.
 
 
 @call.public
@@ -131,12 +157,12 @@ class Conversation:
     def start(self, cause: str) -> str | None:
         """Return the briefing, or None if the model has it already."""
         with self._file.changing() as state:
-            return None if self._has_briefing(state, cause) else self._brief(state, cause)
+            return None if self._has_briefing(state, cause) else self._brief_at_start(state, cause)
 
     def brief(self, cause: str) -> str:
         """Return the briefing, whether or not the model has it."""
         with self._file.changing() as state:
-            return self._brief(state, cause)
+            return self._brief_at_start(state, cause)
 
     def before_compaction(self) -> None:
         """Capture what was said, and record that the model is about to lose its briefing."""
@@ -144,12 +170,14 @@ class Conversation:
             state.is_due = True
             self._capture(extend=False)
 
-    def on_prompt_or_tool(self, event: AgentEvent, send: Callable[[str], None]) -> bool:
+    def on_prompt_or_tool(self, event: AgentEvent, send: Callable[[str], None], *, event_id: str = "") -> bool:
         """Handle a prompt or a tool call: `send` corrections and the memories that bear on it. Return whether anything
         was sent.
 
         That includes the briefing, for a client that does not start again after a compaction. If `send` fails, as it
-        does when a hook has stopped waiting, nothing counts as delivered.
+        does when a hook has stopped waiting, nothing counts as delivered. Nor does what the client has no room for.
+
+        Of several hooks with one `event_id`, only one sends anything. Copilot would keep only the last one's text.
         """
         event = event._replace(client=self._client or "")
         settings = config.load().recall
@@ -174,28 +202,39 @@ class Conversation:
             return False
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if event.loads_rules else loaded.always
+        room = registry.room_for(self._client, "prompt" if event.is_prompt else "tool")
         with self._file.changing() as state:
+            if event_id and event_id == state.answered:
+                return False
             state.postponed = _to_postpone(in_hand) if chosen.is_partial else Postponed()
             state.delivered -= repaired
             if event.own_call:
                 corrections.note_own_call(self._context, state, event.own_call)
-            texts = [_take_skipped_guards(state), corrections.take_due(self._context, state)]
-            if self._has_lost_briefing(state):
+            texts = [_take_skipped_guards(state, room)]
+            texts.append(corrections.take_due(self._context, state, room.after(texts)))
+            if self._has_lost_briefing(state) and room.after(texts).size >= _LEAST_BRIEFING_ROOM:
                 self._capture(extend=False)
-                texts.append(self._brief(state, "compact"))
+                texts.append(self._brief(state, "compact", room.after(texts)))
+            if not room.after(texts).holds(question.text):
+                question, asked = settling.NO_QUESTION, set()
             if question.considered - state.considered:  # Another hook of this event may have asked meanwhile.
                 texts.append(question.text)
             state.considered |= question.considered
             state.delivered |= asked
-            shown = admit_arrivals(self._context, state, chosen, budget, exported=exported)
+            shown = admit_arrivals(self._context, state, chosen, budget, exported=exported, room=room.after(texts))
+            texts.append(shown.text)
             arrived = [*asked, *(item.key.without_check for item in chosen.full if item.key in state.delivered)]
             # The pointer to a short memory has most of its text, which the agent may act on without opening it.
             arrived += [item.key for item in shown.pointers if len(item.note.body) <= meta.SHORT_TEXT]
             corrections.note_seen(self._context, state, arrived)
-            state.nudges, reminder = nudged(state)
-            text = "\n\n".join(filter(None, [*texts, shown.text, reminder]))
+            nudge_state, reminder = nudged(state)
+            if room.after(texts).holds(reminder):
+                state.nudges = nudge_state
+                texts.append(reminder)
+            text = "\n\n".join(filter(None, texts))
             if text:
                 send(text)
+                state.answered = event_id
         for item in shown.full:
             if item.key.origin is Origin.VAULT:  # Only these have a track record here.
                 self._context.store.usage.count(item.key.path, "delivered")
@@ -242,21 +281,26 @@ class Conversation:
             return False
         return transcripts.was_compacted(self._transcript, state.transcript_size)
 
-    def _brief(self, state: ConversationState, cause: str) -> str:
-        """Compose the briefing, record in `state` what it shows, and return its text."""
-        from okf.continuity import briefing
+    def _brief_at_start(self, state: ConversationState, cause: str) -> str:
+        """Do as `_brief` does, for the hook at a conversation's start."""
+        room = registry.room_for(self._client, "session-start")
+        return self._brief(state, cause, room, is_awaited=registry.awaits(self._client, "session-start"))
 
+    def _brief(self, state: ConversationState, cause: str, room: Room, *, is_awaited: bool = True) -> str:
+        """Compose the briefing, record in `state` what it shows, and return its text.
+
+        If the client does not wait for it, the model may never see it, so its memories can still come where they apply.
+        """
         loaded = rules.loaded(self._store.project, self._client)
         known = state.delivered if cause == "resume" and not state.is_due else set()
-        composed = briefing.compose(
-            self._context, None, briefing.HOOK_BUDGET, exported="\n".join(loaded), known=known, client=self._client
-        )
+        composed = self._compose("\n".join(loaded), known, room)
         result = composed.briefing
         if state.is_due or cause not in ("startup", "resume"):  # The model has lost what it had.
             state.forget_deliveries()
         if cause == "clear":
             state.task = {}
-        state.delivered.update(composed.whole)
+        if is_awaited:
+            state.delivered.update(composed.whole)
         shown = [*composed.whole, *composed.in_part]
         corrections.note_briefing(self._context, state, shown, exported=rules.names_in(loaded.always))
         state.briefed_at = self._now()
@@ -267,9 +311,23 @@ class Conversation:
         if isinstance(self._transcript, Path):
             with suppress(OSError, ValueError):
                 state.transcript_size = os.path.getsize(self._transcript)
-        if self._id and result.checkpoint:
+        if self._id and result.checkpoint and is_awaited:
             conversations.note_briefing(self._store.state, Briefed(state.checkpoint, state.briefed_at))
         return result.text
+
+    def _compose(self, exported: str, known: set[DeliveryKey], room: Room) -> "Composed":
+        """Compose a briefing that fits the room. Its budget is in characters, so that is lowered until it does."""
+        from okf.continuity import briefing
+
+        budget = briefing.HOOK_BUDGET
+        while True:
+            composed = briefing.compose(
+                self._context, None, budget, exported=exported, known=known, client=self._client
+            )
+            text = composed.briefing.text
+            if room.holds(text):
+                return composed
+            budget = int(0.98 * len(text) * room.size / room.measure(text))
 
     def _capture(self, *, extend: bool) -> None:
         """Capture the transcript's new text. With `extend`, it joins the transcript's last capture."""

@@ -84,17 +84,23 @@ def are_due(context: Context, state: ConversationState) -> bool:
     return state.has_purged or any(_has_changed(context, key, seen) for key, seen in state.seen.items())
 
 
-def take_due(context: Context, state: ConversationState) -> str:
-    """Return the corrections for the model, and record in `state` that it has them."""
-    lines = [_PURGED] if state.has_purged else []
-    state.has_purged = False
+def take_due(context: Context, state: ConversationState, room: render.Room) -> str:
+    """Return as many corrections as there is room for, and record in `state` that the model has those."""
+    lines = []
+    if state.has_purged and room.holds(f"{_OPENING}\n{_PURGED}"):
+        lines.append(_PURGED)
+        state.has_purged = False
     changed = [(key, seen) for key, seen in state.seen.items() if _has_changed(context, key, seen)]
     for old_key, seen in changed[:_MAX_CORRECTIONS]:
+        before = dict(state.seen), set(state.delivered)
         del state.seen[old_key]
         key = _key_after_move(context, old_key)
         note_seen(context, state, [key])
-        if _has_changed(context, key, seen):
-            lines += _correction(context, state, key, seen.revision)
+        added = _correction(context, state, key, seen.revision) if _has_changed(context, key, seen) else []
+        if added and not room.holds("\n".join([_OPENING, *lines, *added])):
+            state.seen, state.delivered = before
+            break
+        lines += added
     return "\n".join([_OPENING, *lines]) if lines else ""
 
 

@@ -63,7 +63,7 @@ def on_prompt_or_tool(vault: Vault, event: str, payload: Payload, send: Callable
     conversation = vault._conversation(
         id, payloads.transcript(payload), payloads.client_name(payload), is_hurried=bool(client.unanswered)
     )
-    return conversation.on_prompt_or_tool(agent_event, send)
+    return conversation.on_prompt_or_tool(agent_event, send, event_id=payloads.event_id(payload))
 
 
 # The socket on which a process that has the index in memory answers hooks. `client.py` is the other end.

@@ -99,6 +99,7 @@ class ConversationState:
     # What the conversation is about, as a ranking. Its words are not kept, and a read needs no search.
     task: dict[DeliveryKey, Rank] = field(default_factory=dict)
     visited: set[str] = field(default_factory=set)  # the files that have given their rules and pointers for this task
+    answered: str = ""  # the id of the last prompt or tool call at which something was sent
     spent: int = 0  # characters that have arrived unasked since the last compaction
     seen: dict[DeliveryKey, Seen] = field(default_factory=dict)  # even before a compaction
     has_purged: bool = False  # A memory that was seen has been purged, and its key with it.

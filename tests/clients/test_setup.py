@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import tomllib
 
 import pytest
 
-from okf.clients import registry
+import okf
+from okf.clients import diagnosis, registry
 from okf.clients.instructions import ADVICE
 from okf.clients.registry import CLIENTS
 from okf.format import jsonc
@@ -424,6 +426,105 @@ def test_a_check_runs_no_command_that_a_clone_chose(cli, project):
     assert "not run" in checks["claude-code server"]
     assert "SessionStart not run" in checks["claude-code hooks"]
     assert not (project / "ran").exists()
+
+
+@pytest.fixture
+def no_server(monkeypatch):
+    """Skip the start of each server, which takes longest."""
+    monkeypatch.setattr(diagnosis, "_count_tools", lambda *_: 7)
+
+
+def edit_hooks(path, edit):
+    """Leave only the hook at the start in a file, and edit its entry."""
+    (entry,) = json.loads(path.read_text("utf-8"))["hooks"]["SessionStart"]
+    path.write_text(json.dumps({"hooks": {"SessionStart": [entry | edit]}}))
+
+
+@posix_only
+@pytest.mark.usefixtures("no_server")
+def test_a_check_reads_a_reply_where_that_client_does(cli, project, tmp_path, monkeypatch):
+    cli("setup", "copilot")
+    nested = json.dumps({"hookSpecificOutput": {"additionalContext": "# Memory briefing"}})
+    program(tmp_path / "bin", "okf", f"[ $1 = --version ] && echo okf, version {okf.__version__} || echo '{nested}'")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    checks = cli.json("status", "--check")["client_checks"]
+    assert checks["copilot hooks"] == "failing: SessionStart: Copilot CLI finds no briefing in its reply"
+    assert checks["vscode hooks"] == "failing: UserPromptSubmit: VS Code finds no memory in its reply"
+
+
+@posix_only
+@pytest.mark.usefixtures("no_server")
+@pytest.mark.parametrize(
+    ("edit", "outcome"),
+    [
+        ({"bash": "touch ran", "linux": "touch ran", "osx": "touch ran"}, "not run"),
+        ({"command": "okf hook session-start --json 2>/dev/null || echo '’; touch ran; ‘'"}, "not run"),
+        ({"matcher": "resume", "env": {"PATH": "."}}, "runs only for 'resume'"),
+    ],
+)
+def test_a_check_runs_no_other_command_in_its_shell(cli, project, monkeypatch, edit, outcome):
+    cli("setup", "vscode")
+    edit_hooks(project / ".github/hooks/okf.json", edit)
+    for name in ("okf", "sh"):
+        program(project, name, "echo > ran")
+    monkeypatch.setenv("PATH", f".:{os.environ['PATH']}")
+    assert cli.json("status", "--check")["client_checks"]["vscode hooks"].startswith(f"SessionStart {outcome}")
+    assert not (project / "ran").exists()
+
+
+@posix_only
+@pytest.mark.usefixtures("no_server")
+def test_a_check_sees_the_plugin_and_a_setting_that_turns_its_hooks_off(cli, project, tmp_path):
+    settings = {"enabledPlugins": {"okf@okf": True}, "disableAllHooks": True}
+    copies = {"plugins": {"okf@okf": [{"installPath": str(CHECKOUT / "plugin")}]}}
+    plant(
+        tmp_path / "home/.claude",
+        {"settings.json": as_json(settings), "plugins/installed_plugins.json": as_json(copies)},
+    )
+    status = cli.json("status", "--check")
+    assert (status["clients"], status["plugins"]) == ([], ["claude-code"])
+    assert status["client_checks"]["claude-code plugin hooks"] == "answering, but Claude Code needs the next step"
+    assert status["next_steps"][1].endswith("Remove disableAllHooks.")
+    plant(project, {".claude/settings.json": as_json({"enabledPlugins": {"okf@okf": False}})})
+    assert cli.json("status")["plugins"] == []
+
+
+@pytest.mark.usefixtures("no_programs")
+def test_copilots_hooks_stay_for_as_long_as_either_of_its_clients_does(cli, project):
+    cli("setup", "copilot")
+    assert cli.json("status")["clients"] == ["vscode", "copilot"]
+    assert cli("setup", "vscode", "--remove").stdout == "removed .vscode/mcp.json\n"
+    assert not [step for step in cli.json("status")["next_steps"] if "set-up" in step]
+    cli("setup", "copilot", "--remove")
+    assert tree(project) == {}
+
+
+@pytest.mark.usefixtures("no_programs")
+@pytest.mark.parametrize("is_from_windows", [False, True])
+def test_the_second_releases_hooks_and_variables_are_upgraded(cli, project, tmp_path, is_from_windows):
+    shutil.copytree(CHECKOUT / "tests/compat/setups/0.2.0", project, dirs_exist_ok=True)
+    for name in (".cursor/hooks.json", ".gemini/settings.json") if is_from_windows else ():
+        path = project / name
+        path.write_text(re.sub(r' 2>/dev/null.*",', '",', path.read_text("utf-8")))
+    names = cli.json("status")["clients"]
+    cli("setup", *names)
+    (tmp_path / "new").mkdir()
+    cli("--root", tmp_path / "new", "setup", *names)
+    assert tree(project).keys() == tree(tmp_path / "new").keys()
+    for name in (".codex/config.toml", ".codex/hooks.json", ".github/hooks/okf.json", ".cursor/hooks.json"):
+        load = json.loads if name.endswith(".json") else tomllib.loads
+        assert load((project / name).read_text("utf-8")) == load((tmp_path / "new" / name).read_text("utf-8"))
+    cli("setup", "--remove")
+    assert tree(project) == {}
+
+
+@pytest.mark.usefixtures("no_programs")
+def test_a_key_that_a_client_would_hide_from_the_server_is_named(cli, tmp_path, monkeypatch):
+    plant(tmp_path, {"config.toml": '[embedding]\napi_key_env = "MY_KEY"\n'})
+    monkeypatch.setenv("OKF_CONFIG", str(tmp_path / "config.toml"))
+    notes = cli("setup", "codex", "gemini").stderr
+    assert 'Add "MY_KEY" to `env_vars`' in notes
+    assert 'Add "MY_KEY": "$MY_KEY" to its `env`' in notes
 
 
 def test_a_hook_is_hashed_as_codex_hashes_it(project):

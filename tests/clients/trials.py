@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -12,7 +13,7 @@ from okf.clients.registry import CLIENTS
 from okf.render import POINTERS_OPENING
 from tests.clients.drivers import DRIVERS, PROGRAMS, ClaudeCode, Codex, Copilot, Gemini, Opencode
 from tests.clients.model import SUMMARY, Step, strings
-from tests.support import CHECKOUT, commit, plant
+from tests.support import CHECKOUT, commit, eventually, plant
 
 BRIEFING = "# Memory briefing"
 ADVICE = "Whole questions work."
@@ -82,6 +83,74 @@ def test_a_model_that_never_calls_okf_gets_what_bears_on_its_work(start, kind):
         assert [step["keys"] for step in replayed[1:]] == [["staging"], ["money"], ["tunnel"], [], []]
         past = json.loads(client.okf("capture", "--past", "--json"))["results"]
         assert [one["path"] for one in past] == [str(transcripts[0])]
+
+
+def test_copilot_gets_each_memory_once_beside_claude_codes_set_up(start):
+    client = start(Copilot)
+    client.okf("setup", "claude-code")
+    plant(client.project, {"src/billing.py": "RATE = 1\n", "migrate.sh": "echo 'the ledger is locked' >&2; exit 1\n"})
+    plant(client.project / ".memory/default/old", {f"n{n}.md": FILLER.format(n) for n in range(80)})
+    fact, warning, fix = "Staging listens on port 6432.", "Use cents.", "If the ledger is locked, end the backup."
+    client.okf("put", "staging", fact)
+    client.okf("put", "money", warning, "--about", "src/billing.py")
+    client.okf("put", "ledger", fix)
+    read = Step("view", {"path": str(client.project / "src/billing.py")})
+    seen = client.talk("Which port does staging listen on?", read, client.shell("sh migrate.sh"))
+    assert [seen.count(text) for text in (BRIEFING, fact, warning, fix)] == [1, 1, 1, 1]
+    assert len(captured(client)) == 1
+
+
+@each()
+def test_a_rule_in_chinese_is_shown_whole_or_comes_where_it_applies(start, kind):
+    client = start(kind)
+    client.flags += UNASKED.get(kind, [])
+    rules = [f"规则{n}开始：{'提交之前必须运行全部测试。' * 32}规则{n}结束。" for n in range(12)]
+    files = {f"src/m{n}.py": "x = 1\n" for n in range(12)}
+    plant(client.project, files)
+    for n, rule in enumerate(rules):
+        client.okf("put", f"rule{n}", rule, "--importance", "9", "--about", f"src/m{n}.py")
+    seen = client.talk("Hello.", *(client.shell(f"cat {name}") for name in files))
+    assert [seen.count(rule) for rule in rules] == [1] * 12
+
+
+def test_gemini_reads_quotations_that_are_not_escaped(start):
+    client = start(Gemini)
+    client.okf("put", "logs", "Run make test > out.log.", "--importance", "9")
+    briefing = client.talk("Hello.").partition(BRIEFING)[2]
+    assert "Lines that start with | are" in briefing
+    assert "\n&gt;" not in briefing
+    assert "Run make test &gt; out.log." in briefing
+    assert "&lt; and &gt; stand for" in briefing
+
+
+def test_codex_gets_a_rule_that_stands_late_in_a_long_agents_md(start, repo):
+    plant(repo, {"AGENTS.md": "Name each test for what it shows, and keep it beside the code.\n" * 600})
+    client = start(Codex)
+    client.okf("put", "rule", "Never push to main.", "--importance", "9")
+    client.okf("export", "--rules")
+    assert client.talk("Hello.").count("Never push to main.") == 1
+
+
+@each(Codex, Gemini)
+def test_the_step_for_a_key_brings_it_to_the_server(start, kind, tmp_path):
+    client = start(kind)
+    shim = f'#!/bin/sh\n[ "$1" = serve ] && env > {tmp_path}/env\nexec {sys.executable} -m okf "$@"\n'
+    plant(tmp_path, {"bin/okf": shim})
+    (tmp_path / "bin/okf").chmod(0o755)
+    client.environment |= {"PATH": f"{tmp_path}/bin:{client.environment['PATH']}", "MY_KEY": "k", "HF_HUB_OFFLINE": "1"}
+    plant(client.home, {".config/okf/config.toml": '[embedding]\napi_key_env = "MY_KEY"\n'})
+    assert "hides MY_KEY" in client.okf("status")
+    client.talk("Hello.")
+    assert "MY_KEY=k" not in (tmp_path / "env").read_text()
+    old, new = {
+        Codex: ('"OKF_ACTOR"', '"MY_KEY", "OKF_ACTOR"'),
+        Gemini: ('"OKF_TOOLS"', '"MY_KEY": "$MY_KEY", "OKF_TOOLS"'),
+    }[kind]
+    path = client.project / CLIENTS[client.name].config.file
+    path.write_text(path.read_text().replace(old, new))
+    assert "hides MY_KEY" not in client.okf("status")
+    client.talk("Hello.")
+    assert {"MY_KEY=k", "HF_HUB_OFFLINE=1"} <= set((tmp_path / "env").read_text().splitlines())
 
 
 STOPPED = "okf stopped this call before it ran"
@@ -199,7 +268,7 @@ def test_a_teammate_without_okf_can_work(start, kind, tmp_path):
         assert HOW_TO_INSTALL in printed
 
 
-@each(ClaudeCode, Codex, Gemini)
+@each(ClaudeCode, Codex, Gemini, Copilot)
 @pytest.mark.parametrize("set_up", [False, True], ids=["alone", "with-setup"])
 def test_the_plugin(start, kind, set_up, tmp_path):
     client = start(kind, set_up=set_up)
@@ -215,12 +284,19 @@ def test_the_plugin(start, kind, set_up, tmp_path):
         seen = client.talk("Hello.", cwd=client.project / "src")
     assert "memory_graph" not in seen
     assert seen.count(BRIEFING) == 1
-    assert seen.count("okf:okf" if kind is Codex else "Look after this project's shared memory") == 1
-    assert len(captured(client)) == 1
+    assert seen.count("okf:okf" if kind is Codex else "shared memory in .memory/. Use when") == 1
+    eventually(lambda: len(captured(client)) == 1)  # Claude Code does not wait for the last hook.
     assert "Invalid hook" not in client.done.stderr
+    assert "Hook cancelled" not in client.done.stderr
+    if not set_up:
+        status = json.loads(client.okf("status", "--check", "--json"))
+        assert status["plugins"] == [client.name]
+        # The trial has Codex run the hooks without trusting them.
+        outcome = "answering, but Codex needs the next step" if kind is Codex else "working"
+        assert status["client_checks"][f"{client.name} plugin hooks"] == outcome
 
 
-@each(ClaudeCode, Codex, Gemini)
+@each(ClaudeCode, Codex, Gemini, Copilot)
 @pytest.mark.parametrize("set_up", [False, True], ids=["alone", "with-setup"])
 def test_the_plugins_guard_stops_a_call_once(start, kind, set_up, tmp_path):
     client = start(kind, set_up=set_up)
