@@ -75,7 +75,8 @@ class ListItem:
 SERVER = "server"  # the name of the entry itself among the user's own settings
 # Codex starts a conversation without a server that takes over a second.
 _WAIT_SETTING = "mcp_optional_startup_grace_ms"
-_WAIT_LINE = f"{_WAIT_SETTING} = 15000  # Added by okf setup, so that its server is waited for.\n"
+_WAIT_LINE = f"{_WAIT_SETTING} = 30000  # Added by okf setup, so that its server is waited for.\n"
+_EARLIER_WAIT_LINE = _WAIT_LINE.replace("30000", "15000")  # as release 0.2.0 wrote it
 
 
 def command_words(entry: dict[str, Any]) -> list[str]:
@@ -226,14 +227,14 @@ class TomlConfig(_Config):
         chosen = self._tools_to_write(entry, tools, own)
         if chosen:
             self._set_tools(servers["okf"], chosen)
-        text = str(document.as_string())
+        text = str(document.as_string()).replace(_EARLIER_WAIT_LINE, _WAIT_LINE)
         if _WAIT_SETTING in document:
             return text
         start = text.index("\n") + 1 if text.startswith("#:schema") else 0  # Editors read that only as the first line.
         return text[:start] + _WAIT_LINE + text[start:]
 
     def without_okf(self, text: str, own: Collection[str]) -> str:
-        text = text.replace(_WAIT_LINE, "")
+        text = text.replace(_WAIT_LINE, "").replace(_EARLIER_WAIT_LINE, "")
         entry = self.okf_entry(text)
         if not entry:
             return text
