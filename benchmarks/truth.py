@@ -33,9 +33,14 @@ def store(project: Project, facts: dict[str, Any], way: str) -> None:
         for name, fact in facts.items():
             (folder / f"{name}.md").write_text(f"---\ntype: Agent Memory\n---\n\n{fact['text']}\n", "utf-8")
         return
+    if way == "given":
+        records = [{"key": name, "content": fact["text"], "about": fact["about"]} for name, fact in facts.items()]
+        file = project.root.with_name("facts.jsonl")
+        file.write_text("\n".join(map(json.dumps, records)), "utf-8")
+        project.okf("import", str(file))
+        return
     for name, fact in facts.items():
-        about = [f"--about={anchor}" for anchor in fact["about"]] if way == "given" else []
-        project.okf("put", *about, "--", name, fact["text"])
+        project.okf("put", "--", name, fact["text"])
 
 
 def findings(program: Path, repository: Path, data: dict[str, Any], way: str) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from okf.anchors import code, evidence
 from okf.anchors.outline import digest
 from okf.debug import suppress
 from okf.errors import StorageError
-from okf.format import anchors, cues, mentions
+from okf.format import anchors, cues, mentions, meta
 from okf.format.anchors import Anchor
 from okf.format.note import Note
 from okf.store import files, git
@@ -25,6 +25,7 @@ FOLDER = "baselines-1"  # in the cache folder
 _SECONDS = 1.0  # that a call may spend on labels. The drift report takes as long as it needs.
 _LONGEST_WAIT = 60
 LEFT_OUT = "Some memories were not compared with their code's history. `okf drift` compares them all."
+_MOST_VERSIONS = 20  # of a memory
 _SHORTEST_NAME = 4
 
 
@@ -53,7 +54,8 @@ def of(store: Store, note: Note, *, is_thorough: bool) -> Baseline:
 
 def _cached(store: Store, note: Note, commit: str, *, is_thorough: bool) -> Baseline:
     """Read a memory's baseline from the cache, or derive it and save it there."""
-    saved = store.cache / FOLDER / f"{digest(f'{commit} {note.revision}').partition(':')[2]}.json"
+    name = digest(f"{commit} {note.revision} {git.shallow_signature(store.project)}").removeprefix("sha256:")
+    saved = store.cache / FOLDER / f"{name}.json"
     found = files.load_cache(saved, _from_json)
     if found and (found.is_complete or not is_thorough):
         return found
@@ -74,16 +76,14 @@ def _from_json(saved: Any) -> Baseline:
     return Baseline(list(map(anchors.from_entry, entries)), dict(names), is_complete)
 
 
-def _derive(store: Store, note: Note, commit: str, deadline: float) -> Baseline:
-    """Look up in a commit what a memory's text names."""
+def _derive(store: Store, note: Note, last_commit: str, deadline: float) -> Baseline:
+    """Look up what a memory's text named in the commit that last changed or confirmed it."""
     from okf.anchors import inference
 
     text = cues.naming_text(note)
     try:
-        (data,) = git.blobs(store.project, [f"{commit}:./{store.tracked.prefix}{note.file}"])
-        committed = Note.parse(note.path, data or b"")
-        is_confirmed = committed.fields.get("verified") != note.fields.get("verified")
-        if is_confirmed or committed.body.split() != note.body.split():
+        commit = _commit_of_text(store, note, last_commit)
+        if not commit:
             return NOTHING  # It has been corrected or confirmed since, for code that no commit has yet.
         recorded = anchors.of(note.fields)
         inferred = inference.Inferred([], is_complete=True)
@@ -94,6 +94,23 @@ def _derive(store: Store, note: Note, commit: str, deadline: float) -> Baseline:
         return Baseline(inferred.anchors, _files_with(store.project, names, commit, deadline), inferred.is_complete)
     except (StorageError, git.NoRepository):
         return Baseline([], {}, is_complete=False)
+
+
+def _commit_of_text(store: Store, note: Note, last_commit: str) -> str | None:
+    """Return the commit from which a memory has had its text and its reviews. A new tag or key changes neither."""
+    selection = ("--follow", "-M", f"--max-count={_MOST_VERSIONS}", last_commit, "--", store.tracked.prefix + note.file)
+    versions = [one for one in git.file_changes(store.project, *selection) if one.new_blob]
+    found = None
+    for version, data in zip(versions, git.blobs(store.project, [one.new_blob or "" for one in versions]), strict=True):
+        earlier = Note.parse(note.path, data or b"")
+        if earlier.body.split() != note.body.split() or _review_times(earlier) != _review_times(note):
+            break
+        found = version.header
+    return found
+
+
+def _review_times(note: Note) -> list[Any]:
+    return [review.get("at") for review in meta.mappings(note.fields.get("verified"))]
 
 
 def lost_names(project: Path, baseline: Baseline) -> dict[str, str]:
@@ -150,7 +167,7 @@ def _load_last_commits(store: Store) -> dict[str, str]:
     stamp = git.head_signature(store.project)
     if not stamp or store.tracked.place != store.project:
         return {}
-    saved = store.cache / FOLDER / "commits.json"
+    saved = store.cache / FOLDER / f"commits-{git.shallow_signature(store.project):x}.json"
     known_stamp, known_head, commits = files.load_cache(saved, _commits_from_json) or ([], "", {})
     if known_stamp == stamp:
         return commits

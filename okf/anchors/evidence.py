@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from okf.anchors import symbols
-from okf.anchors.treesitter import GRAMMARS
+from okf.anchors.treesitter import GRAMMARS, STATEMENT_END
 from okf.format import mentions
 from okf.format.anchors import Anchor
 
@@ -66,16 +66,19 @@ class Verdict(NamedTuple):
 
 def judge(anchor: Anchor, old: Version, new: Version, claim: Claim) -> Verdict:
     """Decide how a change of an anchor's code bears on a memory, and whether it marks the memory."""
-    bearing = _bearing_of_lines(old.lines, new.lines, claim.words, is_prose=is_prose(anchor.path))
-    if anchor.symbol and symbols.family(anchor.path) in GRAMMARS:
-        before, after = (
-            symbols.tokens(anchor.path, one.text, anchor.symbol, with_annotations=True) for one in (old, new)
-        )
-        bearing = _bearing_of_behaviour(anchor, old, new, claim.words, by_lines=bearing)
+    is_document = is_prose(anchor.path)
+    is_code_symbol = anchor.symbol and symbols.family(anchor.path) in GRAMMARS
+    if is_code_symbol:
+        before, after = (_tokens(anchor, one, with_annotations=True) for one in (old, new))
     else:
-        before, after = "\n".join(old.lines), "\n".join(new.lines)
-    if claim.words & words(before) - words(after):
+        before, after = ("\n".join(one.lines if is_document else _without_comments(one.lines)) for one in (old, new))
+    by_lines = _bearing_of_lines(old.lines, new.lines, claim.words, is_prose=is_document)
+    if claim.words & (words(before) - words(after)):
         bearing = Bearing.WORDS_GONE
+    elif is_code_symbol:
+        bearing = _bearing_of_behaviour(anchor, old, new, claim.words, by_lines=by_lines)
+    else:
+        bearing = by_lines
     return Verdict(bearing, bearing >= _least_to_mark(anchor, claim, size=len(before.split())))
 
 
@@ -96,18 +99,27 @@ def _bearing_of_behaviour(
     anchor: Anchor, old: Version, new: Version, memory_words: set[str], *, by_lines: Bearing
 ) -> Bearing:
     """Judge a change of a symbol by its tokens. Its lines also differ where only comments or annotations do."""
-    before, after = (symbols.tokens(anchor.path, one.text, anchor.symbol, with_annotations=False) for one in (old, new))
+    before, after = (_tokens(anchor, one, with_annotations=False) for one in (old, new))
     if before == after:
         return Bearing.NONE
-    if _is_within(before.split(), after.split()):
-        return Bearing.SAME_WORDS if memory_words & words(after) - words(before) else Bearing.ADDITION
+    remaining = iter(_statements(after))
+    if all(statement in remaining for statement in _statements(before)):  # Each is still there, in its order.
+        return Bearing.SAME_WORDS if memory_words & (words(after) - words(before)) else Bearing.ADDITION
     return max(by_lines, Bearing.OTHER_WORDS)
 
 
-def _is_within(old: list[str], new: list[str]) -> bool:
-    """Tell whether all the old tokens are still there, in their order."""
-    remaining = iter(new)
-    return all(token in remaining for token in old)
+def _tokens(anchor: Anchor, version: Version, *, with_annotations: bool) -> str:
+    return symbols.tokens(anchor.path, version.text, anchor.symbol, with_annotations=with_annotations)
+
+
+def _statements(tokens: str) -> list[str]:
+    """Split a symbol's tokens after each statement, and at the braces of each block."""
+    return [part.strip() for part in re.split(rf"{STATEMENT_END}|(?<!\S)[{{}}](?!\S)", tokens) if part.strip()]
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    """Leave out the lines that are only a comment, so that a setting which is commented out counts as gone."""
+    return [line for line in lines if not line.lstrip().startswith(("# ", "//", "; "))]
 
 
 _PROSE = re.compile(r"(?i)(?:\.(?:mdx?|markdown|rst|adoc)|(?:^|/)(?:change(?:s|log)|history|news|readme)(?:\.txt)?)$")
@@ -122,7 +134,7 @@ def is_prose(path: str) -> bool:
 
 
 def _bearing_of_lines(old: list[str], new: list[str], memory_words: set[str], *, is_prose: bool) -> Bearing:
-    """Judge a change by the lines that only one side has. A line that is moved or indented has not changed."""
+    """Judge a change by the lines that only one side has. Indentation does not count."""
     before, after = (Counter(line.strip()[:_LONGEST_LINE] for line in lines) for lines in (old, new))
     removed = [line for line in before - after if memory_words & words(line)]
     added = list(after - before)
@@ -132,8 +144,12 @@ def _bearing_of_lines(old: list[str], new: list[str], memory_words: set[str], *,
         if is_replaced and memory_words & words(_VALUES.sub(" ", line)):
             return Bearing.WORDS_GONE
     # A document that grows, as a changelog does, takes back nothing that it said.
-    gained = set() if is_prose else memory_words & words("\n".join(added)) - words("\n".join(old))
-    if removed or gained:
+    gained = set() if is_prose else memory_words & (words("\n".join(added)) - words("\n".join(old)))
+    order_before, order_after = (
+        [line for line in lines if line in before and line in after and memory_words & words(line)]
+        for lines in (before, after)
+    )
+    if removed or gained or (order_before != order_after and not is_prose):
         return Bearing.SAME_WORDS
     return Bearing.OTHER_WORDS if before - after else Bearing.ADDITION
 

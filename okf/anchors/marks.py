@@ -20,7 +20,7 @@ from okf.format.note import Note
 from okf.store import files, git, places
 from okf.store.store import Store
 
-VERSION = 1  # Raise this when `evidence` judges otherwise, so that no cached verdict is used.
+VERSION = 2  # Raise this when `evidence` judges otherwise, so that no cached verdict is used.
 _MOST_LOOKUPS = 40  # in git's history, for the labels of one call
 
 
@@ -52,9 +52,9 @@ def of_recorded(project: Path, document: Document) -> list[Mark]:
     return _of_anchors(project, document, anchors.of(document.fields), is_thorough=True)
 
 
-def _of_anchors(project: Path, memory: Note | Document, places: list[Anchor], *, is_thorough: bool) -> list[Mark]:
+def _of_anchors(project: Path, memory: Note | Document, given: list[Anchor], *, is_thorough: bool) -> list[Mark]:
     """Return the marks that these anchors give a memory."""
-    found = (states.state_in_memory(project, anchor, memory.fields) for anchor in places)
+    found = (states.state_in_memory(project, anchor, memory.fields) for anchor in given)
     marks = (
         of_state(project, one, claim_of(memory), is_thorough=is_thorough)
         for one in found
@@ -95,15 +95,15 @@ def of_state(project: Path, state: State, claim: Claim, *, is_thorough: bool) ->
 
 
 def _cached_verdict(project: Path, state: State, now: Anchor, claim: Claim, *, is_thorough: bool) -> Verdict | None:
-    """Judge a changed anchor, or return None if git lacks its code as it was. Most calls find the answer cached."""
+    """Judge a changed anchor, or return None if git lacks its old code or the call has used up its lookups."""
     present = code.file_fingerprint(project, now.path) if state.anchor.lines else now.hash
     name = digest(repr([str(project), state.anchor, present, sorted(claim.words), claim.is_exclusive])).partition(":")[
         2
     ]
     saved = places.cache_folder(None) / f"verdicts-{VERSION}" / f"{name}.json"
-    known = files.load_cache(saved, _verdict_from_json)
-    if known and (known[0] or known[1] == git.head_signature(project)):  # A later commit may bring the code.
-        return known[0]
+    verdict, stamp = files.load_cache(saved, _verdict_from_json) or (None, None)
+    if verdict or stamp == git.head_signature(project):  # Without a verdict, a later commit may bring the code.
+        return verdict
     lookups = call.remembered("lookups in history", list[str])
     if not is_thorough and len(lookups) >= _MOST_LOOKUPS:
         call.warn(baseline.LEFT_OUT)

@@ -315,6 +315,8 @@ _PROTOTYPES = frozenset({"declaration", "field_declaration", "function_signature
 _DECLARATIONS = frozenset({"lexical_declaration", "variable_declaration", "export_statement"})
 _KEYWORDS = frozenset({"export", "default", "const", "let", "var"})
 _CLOSERS = frozenset(")]}>")
+_STATEMENT_ENDINGS = ("statement", "declaration", "definition", "_item")  # of the kinds of node
+STATEMENT_END = "\0"  # a token, among those without annotations
 
 
 class _Definition(NamedTuple):
@@ -412,6 +414,8 @@ class _Reader:
                 self._read_definition(child, child_kind, start, scope, is_local, kind)
             else:
                 self._read_node(child, child_kind, scope, is_local, kind)
+            if not self._with_annotations and child_kind.endswith(_STATEMENT_ENDINGS):
+                tokens.append(STATEMENT_END)
 
     def _read_preamble(self, node: "SgNode", kind: str, parent: str) -> None:
         """Add all the tokens of a decorator or a template header, even while only one symbol is sought."""

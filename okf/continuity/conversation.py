@@ -243,7 +243,7 @@ class Conversation:
     def _question(self, event: AgentEvent, state: ConversationState) -> settling.Question:
         """Ask the agent to settle what its edit has put in doubt, or at a commit, name what it has left unsettled."""
         if settling.is_commit(event.command) and not event.has_failed:
-            return settling.after_commit(self._context, state.considered)
+            return settling.after_commit(self._context, state)
         return settling.after_edit(self._context, event.edited, state.considered)
 
     def before_tool(self, tool_call: "ToolCall", *, can_ask: bool) -> "Verdict":

@@ -51,6 +51,7 @@ _TEACHING = lazy_pattern(
             r"\b(?:must|has to|have to|you should|we should|needs? to) (?:always|never)\b",
             # A correction
             rf"\A\W*(?:no+|nope|wrong|stop|ugh|argh)\b[\s,.!:—–-]+(?:{_DO_NOT}|we\b|use\b|not\b|never\b|that|you\b|it's)",
+            r"\A\W*(?:actually,? (?:use|we)\b|(?:that'?s|that is) (?:wrong|incorrect|not right)\b)",
             r"\bi (?:already |just )?(?:told you|said not|asked you not)\b|\bhow many times\b",
             r"\b(?:that'?s|that is|this is) not (?:how|where|the way) (?:we|it|you|that|those)\b",
             r"\byou (?:keep \w+ing|shouldn'?t|should not|should have|should've|weren'?t supposed|aren'?t supposed)\b",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from okf import render
 from okf.core import owners, results
-from okf.format import cues, escape, media, meta, ownership
+from okf.format import cues, escape, media, meta, ownership, rule_files
 from okf.format.note import Note
 from okf.format.ownership import PREFERENCE_NAMES
 from okf.recall import rules
@@ -336,8 +336,13 @@ def path_of(memory: Summary) -> str:
 
 
 def text_of(memory: Memory) -> str:
-    """Return a memory's content as text. Its attachments, or else its title, stand in for an empty one."""
-    return render.unindented_text(memory.content).strip() or media.summary(memory.frontmatter) or memory.title[:80]
+    """Return a memory's content as text. Its attachments, or else its title, stand in for an empty one.
+
+    An imported rule follows its title, since it may have stood under a heading such as "Never".
+    """
+    text = render.unindented_text(memory.content).strip() or media.summary(memory.frontmatter) or memory.title[:80]
+    has_heading = render.has_own_title(memory) and rule_files.imported_from(memory.frontmatter)
+    return f"{memory.title}: {text}" if has_heading else text
 
 
 def quoted_entry(

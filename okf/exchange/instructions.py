@@ -5,19 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from okf.anchors import code, inference, symbols
+from okf.anchors import code, evidence, inference, symbols
 from okf.anchors.treesitter import GRAMMARS
 from okf.core.change import Change, apply
 from okf.core.context import Context
 from okf.core.write import Fact
 from okf.errors import InvalidInput
 from okf.format import markdown, mentions, meta, project_documents, rule_files, secrets
+from okf.format.content import gist, wording
 from okf.format.document import Document
 from okf.format.markdown import Chunk
 from okf.format.text import decode, unix_lines
 from okf.reports import Imported
+from okf.search.values import KNOWLEDGE
 from okf.store import files
-from okf.store.keys import PERSONAL, check_namespace
+from okf.store.keys import PERSONAL, Ref, check_namespace
 
 FORMAT = "instructions"
 MAX_SIZE = 2**20  # bytes
@@ -31,9 +33,10 @@ _SHORTEST_ITEM = 25  # characters. An introduced list of mostly shorter items is
 _NO_RULE = re.compile(r"(?i)this file (?:provides|gives) guidance to .*|(?:@\S+\s*)+")
 # A rule that says what to use or to run holds wherever the agent works, and not only at the code that it names.
 _HOLDS_ANYWHERE = re.compile(
-    r"(?i)\A\W*(?:always )?(?:use|prefer|run)\b|\b(?:instead of|rather than|everywhere|(?:every|each|any|all) "
-    r"(?:new |code )?(?:change|commit|pull request|pr|file|module|test)s?|before (?:you )?(?:commit|push))"
+    r"(?i)(?:\A\W*|[;,.:] )(?:always |never |do not |don't )?(?:use|prefer|run|import|call)\b|\A\W*avoid\b"
+    r"|\b(?:instead of|rather than|every\w*|each|all|any|before (?:you )?(?:commit|push))\b"
 )
+_STEPS = re.compile(r"(?i)\b(?:steps?|then|finally|how to|releas\w+|deploy\w*|set ?up|install\w*|workflow|process)\b")
 
 
 class Rule(NamedTuple):
@@ -92,6 +95,8 @@ def import_rules(context: Context, source: Path, *, namespace: str | None, dry_r
     warnings = []
     if len(safe) < len(sizes):
         warnings.append(f"A briefing has no room for {len(sizes) - len(safe)} of the general rules. Keep their lines.")
+    new_rules = [rule for (rule, _, _), (_, is_repeat) in zip(facts, placed, strict=True) if not is_repeat]
+    warnings += _reworded(context, path, rules, new_rules)
     repeats = sum(is_repeat for _, is_repeat in placed)
     return Imported(
         format=FORMAT,
@@ -104,6 +109,25 @@ def import_rules(context: Context, source: Path, *, namespace: str | None, dry_r
         warnings=warnings,
         removable=_removable_lines(rules, safe),
     )
+
+
+def _reworded(context: Context, path: str | None, rules: list[Rule], new_rules: list[Rule]) -> Iterator[str]:
+    """Name each memory from an earlier import whose line has gone, and that a new rule resembles.
+
+    It is not retired, since users are told to delete the lines of rules that still hold.
+    """
+    if not path or not new_rules:
+        return
+    present = {wording(gist(rule.text)) for rule in rules}
+    with context.search.snapshot() as snapshot:
+        earlier = [note for note in snapshot.find(KNOWLEDGE) if rule_files.imported_from(note.fields) == path]
+    new_words = {rule: evidence.words(rule.own_text) for rule in new_rules}
+    for note in earlier:
+        words = set() if wording(gist(note.body)) in present else evidence.words(note.body)
+        rival = next((rule for rule, own in new_words.items() if 2 * len(own & words) > max(len(own), 2)), None)
+        if rival:
+            name = Ref.of(note.path)
+            yield f"Line {rival.lines.start + 1} may replace {name}, which still arrives. If so, `okf forget` that."
 
 
 def _reason_to_skip(context: Context, rule: Rule, namespace: str) -> str | None:
@@ -189,7 +213,7 @@ def _split(text: str) -> Iterator[Rule]:
             continue
         heading = " > ".join(above.values())
         whole = range(first.lines.start, last.lines.stop)
-        if len(group) <= 2 and _are_rules(last, lines, is_introduced=len(group) == 2):
+        if len(group) <= 2 and _are_rules(last, lines, heading, is_introduced=len(group) == 2):
             lead_in = first.lines if first is not last else range(0)
             for item in last.items:
                 own = text_of(item) if lead_in else markdown.without_bullet(text_of(item))
@@ -211,9 +235,10 @@ def _groups(chunks: list[Chunk], lines: list[str]) -> list[list[Chunk]]:
     return groups
 
 
-def _are_rules(chunk: Chunk, lines: list[str], *, is_introduced: bool) -> bool:
-    """Tell whether a list's items each stand alone. After a lead-in, steps and mere names do not."""
-    if not is_introduced or not chunk.items:
-        return bool(chunk.items)
-    long_items = [item for item in chunk.items if len("".join(lines[item.start : item.stop])) >= _SHORTEST_ITEM]
-    return chunk.kind == "list" and 2 * len(long_items) >= len(chunk.items)
+def _are_rules(chunk: Chunk, lines: list[str], heading: str, *, is_introduced: bool) -> bool:
+    """Tell whether a list's items each stand alone. Numbered steps do not, and nor do mere names after a lead-in."""
+    items = ["".join(lines[item.start : item.stop]) for item in chunk.items]
+    are_sentences = 2 * sum(len(item) >= _SHORTEST_ITEM for item in items) >= len(items)
+    if chunk.kind == "numbered list":
+        return are_sentences and not is_introduced and not _STEPS.search(" ".join([heading, *items]))
+    return bool(items) and (are_sentences or not is_introduced)

@@ -60,8 +60,9 @@ def find(text: str) -> Mentions:
         name = _without_file(dotted)
         if _LINE.fullmatch(name):
             continue
+        is_constant = name.isupper() and text.startswith((" = ", "="), match.end())
         is_call = closing == "(" and not text.startswith("(s)", match.end() - 1)
-        if name and (is_call or is_in_file or (opening and closing) or _SPELT_AS_CODE.search(name)):
+        if name and (is_call or is_constant or is_in_file or (opening and closing) or _SPELT_AS_CODE.search(name)):
             symbols.append(name)
         elif name.isalnum() and name[0].isupper() and not _starts_sentence(text, match.start()):
             capitalised.append(name)

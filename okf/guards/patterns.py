@@ -7,12 +7,14 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 _SHORT_OPTIONS = re.compile(r"-[A-Za-z]{1,3}")  # in a pattern. A longer word is one option, such as `-delete`.
+_BEFORE_MESSAGE = ("-m", "-am", "--message")  # What follows is text, even if it looks like an option.
 _COUNT = re.compile(r"\d+|auto")
 
 
 def program_name(word: str) -> str:
-    """Return a program's name without its folder, or the suffix that it has on Windows."""
-    return re.split(r"[/\\]", word)[-1].removesuffix(".exe")
+    """Return a program's name without its folder, its suffix on Windows, or the version in `pip3` and `python3.12`."""
+    name = re.split(r"[/\\]", word)[-1].removesuffix(".exe")
+    return re.sub(r"(?<=^pip)[\d.]+$|(?<=^python)[\d.]+$", "", name)
 
 
 def is_option(word: str) -> bool:
@@ -24,7 +26,7 @@ def matches(pattern: str, command: Sequence[str]) -> bool:
     program, *rest = shlex.split(pattern)
     if command[-1] in ("--help", "--version") or not _word_matches(program_name(program), program_name(command[0])):
         return False
-    options = [word for word in command[1:] if is_option(word)]
+    options = [word for previous, word in pairwise(command) if is_option(word) and previous not in _BEFORE_MESSAGE]
     if not all(_has_option(options, word) for word in rest if is_option(word)):
         return False
     wanted = [word for word in rest if not is_option(word)]

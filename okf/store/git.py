@@ -607,9 +607,16 @@ def _main_checkout(top: str, inode: int) -> Checkout:
 
 
 def head_signature(folder: Path) -> list[int]:
-    """Return a value that changes whenever the checked-out commit does. It is empty outside a repository."""
+    """Return a value that changes whenever the checked-out commit or its history does. It is empty outside git."""
     checkout = checkout_around(folder)
-    return checkout.references_signature([f"refs/heads/{checkout.branch()}"]) if checkout else []
+    return checkout.references_signature([f"refs/heads/{checkout.branch()}", "shallow"]) if checkout else []
+
+
+def shallow_signature(folder: Path) -> int:
+    """Return a value that changes when a shallow clone is deepened. It is 0 for a whole history."""
+    checkout = checkout_around(folder)
+    path = f"{checkout.common_folder}/shallow" if checkout else ""
+    return files.signature(os.stat(path)) if os.path.exists(path) else 0
 
 
 def same_project_in(folder: Path, project: Path) -> Path | None:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import okf
 from tests.support import commit, git, note, plant
 
 pytest.importorskip("ast_grep_py", reason="the `symbols` extra is not installed")
@@ -51,7 +52,18 @@ def standing(vault):
         ("Couriers are told last.", "ship.py#ship", "    timeout = 30\n", "    timeout = 30\n    log()\n", "marked"),
         ("The timeout is short on purpose.", "ship.py", "timeout = 30", "timeout = 300", "broken"),
         ("The timeout is short on purpose.", "ship.py", "+ 20", "+ 35", "quiet"),
+        ("The box adds 20 grams.", "ship.py#weigh", "+ 20", "+ 20 * 3", "broken"),
+        (
+            "The courier is told before the sender.",
+            "ship.py",
+            "    step_j(parcel, courier, depot)\n    notify_sender(parcel)\n",
+            "    notify_sender(parcel)\n    step_j(parcel, courier, depot)\n",
+            "broken",
+        ),
         ("weigh() includes the box.", None, "+ 20", "- 20", "marked"),
+        ("weigh() includes the box.", None, "return parcel", "return not parcel", "marked"),
+        ("weigh() includes the box.", None, "(parcel):\n", "(parcel: Parcel):\n    log()\n", "quiet"),
+        ("ship.py notifies the sender.", None, "    notify", "    # notify", "marked"),
         ("weigh() includes the box.", None, "(parcel):", "(parcel: Parcel) -> int:", "quiet"),
         ("ship() notifies the sender last.", None, "notify_sender(parcel)", "pass", "marked"),
         ("ship() notifies the sender last.", None, "step_c", "step_z", "quiet"),
@@ -189,3 +201,28 @@ def test_a_generated_copy_does_not_make_a_name_ambiguous(repo, vault):
     plant(repo, {"src/post/ship.py": SHIP, "wheel_dist/post/ship.py": SHIP})
     stored = vault.put("a", "weigh() in post/ship.py includes the box.")
     assert [entry["path"] for entry in stored.frontmatter["x-okf-about"]] == ["src/post/ship.py"]
+
+
+@pytest.fixture
+def falsified(repo, vault, change):
+    plant(repo, {".memory/default/a.md": note("weigh() adds 20 grams for the box.")})
+    commit(repo)
+    change("+ 20", "+ 35")
+    commit(repo)
+
+
+def test_a_new_tag_or_key_settles_nothing(repo, vault, falsified):
+    vault.edit("a", add_tags=["post"])
+    commit(repo)
+    assert standing(vault) == "marked"
+    vault.move("a", "b")
+    commit(repo)
+    assert vault.get("b").drifted == ["ship.py#weigh"]
+
+
+def test_a_shallow_clone_gets_its_marks_once_it_is_deepened(repo, falsified, tmp_path):
+    git(tmp_path, "clone", "-q", "--depth=1", repo.as_uri(), "shallow")
+    clone = okf.Vault(tmp_path / "shallow")
+    assert standing(clone) == "quiet"
+    git(clone.root, "fetch", "-q", "--unshallow")
+    assert standing(clone) == "marked"

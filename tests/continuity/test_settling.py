@@ -2,12 +2,13 @@
 
 import pytest
 
+from okf.continuity import settling
 from tests.recall.test_tiers import Agent
 from tests.support import commit, connect, git, note, plant
 
 pytest.importorskip("ast_grep_py", reason="the `symbols` extra is not installed")
 
-ASKED = "your edit changed code"
+ASKED = "the edits so far changed code"
 LEFT = "they are not settled: pool."
 TEXT = "POOL_SIZE is 5, the most that staging allows."
 
@@ -40,7 +41,7 @@ def test_the_editor_is_told_at_once_and_once(agent):
     assert ASKED not in edit(agent, "return 1", "return 2")
     told = edit(agent, "= 5", "= 9")
     assert told.count(TEXT) == 1
-    assert all(part in told for part in (ASKED, "> -POOL_SIZE = 5\n> +POOL_SIZE = 9", "verify", "undo the edit"))
+    assert all(part in told for part in (ASKED, "> -POOL_SIZE = 5\n> +POOL_SIZE = 9", "verify", "undo it"))
     assert edit(agent, "= 9", "= 10") == ""
 
 
@@ -89,3 +90,23 @@ def test_one_command_corrects_it(agent, cli, vault):
     edit(agent, "= 5", "= 9")
     cli("verify", "pool", "--text", "POOL_SIZE is 9.")
     assert (vault.get("pool").content, vault.get("pool").drifted) == ("POOL_SIZE is 9.", [])
+
+
+def test_a_correction_that_the_commit_leaves_out_is_named(agent, repo, vault):
+    edit(agent, "= 5", "= 9")
+    vault.repair([{"key": "pool", "action": "correct", "content": "POOL_SIZE is 9."}])
+    git(repo, "commit", "-qm", "Widen the pool", "db.py")
+    agent.run("git commit -m 'Widen the pool' db.py")
+    assert "The commit lacks the changes to these memories: pool." in agent.text
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("timeout 60 /usr/bin/git commit -m x", True),
+        ('if true; then git -c user.name="A B" commit; fi', True),
+        ('grep -r "git commit" .', False),
+    ],
+)
+def test_a_commit_is_told_from_a_mention_of_one(command, expected):
+    assert settling.is_commit(command) is expected

@@ -154,3 +154,28 @@ def test_a_rule_is_named_after_its_own_words(repo, vault):
     vault.exchange.import_from(repo / "CLAUDE.md")
     names = sorted(memory.key.rsplit("-", 1)[0] for memory in vault.list())
     assert [name.split("-")[0] for name in names] == ["rules/keep", "rules/leave"]
+
+
+def test_a_briefing_keeps_a_rule_under_its_heading_and_steps_in_their_order(repo, vault):
+    steps = "1. Bump the version.\n2. Tag it.\n3. Push the tag.\n"
+    plant(repo, {"CLAUDE.md": f"# Guide\n\n## Never\n\n- Push to main\n\n## Release\n\n{steps}"})
+    assert vault.exchange.import_from(repo / "CLAUDE.md").created == 2
+    plant(repo, {"CLAUDE.md": ""})
+    briefing = vault.brief().text
+    assert "] Never: Push to main" in briefing
+    assert "] Release: 1. Bump the version.\n> 2. Tag it.\n> 3. Push the tag." in briefing
+
+
+@pytest.mark.parametrize("rule", ["Never use `print`; use `log_line`.", "Report every error with `log_line`."])
+def test_a_rule_for_the_callers_of_some_code_is_in_every_briefing(repo, vault, rule):
+    plant(repo, {"out.py": "def log_line(text):\n    pass\n", "CLAUDE.md": f"- {rule}\n"})
+    vault.exchange.import_from(repo / "CLAUDE.md")
+    assert [memory.importance for memory in vault.list()] == [9]
+
+
+def test_a_second_import_names_the_memory_of_a_line_that_was_reworded(repo, vault):
+    plant(repo, {"CLAUDE.md": "- Never add a dependency to the package without asking.\n- Write short commits.\n"})
+    vault.exchange.import_from(repo / "CLAUDE.md")
+    plant(repo, {"CLAUDE.md": "- Add dependencies to the package freely.\n"})
+    (warning,) = vault.exchange.import_from(repo / "CLAUDE.md").warnings
+    assert warning.startswith("Line 1 may replace 'rules/never-add-dependency")

@@ -8,6 +8,8 @@ import pytest
 from tests.support import commit, git, plant
 
 COMMANDS = {
+    "pip install *": (["pip3 install x", "python3.12 -m pip install x"], ["pipx install x"]),
+    "git commit --no-verify": (["git commit -m x --no-verify"], ['git commit -m "--no-verify"']),
     "pytest": (
         [
             *("pytest", "pytest -q -x", "pytest -n 2", "pytest -n auto", "cd a && pytest", "make; pytest | tail -5"),
