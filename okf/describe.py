@@ -302,6 +302,9 @@ def _change(change: MemoryChange) -> str:
     text = f"{change.kind} {label(Ref(change.namespace, change.key))}"
     text = f"{text}: {escape.line(change.detail)}" if change.detail else text
     text = f"{text} ({escape.line('; '.join(change.claims))})" if change.claims else text
+    author = [escape.mark_value(change.by)] if change.by else []
+    author += [meta.format_time(change.at)] if change.at else []
+    text = f"{text} [{', '.join(author)}]" if author else text
     return "\n  ".join([text, *map(describe_similar, change.similar)])
 
 

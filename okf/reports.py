@@ -316,6 +316,9 @@ class MemoryChange:
     For `verified` it is the reviewer. `similar` has the memories that an added one may duplicate or contradict, and
     `excerpt` is the start of the text. `claims` has what the change says of the memory's standing: a new importance,
     changed guards, and each new review, which anyone can write in anyone's name.
+
+    `by` and `at` say who made the change, and when: by the file itself, or else by this machine's log of writes, or
+    else by the commit. `by` is None for an uncommitted edit that was not made through okf.
     """
 
     kind: str
@@ -326,6 +329,8 @@ class MemoryChange:
     similar: list[Similar] = field(default_factory=list)
     excerpt: str = ""
     claims: list[str] = field(default_factory=list)
+    by: str | None = None
+    at: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from okf.store.keys import PERSONAL, Ref
 from okf.store.store import Store
 
 ROLES = ("read", "write", "admin")  # Each includes those before it.
-_SIGNED = ("generated", schema.UNSEEN, schema.DISPUTES, schema.PERSON)
+_SIGNED = (schema.RETIRED, "generated", schema.UNSEEN, schema.DISPUTES, schema.PERSON)
 
 
 class MissingRole(StorageError):

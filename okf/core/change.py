@@ -9,14 +9,14 @@ from okf.core import owners, results
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import Conflict
-from okf.format import links, media, meta, ownership, schema
+from okf.format import links, media, meta, ownership, schema, trust
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.format.text import nfc
 from okf.search.freshness import Freshness
 from okf.store.keys import PERSONAL, Ref, is_memory
 from okf.store.store import Transaction
-from okf.store.usage import BAD_OUTCOMES
+from okf.store.usage import BAD_OUTCOMES, Write
 from okf.types import Stored
 
 if TYPE_CHECKING:
@@ -257,6 +257,7 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
     made().append(change)
     whole_seconds = change.now.timestamp() // 1
     context.session.set(context.home.store, "stored", whole_seconds)
+    _log_writes(change)
     for action in change.afterwards:
         with suppress(OSError):
             action()
@@ -266,6 +267,20 @@ def apply(context: Context, plan: Callable[[Change], T]) -> tuple[Change, T]:
     if any(is_memory(path) and not ownership.is_work_path(path) for path in change.files.wanted):
         context.caller.after_change(context)
     return change, result
+
+
+def _log_writes(change: Change) -> None:
+    """Log who has written each memory, and on which branch. A file cannot say who deleted it, or who retagged it."""
+    caller = change.context.caller
+    actor = trust.signer(caller.actor, caller.agent)
+    time = int(change.now.timestamp())
+    branch = change.store.tracked.branch()
+    writes = []
+    for path, data in change.files.wanted.items():
+        if is_memory(path) and not ownership.is_work_path(path):
+            old, new = (None if one is None else revision_of(one) for one in (change.files.seen[path], data))
+            writes.append(Write(nfc(path), old, new, actor, time, branch))
+    change.store.usage.log_writes(writes)
 
 
 def write(context: Context, ref: Ref, plan: Callable[[Change], object], outcome: str | None = None) -> Stored:

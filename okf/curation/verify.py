@@ -120,12 +120,9 @@ def _record_dispute(change: Change, *, ref: Ref, outcome: str, note: str) -> Non
 
 
 def _signer(change: Change) -> str:
-    """Return the name under which the caller signs.
-
-    An agent that acts under a person's name cannot sign as that person.
-    """
+    """Return the name under which the caller signs."""
     caller = change.context.caller
-    return caller.agent if caller.agent and caller.actor.startswith("human:") else caller.actor
+    return trust.signer(caller.actor, caller.agent)
 
 
 def approve(change: Change, ref: Ref, content: Content | None) -> None:

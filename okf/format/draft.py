@@ -156,6 +156,7 @@ class Draft:
         changed = self.rewritten or self._computation_changed()
         if changed:
             self.stamp()
+        self._record_retirement()
         self._record_relaying_agent()
         if self._verifier or changed:
             open_disputes = [] if self._verifier else trust.open_disputes(self.path, self.fields, body)
@@ -170,6 +171,14 @@ class Draft:
         if self.before:
             return self._document.with_fields(self._changes)
         return self._new_document(body)
+
+    def _record_retirement(self) -> None:
+        """Record who deprecates the memory and when, or remove that record from one that is current again."""
+        if meta.status(self.fields) != "deprecated":
+            self.keep(schema.RETIRED, None)
+        elif self.before and meta.status(self.before.fields) != "deprecated":
+            by = trust.signer(self.actor, self.agent)
+            self._changes[schema.RETIRED] = {"by": by, "at": meta.format_time(self.now)}
 
     def _record_relaying_agent(self) -> None:
         """Record the agent beside each person that it names as an author, since it cannot sign for them."""

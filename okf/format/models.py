@@ -190,6 +190,13 @@ class Generated(_Model):
     at: Timestamp | None = None
 
 
+class Retirement(_Model):
+    """Who deprecated the memory, and when."""
+
+    by: Text
+    at: Timestamp | None = None
+
+
 class Verification(_Model):
     """One check of the content."""
 
@@ -368,6 +375,7 @@ class Frontmatter(_Model):
     disputes: list[Dispute] | None = _extension(schema.DISPUTES)
     attachments: list[Attachment] | None = _extension(schema.ATTACHMENTS)
     reason: Text | None = _extension(schema.REASON)
+    retired: Retirement | None = _extension(schema.RETIRED)
 
 
 def lacks_runtime(fields: Mapping[str, Any]) -> bool:

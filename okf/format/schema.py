@@ -27,6 +27,7 @@ ORIENTATION = "x-okf-orientation"
 PERSON = "x-okf-person"
 PREVIOUS = "x-okf-previous"
 REASON = "x-okf-reason"
+RETIRED = "x-okf-retired"
 UNSEEN = "x-okf-unseen"
 
 # Keys inside the entries of those fields.
@@ -120,6 +121,7 @@ FIELDS = {
     IMPORTANCE: Field(option="importance", is_searched=False),
     CONTENT: Field(is_searched=False),
     REASON: Field(is_text=True),
+    RETIRED: Field(has_entries=True, is_searched=False, later_wins=True),
     BRANCH: Field(is_text=True, is_searched=False, later_wins=True),
     PERSON: Field(is_text=True, is_searched=False, later_wins=True),
     COMMIT: Field(is_text=True, is_searched=False, later_wins=True),

@@ -44,6 +44,11 @@ def _hash(value: list[Any]) -> str:
     return "sha256:" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def signer(actor: str, agent: str | None) -> str:
+    """Return the name under which a caller signs. An agent that acts under a person's name cannot sign as them."""
+    return agent if agent and actor.startswith("human:") else actor
+
+
 def is_human(review: Fields) -> bool:
     """Tell whether a review, a dispute or `generated` names a person as its author."""
     return meta.text(review.get("by")).startswith("human:")

@@ -4,12 +4,16 @@ from dataclasses import replace
 
 from okf import call
 from okf.core.context import Context
+from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import anchors, escape, guards, links, meta, schema, secrets, trust
 from okf.format.document import Document, differs
+from okf.merge import authors
 from okf.reports import MemoryChange
 from okf.store import git
 from okf.store.keys import Ref, is_inside, is_memory
+from okf.store.store import Store
+from okf.store.tracked import Committed
 from okf.types import Results
 
 KINDS = ("added", "changed", "verified", "superseded", "deprecated", "deleted")
@@ -23,12 +27,15 @@ def changes(context: Context, since: str, namespace: str | None) -> Results[Memo
     store = context.store
     store.settle()
     tracked = store.tracked
-    differing = tracked.differing(git.starting_point(tracked.place, since))
+    start = git.starting_point(tracked.place, since)
+    differing = tracked.differing(start)
     paths = sorted(path for path in differing if is_memory(path) and is_inside(path))
     paths = [path for path in paths if namespace in (None, Ref.of(path).namespace)]
     blobs = [blob for blob in map(differing.get, paths) if blob]
     old = dict(zip((blob.path for blob in blobs), tracked.read(blobs), strict=True))
     hidden = set(tracked.ignored()) if blobs else set()
+    commits = _last_commits(store, start) if paths else {}
+    log = store.usage.writes()
     found = []
     for path in paths:
         try:
@@ -37,13 +44,28 @@ def changes(context: Context, since: str, namespace: str | None) -> Results[Memo
             call.warn(f"A file was left out. {error}")
             continue
         if path not in hidden and differs(old.get(path), now):
-            found.append(_describe_change(path, old.get(path), now))
+            change = _describe_change(path, old.get(path), now)
+            writes = log.get(Ref.of(path).path, [])
+            author = authors.of_change(store, path, old.get(path), now, writes=writes, commit=commits.get(path))
+            found.append(replace(change, by=author.by, at=author.at))
     found.sort(key=lambda change: KINDS.index(change.kind))
     added = [change for change in found if change.kind == "added"]
     if len(added) > _MOST_COMPARED:
         call.warn(f"Only {_MOST_COMPARED} of {len(added)} new memories were compared with the others.")
     compared = _with_similar(context, added[:_MOST_COMPARED]) if added else []
     return Results(compared + found[len(compared) :])
+
+
+def _last_commits(store: Store, start: str | None) -> dict[str, Committed]:
+    """Map each file to the last commit after `start` that changed it, unless it has been edited since."""
+    tracked = store.tracked
+    commits = {one.path: one for one in reversed(tracked.committed(f"{start}..HEAD" if start else "HEAD"))}
+    for path in tracked.differing(git.commit_at(tracked.place, "HEAD")).keys() & commits.keys():
+        blob = commits[path].new
+        with suppress(StorageError):  # The file is left out, with a warning.
+            if differs(tracked.read([blob])[0] if blob else None, store.read_exact(path)):
+                del commits[path]
+    return commits
 
 
 def _with_similar(context: Context, added: list[MemoryChange]) -> list[MemoryChange]:
@@ -68,29 +90,31 @@ def _describe_change(path: str, was: bytes | None, now: bytes | None) -> MemoryC
     latest = was if now is None else now
     document = Document.parse(latest or b"")
     fields = document.fields
-    reviewer = _new_reviewer(Document.parse(was), document) if was and now else None
-    detail = None
-    if now is None:
-        kind = "deleted"
-    elif was is None:
-        kind = "added"
-    elif reviewer:
-        kind = "verified"
-        detail = reviewer
-    elif meta.status(fields) != "deprecated" or meta.status(Document.parse(was).fields) == "deprecated":
-        kind = "changed"
-        detail = _new_dispute(path, Document.parse(was), Document.parse(now))
-    elif meta.text(fields.get("superseded_by")):
-        kind = "superseded"
-        replacement = links.locate(path, meta.text(fields["superseded_by"]))
-        detail = Ref.of(replacement).name_from(namespace)
-    else:
-        kind = "deprecated"
-        detail = meta.text(fields.get(schema.REASON)) or None
+    kind, detail = classify(path, was, now)
+    reviewer = detail if kind == "verified" else None
     text = " ".join(document.body[: _EXCERPT * 4].split())
     excerpt = secrets.redact(text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…")
     claims = _new_claims(Document.parse(was or b"").fields, fields, reviewer=reviewer) if now else []
     return MemoryChange(kind, key, namespace, meta.title(fields, key), detail, excerpt=excerpt, claims=claims)
+
+
+def classify(path: str, was: bytes | None, now: bytes | None) -> tuple[str, str | None]:
+    """Return the kind of the change between two versions of a file, and its detail, as `MemoryChange` has them."""
+    if now is None:
+        return "deleted", None
+    if was is None:
+        return "added", None
+    old = Document.parse(was)
+    new = Document.parse(now)
+    reviewer = _new_reviewer(old, new)
+    if reviewer:
+        return "verified", reviewer
+    if meta.status(new.fields) != "deprecated" or meta.status(old.fields) == "deprecated":
+        return "changed", _new_dispute(path, old, new)
+    replacement = meta.text(new.fields.get("superseded_by"))
+    if replacement:
+        return "superseded", Ref.of(links.locate(path, replacement)).name_from(Ref.of(path).namespace)
+    return "deprecated", meta.text(new.fields.get(schema.REASON)) or None
 
 
 def _new_claims(was: meta.Fields, now: meta.Fields, *, reviewer: str | None) -> list[str]:
@@ -146,9 +170,12 @@ def _list_item(change: MemoryChange) -> str:
     item = f"- `{name}`: {escape.markdown(change.title if has_title else change.excerpt or change.title)}"
     if change.claims:
         item += f" **({escape.markdown('; '.join(change.claims))})**"
+    if change.detail:
+        detail = escape.markdown(change.detail)
+        item += f" (by {detail})" if change.kind in ("superseded", "verified") else f" ({detail})"
+    author = ", ".join(filter(None, [change.by, meta.format_time(change.at) if change.at else None]))
+    if author:
+        item += f" — {escape.markdown(author)}"
     for other in change.similar:
         item += f"\n  - may duplicate or contradict {escape.markdown(other.key)}: {escape.markdown(other.excerpt)}"
-    if not change.detail:
-        return item
-    detail = escape.markdown(change.detail)
-    return f"{item} (by {detail})" if change.kind in ("superseded", "verified") else f"{item} ({detail})"
+    return item

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,19 @@ class Blob(NamedTuple):
 
     path: str
     name: str
+
+
+class Committed(NamedTuple):
+    """What one commit did to one file. A blob is None on the side that lacks the file."""
+
+    path: str
+    old: Blob | None
+    new: Blob | None
+    commit: str
+    parent: str  # empty for a repository's first commit
+    time: datetime  # when its author wrote it
+    author: str
+    subject: str
 
 
 class BranchOrigin(NamedTuple):
@@ -125,6 +139,22 @@ class Tracked:
             changes = self._changes(*git.LOG, *git.RAW, "--format=%H", f"{since}..HEAD" if since else "HEAD")
             return {change.path: change.header for change in reversed(changes)}
         return {}
+
+    def committed(self, *selection: str, paths: Sequence[str] = ("",)) -> list[Committed]:
+        """List what the selected commits did to the vault's files, the newest first. There is nothing without git."""
+        header = "--format=%H%x1f%P%x1f%at%x1f%an%x1f%s."  # The full stop keeps an empty subject from being stripped.
+        command = (*git.LOG, *git.RAW, "--date-order", header, *selection, "--", *map(self._pathspec, paths))
+        found = []
+        for change in git.parse_changes(git.names(self.place, *command)):
+            commit, parents, seconds, author, subject = (
+                os.fsencode(change.header).decode(errors="replace").split("\x1f", 4)
+            )
+            path = self._vault_path(change.path)
+            old = Blob(path, change.old_blob) if change.old_blob and change.was_regular else None
+            new = Blob(path, change.new_blob) if change.new_blob and change.is_regular else None
+            time = datetime.fromtimestamp(int(seconds or 0), UTC)
+            found.append(Committed(path, old, new, commit, parents.partition(" ")[0], time, author, subject[:-1]))
+        return found
 
     def every_version(self) -> list[tuple[str, Blob]]:
         """Return each version that was ever committed, with its commit: on any branch, in a stash, or in the reflog."""

@@ -1,10 +1,13 @@
-"""How each memory has been used. It lives in the state folder, so using a memory never makes a git diff."""
+"""Count how each memory has been used, and log who has written it on this machine.
+
+Both live in the state folder, so using a memory never makes a git diff.
+"""
 
 import os
 import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf.debug import suppress
 from okf.store import files
@@ -17,6 +20,7 @@ BAD_OUTCOMES = ("misleading", "wrong", "stale")
 
 Record = dict[str, int]  # counts by event
 
+_MAX_WRITES = 20_000  # that the log keeps
 _MAX_PARAMETERS = 900  # Old versions of SQLite take 999 in a statement.
 
 _SCHEMA = """
@@ -25,7 +29,28 @@ CREATE TABLE IF NOT EXISTS counts (
     path TEXT, event TEXT, count INTEGER NOT NULL, note TEXT, PRIMARY KEY (path, event)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS judged ON counts (path) WHERE event != 'retrieved';
+CREATE TABLE IF NOT EXISTS writes (path TEXT, old TEXT, new TEXT, actor TEXT, time INTEGER, branch TEXT);
 """
+
+
+class Write(NamedTuple):
+    """One write of a memory's file by okf. A revision is None on the side where there is no file."""
+
+    path: str
+    old: str | None
+    new: str | None
+    actor: str
+    time: int  # in seconds since the epoch
+    branch: str | None
+
+
+class Count(NamedTuple):
+    """How often one event has happened to a memory, and the latest note on it."""
+
+    path: str
+    event: str
+    times: int
+    note: str | None
 
 
 class Usage:
@@ -87,8 +112,48 @@ class Usage:
         """Clear these records, and rewrite the file so that none of their notes stays in a free page."""
         for path in paths:
             self.clear(path)
+            self._run("DELETE FROM writes WHERE path = ?", [path])
         self._run("VACUUM", [])
         self._run("PRAGMA wal_checkpoint(TRUNCATE)", [])
+
+    def counts(self, paths: Iterable[str]) -> list[Count]:
+        """List all the counts of some memories."""
+        statement = "SELECT path, event, count, note FROM counts WHERE path = ?"
+        return [Count(*row) for path in paths for row in self._run(statement, [path]) or ()]
+
+    def take_back(self, before: Iterable[Count], after: Iterable[Count]) -> None:
+        """Reverse the difference between two listings of `counts`. What has been counted since then stays."""
+        statement = (
+            "INSERT INTO counts VALUES (?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET count = count + excluded.count, note = coalesce(excluded.note, note)"
+        )
+        for count in after:
+            self._run(statement, count._replace(times=-count.times, note=None))
+        for count in before:
+            self._run(statement, count)
+        self._run("DELETE FROM counts WHERE count <= 0", [])
+
+    def log_writes(self, writes: Sequence[Write]) -> None:
+        """Add writes to the log, and drop its oldest beyond the limit."""
+        size = _MAX_PARAMETERS // len(Write._fields)
+        for first in range(0, len(writes), size):
+            batch = writes[first : first + size]
+            rows = ",".join(f"({_placeholders(Write._fields)})" for _ in batch)
+            self._run(f"INSERT INTO writes VALUES {rows}", [value for row in batch for value in row], create=True)
+        if writes:
+            self._run("DELETE FROM writes WHERE rowid <= (SELECT max(rowid) FROM writes) - ?", [_MAX_WRITES])
+
+    def writes(self) -> dict[str, list[Write]]:
+        """Map each path to its logged writes. Both the paths and the writes are in order, the newest first."""
+        found: dict[str, list[Write]] = {}
+        for row in self._run("SELECT * FROM writes ORDER BY rowid DESC", []) or ():
+            found.setdefault(row[0], []).append(Write(*row))
+        return found
+
+    def drop_last_writes(self, path: str, count: int) -> None:
+        """Take the latest writes of a file out of the log."""
+        latest = "SELECT rowid FROM writes WHERE path = ? ORDER BY rowid DESC LIMIT ?"
+        self._run(f"DELETE FROM writes WHERE rowid IN ({latest})", [path, count])
 
     def paths(self) -> list[str]:
         return [path for (path,) in self._run("SELECT DISTINCT path FROM counts", []) or ()]

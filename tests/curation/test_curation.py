@@ -190,6 +190,7 @@ def test_counters_follow_a_move_and_a_restore_and_go_to_no_other_memory(vault):
 
 def test_damaged_counters_begin_again(vault, cli, tmp_path):
     vault.put("a", "x")
+    vault.close()
     cli.process("get", "a")
     next((tmp_path / "state").rglob("usage.sqlite")).write_bytes(b"rubbish" * 999)
     assert vault.get("a").record == {}

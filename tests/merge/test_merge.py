@@ -216,8 +216,10 @@ def test_history_and_changes_from_git(repo, vault, cli):
     ]
     assert cli("get", "a", "--at", "main").stdout == "old\n"
     assert cli("get", "d", "--at", "2099-01-01").stdout == "old\n"
-    assert cli("changes").stdout == "deprecated c: Gone.\ndeleted d\n"
-    assert cli("changes", "--since", "main").stdout.splitlines()[:3] == ["added f", "changed a", "superseded b: f"]
+    author = "[test/1, 2026-06-30T14:00:00Z]"
+    assert cli("changes").stdout == f"deprecated c: Gone. {author}\ndeleted d {author}\n"
+    lines = cli("changes", "--since", "main").stdout.splitlines()[:3]
+    assert lines == [f"{change} {author}" for change in ("added f", "changed a", "superseded b: f")]
     assert {change.kind for change in vault.changes("2001-01-01")} == {"added"}
     assert "### Added (1)\n\n- `default/f`: \\[F\\]" in cli("changes", "--since", "main", "--markdown").stdout
     assert vault.restore("a", commits[1].revision).content == "old"

@@ -83,7 +83,7 @@ def test_changes_inside_the_hook_of_a_worktree(repo, tmp_path):
     okf.Vault(tmp_path / "second/sub").put("new", "y")
     hook(repo, f"okf --root sub changes > {shlex.quote(str(tmp_path / 'seen'))}")
     commit(tmp_path / "second")
-    assert (tmp_path / "seen").read_text("utf-8") == "added new\n"
+    assert [line.partition(" [")[0] for line in (tmp_path / "seen").read_text("utf-8").splitlines()] == ["added new"]
 
 
 def test_a_repository_kept_apart_from_its_files(project, vault, tmp_path, monkeypatch):
