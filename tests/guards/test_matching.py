@@ -8,7 +8,6 @@ import pytest
 from tests.support import commit, git, plant
 
 COMMANDS = {
-    "pip install *": (["pip3 install x", "python3.12 -m pip install x"], ["pipx install x"]),
     "git commit --no-verify": (["git commit -m x --no-verify"], ['git commit -m "--no-verify"']),
     "pytest": (
         [
@@ -35,7 +34,7 @@ COMMANDS = {
         ["git push origin feature", "git push --force-with-lease", "git commit -m --force"],
     ),
     "rm -rf *": (["rm -rf a", "rm -fr a", "rm -r -f a b", "ls | xargs -n 1 rm -rfv"], ["rm -r a", "rm -f rf"]),
-    "pip install *": (["pip install", "python -m pip install a b"], ["pip list", "uv pip install a"]),
+    "pip install *": (["pip install", "pip3 install a", "python -m pip install a b"], ["pip list", "uv pip install a"]),
     "./deploy.sh prod*": (["sh scripts/deploy.sh production"], ["cat deploy.sh", "./deploy.sh staging"]),
     "pytest tests": (["pytest ./tests/"], ["pytest tests/unit"]),
     "curl 'a?[b]'": (["curl 'a?[b]'"], ["curl axb"]),
