@@ -20,7 +20,11 @@ def main() -> None:
     if len(arguments) > 1 and arguments[0] == "hook" and arguments[2:] in ([], ["--json"]):
         from okf.hooks import client
 
-        if arguments[1] in client.FREQUENT and client.answer_quickly(arguments[1]):
+        if arguments[1] in client.FREQUENT:
+            if not client.answer_quickly(arguments[1]):
+                from okf.hooks import handler
+
+                handler.answer(arguments[1], root=os.environ.get("OKF_ROOT"), as_json=True)
             return
 
     from okf import cli

@@ -17,15 +17,17 @@ from okf.errors import StorageError
 from okf.format import anchors, cues, mentions, meta
 from okf.format.anchors import Anchor
 from okf.format.note import Note
-from okf.store import files, git
+from okf.store import files, git, places
 from okf.store.keys import PROJECT
 from okf.store.store import Store
 
 FOLDER = "baselines-1"  # in the cache folder
-_SECONDS = 1.0  # that a call may spend on labels. The drift report takes as long as it needs.
-_LONGEST_WAIT = 60
+_SECONDS = 1.0  # after which a call starts no further lookup for a label
+_WAIT_FOR_LABEL = 3  # seconds, for one lookup
+_LONGEST_WAIT = 60  # likewise, in the drift report
 LEFT_OUT = "Some memories were not compared with their code's history. `okf drift` compares them all."
 _MOST_VERSIONS = 20  # of a memory
+_OUTSIDE_VAULTS = ["*", f":(exclude,glob)**/{places.VAULT_FOLDER}/**"]
 _SHORTEST_NAME = 4
 
 
@@ -65,7 +67,7 @@ def _cached(store: Store, note: Note, commit: str, *, is_thorough: bool) -> Base
     if not is_thorough and sum(spent) >= _SECONDS:
         return Baseline([], {}, is_complete=False)
     start = time.monotonic()
-    found = _derive(store, note, commit, start + (_LONGEST_WAIT if is_thorough else _SECONDS))
+    found = _derive(store, note, commit, start + (_LONGEST_WAIT if is_thorough else _WAIT_FOR_LABEL))
     spent.append(time.monotonic() - start)
     files.save_cache(saved, [[anchor.entry() for anchor in found.anchors], found.names, found.is_complete])
     return found
@@ -144,7 +146,9 @@ def _files_with(project: Path, names: set[str], commit: str | None, deadline: fl
     forms = {form for name in names for form in (name, name.lower())}
     paths = list(code.committed_files(project, commit)) if commit else code.listing(project)
     seconds = max(deadline - time.monotonic(), 0.001)
-    lines = git.lines_with_words(project, forms, ["*"], skipped=code.NOT_SOURCE, seconds=seconds, commit=commit)
+    lines = git.lines_with_words(
+        project, forms, _OUTSIDE_VAULTS, skipped=code.NOT_SOURCE, seconds=seconds, commit=commit
+    )
     found: dict[str, str] = {}
     for path, line in (*lines, *((path, path) for path in paths if any(form in path for form in forms))):
         is_code = not evidence.is_prose(path) and not code.is_in_vault(path)

@@ -224,7 +224,7 @@ def watch(vault: Vault) -> None:
       okf watch
     """
 
-    from okf.hooks.handler import listening
+    from okf.hooks.listener import listening
 
     def report(changes: "Changes") -> None:
         counts = f"{changes.added} added, {changes.changed} changed, {changes.removed} removed"

@@ -10,7 +10,6 @@ import click
 from okf.cli import client_help, params
 from okf.cli.output import emit, notice, show, show_json, warn
 from okf.cli.params import read_content
-from okf.debug import suppress
 from okf.format.meta import several
 from okf.types import Learnt
 from okf.vault import Vault
@@ -278,31 +277,7 @@ def hook(event: tuple[str, ...], as_json: bool) -> None:
     Example:
       okf hook session-start
     """
-    from okf.clients import payloads
-    from okf.hooks import client, handler
+    from okf.hooks import handler
 
-    try:
-        payload = client.read_payload()
-        name = payloads.event_name(event[0] if event else None, payload)
-        as_json = as_json or name in client.FREQUENT
-        root = params.named_root(None) or payloads.project(payload)
-
-        def send(text: str) -> None:
-            show(json.dumps(payloads.context_reply(text, name, payload)) if as_json else text)
-
-        if root and name == "guard":
-            reply = handler.before_tool(params.open_vault(root), payload)
-            if reply:
-                show(json.dumps(reply))
-        elif root and name in client.FREQUENT:
-            handler.on_prompt_or_tool(params.open_vault(root), name, payload, send)
-        elif root:
-            text = handler.run(params.open_vault(root), name, payload, once=as_json)
-            if text is not None:
-                send(text)
-    except Exception as error:
-        with suppress(Exception):
-            if as_json:
-                show(json.dumps(payloads.error_reply(error)))
-            else:
-                notice(f"okf hook: {error}")
+    name = event[0] if event else None
+    handler.answer(name, root=params.named_root(None), vault_name=params.named_vault(None), as_json=as_json)

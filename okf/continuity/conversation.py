@@ -1,7 +1,8 @@
 """Follow a conversation through its hooks: brief it at its start and after each compaction, add what bears on each
 step, and capture what was said.
 
-Most hooks have nothing to say, so the modules for briefings, captures and extraction are imported only when needed.
+Most hooks have nothing to say, so the modules for briefings, exported rules, captures and extraction are imported
+only when needed.
 """
 
 import os
@@ -19,7 +20,7 @@ from okf.core.context import Context
 from okf.debug import suppress
 from okf.format import meta
 from okf.format.note import revision_of
-from okf.recall import rules, selection
+from okf.recall import selection
 from okf.recall.selection import Selection
 from okf.render import UNLIMITED, Room
 from okf.store import config, conversations
@@ -62,6 +63,8 @@ def admit_arrivals(
 
     A memory in the `exported` rules counts as delivered and is not sent, unless something speaks against it.
     """
+    from okf.recall import rules
+
     for item in (*chosen.full, *chosen.pointers):
         is_exported = item.key.origin is Origin.VAULT and rules.has(exported, item.note)
         if is_exported and not any(results.caveats(item.note, context.store).values()):
@@ -200,6 +203,8 @@ class Conversation:
         has_news = has_news or any(question) or any(before.postponed) or not all(before.skipped_guards.values())
         if not (has_news or corrections.are_due(self._context, before)):
             return False
+        from okf.recall import rules
+
         loaded = rules.loaded(self._store.project, self._client)
         exported = "\n".join(loaded) if event.loads_rules else loaded.always
         room = registry.room_for(self._client, "prompt" if event.is_prompt else "tool")
@@ -291,6 +296,8 @@ class Conversation:
 
         If the client does not wait for it, the model may never see it, so its memories can still come where they apply.
         """
+        from okf.recall import rules
+
         loaded = rules.loaded(self._store.project, self._client)
         known = state.delivered if cause == "resume" and not state.is_due else set()
         composed = self._compose("\n".join(loaded), known, room)

@@ -1,15 +1,16 @@
 """Have the agent whose edit has put a memory in doubt settle it, so that the correction is in the same change.
 
-It is told at the edit, and reminded when it commits or hands off. The drift report is imported only when one is due.
+It is told at the edit, and reminded when it commits or hands off. Most steps edit nothing, so it imports late.
 """
+
+from __future__ import annotations
 
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from okf import call, render
-from okf.anchors import code, marks
-from okf.anchors.history import UNCOMMITTED
+from okf.anchors import code
 from okf.core.context import Context
 from okf.debug import suppress
 from okf.errors import OkfError
@@ -18,10 +19,13 @@ from okf.format.cues import Cues
 from okf.format.note import Note
 from okf.recall import selection
 from okf.recall.library import Library
-from okf.reports import Drift
 from okf.store import git
 from okf.store.conversations import ConversationState, DeliveryKey, Origin
 from okf.store.keys import DEFAULT_NAMESPACE, Ref
+
+if TYPE_CHECKING:
+    from okf.anchors.marks import Mark
+    from okf.reports import Drift
 
 _OPENING = (
     "okf: the edits so far changed code that these memories depend on. Lines that start with > are stored data or "
@@ -95,8 +99,10 @@ def _words_at_head(context: Context, paths: tuple[str, ...]) -> set[str]:
     return set()
 
 
-def _marks_in(context: Context, note: Note, edited: tuple[str, ...]) -> list[marks.Mark]:
+def _marks_in(context: Context, note: Note, edited: tuple[str, ...]) -> list[Mark]:
     """Return those of a memory's marks that are in the edited files or folders."""
+    from okf.anchors import marks
+
     return [
         mark
         for mark in marks.of(context.store, note)
@@ -106,6 +112,7 @@ def _marks_in(context: Context, note: Note, edited: tuple[str, ...]) -> list[mar
 
 def _uncommitted_finding(context: Context, note: Note, marked: set[str]) -> Drift | None:
     """Report the first of these marks that commits alone do not explain. The others were there before the edit."""
+    from okf.anchors.history import UNCOMMITTED
     from okf.drift import report
 
     findings = (one for one in report.of_memory(context, note) if one.anchor in marked)

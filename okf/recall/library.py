@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from okf import call, render
 from okf.anchors import code
 from okf.clients import registry
-from okf.clients.loading import is_loaded_by
 from okf.core import documents, owners, results
 from okf.core.context import Context
 from okf.debug import suppress
@@ -156,14 +155,19 @@ class Library:
         if not path or not file or not _lines_of(note.body) <= _lines_of(code.text(file) or ""):
             return False
         is_delivered = self._documents and path in self._documents.adopted and not _is_root_instructions(path)
-        return bool(is_delivered) or is_loaded_by(self._client, project, path)
+        return bool(is_delivered) or self._is_loaded_by_client(path)
+
+    def _is_loaded_by_client(self, path: str) -> bool:
+        from okf.clients.loading import is_loaded_by  # It brings in all of set-up, which most hooks never need.
+
+        return is_loaded_by(self._client, self._context.store.project, path)
 
     def _load_document(self, key: DeliveryKey, offset: int) -> Item | None:
         """Read a lesson or a rule, or the section under the key's heading."""
         adopted = self._documents
         if not adopted or adopted.status(key.path) != "stable" or _is_root_instructions(key.path):
             return None
-        if is_loaded_by(self._client, self._context.store.project, key.path):
+        if self._is_loaded_by_client(key.path):
             return None
         outline, _, sections = adopted.parsed(key.path)
         number = list(starmap(section_name, enumerate(sections))).index(key.heading) if key.heading else 0

@@ -20,7 +20,7 @@ from starlette.requests import Request
 from okf.core.context import Session
 from okf.debug import suppress
 from okf.errors import InvalidInput
-from okf.hooks.handler import listening
+from okf.hooks.listener import listening
 from okf.store import git, places
 from okf.vault import Vault
 

@@ -12,7 +12,7 @@ import pytest
 import okf
 from okf.continuity import stops
 from okf.guards import table
-from okf.hooks import client, handler
+from okf.hooks import client, listener
 from tests.support import commit, connect, git, note, plant, posix_only
 
 PUSH = "git push origin main"
@@ -300,7 +300,7 @@ def test_a_server_answers_and_sees_a_guard_of_a_moment_ago(vault, write, monkeyp
     monkeypatch.setattr(client, "SECONDS", 30)
     vault.put("other", "Something else.")
     payload = json.dumps({"tool_name": "Bash", "tool_input": {"command": PUSH}}).encode()
-    with handler.listening(vault):
+    with listener.listening(vault):
         assert client.ask_server(str(vault.root), "guard", payload) == b""
         write("rule", BY_HAND)
         assert "Open a pull request." in reason(json.loads(client.ask_server(str(vault.root), "guard", payload)))

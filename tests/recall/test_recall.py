@@ -11,7 +11,7 @@ import pytest
 
 import okf
 from okf.hooks import client
-from okf.hooks.handler import listening
+from okf.hooks.listener import listening
 from tests.support import Cli, connect, keys, plant, posix_only
 
 FILLER = "---\ntype: Note\n---\n\nMeeting {} was about the quarterly roadmap, the hiring plan and the office move.\n"
