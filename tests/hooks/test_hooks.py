@@ -142,6 +142,20 @@ def test_recorded_events_with_each_hook_run_twice_at_once(vault, tmp_path, capfd
     assert spoken(vault) == ["user: Mind the giraffe.\n\nassistant: Done."]
 
 
+def test_recorded_events_of_copilot_with_each_hook_run_twice(vault, cli, tmp_path):
+    vault.checkpoint.update("Stopped at the zebra.")
+    transcript = tmp_path / "t.jsonl"
+    transcript.write_text(TRANSCRIPTS["vscode"])
+    replies = []
+    for event in RECORDED["copilot"]:
+        payload = json.dumps(event["input"]).replace("PROJECT", vault.root.as_posix())
+        payload = json.loads(payload.replace("TRANSCRIPT", transcript.as_posix()))
+        replies += [cli.hook(event["hook"], "--json", payload=payload) for _ in range(2)]
+    (reply,) = filter(None, replies)
+    assert "Stopped at the zebra." in json.loads(reply)["additionalContext"]
+    assert spoken(vault) == ["user: Mind the giraffe.\n\nassistant: Done."]
+
+
 def test_recorded_turns_of_opencode_make_one_capture(vault, cli):
     for event in RECORDED["opencode"]:
         payload = event["input"] | {"cwd": str(vault.root)}
