@@ -64,7 +64,9 @@ class Agent:
 
     def send(self, event, **payload):
         printed = Cli(self.project).hook(event, "--json", payload=self.payload | payload)
-        self.text = json.loads(printed)["hookSpecificOutput"]["additionalContext"] if printed else ""
+        reply = json.loads(printed or "{}")
+        self.text = reply["hookSpecificOutput"]["additionalContext"] if "hookSpecificOutput" in reply else ""
+        self.text = reply.get("additional_context", self.text)  # of Cursor
         full, _, pointers = self.text.partition(render.POINTERS_OPENING)
         return tuple(re.findall(r"(?m)^> \[([^\],:]+)", part) for part in (full, pointers))
 
