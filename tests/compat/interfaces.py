@@ -83,6 +83,8 @@ def is_kept(line, present):
         )
     if line.startswith("mcp: ") and line.replace(_STRING, _STRING_OR_OBJECT) in present:
         return True
+    if f"{line}, repeatable" in present:
+        return True
     had_no_default = line.endswith(")") and "=" not in line
     return line in present or (had_no_default and any(other.startswith(f"{line[:-1]}=") for other in present))
 
