@@ -120,6 +120,15 @@ def erase(store: Store, paths: Collection[str]) -> None:
         files.delete(_record_file(store, path))
 
 
+def reinstate(context: Context, earlier: Mapping[str, Note], paths: Collection[str]) -> None:
+    """Give some memories the records that they had `earlier`, after a person has undone their own change to them."""
+    if context.caller.is_local_person:
+        with files.explained("update the verified guards in", record_folder(context.store)):
+            erase(context.store, [path for path in paths if path not in earlier])
+            for path in earlier.keys() & paths:
+                _save(context.store, earlier[path])
+
+
 def _follow_review(context: Context, note: Note) -> None:
     """Record the guards that a person has just verified, in place of any that they verified earlier."""
     store = context.store

@@ -141,6 +141,11 @@ def reject(change: Change, ref: Ref, reason: str) -> None:
     """Deprecate a draft, and bring back what it had superseded."""
     _require_draft(change, ref)
     forget(change, ref, reason)
+    bring_back_superseded(change, ref)
+
+
+def bring_back_superseded(change: Change, ref: Ref) -> None:
+    """Give each memory that `ref` has superseded the status that it had before."""
     change.files.surveyed = True
     for old in edges.superseded_by(change.context, ref):
         status = edges.undo_supersession(change, old)

@@ -42,8 +42,20 @@ class Event(NamedTuple):
     author: Author
     branch: str | None
     earlier: str | None  # the revision or the commit by which `was` can be restored
+    write: Write | None = None  # if it is one uncommitted write by okf
     commit: Committed | None = None
     is_here: bool = True  # False for a commit that this checkout lacks
+
+    @property
+    def is_news(self) -> bool:
+        """Whether it changes what the memory says or does, unlike a review of it."""
+        return self.kind not in ("verified", "dismissed")
+
+    def stands(self, present: bytes | None) -> bool:
+        """Tell whether the file, whose bytes are `present`, is still as this change left it, reviews aside."""
+        return (
+            not differs(self.now, present) or not _event(self.path, self.now, present, self.author, None, None).is_news
+        )
 
 
 class Timeline:
@@ -67,8 +79,8 @@ class Timeline:
         commits = self._tracked.committed(f"--max-count={2 * limit}", *revisions) if self._has_git else []
         commits = [one for one in commits if self._shows(one.path)]
         events = self._uncommitted(self._edited_paths(), commits, most=2 * limit)
-        events += islice(filter(_is_news, self._committed(commits, batch=2 * limit)), 2 * limit)
-        return list(filter(_is_news, _newest_first(events)))[:limit]
+        events += islice((one for one in self._committed(commits, batch=2 * limit) if one.is_news), 2 * limit)
+        return [event for event in _newest_first(events) if event.is_news][:limit]
 
     def of_memory(self, path: str, limit: int) -> list[Event]:
         """List the latest changes to one memory in this checkout, with those under the keys that it had before."""
@@ -150,6 +162,7 @@ class Timeline:
     def _uncommitted(self, paths: Sequence[str], commits: list[Committed], *, most: int) -> list[Event]:
         """List the uncommitted changes to the first `most` of the paths that may have any."""
         commit_times = {one.path: one.time.timestamp() for one in reversed(commits) if self._graph.is_here(one.commit)}
+        in_commits = {one.path for one in commits}
         oldest = min(commit_times.values(), default=0)  # Any other file's last commit is no later than this.
 
         def may_have_changes(path: str) -> bool:
@@ -168,7 +181,8 @@ class Timeline:
                 is_as_committed = path not in self._differing and path not in self._ignored
                 committed = now if is_as_committed else contents.get(self._differing.get(path))
                 committed_at = commit_times.get(path, oldest if committed else 0)
-                events += self._steps(path, committed, now, self._writes_since(path, committed, committed_at))
+                writes = self._writes_since(path, committed, committed_at)
+                events += self._steps(path, committed, now, writes, is_new=not committed and path not in in_commits)
         return events
 
     @cached_property
@@ -183,10 +197,13 @@ class Timeline:
 
         return list(takewhile(is_later, self._log.get(nfc(path), []))) if self._is_local else []
 
-    def _steps(self, path: str, committed: bytes | None, now: bytes | None, writes: list[Write]) -> Iterator[Event]:
+    def _steps(
+        self, path: str, committed: bytes | None, now: bytes | None, writes: list[Write], *, is_new: bool
+    ) -> Iterator[Event]:
         """Yield the steps from a file's `committed` version to the present one, the newest first.
 
-        Each of okf's `writes` is one step. What lies between them was done by another program.
+        Each of okf's `writes` is one step. What lies between them was done by another program. A file `is_new` if
+        no recent commit of any branch has it.
         """
         branch = self._tracked.branch()
         for write in writes:
@@ -196,12 +213,14 @@ class Timeline:
                 break
             # A write may be of another branch or worktree, or git may have discarded it.
             signs = [written == now, write.branch == branch]
-            if not (any(signs) if differs(committed, now) else all(signs)):
+            is_lost = now is None and is_new  # Another program has deleted it, and no commit has it.
+            if not (any(signs) if differs(committed, now) or is_lost else all(signs)):
                 continue
             if differs(written, now):
                 author = authors.of_change(self._store, path, written, now, writes=[], commit=None)
                 yield _event(path, written, now, author, branch, write.new)
-            yield _event(path, was, written, authors.of_write(write, was, written), write.branch, write.old)
+            event = _event(path, was, written, authors.of_write(write, was, written), write.branch, write.old)
+            yield event._replace(write=write)
             now = was
         if differs(committed, now):
             author = authors.of_change(self._store, path, committed, now, writes=self._log.get(path, []), commit=None)
@@ -230,11 +249,6 @@ def _without_dismissals(data: bytes | None) -> tuple[object, str]:
     return {name: value for name, value in document.fields.items() if name != schema.DISMISSED}, document.body
 
 
-def _is_news(event: Event) -> bool:
-    """Tell whether an event changes what a memory says or does, unlike a review of it."""
-    return event.kind not in ("verified", "dismissed")
-
-
 def _newest_first(events: list[Event]) -> list[Event]:
     """Sort events by time, and join the two halves of each move. Those of one file keep the order of its versions."""
     times: dict[tuple[str, bool], datetime] = {}
@@ -247,28 +261,26 @@ def _newest_first(events: list[Event]) -> list[Event]:
 
 
 def _with_moves(events: list[Event]) -> list[Event]:
-    """Replace a deletion and an addition of the same text, in one commit or both uncommitted, with one move."""
+    """Replace a deletion and an addition of the same text, with one move.
 
-    def identity(event: Event) -> tuple[str | None, str]:
+    The two must be in one commit, or in one write by okf, or both be uncommitted edits by another program.
+    """
+
+    def identity(event: Event) -> tuple[object, ...]:
         document = Document.parse(event.now or event.was or b"")
-        return event.commit and event.commit.commit, trust.content_hash(event.path, document.fields, document.body)
+        text = trust.content_hash(event.path, document.fields, document.body)
+        return text, event.commit and event.commit.commit, event.write and (event.write.actor, event.write.time)
 
     deletions = {identity(event): event for event in events if event.kind == "deleted"}
     joined = []
     sources = []
     for event in events:
-        source = deletions.get(identity(event)) if deletions and event.kind == "added" else None
-        # An addition that is older than the deletion is a copy, or the memory's own beginning.
-        if source and source.path != event.path and source not in sources and _is_one_step(source, event):
+        source = deletions.pop(identity(event), None) if deletions and event.kind == "added" else None
+        if source and source.path != event.path:
             sources.append(source)
             event = event._replace(kind="moved", detail=source.path, was=source.was, author=source.author)
         joined.append(event)
     return [event for event in joined if event not in sources]
-
-
-def _is_one_step(deletion: Event, addition: Event) -> bool:
-    """Tell whether a deletion and an addition may be one act: in one commit, in one write, or both outside okf."""
-    return bool(deletion.commit) or deletion.author.by is None or deletion.author == addition.author
 
 
 class _CommitGraph:

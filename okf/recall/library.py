@@ -38,6 +38,7 @@ class Item(NamedTuple):
     note: Note
     hit: Hit  # Its snippet is the text to deliver in full.
     is_excerpt: bool = False  # That text is only a part, such as the title and the rule of a long lesson.
+    reason: str = ""  # why it was chosen, as a sentence for a person
 
     @property
     def is_essential(self) -> bool:

@@ -45,6 +45,13 @@ _NEAR_BEST = 0.8  # of the best score for the task
 _SAME_WORDS = 0.6
 _MOST_RANKED = 30  # memories that a conversation keeps a rank for
 _MOST_FILES = 20  # of one step, whose symbols are looked at
+_TIES = {
+    Tie.IN_HAND: "It is about code of {file} that the agent has in hand.",
+    Tie.GENERAL: "It applies to all of {file}.",
+    Tie.MAYBE: "It may be about the code of {file} that the agent has in hand.",
+    Tie.SOMEWHERE: "It names {file} among much else, or is about one part of it.",
+    Tie.ELSEWHERE: "It is about another part of {file}.",
+}
 
 
 class Selection(NamedTuple):
@@ -123,6 +130,7 @@ class _Step:
         if event.text.strip():
             self._matches = self._library.search(event.text, mode, is_task=event.is_prompt)
         self._visited: set[str] = set()
+        self._reasons: dict[DeliveryKey, str] = {}  # the strongest evidence of a trigger, a name or the code
         self._is_new_task = self._states_new_task()
         self._task = self._ranking()
 
@@ -139,7 +147,8 @@ class _Step:
         full = [*before, *first, *self._load(by_text, MOST_IN_FULL - len(first) - len(before), taken)]
         if not (by_text or self._essential_only) and self._event.is_prompt and _is_question(self._event.text):
             answer = self._library.answer_in_manuals(self._event.text, self._mode)
-            full += [answer] if answer and len(full) < MOST_IN_FULL and self._is_new(answer.key) else []
+            if answer and len(full) < MOST_IN_FULL and self._is_new(answer.key):
+                full.append(answer._replace(reason="This passage clearly answers the question."))
 
         taken = {*self._state.pointed, *(item.key.without_check for item in full)}
         pointers = []
@@ -165,8 +174,16 @@ class _Step:
                 item = self._library.load(key, match.match.offset if match else 0)
                 seen.add(key.without_check)
                 if item and (item.is_essential or not self._essential_only):
-                    items.append(item)
+                    items.append(item._replace(reason=self._reason(key)))
         return items
+
+    def _reason(self, key: DeliveryKey) -> str:
+        """Say why a memory was chosen."""
+        match = self._matches.get(key)
+        reasons = [f"An edit of {key.failing_file} breaks its check." if key.failing_file else self._reasons.get(key)]
+        if match and match.is_likely:
+            reasons.append(f"It {'clearly matches' if match.is_clear else 'may match'} the words of the task.")
+        return " ".join(filter(None, reasons))
 
     def _is_new(self, key: DeliveryKey) -> bool:
         """Tell whether the agent lacks something. It has a document that it is reading."""
@@ -219,7 +236,9 @@ class _Step:
         for name in filter(mentions.is_distinctive, named):
             forms = {name, *filter(mentions.is_distinctive, name.split(".")[-1:])}
             about = [key for key, one in self._cues.items() if not one.is_weak and forms & nearby.symbols_of(one)]
-            keys += about if len(about) <= MOST_IN_FULL else []
+            for key in about if len(about) <= MOST_IN_FULL else ():
+                keys.append(key)
+                self._reasons[key] = f"It is about {name}, which the task names."
         return sorted(dict.fromkeys(keys), key=self._by_task)
 
     # Triggers and checks
@@ -232,9 +251,16 @@ class _Step:
         folded = cues.fold_trigger(f"{self._event.text}\n{self._event.output}")
         # A command that succeeds may print an error's words too, as when it shows the source that has them.
         quoting = [key for key, one in with_texts.items() if self._event.text and any(e in folded for e in one.errors)]
-        keys = [key for key, one in with_texts.items() if any(_occurs(trigger, folded) for trigger in one.triggers)]
-        keys += quoting if len(quoting) <= MOST_IN_FULL else []
-        return sorted(dict.fromkeys(keys), key=self._by_task)
+        reasons = {
+            key: f'The text has its trigger "{trigger}".'
+            for key, one in with_texts.items()
+            for trigger in one.triggers
+            if _occurs(trigger, folded)
+        }
+        for key in quoting if len(quoting) <= MOST_IN_FULL else ():
+            reasons.setdefault(key, "The text has an error that it quotes.")
+        self._reasons |= reasons
+        return sorted(reasons, key=self._by_task)
 
     def _broken_checks(self) -> Iterator[DeliveryKey]:
         """Yield a memory once for each edited file in which one of its checks fails."""
@@ -260,6 +286,8 @@ class _Step:
             is_due = nearness.tie is Tie.GENERAL and file in self._event.edited
             if is_first_visit or is_due or nearness.tie in (Tie.IN_HAND, Tie.MAYBE):
                 near[key] = max(nearness, near.get(key, nearness))
+                if near[key] is nearness:
+                    self._reasons[key] = _TIES[nearness.tie].format(file=file)
             if is_first_visit:
                 in_new_file.add(key)
                 self._visited.add(file)

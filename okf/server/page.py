@@ -19,6 +19,7 @@ from okf.errors import Conflict, InvalidInput, NotFound, OkfError
 from okf.format.document import MAX_FILE
 from okf.store import files
 from okf.vault import Vault
+from okf.view.editing import Refused
 from okf.view.live import Answer, Board
 
 _HOST = "127.0.0.1"
@@ -41,9 +42,10 @@ class App:
         self._board = board
         self._token = token
         self._hosts = (f"{_HOST}:{port}", f"localhost:{port}")
-        calls = (board.version, board.overview, board.memories, board.memory, board.findings, board.graph)
+        lists = (board.changes, board.memories, board.findings, board.graph, board.recall, board.files)
+        details = (board.version, board.overview, board.memory, board.history, board.sides, board.moved)
         self._calls: dict[str, Callable[[dict[str, Any]], Answer]] = {
-            f"/api/{one.__name__}": one for one in (*calls, board.act, board.undo)
+            f"/api/{one.__name__}": one for one in (*lists, *details, board.act, board.undo)
         }
         self._calls["/api/file"] = self._file
 
@@ -79,7 +81,8 @@ class App:
             answer = await run_in_threadpool(self._calls[path], _parse_request(await request.body()))
         except OkfError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-            return _json_response({"error": str(error)}, status)
+            fields = error.fields if isinstance(error, Refused) else {}
+            return _json_response({"error": str(error), "fields": fields}, status)
         return _json_response({"value": answer.value, "warnings": answer.warnings, "remarks": answer.remarks})
 
     def _file(self, request: dict[str, Any]) -> Answer:
@@ -91,7 +94,7 @@ def _parse_request(body: bytes) -> dict[str, Any]:
     """Parse the body of an API call, which must be a JSON object."""
     with suppress(ValueError, RecursionError):
         value = json.loads(body)
-        if isinstance(value, dict) and all(isinstance(value.get(name, 0), int) for name in ("offset", "number")):
+        if isinstance(value, dict) and all(isinstance(value.get(name, 0), int) for name in ("limit", "number")):
             return value
     raise InvalidInput("The request is not a JSON object of the expected shape.")
 

@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from okf.anchors import checks
 from okf.core import results
 from okf.curation import review
 from okf.errors import NotFound, suggest
-from okf.format import content, links, media, meta, schema
+from okf.format import anchors, content, cues, guards, lessons, links, markdown, media, meta, schema
 from okf.format.note import Note
 from okf.format.text import fold_name, nfc
-from okf.render import labels
+from okf.render import as_text, clip_words, labels
 from okf.reports import Item
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection
@@ -22,14 +23,21 @@ from okf.store.files import scan
 from okf.store.keys import Ref, check_namespace, is_memory
 from okf.store.store import Store
 from okf.types import Summary
+from okf.view import diffs
 from okf.view.markup import EXTERNAL, Target, render_markdown
 
 _ABSOLUTE_PATH = re.compile(r"(?<![^\s'\"(=])(?:[A-Za-z]:[\\/]|/|\\\\)[^\s'\"]+")
+COMPARED = ("contradictions", "duplicates")  # the findings whose memories are shown side by side
+
 _OPENING = 140  # characters of a memory that a list shows
+_HEADING = 70  # characters of a text that stand for a title
+_INLINE_MARKUP = re.compile(r"`|(?<![/\w])\*\*(?=\w)|(?<=[\w.:])\*\*(?![/\w])|!?\[([^\[\]]*)\]\([^()\s]*\)")
+_MADE_KEY = re.compile(r".*-[0-9a-f]{4,}")  # `okf remember` ends a key in a hash.
 # The fields that have their own place on the page. All others are listed together.
 _SHOWN_SEPARATELY = frozenset(
     {"type", "title", "description", "tags", "status", "generated", "verified", "sources", "superseded_by"}
-    | {schema.CONTENT, schema.LINKS, schema.ATTACHMENTS, schema.REASON, schema.DISMISSED}
+    | {schema.CONTENT, schema.LINKS, schema.ATTACHMENTS, schema.REASON, schema.DISMISSED, schema.RETIRED}
+    | {schema.ABOUT, schema.CHECKS, schema.GUARDS, schema.WHEN, schema.IMPORTANCE, "stale_after"}
 )
 
 
@@ -42,6 +50,41 @@ def ref_of(id: object) -> Ref:
     """Return the memory that an id from the page names. Raise `InvalidInput` if the id is not valid."""
     namespace, _, key = str(id).partition("/")
     return Ref.parse(f"{key}.md", namespace)
+
+
+def text_of(note: Note) -> str:
+    """Return a memory's text as a form shows it. A dict or a list is JSON."""
+    return as_text(content.from_body(note.fields, note.body))
+
+
+def names(note: Note) -> dict[str, str]:
+    """Return the `title` that heads a memory, the `label` by which it is listed, and its text's `opening`.
+
+    A memory with no title is listed by its text. A long note that a person has named keeps that name, as in Obsidian.
+    """
+    name = Ref.of(note.path).key.rpartition("/")[2]
+    start = markdown.without_comments(text_of(note)[: 10 * _OPENING])
+    opening = clip_words(_INLINE_MARKUP.sub(r"\1", markdown.without_markup(start).strip() or start), _OPENING)
+    title = meta.text(note.fields.get("title")) or (start.lstrip().startswith("# ") and lessons.title({}, start))
+    if title or not opening:
+        return {"title": title or name, "label": title or name, "opening": opening}
+    if _MADE_KEY.fullmatch(name):
+        return {"title": clip_words(opening, _HEADING), "label": opening, "opening": ""}
+    if len(note.body) > meta.SHORT_TEXT and "generated" not in note.fields:
+        return {"title": name, "label": name, "opening": opening}
+    return {"title": name, "label": opening, "opening": ""}
+
+
+def sides(notes: list[Note]) -> list[dict[str, Any]]:
+    """Describe memories that are to stand side by side, each with the pieces in which it differs from another."""
+    texts = [text_of(note).strip() for note in notes]
+    described = []
+    for number, (note, text) in enumerate(zip(notes, texts, strict=True)):
+        # The second is compared with the first in the same direction, so that the two are marked alike.
+        pieces = diffs.compare(texts[0], texts[max(number, 1)] if len(texts) > 1 else text)
+        own = [piece for piece in pieces if piece.kind != ("removed" if number else "added")]
+        described.append({"id": id_of(note.path), "revision": note.revision, "pieces": own})
+    return described
 
 
 def require_namespace(snapshot: Snapshot, namespace: str | None) -> None:
@@ -69,18 +112,19 @@ class Describer:
         """Return what a list on the page shows of each memory."""
         records = self._store.usage.records([note.path for note in notes])
         return [
-            self._row(note, Summary(**results.summary_fields(note, self._store, records.get(note.path))))
+            self.row(note, Summary(**results.summary_fields(note, self._store, records.get(note.path))))
             for note in notes
         ]
 
-    def _row(self, note: Note, memory: Summary) -> dict[str, Any]:
-        plain = ("namespace", "key", "title", "type", "tags", "status", "trust", "stale", "revision")
+    def row(self, note: Note, memory: Summary) -> dict[str, Any]:
+        """Return what a list on the page shows of one memory, whose summary or hit is at hand."""
+        plain = ("namespace", "key", "type", "tags", "status", "trust", "stale", "revision")
         replacement = self._resolve(note, meta.text(note.fields.get("superseded_by")), "field")
         return {name: getattr(memory, name) for name in plain} | {
             "id": id_of(note.path),
             "changed": memory.changed_since_review,
             "marks": [label for label in labels(memory) if label != memory.trust],
-            "opening": " ".join(note.body[:_OPENING].split()),
+            **names(note),
             "replacement": replacement.name if replacement and memory.status == "deprecated" else None,
         }
 
@@ -104,6 +148,8 @@ class Describer:
             "attachments": [[path, media.caption(entry)] for path, entry in attached.items()],
             "fields": [[str(name), str(value)] for name, value in meta.leaves(others)],
             "warnings": note.problems,
+            "retired": _texts(meta.mapping(fields.get(schema.RETIRED)), "by", "at"),
+            **_conditions(note),
         }
 
     def _source(self, note: Note, source: dict[str, Any]) -> list[str | None]:
@@ -146,6 +192,30 @@ class Describer:
             if "/" in path and not is_memory(path):
                 found[fold_name(posixpath.basename(path))].append(path)
         return found
+
+
+def _conditions(note: Note) -> dict[str, Any]:
+    """Return where and when a memory applies, under the names of the form's fields."""
+    fields = note.fields
+    stopped = guards.of(fields)
+    found = cues.of_note(note)
+    recorded = anchors.of(fields)
+    named = [*found.named_paths, *found.named_symbols] if found and not recorded else []
+    until = meta.parse_time(fields.get("stale_after"))
+    return {
+        "ownTitle": meta.text(fields.get("title")),
+        "importance": meta.importance(fields),
+        "isStanding": meta.importance(fields) >= meta.RULE_IMPORTANCE,
+        "stale_after": until.date().isoformat() if until else "",
+        "about": list(map(str, recorded)),
+        "isInferred": anchors.follow_text(fields),
+        "named": [name for name in named if not name.endswith(".md")],  # Those are links to other memories.
+        "when": meta.texts(fields.get(schema.WHEN)),
+        "errors": found.errors if found else [],
+        "checks": [check.entry() for check in checks.of(fields)],
+        "guard_commands": [guard.target for guard in stopped if guard.kind == "command"],
+        "guard_edits": [guard.target for guard in stopped if guard.kind == "edit"],
+    }
 
 
 def finding(section: str, item: Item) -> dict[str, Any]:

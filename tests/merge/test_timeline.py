@@ -110,7 +110,7 @@ def test_another_clone_knows_the_authors_and_the_merged_branch(repo, vault, othe
 
 
 @pytest.mark.parametrize("has_git", [True, False])
-def test_each_uncommitted_step_is_told(project, vault, other, write, has_git):
+def test_each_uncommitted_step_is_told(project, vault, other, has_git):
     if has_git:
         git(project, "init", "-q")
     branch = "main" if has_git else None
@@ -131,6 +131,8 @@ def test_each_uncommitted_step_is_told(project, vault, other, write, has_git):
     assert sorted(event.kind for event in life) == ["added", "changed", "changed", "moved", "verified"]
     other.delete("b")
     assert ("deleted", "b.md", "other/2", branch) in told(recent(vault))
+    vault.put("c", "Three.").path.unlink()
+    assert ("deleted", "c.md", None, branch) in told(recent(vault))
 
 
 def test_a_purged_memory_is_not_told_of(repo, vault, clock):

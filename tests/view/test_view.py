@@ -1,57 +1,32 @@
-"""The static and the live page, as built and in Chromium."""
+"""The static and the live page: as built, for reading, and for reviewing."""
 
-import base64
 import http.client
 import json
 import os
-import re
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 
 import okf
 from okf.view.static import build
-from tests.support import CHECKOUT, OKF, commit, plant, web_server
-
-playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-expect = playwright.expect
-expect.set_options(timeout=20_000)  # It catches a hang; speed is for the benchmarks.
-
-# Read now, because each test gets another HOME and PATH.
-CHROMIUM = shutil.which("chromium")
-ENVIRONMENT = dict(os.environ)
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+from tests.support import CHECKOUT, OKF, commit, plant
+from tests.view.pages import (
+    PNG,
+    answering_late,
+    both_pages,
+    both_widths,
+    button,
+    choose,
+    element,
+    expect,
+    files_of,
+    press,
+    record_writes,
+    tab_to,
+    titles,
 )
-
-both_pages = pytest.mark.parametrize("kind", ["static", "live"])
-both_widths = pytest.mark.parametrize("width", [1280, 400])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS, env=ENVIRONMENT)
-
-
-@pytest.fixture(scope="module")
-def window(browser):
-    """One window for all tests, since a new one costs four times as much as a tab. The page stores nothing in it."""
-    context = browser.new_context()
-    context.new_page()  # The window would close with its last tab.
-    return context
-
-
-@pytest.fixture
-def serve(project):
-    with ExitStack() as servers:
-        yield lambda: servers.enter_context(web_server(project, "view", "--serve"))
 
 
 @pytest.fixture
@@ -59,45 +34,6 @@ def link_of_a_process(project):
     with subprocess.Popen([*OKF, "view", "--serve"], cwd=project, stdout=subprocess.PIPE, text=True) as process:
         yield process.stdout.readline().strip()
         process.kill()
-
-
-@pytest.fixture
-def show(window, vault, tmp_path, serve):
-    """Open the vault's page. Any other request, dialog, script error or breach of its policy fails the test."""
-    faults = []
-    own = []
-
-    def on_request(route):
-        faults.append(route.request.url)
-        route.abort()
-
-    def on_console(message):
-        if message.type == "error" and not re.search("status of 40[049]", message.text):  # The page shows these.
-            faults.append(message.text)
-
-    def on_dialog(dialog):
-        faults.append(dialog.message)
-        dialog.dismiss()
-
-    window.route(lambda url: not url.startswith(tuple(own)), on_request)
-    page = window.new_page()
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", on_console)
-    page.on("dialog", on_dialog)
-
-    def show(kind="static", fragment="", width=1280):
-        address = serve() if kind == "live" else vault.view(tmp_path / "view.html").as_uri()
-        own.append(address.partition("?")[0])
-        page.set_viewport_size({"width": width, "height": 720})
-        page.goto(address + fragment)
-        expect(page.locator("#due")).not_to_be_empty()
-        return page
-
-    yield show
-    for tab in window.pages[1:]:
-        tab.close()
-    window.unroute_all()
-    assert faults == []
 
 
 @pytest.fixture
@@ -112,54 +48,6 @@ def small(vault, write):
     reviews = "[{by: 'human:ana', at: 2026-01-01}, {by: ci/1, at: 2026-02-01}]"
     reviewed = f"verified: {reviews}\n" + "generated: {by: test/1, at: 2026-02-01}"
     write("deploy", f"---\ntype: Runbook\ntitle: Deploy\n{reviewed}\n---\nBack up [[db|the database]] first.", "ops")
-
-
-def titles(page):
-    return page.locator(".row b")
-
-
-def element(html, name):
-    return json.loads(re.search(f'<script id="{name}" type="application/json">(.*?)</script>', html)[1])
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def choose(page, text):
-    """Click a row of the review queue, and wait until its keys work."""
-    row = page.locator(".row", has_text=text).first
-    row.click()
-    expect(row).to_have_attribute("aria-current", "true")
-    expect(page.locator("#detail kbd").last).to_be_visible()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
-def files_of(vault):
-    return {path: path.read_bytes() for path in (vault.root / ".memory").rglob("*") if path.is_file()}
-
-
-def record_writes(page):
-    """Return a list that gains each request to write, as soon as the page sends it."""
-    sent = []
-    page.on("request", lambda request: request.url.endswith(("/act", "/undo")) and sent.append(request.post_data))
-    return sent
-
-
-@contextmanager
-def answering_late(page, name):
-    """Hold back the page's requests of one kind until the block ends."""
-    held = []
-    is_holding = True
-    page.route(f"**/api/{name}", lambda route: held.append(route) if is_holding else route.continue_())
-    yield
-    is_holding = False
-    for route in held:
-        route.continue_()
 
 
 def test_building_changes_nothing_and_names_no_folder(vault, project, example, write, tmp_path):
@@ -203,7 +91,18 @@ def test_one_namespace_holds_nothing_of_the_others(vault, small):
         ("[^a]: Uncited", "Uncited"),
         ("|a|\n|-:|\n|1<br>2|", '<td align="right">1<br>2</td>'),
         ("- [x] Done", 'type="checkbox" checked'),
-        ("> [!warning] Careful\n> Hot.", "<b>Careful</b>"),
+        ("==So== $a_1 * b_2 * c$", '<mark>So</mark> <span data-math-style="inline">a_1 * b_2 * c</span>'),
+        ("A %%not\n\nshown%% b <!-- either --> c", '<p dir="auto">A  b  c</p>\n<details class="comments">'),
+        ("`%%a%%` and 50%%\n\n```\n<!-- b -->\n```", "<code>%%a%%</code> and 50%%</p>\n<pre><code>&lt;!-- b --&gt;"),
+        (
+            "![[my pic.png#icon|100x50]]",
+            '<img data-file="default/img/my pic.png" alt="my pic.png#icon" width="100" height="50">',
+        ),
+        ("![A|30](img/my%20pic.png)", 'alt="A" width="30">'),
+        (
+            '<img src="img/my%20pic.png" width=20 onload=x>',
+            '<img data-file="default/img/my pic.png" alt="img/my%20pic.png" width="20">',
+        ),
         ("![[my pic.png|100]]", '<img data-file="default/img/my pic.png"'),
         ("![A](img/my%20pic.png)", '<img data-file="default/img/my pic.png" alt="A">'),
         ("مرحبا", '<p dir="auto">'),
@@ -211,7 +110,7 @@ def test_one_namespace_holds_nothing_of_the_others(vault, small):
         (">" * 50_000 + " Deep.", "Deep."),
         ({"a": "<b>"}, '"a": "&lt;b&gt;"'),
     ],
-    ids=range(18),
+    ids=range(23),
 )
 def test_markup(vault, text, expected):
     plant(vault.root, {".memory/default/img/my pic.png": PNG})
@@ -272,10 +171,7 @@ def test_reading_by_keyboard_and_going_back(show, vault, kind, width):
     press(page, "/", *"zebra", "Enter")
     expect(page.locator("#detail")).to_be_focused()
     expect(heading).to_have_text("Zebra")
-    for _ in range(8):
-        if page.locator(".body a:focus").count() == 0:
-            press(page, "Tab")
-    press(page, "Enter")
+    tab_to(page, page.locator(".body a").first, "Enter")
     expect(heading).to_have_text("Long")
     expect(heading).to_be_in_viewport()
     page.go_back()
@@ -308,19 +204,21 @@ def test_a_memory_shows_its_files_sources_and_standing(show, small, vault, kind)
         page.click("dt >> text=plan.txt")
     assert download.value.path().read_bytes() == b"Plan"
     page.click(".body >> text=the database")
-    expect(page.locator(".banner")).to_have_text("Deprecated. Replaced by New. Licence.")
+    expect(page.locator(".banner")).to_have_text("Retired. Replaced by New. Licence.")
 
 
 def test_the_static_page_gives_commands_that_work(show, small, vault):
     vault.put("it's", "Backups run nightly at two.")
-    vault.put("copy", "Backups run nightly at two.")
-    page = show(fragment="#m=default/cache")
+    vault.put("-copy", "Backups run nightly at two.")
+    page = show(fragment="#view=memories&m=default/cache")
     commands = [page.locator("dt:text-is('Approve') + dd").inner_text()]
     page.click(".row:has-text('copy')")
     commands.append(page.locator("dt:text-is('Merge') + dd").inner_text())
+    commands.append(page.locator("dt:text-is('Verify') + dd").inner_text())
     subprocess.run(["bash", "-ec", "\n".join(commands)], cwd=vault.root, check=True)
     assert vault.get("cache").status == "stable"
     assert vault.get("it's").status == "deprecated"
+    assert vault.get("-copy").trust != "unverified"
 
 
 @both_pages
@@ -367,7 +265,7 @@ def test_hostile_text_stays_text(show, write, kind):
     for name in (key, "twin"):
         write(name, f"---\n{json.dumps(fields)}\n---\n" + "\n\n".join(body))
     page = show(kind)
-    for view in ("Needs review", "Graph"):
+    for view in ("Recent changes", "Needs review", "Graph"):
         page.click(f"nav >> text={view}")
     page.locator(".row").first.click()
     page.reload()
@@ -382,7 +280,7 @@ def test_hostile_text_stays_text(show, write, kind):
 def test_empty_vault_in_light_and_dark(show):
     page = show(fragment="#view=graph&m=default/gone")
     expect(page.locator("#list")).to_have_text("No memories yet.")
-    expect(page.locator("#detail")).to_have_text("default/gone is not in this page.")
+    expect(page.locator("#detail .empty")).to_have_text("default/gone is not in this page.")
     for scheme, colour in {"light": "rgb(255, 255, 255)", "dark": "rgb(20, 23, 29)"}.items():
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("body")).to_have_css("background-color", colour)
@@ -398,13 +296,13 @@ def test_a_long_list_comes_in_parts(show, write, kind):
     page.click("#more")
     expect(page.locator(".row")).to_have_count(400)
     page.fill("#q", "word449x")
-    expect(titles(page).first).to_have_text("n449")
+    expect(titles(page).first).to_contain_text("word449x")
 
 
 @both_widths
 def test_deciding_on_drafts_by_keyboard(show, vault, width):
     for key, text in {"a": "Ants.", "b": "Bees.", "c": "Cows."}.items():
-        vault.put(key, text, status="draft")
+        vault.put(key, text, title=key, status="draft")
     page = show("live", "#view=review", width)
 
     def open_first(title):
@@ -422,7 +320,7 @@ def test_deciding_on_drafts_by_keyboard(show, vault, width):
     expect(page.locator(".row")).to_have_count(2)
     open_first("b")
     press(page, "r", *"No", "Control+Enter")
-    expect(page.locator(".banner")).to_have_text("Deprecated. No")
+    expect(page.locator(".banner")).to_have_text("Retired. No")
     expect(page.locator("#detail")).to_be_focused()
     press(page, "u", "Control+Enter")
     expect(page.locator("#said")).to_have_text("Undone: Rejected b.")
@@ -437,10 +335,10 @@ def test_deciding_on_drafts_by_keyboard(show, vault, width):
 
 def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
     for key in ("ants", "bees", "cows"):
-        vault.put(key, f"{key}.", status="draft")
+        vault.put(key, f"{key}.", title=key, status="draft")
     vault.put("a-link", "See [[nowhere]].")
     for key in ("one", "two"):
-        vault.put(key, "Backups run nightly.")
+        vault.put(key, "Backups run nightly.", title="Just one")
     page = show("live")
     sent = record_writes(page)
     texts = ("redis\n", "a db is\n", "v\n", "d o\n", "u p\n", "cat\n", "m e\n", "overview\n")
@@ -463,7 +361,7 @@ def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
 
     expect(page.locator("#detail > h2")).to_have_text("a-link")
     type_at(lambda: None, ["redis\n", "overview\n"])
-    for view in ("Memories", "Graph", "Needs review"):
+    for view in ("Recent changes", "Memories", "Graph", "Needs review"):
         page.click(f"nav >> text={view}")
         expect(page.locator("#list")).to_have_attribute("aria-busy", "false")
         for place in ("body", "#detail", "#detail button >> nth=0", ".row >> nth=0"):
@@ -489,7 +387,7 @@ def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
 
 def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
     for key in ("ants", "bees", "cows"):
-        vault.put(key, f"{key}.", status="draft")
+        vault.put(key, f"{key}.", title=key, status="draft")
     page = show("live", "#view=review")
     sent = record_writes(page)
     heading = page.locator("#detail > h2")
@@ -520,7 +418,7 @@ def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
     expect(page.locator("#detail")).to_contain_text("human-reviewed")
     assert_keys_do_nothing()
     with answering_late(page, "memory"):
-        vault.put("dogs", "dogs.", status="draft")
+        vault.put("dogs", "dogs.", title="dogs", status="draft")
         expect(titles(page)).to_have_text(["bees", "cows", "dogs"])
         press(page, "Escape")
         expect(page.locator(".row:focus")).to_contain_text("bees")
@@ -528,7 +426,7 @@ def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
     page.focus("#detail")
     press(page, "ArrowDown")
     expect(heading).to_have_text("bees")
-    vault.put("apes", "apes.", status="draft")
+    vault.put("apes", "apes.", title="apes", status="draft")
     expect(titles(page)).to_have_text(["apes", "bees", "cows", "dogs"])
     expect(page.locator(".row:focus")).to_contain_text("bees")
     press(page, "a")
@@ -540,19 +438,19 @@ def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
 
 
 def test_an_open_form_stays_whatever_an_agent_writes(show, vault, write):
-    vault.put("moths", "Moths.", status="draft")
+    vault.put("moths", "Moths.", title="moths", status="draft")
     page = show("live", "#view=review")
     sent = record_writes(page)
-    text = page.locator("textarea")
+    text = page.locator("[name=text]")
     expect(page.locator("#detail > h2")).to_have_text("moths")
-    vault.put("cows", "Cows.", status="draft")
+    vault.put("cows", "Cows.", title="cows", status="draft")
     expect(titles(page)).to_have_text(["cows", "moths"])
     expect(page.locator(".row[aria-current=true]")).to_contain_text("moths")
     button(page, "Correct").click()
     text.evaluate("text => { text.onblur = () => (text.value = 'It lost the focus.'); }")
     press(page, "End")
     for change, left in [
-        (lambda: write("bees", "---\ntype: Note\nstatus: draft\n---\nBees."), ["bees", "cows", "moths"]),
+        (lambda: write("bees", "---\ntype: Note\ntitle: bees\nstatus: draft\n---\nBees."), ["bees", "cows", "moths"]),
         (lambda: vault.put("moths", "Moths fly.", status="stable"), ["bees", "cows"]),
     ]:
         change()
@@ -573,8 +471,8 @@ def test_replacing_after_a_conflict_is_a_separate_act(show, vault):
     vault.put("db", f"{filler}Postgres 15.")
     page = show("live")
     present = page.locator(".present")
-    page.click("text=Correct")
-    page.fill("textarea", "Postgres 17.")
+    button(page, "Correct").click()
+    page.fill("[name=text]", "Postgres 17.")
     vault.put("db", f"{filler}Postgres 16.")
     for save in (lambda: press(page, "Control+Enter"), button(page, "Save and verify").click) * 2:
         with page.expect_response("**/api/act") as answer:
@@ -585,7 +483,7 @@ def test_replacing_after_a_conflict_is_a_separate_act(show, vault):
         page.set_viewport_size({"width": width, "height": 720})
         with page.expect_response("**/api/act"):
             press(page, "Control+Enter")
-        for part in (present.get_by_text("Postgres 16."), page.locator("textarea"), button(page, "Replace it")):
+        for part in (present.get_by_text("Postgres 16."), page.locator("[name=text]"), button(page, "Replace it")):
             expect(part).to_be_in_viewport(ratio=0.99)
     with answering_late(page, "act"):
         button(page, "Replace it").click()
@@ -602,7 +500,7 @@ def test_replacing_after_a_conflict_is_a_separate_act(show, vault):
 
 def test_an_action_applies_to_what_is_shown_and_focused(show, vault):
     for key in ("ants", "bees", "cows"):
-        vault.put(key, f"{key}.", status="draft")
+        vault.put(key, f"{key}.", title=key, status="draft")
     page = show("live", "#view=review")
     sent = record_writes(page)
     choose(page, "ants")
@@ -610,11 +508,11 @@ def test_an_action_applies_to_what_is_shown_and_focused(show, vault):
     approve = page.locator("#detail > .buttons button").first
     expect(approve).to_be_disabled()
     press(page, "Escape", "r", *"Wrong", "Control+Enter")
-    assert "Red " in page.input_value("textarea")
+    assert "Red " in page.input_value("[name=text]")
     assert sent == []
     button(page, "Cancel").click()
     press(page, "c", "Escape", "r", *"Wrong", "Control+Enter")  # Esc closes a form in which nothing was typed.
-    expect(page.locator(".banner")).to_have_text("Deprecated. Wrong")
+    expect(page.locator(".banner")).to_have_text("Retired. Wrong")
     page.click("nav >> text=Needs review")
     expect(page.locator("#detail > h2")).to_have_text("bees")
     approve.click()
@@ -638,9 +536,9 @@ def test_merging_a_contradiction_takes_one_claim(show, vault):
     press(page, "Control+Enter")
     assert sent == []
     page.click(".claim:has-text('5432')")
-    page.fill("textarea", "Staging listens on port 5432 only.")
+    page.fill("[name=text]", "Staging listens on port 5432 only.")
     page.click(".claim:has-text('5433')")
-    expect(page.locator("textarea")).to_have_value("Staging listens on port 5433.")
+    expect(page.locator("[name=text]")).to_have_value("Staging listens on port 5433.")
     page.click(".claim:has-text('5432')")
     button(page, "Merge them").click()
     expect(page.locator("#said")).to_contain_text("Merged a")
@@ -657,7 +555,7 @@ def test_repairing_merging_and_dismissing(show, repo, vault):
     plant(repo, {"pool.py": "SIZE = 9\n"})
     page = show("live", "#view=review")
     expect(page.locator(".hunk .added")).to_contain_text("+SIZE = 9")
-    page.click("text=Correct")
+    button(page, "Correct").click()
     page.keyboard.press("Control+a")
     page.keyboard.type("The pool holds 9.")
     page.click("text=Save and verify")
@@ -680,7 +578,7 @@ def test_code_that_the_reviewer_has_not_seen_is_not_signed(show, repo, vault, st
     vault.put("pool", "Its size is small.", about="pool.py", status=status)
     commit(repo)
     plant(repo, {"pool.py": "SIZE = 6\n"})
-    page = show("live", "#m=default/pool")
+    page = show("live", "#view=memories&m=default/pool")
     expect(page.locator(".hunk .added")).to_contain_text("+SIZE = 6")
     with answering_late(page, "act"):
         button(page, signing).click()
@@ -702,9 +600,9 @@ def test_mending_a_check_and_renewing(show, repo, vault):
     plant(repo, {"pool.py": "SIZE = 5\n"})
     vault.put("pool", "Five.", checks=[{"path": "pool.py", "contains": "SIZE = 5"}], stale_after="2020-01-01")
     plant(repo, {"pool.py": "SIZE = 6\n"})
-    page = show("live", "#m=default/pool")
-    page.click("text=Correct")
-    page.fill("[name=checks]", '{"path": "pool.py", "contains": "SIZE = 6"}')
+    page = show("live", "#view=memories&m=default/pool")
+    button(page, "Correct").click()
+    page.get_by_label("Exact text").fill("SIZE = 6")
     page.fill("[name=stale_after]", "2099-01-01")
     page.click("text=Save and verify")
     expect(page.locator("#said")).to_contain_text("Corrected pool")
@@ -746,7 +644,7 @@ def test_the_server_needs_its_token_host_and_origin(vault, link_of_a_process):
 
 def test_a_late_answer_does_not_take_the_focus_back(show, vault):
     vault.put("a", "Ants.", status="draft")
-    page = show("live", "#m=default/a")
+    page = show("live", "#view=memories&m=default/a")
 
     def save_correction():
         button(page, "Correct").click()
@@ -769,5 +667,5 @@ def test_a_late_answer_does_not_take_the_focus_back(show, vault):
             page.evaluate("window.onfocus(), null")
         page.locator(".row").first.press("Enter")
         button(page, "Correct").click()
-    expect(titles(page)).to_have_text(["a", "b"])
-    expect(page.locator("textarea")).to_be_focused()
+    expect(titles(page)).to_have_text(["Ants.", "Bees."])
+    expect(page.locator("[name=text]")).to_be_focused()

@@ -1,23 +1,22 @@
-// One memory in full.
+// One memory or adopted document in full.
 
-import { findingButtons, memoryButtons } from "./actions.js";
-import { commandName, findingCommands, memoryCommands } from "./commands.js";
-import { $, PROBLEMS, SUGGESTIONS, badges, h, hash, hunk, shape, when } from "./dom.js";
+import { memoryButtons } from "./actions.js";
+import { textOf } from "./body.js";
+import { commandName, memoryCommands } from "./commands.js";
+import { $, h, hash, keyOf } from "./dom.js";
 import { fileName, isImage, loadFiles } from "./files.js";
-import { forms } from "./forms.js";
-import { CLEARED, app } from "./state.js";
+import { findingNotice } from "./findings.js";
+import { conditions, guardsNotice, historyOf, trackRecord } from "./life.js";
+import { aside, badges, facts, hunk, mention, moment } from "./parts.js";
+import { CLEARED, state } from "./state.js";
 import { lockButtons } from "./writes.js";
 
-const aside = (...parts) => parts.some(Boolean) && h("small", {}, parts.filter(Boolean).join(" · "));
-const spaced = (type) => type.replaceAll("_", " ");
-const mention = (other) => [shape(other), h("a", { href: hash({ m: other.id }), dir: "auto" }, other.title)];
-const link = ([type, other]) => [spaced(type), mention(other), aside(...other.marks)];
-const backlink = ([type, other]) => ["from", mention(other), aside(`${spaced(type)} this`, ...other.marks)];
+const LONGEST_CHAIN = 50; // of replacements
 
-function section(title, pairs) {
-  const entries = pairs.map(([name, ...value]) => [h("dt", {}, name), h("dd", { dir: "auto" }, value)]);
-  return pairs.length ? [h("h3", {}, title), h("dl", {}, entries)] : [];
-}
+const spaced = (type) => type.replaceAll("_", " ");
+const outgoingLink = ([type, other]) => [spaced(type), mention(other), aside(...other.marks)];
+const backlink = ([type, other]) => ["from", mention(other), aside(`${spaced(type)} this`, ...other.marks)];
+const backToListLink = () => h("a", { className: "back", href: hash({ m: "" }) }, "← List");
 
 function outside(address, label = address) {
   const isAddress = /^(https?:\/\/|mailto:)\S+$/i.test(address);
@@ -26,13 +25,14 @@ function outside(address, label = address) {
 
 function cited([resource, title, id, author, modified, memory]) {
   const name = memory ? h("a", { href: hash({ m: memory }) }, title || resource) : outside(resource, title || resource);
-  return ["Source", name, aside(id && `[${id}]`, title && typeof name === "string" && resource, author, when(modified))];
+  return ["Source", name, aside(id && `[${id}]`, title && typeof name === "string" && resource, author, moment(modified))];
 }
 
-function provenance({ generated: [by, at], verified, sources }) {
+function provenance({ generated: [by, at], verified, sources, retired, status }) {
   return [
-    ["Generated", by || "author not recorded", aside(when(at))],
-    ...verified.map(([reviewer, time, relay]) => ["Verified", reviewer, aside(when(time), relay && `relayed by ${relay}`)]),
+    ["Written by", by || "author not recorded", aside(moment(at))],
+    ...verified.map(([reviewer, time, relay]) => ["Verified by", reviewer, aside(moment(time), relay && `relayed by ${relay}`)]),
+    status === "deprecated" && ["Retired by", retired[0] || "not recorded", aside(moment(retired[1]))],
     ...sources.map(cited),
   ];
 }
@@ -43,85 +43,91 @@ function attachment([path, caption]) {
   return [parts[0], caption, parts[1]];
 }
 
-function deprecation(memory) {
-  const replacement = memory.links.find(([, other]) => other.id === memory.replacement)?.[1];
-  const parts = [h("b", {}, "Deprecated. "), replacement && ["Replaced by ", mention(replacement), ". "], memory.reason];
-  return memory.status === "deprecated" && h("div", { className: "notice banner" }, parts);
-}
-
-function replaced(memory) {
-  const older = memory.backlinks.filter(([type]) => type === "superseded_by").map(([, other]) => other);
-  const entries = memory.status === "draft" ? older : [];
-  return Promise.all(entries.map(async (other) => {
-    const { opening } = (await app.source.memory({ id: other.id })) ?? {};
-    return h("div", { className: "notice" }, h("b", {}, "Replaces: "), mention(other), " ", h("span", { dir: "auto" }, opening));
-  }));
-}
-
-async function notice(finding, memory) {
-  const ids = finding.memories.filter((id) => id !== memory.id);
-  const others = (await Promise.all(ids.map((id) => app.source.memory({ id })))).filter(Boolean);
-  const text = finding.section === "drafts" ? "It waits to be approved or rejected." : finding.text;
-  const compared = others.map((other) => h("div", {}, mention(other), " ", h("span", { dir: "auto" }, other.opening)));
-  return h(
-    "div",
-    { className: "notice" },
-    h("b", {}, PROBLEMS[finding.section] ?? SUGGESTIONS[finding.section], ": "),
-    others.length ? compared : text,
-    (app.source.isLive ? findingButtons : findingCommands)(finding, memory, others),
-  );
-}
-
-function body(memory) {
-  const element = h("div", { className: "body", innerHTML: memory.html }); // The only markup in the data: see markup.py.
-  for (const anchor of element.querySelectorAll("a[data-m], a[data-heading]")) {
-    const { m = memory.id, heading } = anchor.dataset;
-    anchor.href = hash(heading ? { m, heading } : { m });
+/** Says that a memory is retired, and follows the chain of its replacements to the end. */
+async function retirement(memory) {
+  if (memory.status !== "deprecated") return null;
+  const chain = [memory];
+  while (chain.at(-1).replacement && chain.length < LONGEST_CHAIN) {
+    const next = await state.source.memory({ id: chain.at(-1).replacement });
+    if (!next || chain.some(({ id }) => id === next.id)) break;
+    chain.push(next);
   }
-  return element;
+  const steps = chain.slice(1).map((next, at) => [at ? ", and that by " : "Replaced by ", mention(next)]);
+  const end = steps.length > 0 && (chain.at(-1).status === "deprecated" ? ", which is retired too. " : ". ");
+  return h("div", { className: "notice banner" }, h("b", {}, "Retired. "), steps, end, memory.reason);
 }
 
-/** `findings` are the memory's own, and those that it shares with others. */
-export async function describe(memory, findings) {
-  const tags = memory.tags.map((tag) => h("a", { className: "badge", href: hash({ ...CLEARED, view: "", m: "", tag }) }, `#${tag}`));
-  const needsDeciding = memory.status === "draft" || app.source.isLive;
-  const deciding = app.source.isLive ? memoryButtons(memory) : memoryCommands(memory);
+function replacedNotices({ backlinks, status }) {
+  const older = backlinks.filter(([type, other]) => type === "superseded_by" && other.status === "deprecated");
+  const className = status === "draft" ? "notice" : "card";
+  const opening = (other) => h("span", { dir: "auto" }, other.opening);
+  return older.map(([, other]) => h("div", { className }, h("b", {}, "Replaces: "), mention(other), " ", opening(other)));
+}
+
+function headerOf(memory) {
+  const withTag = (tag) => hash({ ...CLEARED, view: "memories", m: "", tag });
+  const tags = memory.tags.map((tag) => h("a", { className: "badge", href: withTag(tag) }, `#${tag}`));
+  const trust = !memory.isDocument && h("span", { className: `badge ${memory.trust}` }, memory.trust);
   return [
-    h("a", { className: "back", href: hash({ m: "" }) }, "← List"),
-    h("small", { title: "As commands take it" }, commandName(memory)),
+    backToListLink(),
+    memory.isDocument ? h("small", {}, memory.key) : h("small", { title: "As commands take it" }, commandName(memory)),
     h("h2", { dir: "auto" }, memory.title),
     memory.description && h("p", { className: "description", dir: "auto" }, memory.description),
-    h(
-      "div",
-      { className: "badges" },
-      h("span", { className: `badge ${memory.trust}` }, memory.trust),
-      badges(memory),
-      h("span", { className: "badge" }, memory.type),
-      tags,
-    ),
-    deprecation(memory),
-    memory.warnings.map((warning) => h("div", { className: "notice" }, h("b", {}, "Fault: "), warning)),
-    await Promise.all(findings.map((finding) => notice(finding, memory))),
-    await replaced(memory),
-    memory.hunks.map(hunk),
-    needsDeciding && deciding,
-    h("div", { id: "form" }),
-    body(memory),
-    section("Provenance", provenance(memory)),
-    section("Links", memory.links.map(link)),
-    section("Backlinks", memory.backlinks.map(backlink)),
-    section("Attachments", memory.attachments.map(attachment)),
-    section("Other fields", memory.fields.map(([name, value]) => [name, outside(value)])),
-    !needsDeciding && [h("h3", {}, "Commands"), deciding],
+    h("div", { className: "badges" }, trust, badges(memory), h("span", { className: "badge" }, memory.type), tags),
   ];
 }
+
+const otherFields = ({ fields }) => facts("Other fields", fields.map(([name, value]) => [name, outside(value)]));
+
+/** Makes the parts of a memory's pane. `card` is what the view says of it, and `words` are those of a search. */
+export async function describeMemory(memory, { findings, card, words, entry }) {
+  const isCommandsFirst = memory.status === "draft" || state.source.isLive;
+  const deciding = state.source.isLive ? memoryButtons(memory, entry?.change) : memoryCommands(memory);
+  return [
+    headerOf(memory),
+    card,
+    await retirement(memory),
+    memory.warnings.map((warning) => h("div", { className: "notice" }, h("b", {}, "Fault: "), warning)),
+    await Promise.all(findings.map((finding) => findingNotice(finding, memory))),
+    replacedNotices(memory),
+    memory.hunks.map(hunk),
+    guardsNotice(memory),
+    isCommandsFirst && deciding,
+    h("div", { id: "form" }),
+    await textOf(memory, words),
+    conditions(memory),
+    trackRecord(memory),
+    facts("Provenance", provenance(memory)),
+    facts("Links", memory.links.map(outgoingLink)),
+    facts("Backlinks", memory.backlinks.map(backlink)),
+    facts("Attachments", memory.attachments.map(attachment)),
+    otherFields(memory),
+    historyOf(memory.id),
+    !isCommandsFirst && [h("h3", {}, "Commands"), deciding],
+  ];
+}
+
+export async function describeDocument(adopted, { card, words }) {
+  const remark = h("p", { className: "remark" }, "An adopted document of the project. okf only reads it, so edit the file itself.");
+  const text = await textOf(adopted, words);
+  return [headerOf(adopted), remark, card, await retirement(adopted), text, conditions(adopted), otherFields(adopted)];
+}
+
+/** Makes the pane for something that the page does not have. The list's `entry` may still know it, as after a deletion. */
+export function describeAbsent(id, { card, entry }) {
+  if (!card) return [id && backToListLink(), h("p", { className: "empty" }, id && `${id} is not in this page.`)];
+  const title = entry.change?.names.title ?? entry.item.label;
+  return [backToListLink(), h("small", {}, keyOf(id)), h("h2", { dir: "auto" }, title), card, entry.change?.isHere && historyOf(id)];
+}
+
+export const describeNew = () => [backToListLink(), h("h2", {}, "New memory")];
 
 /** Puts `parts` in the pane, with the memory's open form after the part `#form`, or else last. */
 export function showDetail(id, parts) {
   const detail = $("#detail");
   const hadFocus = detail.contains(document.activeElement);
-  const elements = parts.flat(2).filter(Boolean);
-  const form = forms.get(id);
+  const elements = parts.flat(Infinity).filter(Boolean);
+  const form = state.forms.get(id);
   const place = elements.findIndex((element) => element.id === "form") + 1 || elements.length;
   if (form?.isConnected) redrawAround(form, elements.slice(0, place), elements.slice(place));
   else detail.replaceChildren(...elements.toSpliced(place, 0, form ?? ""));
@@ -137,11 +143,4 @@ function redrawAround(form, before, after) {
   form.before(...before);
   form.after(...after);
   $("#detail").scrollTop += form.getBoundingClientRect().top - top;
-}
-
-export function scrollToHeading(heading) {
-  const plain = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
-  const places = [...document.querySelectorAll(".body :is(h1, h2, h3, h4, h5, h6, [id])")];
-  const named = (name) => places.find((place) => place.id === name || plain(place.textContent) === plain(name));
-  (named(heading) ?? named(heading.replace(/-\d+$/, "")))?.scrollIntoView();
 }

@@ -1,30 +1,26 @@
 // The keyboard. No letter writes: it opens a form or points at a button, and Ctrl+Enter then decides.
 
-import { $, focusAfter, isConfirmation } from "./dom.js";
-import { isNarrow, list, step } from "./list.js";
-import { app, go, isChosen } from "./state.js";
+import { $, focusAfter, isConfirmation, isNarrow } from "./dom.js";
+import { focusList, step } from "./list.js";
+import { go, isChosen, state } from "./state.js";
 
 const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta"];
 const ENDS_TYPING = ["Escape", "Tab", "ArrowUp", "ArrowDown", "Home", "End"];
 
-/** True from a character until a click or a move. All that is pressed meanwhile is taken for the rest of a text. */
-let isTyping = false;
-
 function setTyping(value) {
-  isTyping = value;
+  state.isTyping = value;
   document.body.classList.toggle("typing", value);
 }
 
 async function openFirst() {
-  await app.render();
-  if (!list.rows.length) return;
-  await focusAfter(go({ m: app.state.m ?? list.rows[0].entry.row.id }), () => $("#detail").focus());
+  await state.render();
+  if (!state.list.rows.length) return;
+  await focusAfter(go({ m: state.address.m ?? state.list.rows[0].entry.memoryId }), () => $("#detail").focus());
 }
 
 async function backToList() {
-  const focusStop = () => (list.rows.find((row) => row.tabIndex === 0) ?? $("#q")).focus();
-  if (isNarrow() && app.state.m) await focusAfter(go({ m: "" }), focusStop);
-  else focusStop();
+  if (isNarrow() && state.address.m) await focusAfter(go({ m: "" }), focusList);
+  else focusList();
 }
 
 function focusSearch() {
@@ -34,8 +30,8 @@ function focusSearch() {
 
 /** Finds the button that a letter stands for, if letters work here and now. */
 function buttonFor({ key, target }) {
-  if (isTyping || app.state.view !== "review") return undefined;
-  const isOnChoice = isChosen() && ($("#detail").contains(target) || target.entry?.id === app.state.finding);
+  if (state.isTyping || state.address.view !== "review") return undefined;
+  const isOnChoice = isChosen() && ($("#detail").contains(target) || target.entry?.id === state.address.item);
   const buttons = document.querySelectorAll(isOnChoice ? ".decision:enabled" : "#undo:enabled");
   return [...buttons].find((button) => button.ariaKeyShortcuts === key && button.checkVisibility());
 }
@@ -45,17 +41,17 @@ function commandFor(event) {
   const { key, target } = event;
   if (isConfirmation(event)) return target.matches(".at-once") ? () => target.click() : undefined;
   if (event.ctrlKey || event.metaKey || event.altKey) return undefined;
-  const stop = () => step(Math.max(list.rows.findIndex((row) => row.tabIndex === 0), 0));
+  const stop = () => step(Math.max(state.list.rows.findIndex((row) => row.tabIndex === 0), 0));
   if (target === $("#q")) {
     const clear = () => go({ q: "" }, { replace: true });
-    return { Escape: app.state.q ? clear : backToList, Enter: openFirst, ArrowDown: stop }[key];
+    return { Escape: state.address.q ? clear : backToList, Enter: openFirst, ArrowDown: stop }[key];
   }
-  if (target.closest("form")) return undefined;
+  if (target.closest("form, #asking")) return undefined;
   if (target.closest("select")) return key === "Escape" ? () => $("#detail").focus() : undefined;
-  const at = list.rows.indexOf(target);
-  const moves = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: list.rows.length - 1 };
+  const at = state.list.rows.indexOf(target);
+  const moves = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: state.list.rows.length - 1 };
   if (at >= 0 && key in moves) return () => step(moves[key]);
-  const isSettled = app.state.finding && !isNarrow() && !list.findings.some(({ id }) => id === app.state.finding);
+  const isSettled = state.address.item && !isNarrow() && !state.list.rows.some(({ entry }) => entry.id === state.address.item);
   if (key === "ArrowDown" && (target === document.body || (target === $("#detail") && isSettled))) return stop;
   const button = buttonFor(event);
   if (button) return () => (button.matches(".at-once") ? button.focus({ focusVisible: true }) : button.click());
@@ -78,8 +74,8 @@ function leaveButton(event) {
 function onKey(event) {
   if (event.isComposing || MODIFIERS.includes(event.key)) return;
   const endsText = ENDS_TYPING.includes(event.key) || isConfirmation(event);
-  const isText = startsText(event) || (isTyping && !endsText);
-  const leavesButton = (isText || isTyping) && event.key !== "Tab" && event.target.matches("#detail button, #undo");
+  const isText = startsText(event) || (state.isTyping && !endsText);
+  const leavesButton = (isText || state.isTyping) && event.key !== "Tab" && event.target.matches("#detail button, #undo, #skip");
   const command = event.defaultPrevented ? undefined : commandFor(event);
   setTyping(isText);
   if (command) {

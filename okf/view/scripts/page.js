@@ -1,127 +1,121 @@
-// Puts the parts together, and draws the page from its state.
+// Puts the views together, and draws the page from its state.
 
-import { describe, scrollToHeading, showDetail } from "./detail.js";
-import { $, focusAfter, h, hash, number, turns } from "./dom.js";
-import { forms } from "./forms.js";
-import { setUpGraph, showNeighbourhood, showWholeGraph } from "./graph.js";
+import { goToAnswer, goToPlace } from "./body.js";
+import { describeAbsent, describeDocument, describeMemory, describeNew, showDetail } from "./detail.js";
+import { $, focusAfter, isNarrow, keyOf, turns } from "./dom.js";
+import { prepareNewMemory } from "./editor.js";
+import { findingsOf } from "./findings.js";
+import { focusForm, moveForm } from "./forms.js";
+import { drawControls, drawOverview, setUpFrame, showConnection } from "./frame.js";
 import { setUpKeys } from "./keys.js";
-import { drawList, list, markCurrent } from "./list.js";
-import { CLEARED, NARROWING, app, go, narrowing, noteFinding, readAddress, rememberScroll } from "./state.js";
-import { onSingleClick, say, undo } from "./writes.js";
+import { loadHistory } from "./life.js";
+import { drawList, focusList, markCurrent, rowOfMemory } from "./list.js";
+import { NEW_MEMORY, changeAddress, currentView, go, narrowing, noteFinding, readAddress, rememberPlace, state } from "./state.js";
+import { changesView } from "./views/changes.js";
+import { graphView } from "./views/graph.js";
+import { memoriesView } from "./views/memories.js";
+import { recallView } from "./views/recall.js";
+import { reviewView } from "./views/review.js";
+import { noteLastDecision, say } from "./writes.js";
 
-const FILTER_LABELS = {
-  namespace: "All namespaces",
-  type: "All types",
-  tag: "All tags",
-  trust: "Any trust",
-  status: "Any status",
-  condition: "Any condition",
-};
-const FIXED_OPTIONS = { trust: ["human-reviewed", "machine-confirmed", "unverified"], condition: ["needs review", "stale"] };
-// Other findings of one memory come with the memory itself, which may be newer than the last review.
-const NEED_THE_VAULT = ["broken_links", "oversized", "orphans"];
+const POLL = 700; // milliseconds
 const renderTurn = turns();
-const overviewTurn = turns();
-// `openedIn` is the list in which the page opened the memory `id` by itself.
-const shown = { listed: null, listing: null, id: null, openedIn: null, described: null, name: "", problems: [] };
-const report = (error) => say(error.message, { isError: true });
+const report = (error) => (error.isOffline ? showConnection(error) : say(error.message, { isError: true }));
 
-function drawControls() {
-  for (const name of NARROWING) {
-    const control = $(`#${name}`);
-    const value = app.state[name] ?? "";
-    const option = control.options && [...control.options].find((one) => one.value.toLowerCase() === value.toLowerCase());
-    if (control.options && !option) control.add(new Option(value, value));
-    if (control.value !== (option?.value ?? value)) control.value = option?.value ?? value;
-    control.classList.toggle("active", Boolean(value));
-  }
-  for (const tab of $("nav").children) tab.ariaCurrent = tab.dataset.view === (app.state.view ?? "");
-  $("#clear").hidden = !Object.keys(narrowing()).length;
-  $("#graph").hidden = app.state.view !== "graph";
-  document.body.classList.toggle("reviewing", app.state.view === "review");
-  document.body.classList.toggle("reading", Boolean(app.state.m));
-}
-
-async function drawDetail(memory, id) {
-  const shared = [...shown.problems, ...list.findings].filter(({ memories }) => memories.includes(id));
-  const ofOthers = shared.filter(({ memories, section }) => memories.length > 1 || NEED_THE_VAULT.includes(section));
-  const findings = [...new Map([...(memory?.findings ?? []), ...ofOthers].map((one) => [one.id, one])).values()];
-  findings.sort((a, b) => (b.id === app.state.finding) - (a.id === app.state.finding));
-  const drawn = findings.find((finding) => finding.id === app.state.finding)?.id;
-  const described = JSON.stringify([id, memory, drawn, findings.map((finding) => finding.id)]);
-  if (described === shown.described) return null;
-  const absent = [h("p", { className: "empty" }, id && `${id} is not in this page.`)];
-  return { described, drawn, parts: memory ? await describe(memory, findings) : absent };
+/** Starts drawing the list, if the address asks for another or the files have changed. Returns whether it is the same list. */
+function refreshList(view, isFresh) {
+  const { list } = state;
+  const key = JSON.stringify([narrowing(), ["view", ...view.parameters].map((name) => state.address[name])]);
+  const isSame = key === list.key;
+  if (!isSame) Object.assign(list, { key, place: 0, scrollTop: 0, limit: view.pageSize });
+  if (!isSame || isFresh) list.drawing = drawList(list.limit).catch(report);
+  return isSame;
 }
 
 /** Picks the memory to show when none is named: the first, which then stays for as long as it is in the list. */
-function unnamedMemory(listed) {
-  const ids = list.rows.map((row) => row.entry.row.id);
-  return shown.openedIn === listed && ids.includes(shown.id) ? shown.id : ids[0];
+function unnamedMemory(isSameList) {
+  const { list, shown } = state;
+  const ids = list.rows.map(({ entry }) => entry.memoryId);
+  const hasReturned = isNarrow() && isSameList; // from the memory to the list, which must stay where it was
+  if ((shown.openedIn === list.key || hasReturned) && ids.includes(shown.id)) return shown.id;
+  return ids[hasReturned ? Math.min(list.place, ids.length - 1) : 0];
 }
 
-/** `scroll` is where the page was when it was left. `isFresh` says that the files have changed. */
+/** Finds the new id of the open memory, if it has gone because it was moved. */
+async function newIdOf(id) {
+  const wasOpen = state.source.isLive && state.shown.id === id && (state.shown.memory || state.forms.has(id));
+  return wasOpen ? state.source.moved({ id }) : null;
+}
+
+/** Makes the parts of the memory's pane, or returns null if they would be the same as those on the screen. */
+async function nextDetail(id, memory, view) {
+  const entry = view.isSlow ? undefined : rowOfMemory(id)?.entry;
+  const findings = memory ? findingsOf(memory) : [];
+  const drawn = findings.find((finding) => finding.id === state.address.item)?.id;
+  const described = JSON.stringify([id, memory, drawn, findings.map((finding) => finding.id), view.card && entry, entry?.row?.words]);
+  if (described === state.shown.described) return null;
+  const card = entry && view.card?.(entry, memory);
+  const extras = { entry, findings, card, words: entry?.row?.words };
+  if (id === NEW_MEMORY && state.source.isLive) return { described, drawn, parts: describeNew(), isNew: true };
+  if (!memory) return { described, drawn, parts: describeAbsent(id, extras) };
+  return { described, drawn, parts: await (memory.isDocument ? describeDocument : describeMemory)(memory, extras) };
+}
+
+/** Draws the page. `scroll` is where it was when it was left. `isFresh` says that the files have changed. */
 async function render({ scroll = null, isFresh = false } = {}) {
+  const { list, shown } = state;
   const isLatest = renderTurn();
+  const view = currentView();
+  const wasListHidden = !$("#list").checkVisibility();
   drawControls();
   if (isFresh) drawOverview().catch(report);
-  const listed = JSON.stringify([app.state.view, app.state.suggestions, narrowing()]);
-  const isSameList = listed === shown.listed;
-  const listTop = scroll?.list ?? (isSameList ? $("#list").scrollTop : 0);
-  if (!isSameList || isFresh) Object.assign(shown, { listed, listing: drawList(isSameList ? list.rows.length : 0) });
-  if (!app.state.m) await shown.listing; // A memory that is named need not wait for a long review.
-  const id = app.state.m ?? unnamedMemory(listed);
-  const memory = id ? await app.source.memory({ id }) : null;
-  const detail = await drawDetail(memory, id);
+  const isSameList = refreshList(view, isFresh);
+  if (!state.address.m || !view.isSlow) await list.drawing;
   if (!isLatest()) return;
-  const detailTop = scroll?.detail ?? (id === shown.id ? $("#detail").scrollTop : 0);
-  const staysAtForm = forms.get(id)?.isConnected;
-  Object.assign(shown, { id, openedIn: app.state.m ? null : listed });
+  const id = state.address.m ?? unnamedMemory(isSameList);
+  const memory = id && id !== NEW_MEMORY ? await state.source.memory({ id }) : null;
+  const newId = id && !memory && (await newIdOf(id));
+  const detail = !newId && (await nextDetail(id, memory, view));
+  if (!isLatest()) return;
+  if (newId) return followMove(id, newId);
+
+  const isSameMemory = id === shown.id;
+  const detailTop = scroll?.detail ?? (isSameMemory && (isFresh || !view.card) ? $("#detail").scrollTop : 0);
+  const staysAtForm = state.forms.get(id)?.isConnected;
+  Object.assign(shown, { id, memory, openedIn: state.address.m ? null : list.key });
   if (detail) {
+    const hasNewForm = detail.isNew && prepareNewMemory();
     shown.described = detail.described;
     noteFinding({ drawn: detail.drawn });
     await showDetail(id, detail.parts);
+    if (hasNewForm) focusForm(state.forms.get(NEW_MEMORY));
   }
-  if (!staysAtForm) $("#detail").scrollTop = detailTop;
-  if (app.state.heading && !scroll && !isFresh) scrollToHeading(app.state.heading);
-  document.title = [app.state.m && memory?.title, shown.name, "okf"].filter(Boolean).join(" · ");
-  await shown.listing;
+  if (detail || isFresh) loadHistory().catch(report);
+  if (!staysAtForm && (detail || scroll)) $("#detail").scrollTop = detailTop;
+  if (!scroll && !isFresh && !staysAtForm) goToTarget(id);
+  document.title = [state.address.m && memory?.title, state.overview.name, "okf"].filter(Boolean).join(" · ");
+
+  await list.drawing;
   if (!isLatest()) return;
-  $("#list").scrollTop = listTop;
+  if (scroll || !isSameList || wasListHidden) $("#list").scrollTop = scroll?.list ?? list.scrollTop;
   const current = markCurrent(id);
   if (!scroll && !isFresh) current?.scrollIntoView({ block: "nearest" });
-  if (app.state.view === "graph") await drawGraph(app.state.m && memory, isLatest);
+  await view.draw?.(state.address.m && memory, isLatest);
 }
 
-async function drawGraph(memory, isLatest) {
-  if (memory) return showNeighbourhood(memory);
-  const graph = await app.source.graph(narrowing());
-  if (isLatest()) showWholeGraph(graph);
+/** Scrolls to the heading that the address names, or else to the passage that a search found. */
+function goToTarget(id) {
+  const snippet = rowOfMemory(id)?.entry.row?.snippet;
+  if (state.address.heading) goToPlace(state.address.heading);
+  else if (snippet) goToAnswer(snippet);
 }
 
-/** All that takes a look at every memory, after the page has opened. */
-async function drawOverview() {
-  const isLatest = overviewTurn();
-  const { name, footer, options, warnings } = await app.source.overview();
-  if (!isLatest()) return;
-  for (const [filter, values] of Object.entries({ ...options, ...FIXED_OPTIONS })) {
-    const distinct = new Map(values.toSorted().reverse().map((value) => [value.toLowerCase(), value]));
-    const known = [...distinct.values()].sort((a, b) => a.localeCompare(b));
-    $(`#${filter}`).replaceChildren(new Option(FILTER_LABELS[filter], ""), ...known.map((value) => new Option(value, value)));
-  }
-  drawControls();
-  shown.name = name;
-  $("#name").textContent = name;
-  $("#built").textContent = footer;
-  $("#warnings").hidden = !warnings.length;
-  $("#warnings").replaceChildren(h("summary", {}, `Warnings (${warnings.length})`), ...warnings.map((text) => h("div", {}, text)));
-  const problems = await app.source.findings({});
-  if (!isLatest()) return;
-  const concerning = (findings) => findings.filter(({ memories }) => memories.includes(shown.id)).map(({ id }) => id).join();
-  const isNews = concerning(problems) !== concerning(shown.problems);
-  shown.problems = problems;
-  $("#due").textContent = number(problems.length);
-  if (isNews) await app.render({ scroll: { list: $("#list").scrollTop, detail: $("#detail").scrollTop } });
+function followMove(oldId, newId) {
+  moveForm(oldId, newId);
+  state.shown.id = newId; // So that it stays where it is scrolled to.
+  if (state.address.m) changeAddress({ m: newId }, { replace: true });
+  if (state.undo?.memory !== oldId) say(`${keyOf(oldId)} has been moved to ${keyOf(newId)}.`);
+  return render({ isFresh: true });
 }
 
 async function onClick(event) {
@@ -129,39 +123,47 @@ async function onClick(event) {
   if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const changes = Object.fromEntries(new URLSearchParams(link.getAttribute("href").slice(1)));
-  const takesFocus = !$("#list").contains(link) || !event.detail; // No click count means Enter.
-  if (link.dataset.view === "review") Object.assign(changes, CLEARED, { m: "" });
-  else if (link.dataset.view === "") changes.m = "";
+  const takesFocus = !$("#list").contains(link) || !event.detail || isNarrow(); // No click count means Enter.
   const drawing = go(changes);
   noteFinding({ chosen: link.entry?.id });
   await focusAfter(drawing, () => {
     if (changes.m && takesFocus) $("#detail").focus({ preventScroll: true });
-    else if (!link.isConnected || !link.checkVisibility()) (list.rows[0] ?? $("#q")).focus();
+    else if (changes.view === "recall") $("#task").focus();
+    else if (!link.isConnected || !link.checkVisibility()) focusList();
   });
 }
 
-export async function start(source) {
-  Object.assign(app, { source, render: (options) => render(options).catch(report) });
-  for (const [name, label] of Object.entries(FILTER_LABELS)) {
-    const onchange = ({ target }) => go({ [name]: target.value, m: "" });
-    $("#clear").before(h("select", { id: name, ariaLabel: `Filter by ${name}`, onchange }, new Option(label, "")));
+/** Polls the server, and draws the page again whenever the files have changed. A failure only pauses that. */
+async function followServer() {
+  for (let known; ; await new Promise((resolve) => setTimeout(resolve, POLL))) {
+    const { writes } = state;
+    try {
+      const { version, undo } = await state.source.version();
+      const wasOffline = showConnection(null);
+      if (writes === state.writes && !state.isWriting) noteLastDecision(undo);
+      if (wasOffline || (known && version !== known)) state.render({ isFresh: true });
+      known = version;
+    } catch (error) {
+      showConnection(error);
+    }
   }
-  for (const tab of $("nav").children) tab.href = hash({ view: tab.dataset.view });
-  // The first letter makes a new history entry, so that Back returns to what was open before the search.
-  $("#q").oninput = ({ target }) => go({ q: target.value, m: "" }, { replace: Boolean(app.state.q && !app.state.m) });
-  $("#clear").onclick = () => focusAfter(go(CLEARED), () => $("#q").focus());
-  $("#undo").onclick = onSingleClick(undo);
-  $("#close").onclick = () => ($("#message").hidden = true);
+}
+
+export async function start(source) {
+  state.source = source;
+  state.render = (options) => render(options).catch(report);
+  state.views = { changes: changesView, memories: memoriesView, review: reviewView, graph: graphView };
+  if (source.isLive) state.views.recall = recallView;
+  for (const view of Object.values(state.views)) view.setUp?.();
+  setUpFrame();
+  setUpKeys();
   document.onclick = onClick;
   window.onhashchange = readAddress;
-  window.onbeforeunload = (event) => (forms.size ? event.preventDefault() : rememberScroll());
-  $("#detail").onscrollend = rememberScroll;
-  setUpKeys();
-  setUpGraph();
+  window.onbeforeunload = (event) => (state.forms.size ? event.preventDefault() : rememberPlace());
+  $("#detail").onscrollend = rememberPlace;
   if (source.isLive) {
-    const refresh = () => app.render({ isFresh: true });
-    window.onfocus = refresh; // The code may have been edited meanwhile.
-    source.follow(refresh).catch(report);
+    window.onfocus = () => state.render({ isFresh: true }); // The code may have been edited meanwhile.
+    followServer();
   }
   await readAddress();
   await drawOverview().catch(report);

@@ -1,9 +1,9 @@
 // The answers of the static page, from the data in its own file. live.js gives the same from the server.
 
-import { $, PROBLEMS, when } from "./dom.js";
-import { createSearch } from "./search.js";
+import { $ } from "../dom.js";
+import { PROBLEMS, moment } from "../parts.js";
+import { createSearch, passageOf } from "./search.js";
 
-const ROWS = 200;
 const MOST_NODES = 150;
 
 const parsed = new Map();
@@ -27,37 +27,66 @@ const FILTERS = {
   status: (row) => [row.status],
   condition: (row) => [row.stale ? "stale" : "", due.has(row.id) ? "needs review" : ""],
 };
+// Only the filter of namespaces applies to adopted documents.
+const valuesOf = (row, name) => (row.isDocument && name !== "namespace" ? [] : FILTERS[name](row));
+const detailsOf = (id) => element(`details-${Math.floor(placeOf.get(id) / data.chunk)}`)[placeOf.get(id) % data.chunk];
 let search;
 
-/** The end of a chain of replacements, if it is current. */
-function current(row) {
+/** Finds the end of a chain of replacements, if it is current. */
+function currentRow(row) {
   for (let steps = 0; row?.status === "deprecated" && steps < 100; steps++) row = rowOf(row.replacement);
   return row?.status === "deprecated" ? undefined : row;
 }
 
+/** Lists the rows that pass the filters, and match the query. A replacement stands for a retired memory that matches. */
 function matching(wanted) {
   const same = (one, other) => one.toLowerCase() === other.toLowerCase();
   const active = Object.keys(FILTERS).filter((name) => wanted[name]);
-  const passes = (row) => row && active.every((name) => FILTERS[name](row).some((one) => same(one, wanted[name])));
+  const passes = (row) => row && active.every((name) => valuesOf(row, name).some((one) => same(one, wanted[name])));
   if (!wanted.q?.trim()) return data.memories.filter(passes);
   search ??= createSearch(element("index"));
-  const hits = [...search(wanted.q)].sort((a, b) => b[1] - a[1]).map(([place]) => data.memories[place]);
+  const { scores, isFound } = search(wanted.q);
   const wantsOld = wanted.status || same(wanted.q.trim(), "deprecated");
-  return [...new Set(wantsOld ? hits : hits.map(current))].filter(passes);
+  const hits = new Map();
+  for (const [place] of [...scores].sort((a, b) => b[1] - a[1])) {
+    const matched = data.memories[place];
+    const row = wantsOld ? matched : currentRow(matched);
+    if (!passes(row) || hits.has(row.id)) continue;
+    hits.set(row.id, { ...row, isFound, marks: row === matched ? row.marks : [...row.marks, `replaces ${matched.key}`] });
+  }
+  return [...hits.values()];
+}
+
+function withPassage({ isFound, ...row }) {
+  if (!isFound) return row;
+  const entities = { "&lt;": "<", "&gt;": ">", "&quot;": '"', "&amp;": "&" };
+  const bare = detailsOf(row.id).html.replace(/<[^>]*>/g, "").replace(/&\w+;/g, (entity) => entities[entity] ?? entity);
+  const { snippet, words } = passageOf(bare.replace(/\s+/g, " ").trim(), isFound);
+  return { ...row, snippet, words: [...words, ...passageOf(row.label, isFound).words] };
 }
 
 export const source = {
   isLive: false,
 
   async overview() {
-    const values = (name) => [...new Set(data.memories.flatMap(FILTERS[name]))];
+    const values = (name) => [...new Set(data.memories.flatMap((row) => valuesOf(row, name)))];
     const options = Object.fromEntries(["namespace", "type", "tag", "status"].map((name) => [name, values(name)]));
-    return { name: data.name, footer: `Snapshot of ${when(data.built)}`, options, warnings: data.warnings };
+    return { name: data.name, footer: ["Snapshot of ", moment(data.built)], options, warnings: data.warnings };
   },
 
-  async memories({ offset, ...wanted }) {
+  async changes({ limit }) {
+    const changes = element("changes").map((change) => ({ ...change, row: rowOf(change.memory) }));
+    return { changes: changes.slice(0, limit), hasMore: changes.length > limit };
+  },
+
+  history: async ({ id }) => element("changes").filter(({ memory }) => memory === id),
+  sides: async ({ id }) => element("sides")[id] ?? [],
+
+  async memories({ limit, ...wanted }) {
     const rows = matching(wanted);
-    return { rows: rows.slice(offset, offset + ROWS), total: rows.length, all: data.memories.length };
+    const documents = data.memories.filter(({ isDocument }) => isDocument).length;
+    const counts = { total: rows.length, all: data.memories.length - documents, documents, hasMore: rows.length > limit };
+    return { rows: rows.slice(0, limit).map(withPassage), warnings: [], ...counts };
   },
 
   async memory({ id }) {
@@ -66,7 +95,7 @@ export const source = {
     const linked = (own, other) => data.links.filter((link) => link[own] === place).map((link) => [link[2], data.memories[link[other]]]);
     return {
       ...data.memories[place],
-      ...element(`details-${Math.floor(place / data.chunk)}`)[place % data.chunk],
+      ...detailsOf(id),
       links: linked(0, 1),
       backlinks: linked(1, 0),
       findings: problems.filter((finding) => finding.memories.includes(id)),
@@ -83,7 +112,7 @@ export const source = {
   async graph(wanted) {
     const degrees = data.memories.map(() => 0);
     for (const place of data.links.flatMap((link) => link.slice(0, 2))) degrees[place]++;
-    const matches = matching(wanted).map((row) => placeOf.get(row.id));
+    const matches = matching(wanted).filter((row) => !row.isDocument).map((row) => placeOf.get(row.id));
     const places = matches.toSorted((a, b) => degrees[b] - degrees[a]).slice(0, MOST_NODES).sort((a, b) => a - b);
     const nodeOf = new Map(places.map((place, node) => [place, node]));
     const links = data.links.map(([from, to]) => [nodeOf.get(from), nodeOf.get(to)]);

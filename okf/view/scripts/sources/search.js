@@ -1,12 +1,14 @@
-// Search of the static page: BM25 over the index that word_index.py builds.
+// Search of the static page: BM25 over the index that words.py builds.
 
-const UNSPACED = "\\u0e00-\\u0eff\\u1000-\\u109f\\u1780-\\u17ff\\u3040-\\u30ff\\u3400-\\u9fff\\uac00-\\ud7af";
+import { UNSPACED } from "../parts.js";
+
 const RUN = new RegExp(`[${UNSPACED}]+`, "gu");
 const WORD = new RegExp(`[^\\s\\0-/:-@\\[-\`{-\\xbf\\u060c\\u061f\\u0964\\u2000-\\u2bff\\u3000-\\u303f${UNSPACED}]+`, "gu");
 const K1 = 1.2;
 const B = 0.6;
 const NEAR = 0.6; // what a word counts for that is only like the one typed
 const MOST_NEAR = 30;
+const SNIPPET_LENGTH = 200;
 
 function wordsOf(query) {
   const bare = query.normalize("NFKD").replace(/[\u0300-\u036f]|[\u064b-\u065f]/g, "");
@@ -37,16 +39,30 @@ function isNear(typed, word) {
   return typed.length > 4 && isWithin(typed, word, typed.length > 8 ? 2 : 1);
 }
 
-/** Returns a function from a query to the scores of the memories, by their places. */
+/** Cuts the passage of a text that has most of the words for which `isFound` holds, and lists those words. */
+export function passageOf(text, isFound) {
+  const pairsIn = ({ 0: run, index }) => [...run].map((_, at) => ({ 0: run.slice(at, at + 2), index: index + at }));
+  const pairs = [...text.matchAll(RUN)].flatMap(pairsIn);
+  const found = [...text.matchAll(WORD), ...pairs].filter(({ 0: word }) => isFound(word)).sort((a, b) => a.index - b.index);
+  const within = ({ index }) => found.filter((other) => other.index >= index && other.index < index + SNIPPET_LENGTH - 50);
+  const variety = (first) => new Set(within(first).map(({ 0: word }) => word.toLowerCase())).size;
+  const best = found.slice(0, 40).sort((a, b) => variety(b) - variety(a))[0]?.index ?? 0;
+  const start = best < 50 || text.length <= SNIPPET_LENGTH ? 0 : Math.min(text.indexOf(" ", best - 50) + 1 || best, best);
+  const snippet = `${start ? "…" : ""}${text.slice(start, start + SNIPPET_LENGTH)}${start + SNIPPET_LENGTH < text.length ? "…" : ""}`;
+  return { snippet, words: [...new Set(found.map(({ 0: word }) => word))] };
+}
+
+/** Returns a function from a query to the `scores` of the memories by their places, and `isFound`, which tests a word. */
 export function createSearch({ words, stems, postings, lengths, stopWords, general }) {
   const stemOf = new Map(words.map((word, at) => [word, stems[at]]));
   const mean = lengths.reduce((sum, length) => sum + length, 0) / lengths.length;
 
-  function scoresOf(typed) {
+  function scoresOf(typed, foundStems) {
     const isKnown = stemOf.has(typed);
     const found = isKnown ? [typed] : words.filter((word) => isNear(typed, word)).slice(0, MOST_NEAR);
     const counts = new Map();
     for (const stem of new Set(found.map((word) => stemOf.get(word)))) {
+      foundStems.add(stem);
       const list = postings[stem];
       for (let at = 0, place = 0; at < list.length; at += 2) {
         place += list[at];
@@ -62,12 +78,14 @@ export function createSearch({ words, stems, postings, lengths, stopWords, gener
     const typed = wordsOf(query).filter((word) => !stopWords.includes(word));
     const telling = typed.filter((word) => !general.includes(word));
     const scores = new Map();
+    const foundStems = new Set();
     for (const word of [...telling, ...typed.filter((other) => general.includes(other))]) {
       const makesHits = !telling.length || telling.includes(word); // A word such as "use" only adds to a hit.
-      for (const [place, score] of scoresOf(word)) {
+      for (const [place, score] of scoresOf(word, foundStems)) {
         if (makesHits || scores.has(place)) scores.set(place, (scores.get(place) ?? 0) + score);
       }
     }
-    return scores;
+    const folded = (word) => (/^\w+$/.test(word) ? word.toLowerCase() : wordsOf(word)[0]);
+    return { scores, isFound: (word) => foundStems.has(stemOf.get(folded(word))) };
   };
 }

@@ -5,6 +5,9 @@ const REPULSION = 420;
 const GRAVITY = 0.05;
 const COOLING = 0.97;
 const ROW = 26; // pixels
+const TIGHT_ROW = 21;
+const NARROWEST_COLUMN = 180;
+const LETTER_WIDTH = 7.5;
 
 /** A force layout, for at most some hundred nodes. Keys that sort together start together. */
 export function spread(nodes, edges) {
@@ -41,14 +44,33 @@ function repel(node, other, heat) {
   node.vy += dy * force;
 }
 
-/** A memory with its neighbours in columns, so that no label covers another. A narrow panel has room for one. */
-export function around(centre, incoming, outgoing, width) {
+/** Puts a memory's neighbours in columns, so that no label covers another. A narrow panel has room for one side only. */
+export function around(centre, incoming, outgoing, { width, height }) {
   const isWide = width > 640;
   const columns = isWide ? [[incoming, -1], [outgoing, 1]] : [[[...outgoing, ...incoming], 1]];
   const tallest = Math.max(...columns.map(([nodes]) => nodes.length));
+  if (tallest * ROW > height - 110) return inGrid(centre, [incoming, outgoing], width);
   Object.assign(centre, isWide ? { x: 0, y: 0 } : { x: 60 - width / 2, y: (-ROW * (tallest + 1)) / 2, side: 1 });
   for (const [nodes, side] of columns) {
     const x = isWide ? side * 130 : centre.x + 70;
     nodes.forEach((node, at) => Object.assign(node, { x, y: ROW * (at - (nodes.length - 1) / 2), side }));
   }
+}
+
+/** Puts many neighbours under a memory, in as many columns as fit. Only the first of each column gets an edge. */
+function inGrid(centre, groups, width) {
+  const count = Math.max(Math.floor(width / NARROWEST_COLUMN), 2);
+  const columnWidth = width / count;
+  const filled = groups.filter((nodes) => nodes.length);
+  let rows = Math.ceil(groups.flat().length / count);
+  while (filled.reduce((sum, nodes) => sum + Math.ceil(nodes.length / rows), 0) > count) rows++;
+  let column = -1;
+  for (const nodes of filled) {
+    nodes.forEach((node, at) => {
+      if (at % rows === 0) column++;
+      const place = { x: column * columnWidth, y: 60 + (at % rows) * TIGHT_ROW, side: 1 };
+      Object.assign(node, place, { isBelowAnother: at % rows > 0, length: Math.floor((columnWidth - 30) / LETTER_WIDTH) });
+    });
+  }
+  Object.assign(centre, { x: (column * columnWidth) / 2, y: 0, side: 1 });
 }
