@@ -839,7 +839,7 @@ class Vault:
     @_with_keywords_of(Learnt)
     def handoff(
         self,
-        content: Content,
+        content: Content | None = None,
         *,
         summary: str | None = None,
         namespace: str | None = None,
@@ -850,7 +850,7 @@ class Vault:
         """Write the checkpoint, a typed memory for each thing learnt, and a record of them: all or none.
 
         Args:
-            content: The checkpoint: what is done, and what comes next.
+            content: The checkpoint: what is done, and what comes next. With `share`, by default the present one.
             summary: One line about it.
             namespace: By default `default`.
             if_revision: Refuse unless the checkpoint is still at this revision.

@@ -82,6 +82,17 @@ def judge(anchor: Anchor, old: Version, new: Version, claim: Claim) -> Verdict:
     return Verdict(bearing, bearing >= _least_to_mark(anchor, claim, size=len(before.split())))
 
 
+def has_other_number(present: Version, claim: Claim) -> bool:
+    """Tell whether code lacks a number of the memory, and has another beside one of the memory's words.
+
+    That is all the evidence there is, if git never had the code as it was.
+    """
+    if all(word in words(present.text) for word in claim.words if word[0].isdigit()):
+        return False
+    lines = map(words, present.lines)
+    return any(claim.words & line and any(word[0].isdigit() for word in line - claim.words) for line in lines)
+
+
 def _least_to_mark(anchor: Anchor, claim: Claim, *, size: int) -> Bearing:
     """Return the least bearing that marks a memory. `size` is that of the old code, in tokens.
 

@@ -91,7 +91,10 @@ def of_state(project: Path, state: State, claim: Claim, *, is_thorough: bool) ->
     verdict = _cached_verdict(project, state, state.now, claim, is_thorough=is_thorough)
     if verdict:
         return Mark(state, verdict.bearing) if verdict.is_marked else None
-    return None if state.anchor.kind == "file" and state.anchor.is_inferred else Mark(state)
+    if state.anchor.kind == "file" and state.anchor.is_inferred:
+        present = present_version(project, state, Version("", []))
+        return Mark(state) if evidence.has_other_number(present, claim) else None
+    return Mark(state)
 
 
 def _cached_verdict(project: Path, state: State, now: Anchor, claim: Claim, *, is_thorough: bool) -> Verdict | None:

@@ -46,7 +46,7 @@ def brief(vault: Vault, as_json: bool, **arguments: Any) -> None:
 @params.many("--relationship-change", "relationship_changes", metavar="TEXT", help="A change in how you work together.")
 @click.option("--next-focus", metavar="TEXT", help="Where to begin next time.")
 @params.many("--close-loop", "close_loops", metavar="KEY", help="An open loop that is done, by key or exact text.")
-@click.option("--share", is_flag=True, help="Also write the work in hand to a file to commit on this branch.")
+@click.option("--share", is_flag=True, help="Also write the work in hand to a file to commit. TEXT is then optional.")
 @params.namespace_option
 @params.revision_guard
 @params.json_option
@@ -60,7 +60,11 @@ def handoff(vault: Vault, text: str | None, file: str | None, as_dict: bool, as_
     Example:
       okf handoff "Schema moved." --decision "Keep UUID keys." --open-loop "Backfill orders."
     """
-    content = read_content(text, file, as_dict=as_dict)
+    content = (
+        params.content_if_any(text, file, as_dict=as_dict)
+        if arguments["share"]
+        else read_content(text, file, as_dict=as_dict)
+    )
     for name in Learnt.__annotations__.keys() - {"close_loops"}:
         arguments[name] = [_lesson(item) for item in several(arguments[name])]
     emit(vault.handoff(content, **arguments), as_json)

@@ -338,6 +338,16 @@ def read_content(text: str | None, file: str | None, *, as_dict: bool) -> Conten
     return content.from_json(text) if as_dict else text
 
 
+def content_if_any(text: str | None, file: str | None, *, as_dict: bool) -> Content | None:
+    """Read the content as `read_content` does, but return None if none is given or piped in."""
+    if text is None and not file:
+        piped = b"" if not sys.stdin or sys.stdin.isatty() else sys.stdin.buffer.read(MAX_FILE + 1)
+        if not piped:
+            return None
+        text = content.from_input(piped, "Standard input")
+    return read_content(text, file, as_dict=as_dict)
+
+
 def optional_content(text: str | None, file: str | None, *, as_dict: bool, attached: object) -> Content | None:
     """Read the content as `read_content` does, but allow a memory that has attachments to have none."""
     if attached and text is None and not file:

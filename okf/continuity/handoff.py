@@ -39,7 +39,7 @@ KINDS = {
 
 def hand_off(
     context: Context,
-    content: Content,
+    given: Content | None,
     learnt: Learnt,
     *,
     namespace: str | None,
@@ -52,6 +52,7 @@ def hand_off(
     if unknown:
         raise InvalidInput(f"Unknown argument {unknown[0]!r}.{suggest(unknown[0], Learnt.__annotations__)}")
     ref = context.own(Ref.parse(meta.CHECKPOINT_KEY, namespace))
+    content = given if given is not None else _present_checkpoint(context, ref, share=share)
     record = Ref(ref.namespace, f"handoffs/{context.store.clock():%Y%m%d-%H%M%S}-{os.urandom(3).hex()}")
     facts = []
     for name, (kind, folder) in KINDS.items():
@@ -108,6 +109,14 @@ def hand_off(
         warnings=saved.warnings,
         shared=change.one_of_many(shared_ref) if shared_ref else None,
     )
+
+
+def _present_checkpoint(context: Context, ref: Ref, *, share: bool) -> Content:
+    """Return the checkpoint's text, for a handoff that only shares it."""
+    present = checkpoint.get(context, ref) if share else None
+    if not present:
+        raise InvalidInput("Give the checkpoint's text: what is done, and what comes next.")
+    return present.content
 
 
 def _parse_lessons(name: str, given: object) -> dict[str, dict[str, Any]]:

@@ -226,3 +226,11 @@ def test_a_shallow_clone_gets_its_marks_once_it_is_deepened(repo, falsified, tmp
     assert standing(clone) == "quiet"
     git(clone.root, "fetch", "-q", "--unshallow")
     assert standing(clone) == "marked"
+
+
+@pytest.mark.parametrize(("later", "expected"), [("retries: 9\n", "marked"), ("retries: 3\nport: 80\n", "quiet")])
+def test_a_named_file_that_git_never_had_is_marked_by_another_number(repo, vault, later, expected):
+    plant(repo, {"post.yml": "retries: 3\n"})
+    vault.put("a", "post.yml sets retries to 3.")
+    plant(repo, {"post.yml": later})
+    assert standing(vault) == expected

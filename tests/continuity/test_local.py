@@ -167,3 +167,12 @@ def test_decisions_of_one_handoff_stand_together_in_a_clone(started, vault, tmp_
     commit(started)
     git(tmp_path, "clone", "-q", started, "clone")
     assert "revers" not in okf.Vault(tmp_path / "clone").brief().text
+
+
+def test_sharing_with_no_text_shares_the_present_checkpoint(repo, cli):
+    commit(repo)
+    assert "Give the checkpoint's text" in cli("handoff", "--share", code=1).stderr
+    cli("handoff", "The export works.")
+    cli("handoff", "--share")
+    (shared,) = (repo / ".memory/default/shared-work").iterdir()
+    assert "The export works." in shared.read_text()
