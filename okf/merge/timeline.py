@@ -84,10 +84,13 @@ class Timeline:
 
     def of_memory(self, path: str, limit: int) -> list[Event]:
         """List the latest changes to one memory in this checkout, with those under the keys that it had before."""
-        paths = list(dict.fromkeys([path, *(move.source for move in self._store.history.moves(path))]))
+        earlier = [move.source for move in self._store.history.moves(path)]
+        paths = list(filter(self._shows, dict.fromkeys([path, *earlier])))
+        if not paths:
+            return []
         commits = self._tracked.committed(f"--max-count={limit}", "HEAD", paths=paths) if self._has_git else []
         events = [*self._uncommitted(paths, commits, most=len(paths)), *self._committed(commits, batch=limit)]
-        return [event for event in _newest_first(events) if self._shows(event.path)][:limit]
+        return _newest_first(events)[:limit]
 
     def _shows(self, path: str) -> bool:
         is_knowledge = is_memory(path) and is_inside(path) and not ownership.is_work_path(path)
@@ -102,7 +105,11 @@ class Timeline:
         commits = [one for one in commits if self._graph.is_here(one.commit) or (one.old, one.new) not in here]
         for first in range(0, len(commits), batch):
             part = [one for one in commits[first : first + batch] if not self._is_purged(one)]
-            contents = self._read(blob for one in part for blob in (one.old, one.new))
+            try:
+                contents = self._read(blob for one in part for blob in (one.old, one.new))
+            except StorageError as error:  # A partial clone may lack the files, and a filter may fail.
+                call.warn(f"Some commits are not listed. {error}")
+                return
             for one in part:
                 was = contents.get(one.old)
                 now = contents.get(one.new)
@@ -157,7 +164,8 @@ class Timeline:
                 return self._log[path][0].time if path in self._log else float("inf")
 
         logged = self._log if self._is_local else {}
-        return sorted(filter(self._shows, {**logged, **self._differing}), key=last_edit, reverse=True)
+        spellings = {nfc(path): path for path in (*logged, *self._differing)}
+        return sorted(filter(self._shows, spellings.values()), key=last_edit, reverse=True)
 
     def _uncommitted(self, paths: Sequence[str], commits: list[Committed], *, most: int) -> list[Event]:
         """List the uncommitted changes to the first `most` of the paths that may have any."""

@@ -5,6 +5,7 @@ import json
 import threading
 from typing import Any
 
+from okf.core import results
 from okf.debug import suppress
 from okf.format import anchors, meta, schema, secrets, trust
 from okf.format.note import Note, revision_of
@@ -34,7 +35,9 @@ def describe(store: Store, events: list[Event], *, hides_secrets: bool = False) 
         found = store.find(event.path) if is_last else None
         present = found[1] if found else None
         one["isCurrent"] = is_last and event.stands(present)
-        one["isKept"] = one["isCurrent"] and _is_kept(event, present)
+        note = Note.parse(*found) if found and one["isCurrent"] else None
+        one["isKept"] = bool(note and _is_kept(event, note) and not results.is_unmerged(note, store))
+        one["isDraft"] = bool(note and meta.status(note.fields) == "draft")
         one["revert"] = _revert(event, present) if one["isCurrent"] else None
         if event.is_here and event.is_news:
             later.update([event.path, event.detail or ""] if event.kind == "moved" else [event.path])
@@ -105,9 +108,8 @@ def _readable_entry(entry: Any) -> str:
     return " ".join(f"{name}: {value}" if name else str(value) for name, value in leaves)
 
 
-def _is_kept(event: Event, present: bytes | None) -> bool:
+def _is_kept(event: Event, note: Note) -> bool:
     """Tell whether a person has verified a memory since a change. An earlier review still covers a new importance."""
-    note = Note.parse(event.path, present or b"")
     reviews = filter(trust.is_human, trust.current(note.path, note.fields, note.body))
     times = filter(None, (meta.parse_time(review.get("at")) for review in reviews if not review.get(schema.RELAYED_BY)))
     return any(event.author.at and time >= event.author.at for time in times)
@@ -141,21 +143,19 @@ class Visits:
         self._at_start: dict[str, dict[str, Any]] = {}  # the record as each visit found it
 
     def find_new(self, visit: str, events: list[Event], *, is_complete: bool) -> list[bool]:
-        """Tell for each event whether the visits before this one missed it. On the first visit, none is new."""
+        """Tell for each event whether the visits before this one missed it. The very first list has none."""
         marks = [_marks(event) for event in events]
         times = [event.author.at.timestamp() if event.author.at else 0 for event in events]
         with self._lock:
             record = self._load()
-            before = self._at_start.setdefault(visit, record)
             seen = list(dict.fromkeys([*(mark for pair in marks for mark in pair), *record.get("seen", [])]))
             # Of what is older than the end of the list, nobody knows whether it was there.
             horizon = 0 if is_complete else min(times, default=0)
-            self._save({"seen": seen[:_MOST_SEEN], "horizon": horizon}, unless=record)
-        known = set(before.get("seen", []))
-        return [
-            bool(before) and known.isdisjoint(pair) and time > before["horizon"]
-            for pair, time in zip(marks, times, strict=True)
-        ]
+            updated = {"seen": seen[:_MOST_SEEN], "horizon": horizon}
+            before = self._at_start.setdefault(visit, record or updated)
+            self._save(updated, unless=record)
+        known = set(before["seen"])
+        return [known.isdisjoint(pair) and time > before["horizon"] for pair, time in zip(marks, times, strict=True)]
 
     def _load(self) -> dict[str, Any]:
         with suppress(OSError, ValueError, TypeError, KeyError):

@@ -79,7 +79,8 @@ def correct(context: Context, ref: Ref, revision: str, request: Mapping[str, Any
     faults: dict[str, str] = {}
     text = None
     with _noting(faults, "text"):
-        text = typed_content(request["text"], read) if "text" in request else None
+        if request.get("text", read.body) != read.body:  # A memory of attachments alone has no text, and may keep none.
+            text = typed_content(request["text"], read)
     given = _checked_options(context, request, read.text, faults)
     if faults:
         raise Refused(faults)

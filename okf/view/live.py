@@ -116,24 +116,20 @@ class Board:
         )
 
     def changes(self, request: Mapping[str, Any]) -> Answer:
-        """Return the latest changes, each with its memory's row if the memory is still there."""
+        """Return the latest changes, and which of them are new to the reader's `visit`."""
         limit = _limit_of(request)
         events = Timeline(self._store, self._namespace).recent(limit + 1)
         has_more = len(events) > limit
         events = events[:limit]
         are_new = self._visits.find_new(meta.text(request.get("visit")), events, is_complete=not has_more)
-        with self._context.search.snapshot() as snapshot:
-            notes = filter(None, map(snapshot.note, {event.path for event in events if event.is_here}))
-            rows = {row["id"]: row for row in self._describer(snapshot).rows(list(notes))}
         described = changes.describe(self._store, events)
         for one, is_new in zip(described, are_new, strict=True):
             one["isNew"] = is_new and one["by"] != self._context.caller.actor
-            one["row"] = rows.get(one["memory"]) if one["isHere"] else None
         return Answer({"changes": described, "hasMore": has_more})
 
     def history(self, request: Mapping[str, Any]) -> Answer:
         """Return the changes and reviews of one memory, newest first."""
-        events = Timeline(self._store, self._namespace).of_memory(data.ref_of(request.get("id")).path, _MOST_VERSIONS)
+        events = Timeline(self._store, self._namespace).of_memory(f"{request.get('id')}.md", _MOST_VERSIONS)
         return Answer(changes.describe(self._store, events))
 
     def memories(self, request: Mapping[str, Any]) -> Answer:

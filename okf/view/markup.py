@@ -35,6 +35,7 @@ _PARTS = re.compile(
     r'|<img src="(?P<src>[^"]*)" alt="(?P<alt>[^"]*)"[^>]*>'
     r"|!\[\[(?P<embed>[^\[\]<>|\n]{1,300}+)(?:\|(?P<label>[^\[\]<>\n]{0,300}+))?\]\]"
     r"|&lt;img (?P<attributes>[^<>\n]{1,500}?)/?&gt;"
+    r"|(?<=[A-Za-z0-9_])<mark>(?P<compared>[^<]*)</mark>"  # as in `x==1 or y==2`
     r"|(?P<br>&lt;br ?/?&gt;)"
     r"|<(?P<block>p|h[1-6]|ul|ol|table|blockquote)>"
     r"|<[^>]*>"
@@ -48,7 +49,7 @@ _EXTENSIONS.strikethrough = True
 _EXTENSIONS.table = True
 _EXTENSIONS.tasklist = True
 _EXTENSIONS.wikilinks_title_after_pipe = True
-for _name in ("highlight", "inline_footnotes", "math_dollars"):
+for _name in ("highlight", "math_dollars"):
     if hasattr(_EXTENSIONS, _name):  # Some versions of Python on Windows get an older comrak.
         setattr(_EXTENSIONS, _name, True)
 _RENDERING = comrak.RenderOptions()
@@ -78,11 +79,21 @@ def render_markdown(content: Content, resolve: Resolve) -> str:
         comrak.render_markdown(_escape_uncited_footnotes(text), _EXTENSIONS, render_options=_RENDERING)
     )
     pieces[::2] = [_PARTS.sub(lambda match: _rewrite_part(match, resolve), piece) for piece in pieces[::2]]
+    pieces[1::2] = map(_with_dollars, pieces[1::2])
     if comments:  # A reader of Obsidian or GitHub would not see them, but a reviewer must be able to.
         summary = f"{len(comments)} hidden {'comment' if len(comments) == 1 else 'comments'}, which agents read too"
         pieces += ['<details class="comments">', f"<summary>{summary}</summary>"]
         pieces += [*map(_as_code_block, comments), "</details>"]
     return "".join(pieces)
+
+
+def _with_dollars(code: str) -> str:
+    """Put the dollar signs back around math, which stays as source. It may be no math at all, as in `$HOME/$USER`."""
+    if not code.startswith("<span"):
+        return code
+    tag, _, source = code.removesuffix("</span>").partition(">")
+    signs = "$$" if "display" in tag else "$"
+    return f"{tag}>{signs}{source}{signs}</span>"
 
 
 def is_image(path: str) -> bool:
@@ -145,6 +156,8 @@ def _rewrite_part(match: re.Match[str], resolve: Resolve) -> str:
         return _embed_html(unescape(match["embed"]).strip(), match["label"] or "", resolve)
     if match["attributes"]:
         return _image_tag_html(unescape(match["attributes"]), resolve) or match[0]
+    if match["compared"]:
+        return f"=={match['compared']}=="
     if match["block"]:
         return f'<{match["block"]} dir="auto">'
     return "<br>" if match["br"] else match[0]

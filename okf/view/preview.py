@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from okf import render
+from okf import call, render
 from okf.anchors import code
 from okf.core.context import Context
 from okf.errors import InvalidInput
@@ -19,13 +19,12 @@ _MOST_FILES = 50
 def preview(context: Context, namespace: str | None, task: str, file: str) -> dict[str, Any]:
     """Return what would arrive in full and as pointers, and the exact text that the agent would read."""
     project = context.store.project
-    problem = None
     try:
         path = code.relative(project, anchors.parse(file).path) if file else ""
         if path and not os.path.lexists(project / path):
-            problem = f"The project has no file {path}. This is what would arrive if the agent wrote it."
+            call.warn(f"The project has no file {path}. This is what would arrive if the agent wrote it.")
     except InvalidInput:
-        problem = "That file is outside the project, so it is left out."
+        call.warn("That file is outside the project, so it is left out.")
         file = ""
     chosen = selection.for_task(context, task, [file] if file else [], selection.BUDGET)
     if namespace:  # The page reveals nothing of the other namespaces.
@@ -34,7 +33,6 @@ def preview(context: Context, namespace: str | None, task: str, file: str) -> di
         "full": list(map(_describe, chosen.full)),
         "pointers": list(map(_describe, chosen.pointers)),
         "text": chosen.text,
-        "problem": problem,
     }
 
 

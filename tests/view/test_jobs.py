@@ -100,6 +100,23 @@ def test_what_is_new_since_the_last_visit(show, vault, clock):
     assert [(memory.key, memory.status) for memory in vault.list()] == [("old", "stable")]
 
 
+def test_a_change_from_another_clone_is_reverted_from_git(show, repo, vault, write):
+    for text in ("First.", "Second."):
+        write("a", f"---\ntype: Note\n---\n{text}\n")
+        commit(repo, text)
+    git(repo, "switch", "-qc", "idea")
+    write("b", "Elsewhere.")
+    commit(repo)
+    git(repo, "switch", "-q", "main")
+    page = show("live", "#m=default/b")
+    expect(page.locator(".card")).to_contain_text("not in your checkout")
+    expect(page.locator("#detail button")).to_have_count(0)
+    page.click(".row:has-text('Changed')")
+    expect(page.locator(".card")).to_contain_text("by Test User: Second.")
+    button(page, "Revert").click()
+    expect(page.locator(".body")).to_have_text("First.")
+
+
 def test_the_saved_page_has_no_text_that_only_this_machine_has(repo, vault):
     vault.put("a", "Committed.")
     commit(repo)

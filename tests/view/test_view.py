@@ -91,7 +91,8 @@ def test_one_namespace_holds_nothing_of_the_others(vault, small):
         ("[^a]: Uncited", "Uncited"),
         ("|a|\n|-:|\n|1<br>2|", '<td align="right">1<br>2</td>'),
         ("- [x] Done", 'type="checkbox" checked'),
-        ("==So== $a_1 * b_2 * c$", '<mark>So</mark> <span data-math-style="inline">a_1 * b_2 * c</span>'),
+        ("==So== $a_1 * b_2 * c$", '<mark>So</mark> <span data-math-style="inline">$a_1 * b_2 * c$</span>'),
+        ("If x==1 or y==2, match ^[a-z]+", "If x==1 or y==2, match ^[a-z]+"),
         ("A %%not\n\nshown%% b <!-- either --> c", '<p dir="auto">A  b  c</p>\n<details class="comments">'),
         ("`%%a%%` and 50%%\n\n```\n<!-- b -->\n```", "<code>%%a%%</code> and 50%%</p>\n<pre><code>&lt;!-- b --&gt;"),
         (
@@ -110,7 +111,7 @@ def test_one_namespace_holds_nothing_of_the_others(vault, small):
         (">" * 50_000 + " Deep.", "Deep."),
         ({"a": "<b>"}, '"a": "&lt;b&gt;"'),
     ],
-    ids=range(23),
+    ids=range(24),
 )
 def test_markup(vault, text, expected):
     plant(vault.root, {".memory/default/img/my pic.png": PNG})

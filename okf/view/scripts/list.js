@@ -33,6 +33,7 @@ export async function drawList(limit) {
 }
 
 export const emptyNote = (...text) => h("p", { className: "empty" }, text);
+export const warningNotes = (warnings) => warnings.map((warning) => h("p", { className: "notice" }, warning));
 
 function rowLike({ id, memoryId }, place) {
   const { rows } = state.list;

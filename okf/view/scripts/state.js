@@ -57,8 +57,10 @@ export function noteFinding(changes) {
 export function changeAddress(changes, { replace = false } = {}) {
   const merged = Object.entries({ ...state.address, heading: "", ...("m" in changes && { item: "" }), ...changes });
   state.address = Object.fromEntries(merged.filter(([, value]) => value));
-  rememberPlace();
-  if (hash(state.address) !== (location.hash || "#")) history[replace ? "replaceState" : "pushState"](null, "", hash(state.address));
+  listTop(); // The list may be about to be hidden.
+  if (hash(state.address) === (location.hash || "#")) return;
+  if (!replace) rememberPlace();
+  history[replace ? "replaceState" : "pushState"](null, "", hash(state.address));
 }
 
 export function go(changes, options) {
@@ -66,7 +68,7 @@ export function go(changes, options) {
   return state.render();
 }
 
-/** Returns how far the list is scrolled. On a narrow screen it may be hidden, and has then forgotten that itself. */
+/** Notes and returns how far the list is scrolled. A narrow screen may hide it, and it then forgets that itself. */
 export function listTop() {
   if ($("#list").checkVisibility()) state.list.scrollTop = $("#list").scrollTop;
   return state.list.scrollTop;

@@ -1,7 +1,16 @@
 // The answers of the live page, from live.py. static.js gives the same from the page's own file.
 
 const token = new URLSearchParams(location.search).get("token");
-const visit = (sessionStorage.visit ??= crypto.randomUUID()); // A reload is the same visit, so what was new stays new.
+const visit = visitId();
+
+/** Names this visit. A reload is the same visit, so that what was new stays new. */
+function visitId() {
+  try {
+    return (sessionStorage.visit ??= crypto.randomUUID());
+  } catch {
+    return crypto.randomUUID(); // The browser's settings forbid all storage.
+  }
+}
 
 async function post(name, request) {
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
@@ -17,16 +26,20 @@ async function post(name, request) {
 }
 
 const asking = (name) => async (request) => (await post(name, request)).value;
-const QUESTIONS = ["version", "overview", "memory", "history", "sides", "moved", "findings", "graph", "recall", "files", "file", "undo"];
+
+/** Asks for a list, whose warnings say what it may lack. */
+const listing = (name) => async (request) => {
+  const { value, warnings } = await post(name, { ...request, visit });
+  return { ...value, warnings };
+};
+
+const QUESTIONS = ["version", "overview", "memory", "history", "sides", "moved", "findings", "graph", "files", "file", "undo"];
 
 export const source = {
   isLive: true,
   ...Object.fromEntries(QUESTIONS.map((name) => [name, asking(name)])),
-  changes: (request) => asking("changes")({ ...request, visit }),
+  changes: listing("changes"),
+  memories: listing("memories"),
+  recall: listing("recall"),
   act: (request) => post("act", request),
-
-  async memories(request) {
-    const { value, warnings } = await post("memories", request);
-    return { ...value, warnings };
-  },
 };

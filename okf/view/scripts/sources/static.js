@@ -75,8 +75,8 @@ export const source = {
   },
 
   async changes({ limit }) {
-    const changes = element("changes").map((change) => ({ ...change, row: rowOf(change.memory) }));
-    return { changes: changes.slice(0, limit), hasMore: changes.length > limit };
+    const changes = element("changes");
+    return { changes: changes.slice(0, limit), hasMore: changes.length > limit, warnings: [] };
   },
 
   history: async ({ id }) => element("changes").filter(({ memory }) => memory === id),

@@ -3,8 +3,8 @@
 import { revertButton } from "../actions.js";
 import { changeAuthor, changeDetails, changeLine, changeName, changeReason, changedField } from "../change.js";
 import { counted, h } from "../dom.js";
-import { emptyNote } from "../list.js";
-import { badges, difference, dotted, moment } from "../parts.js";
+import { emptyNote, warningNotes } from "../list.js";
+import { difference, dotted, moment } from "../parts.js";
 import { state } from "../state.js";
 
 const DAY = 86_400_000; // milliseconds
@@ -41,12 +41,11 @@ function gist(change) {
   return [before.length > LEAD ? `…${before.slice(-LEAD).replace(/^\S*/, "")}` : before, difference(rest)];
 }
 
-function standing({ isHere, isCurrent, isKept, commit, branch, row }) {
+function standing({ isHere, isKept, isDraft, commit, branch }) {
   const badge = (text, tone = "") => h("span", { className: `badge ${tone}` }, text);
-  const isLiving = isCurrent && row && row.status !== "deprecated";
   return [
-    isLiving && isKept && row.trust === "human-reviewed" && badge("kept", row.trust),
-    isLiving && badges(row),
+    isKept && badge("kept", "human-reviewed"),
+    isDraft && badge("draft", "caution"),
     !isHere && badge("not in this checkout"),
     !commit && branch && badge("not committed"),
   ];
@@ -58,12 +57,13 @@ export const changesView = {
   parameters: [],
 
   async list(limit) {
-    const { changes, hasMore } = await state.source.changes({ limit });
+    const { changes, hasMore, warnings } = await state.source.changes({ limit });
     // A pull brings changes of earlier days, which would be missed at their places.
     const ordered = changes.toSorted((a, b) => Boolean(b.isNew) - Boolean(a.isNew));
     const section = (change) => (change.isNew ? "New since your last visit" : dayOf(change));
     const entries = ordered.map((change) => ({ id: change.id, memoryId: change.memory, section: section(change), change }));
-    return { entries, hasMore, count: summaryOf(changes, hasMore), notes: changes.length ? [] : [emptyNote("No changes yet.")] };
+    const notes = [...warningNotes(warnings), !changes.length && emptyNote("No changes yet.")];
+    return { entries, hasMore, count: summaryOf(changes, hasMore), notes };
   },
 
   row: ({ change }) => [

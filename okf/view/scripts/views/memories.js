@@ -2,7 +2,7 @@
 
 import { commandName } from "../commands.js";
 import { counted, h, number } from "../dom.js";
-import { emptyNote } from "../list.js";
+import { emptyNote, warningNotes } from "../list.js";
 import { highlighted, rowLines } from "../parts.js";
 import { isNarrowed, narrowing, state } from "../state.js";
 
@@ -35,7 +35,7 @@ export const memoriesView = {
   async list(limit) {
     const { rows, warnings, ...counts } = await state.source.memories({ ...narrowing(), limit });
     const section = (row) => (row.isDocument && !state.address.q ? "Adopted documents" : undefined);
-    const notes = warnings.map((warning) => h("p", { className: "notice" }, warning));
+    const notes = warningNotes(warnings);
     if (!rows.length) notes.push(emptyNote(isNarrowed() ? "Nothing matches." : "No memories yet."));
     const entries = rows.map((row) => ({ memoryId: row.id, section: section(row), row }));
     return { entries, notes, hasMore: counts.hasMore, count: countText(counts) };

@@ -1,7 +1,7 @@
 // "What would the agent get?": what would arrive for a task and a file, in full and as pointers, and why.
 
 import { $, counted, focusAfter, h } from "../dom.js";
-import { emptyNote, focusList } from "../list.js";
+import { emptyNote, focusList, warningNotes } from "../list.js";
 import { badges } from "../parts.js";
 import { go, state } from "../state.js";
 
@@ -44,7 +44,7 @@ export const recallView = {
     if (!task.trim() && !file.trim()) {
       return { entries: [], count: "", notes: [emptyNote("Type a task or choose a file, to see what would come with it.")] };
     }
-    const { full, pointers, text, problem } = await state.source.recall({ task, file });
+    const { full, pointers, text, warnings } = await state.source.recall({ task, file });
     const tier = (items, isFull) =>
       items.map((item) => {
         const section = isFull ? "In full" : "As pointers";
@@ -54,7 +54,7 @@ export const recallView = {
     return {
       entries: [...tier(full, true), ...tier(pointers, false)],
       count: `${full.length} in full, ${counted(pointers.length, "pointer")}, ${counted(text.length, "character")}`,
-      notes: [problem && h("p", { className: "notice" }, problem), nothing],
+      notes: [...warningNotes(warnings), nothing],
     };
   },
 
