@@ -28,6 +28,8 @@ from okf.version import __version__
 
 PLATFORM = sys.platform  # on which clients choose their commands and their shell
 _SECONDS = 60
+_LEAST_SHARE_OF_TIMEOUT = 0.03  # of the one that okf writes. With less, a hook has under a second.
+_AWAITED = ("session-start", "prompt", "guard", "tool")  # the hooks whose replies matter
 _PROGRAM = "okf.exe" if sys.platform == "win32" else "okf"
 _NOT_RUN = "not run, since its command is not one that okf writes"
 
@@ -129,7 +131,11 @@ def _record(report: Report, name: str, trial: "_Trial", steps: list[str | None])
     ]
     for part, run, remedy in parts:
         try:
-            report.outcomes[f"{name} {part}"] = run(working)
+            outcome = report.outcomes[f"{name} {part}"] = run(working)
+            if not outcome.startswith(working):
+                report.steps.append(
+                    f"To get okf's usual {part} in {name}, undo your changes there, and run `okf setup`."
+                )
         except (_Failed, OkfError, OSError, ValueError, subprocess.SubprocessError) as error:
             report.outcomes[f"{name} {part}"] = f"failing: {error}"
             report.steps.append(f"The {part} of {name} failed. {remedy}")
@@ -214,12 +220,16 @@ class _Trial:
                 return "not run, since the plugin was changed by hand"
             for hook in _PLUGIN_SCRIPT_HOOKS:
                 self._try_command(hook, _without_shell(hook))
-            return working
+            return working if self.hooks.runs_guards(text) else "the hook for guards is missing"
         outcomes = {}
         for hook in self.hooks.hooks:
             found = next(self.hooks.find(text, hook), None)
             outcomes[hook.event] = self._try_entry(self.hooks, found) if found else "missing"
-        return "; ".join(f"{event} {outcome}" for event, outcome in outcomes.items() if outcome) or working
+        events: dict[str, list[str]] = {}
+        for event, outcome in outcomes.items():
+            if outcome:
+                events.setdefault(outcome, []).append(event)
+        return "; ".join(f"{', '.join(names)} {outcome}" for outcome, names in events.items()) or working
 
     def _try_entry(self, hooks: JsonHooks, found: Found) -> str | None:
         """Run an entry's whole command in the client's shell. Return why it was not run, or is not always, if so."""
@@ -229,6 +239,13 @@ class _Trial:
             return _NOT_RUN
         for command in commands:
             self._try_command(hook, [*self._shell(), command])
+        timeout = found.entry.get("timeout")
+        if isinstance(timeout, int | float) and timeout < hook.timeout * _LEAST_SHARE_OF_TIMEOUT:
+            return f"may be cut short, since its timeout is {timeout} where okf writes {hook.timeout}"
+        if found.entry.get("async") is True and hook.name in _AWAITED:
+            return "is not waited for, since it is async"
+        if hooks.grouped and found.entry.get("type") != "command":
+            return 'is skipped, since it lacks "type": "command"'
         return None if found.matcher in ("", "*", ".*") else f"runs only for {found.matcher!r:.80}"
 
     def _shell(self) -> list[str]:

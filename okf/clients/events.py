@@ -121,14 +121,18 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     command = (given if isinstance(given, str) else command)[: 2 * _MOST_WORDS_READ]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
         return AgentEvent(own_call=_own_call(arguments, command, result))
+    is_editor = _EDITING_TOOL.search(name) is not None and command != "view"  # Some editing tools also show a file.
     patched = _PATCHED.findall(command)
-    if patched or not command:
+    if (
+        patched or not command or (_EDITING_TOOL.search(name) and "path" in arguments)
+    ):  # An editor's `command` is such as `str_replace`.
         parts = [arguments, *meta.mappings(arguments.get("replacements"))]
         named = patched or [path for part in parts for key in _PATH_KEYS for path in meta.texts(part.get(key))]
         files = _existing_files(project, [folder], named)
-        edited = _project_paths(project, [folder], named) if patched or _EDITING_TOOL.search(name) else ()
+        edited = _project_paths(project, [folder], named) if patched or is_editor else ()
         lines = {path: _lines_in_hand(project, path, arguments, command) for path in files}
-        return AgentEvent(files=files, edited=edited, lines=lines, loads_rules=name == "Read")
+        error = "\n".join(_strings(result))[-_ERROR_END:] if has_failed else ""
+        return AgentEvent(files=files, edited=edited, output=error, lines=lines, loads_rules=name == "Read")
 
     folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path") or arguments.get("working_directory"))
     folders = [folder, *(folder / place.strip() for place in _CD.findall(command)[:3])]
@@ -177,7 +181,10 @@ def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any], patch
         first = first if isinstance(first, int) else 1
         return [(first, last if isinstance(last, int) else first + (limit if isinstance(limit, int) else 2_000))]
     edits = [arguments, *meta.mappings(arguments.get("edits") or arguments.get("replacements"))]
-    new_texts = [meta.text(edit.get("new_string") or edit.get("newString") or edit.get("new_str")) for edit in edits]
+    new_texts = [
+        meta.text(edit.get("new_string") or edit.get("newString") or edit.get("new_str") or edit.get("new_str"))
+        for edit in edits
+    ]
     for hunk in _HUNK.findall(patch):
         new_texts.append("\n".join(line[1:] for line in hunk.splitlines() if not line.startswith("-")))
     file = code.find(project, path) if any(new_texts) else None

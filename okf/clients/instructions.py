@@ -72,8 +72,12 @@ def set_rules(edits: Edits, rules: str) -> None:
 
 
 def loaded_rules(edits: Edits, client: Client | None) -> str:
-    """Return the exported rules in the instruction files that a client loads."""
-    texts = _loaded_texts(edits, client, follows_imports=True) if client else [edits.text(SHARED_FILE)]
+    """Return the exported rules in the instruction files that a client loads. An unknown one may read the least."""
+    if client:
+        texts = _loaded_texts(edits, client, follows_imports=True)
+    else:
+        least = min((known.instructions_room for known in CLIENTS.values()), key=lambda room: room.size)
+        texts = [_read_within(edits, SHARED_FILE, least)]
     return "\n".join(filter(None, map(_rules_in, texts)))
 
 

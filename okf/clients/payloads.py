@@ -81,7 +81,8 @@ def transcript(payload: Payload) -> Path | list[Any]:
 def start_cause(payload: Payload) -> str:
     """Return why the conversation starts, such as `startup`, `resume` or `compact`.
 
-    Gemini CLI and Copilot resume without the briefing. So each of their resumes, known by its time, is a new start.
+    Gemini CLI and Copilot resume without the briefing. So each of their resumes is a cause of its own, named by its
+    time. As after any cause but `startup` and `resume`, the model then counts as having lost what it was given.
     """
     source = meta.text(payload.get("source"))
     if source in ("", "new"):
@@ -101,7 +102,7 @@ def project(payload: Payload) -> Path | None:
 
 def _find_project(payload: Payload) -> Path:
     """Find the project of the client's MCP server: where the client was started, in the checkout where it now is."""
-    folders = meta.texts(payload.get("cwd")) or meta.texts(payload.get("workspace_roots"))
+    folders = meta.texts(payload.get("cwd")) or _workspace_roots(payload)
     folder = Path(os.path.realpath(folders[0])) if folders else None
     for client in CLIENTS.values():
         started_in = _variable(client.project_variable)
@@ -116,6 +117,14 @@ def _find_project(payload: Payload) -> Path:
         if is_own_variable or folder.is_relative_to(root):
             return root
     return places.client_project(folder)
+
+
+def _workspace_roots(payload: Payload) -> list[str]:
+    """List an editor's root folders, beginning with the one that holds the tool call's file or folder."""
+    values = meta.mapping(payload.get("tool_input")).values()
+    paths = [Path(value) for value in values if isinstance(value, str) and os.path.isabs(value)]
+    roots = meta.texts(payload.get("workspace_roots"))
+    return sorted(roots, key=lambda root: not any(path.is_relative_to(root) for path in paths))
 
 
 def _variable(name: str | None) -> str | None:

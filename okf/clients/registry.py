@@ -263,6 +263,10 @@ def _claude_obstacle(project: Path) -> str | None:
             return f"Claude Code cannot read {name}. Take out its comments and trailing commas."
         if "okf" in meta.texts(strict.get("disabledMcpjsonServers")):
             return f"{name} turns okf's server off. Take okf out of disabledMcpjsonServers."
+    for name, path in _claude_settings(project).items():
+        for rule in meta.texts(meta.mapping(_load_settings(path, jsonc.load).get("permissions")).get("deny")):
+            if fnmatchcase("mcp__okf", rule) or fnmatchcase("mcp__okf__memory_", rule):
+                return f"Claude Code refuses okf's tools. Take {rule!r:.80} out of `permissions.deny` in {name}."
     return _hooks_turned_off(_claude_settings(project))
 
 
@@ -574,6 +578,16 @@ def _codex_user_config() -> dict[str, Any]:
     return _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
 
 
+def _codex_obstacle(project: Path) -> str | None:
+    """Return the step to take if a setting turns Codex's hooks off. The project's overrides the user's."""
+    own = _load_settings(project / ".codex/config.toml", tomllib.loads)
+    for name, settings in ((".codex/config.toml", own), ("your user config", _codex_user_config())):
+        is_enabled = meta.mapping(settings.get("features")).get("hooks")
+        if is_enabled is not None:
+            return None if is_enabled else f"Codex runs no hooks. Remove `features.hooks` from {name}."
+    return None
+
+
 def _codex_plugin(project: Path) -> Path | None:
     """Return the folder of Codex's newest copy of the plugin, if that is enabled."""
     if not meta.mapping(meta.mapping(_codex_user_config().get("plugins")).get(_PLUGIN_ID)).get("enabled"):
@@ -710,6 +724,7 @@ _CODEX = Client(
     preferred_files=("AGENTS.override.md",),
     shows_structured=True,
     trust_step=_codex_trust_step,
+    obstacle=_codex_obstacle,
     refusal=_codex_refusal,
     key_step=_codex_key_step,
     room=Room(10_000, "bytes"),
@@ -750,6 +765,10 @@ def _gemini_settings(project: Path) -> dict[str, Path]:
 
 def _gemini_obstacle(project: Path) -> str | None:
     """Return the step to take if a setting turns Gemini CLI's hooks off, or keeps okf's server out."""
+    for name, path in _gemini_settings(project).items():
+        disabled = meta.texts(meta.mapping(_load_settings(path, jsonc.load).get("hooksConfig")).get("disabled"))
+        if any(command.startswith("okf hook ") for command in disabled):
+            return f"Gemini CLI skips a hook of okf. Take it out of `hooksConfig.disabled` in {name}."
     for name, path in _gemini_settings(project).items():
         is_enabled = meta.mapping(_load_settings(path, jsonc.load).get("hooksConfig")).get("enabled")
         if is_enabled is False:

@@ -101,6 +101,8 @@ def answer_quickly(event: str) -> bool:
     """
     try:
         folder = _working_folder(read_input())
+        if not folder and _has_several_roots(read_input()):
+            return False
         project = _project(folder or ".")
         if project and quiet.holds(project, event):
             return True
@@ -124,6 +126,12 @@ def _working_folder(data: bytes) -> str:
         return value.decode()
     folder = parse(data).get("cwd")
     return folder if isinstance(folder, str) else ""
+
+
+def _has_several_roots(data: bytes) -> bool:
+    """Tell whether the payload is from an editor with several folders open, among which the call's paths choose."""
+    roots = parse(data).get("workspace_roots")
+    return isinstance(roots, list) and len(roots) > 1
 
 
 def _is_outside_projects(folder: str) -> bool:
