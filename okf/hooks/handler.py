@@ -45,11 +45,11 @@ def _dispatch(vault: Vault, event: str, payload: Payload, *, as_json: bool) -> N
             print(json.dumps(reply), flush=True)
     elif event in client.FREQUENT:
         on_prompt_or_tool(vault, event, payload, send)
-    elif (text := _run(vault, event, payload, once=as_json)) is not None:
+    elif (text := run(vault, event, payload, once=as_json)) is not None:
         send(text)
 
 
-def _run(vault: Vault, event: str, payload: Payload, *, once: bool) -> str | None:
+def run(vault: Vault, event: str, payload: Payload, *, once: bool) -> str | None:
     """Handle a start, a compaction, or the end of a turn or conversation. Return the text for the model, if any.
 
     With `once`, a briefing that the model has already is not repeated.

@@ -43,6 +43,7 @@ MIN_BUDGET = 200
 _SHORTEST_INFIX = 5  # A shorter trigger, such as `go`, must be a whole word.
 _NEAR_BEST = 0.8  # of the best score for the task
 _SAME_WORDS = 0.6
+_SHORT_PROMPT = 300  # characters
 _MOST_RANKED = 30  # memories that a conversation keeps a rank for
 _MOST_FILES = 20  # of one step, whose symbols are looked at
 _TIES = {
@@ -232,13 +233,16 @@ class _Step:
     def _named_in_prompt(self) -> list[DeliveryKey]:
         """List the short memories about a symbol that a prompt names, unless so many are that it tells nothing."""
         named = mentions.find(self._event.text).symbols if self._event.is_prompt else []
+        is_typed = len(self._event.text) <= _SHORT_PROMPT and "\n" not in self._event.text.strip()
         keys = []
         for name in filter(mentions.is_distinctive, named):
             forms = {name, *filter(mentions.is_distinctive, name.split(".")[-1:])}
             about = [key for key, one in self._cues.items() if not one.is_weak and forms & nearby.symbols_of(one)]
             for key in about if len(about) <= MOST_IN_FULL else ():
-                keys.append(key)
-                self._reasons[key] = f"It is about {name}, which the task names."
+                # A pasted report names many symbols in passing, so a memory must then be anchored. Documents never are.
+                if is_typed or key.origin is Origin.DOCUMENT or self._cues[key].parts:
+                    keys.append(key)
+                    self._reasons[key] = f"It is about {name}, which the task names."
         return sorted(dict.fromkeys(keys), key=self._by_task)
 
     # Triggers and checks

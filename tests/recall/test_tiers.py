@@ -483,3 +483,10 @@ def test_the_briefing_has_a_line_for_each_memory_and_one_that_it_shortens_still_
     names, _ = agent.send("session-start")
     assert sorted(names) == sorted(f"m{number}" for number in range(30))
     assert len(agent.read("a.py")[0]) == 3
+
+
+def test_a_name_in_a_pasted_report_brings_no_memory_that_only_mentions_it(repo, vault):
+    vault.put("retry", "Vendors throttle us, so RetryBudget must stay low.")
+    report = "The nightly export stopped. " * 12 + "The trace passes through RetryBudget."
+    assert [hit.key for hit in vault.recall("Raise RetryBudget for imports")] == ["retry"]
+    assert list(vault.recall(report)) == []
