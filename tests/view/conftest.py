@@ -18,7 +18,7 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 def pytest_generate_tests(metafunc):
     chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
-    if "engine" in metafunc.fixturenames and ("engine", "width") not in chosen:
+    if "engine" in metafunc.fixturenames and not any("engine" in names for names in chosen):
         metafunc.parametrize("engine", ENGINES)
 
 

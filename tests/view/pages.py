@@ -19,7 +19,7 @@ PNG = base64.b64decode(
 # By default, each job is done once in each browser and once at each width, and all else only in Chromium.
 IS_THOROUGH = bool(os.environ.get("EVERY_BROWSER"))
 ENGINES = ["chromium", "firefox"] if IS_THOROUGH else ["chromium"]
-SCREENS = [("chromium", 1280), ("firefox", 400), *([("chromium", 400), ("firefox", 1280)] if IS_THOROUGH else [])]
+SCREENS = [("chromium", 400), ("firefox", 1280), *([("chromium", 1280), ("firefox", 400)] if IS_THOROUGH else [])]
 
 both_pages = pytest.mark.parametrize("kind", ["static", "live"])
 both_widths = pytest.mark.parametrize("width", [1280, 400])

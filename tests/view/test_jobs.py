@@ -259,7 +259,7 @@ def test_searching_memories_and_lessons(show, repo, vault, kind, width):
     expect(page.locator("#detail button")).to_have_count(0)
     page.fill("#q", "offset")
     expect(page.locator(".row")).to_have_text([re.compile("Three.*replaces one")])
-    page.goto(page.url.partition("#")[0] + "#m=default/one")
+    page.evaluate("location.hash = 'm=default/one'")
     expect(page.locator(".banner")).to_have_text("Retired. Replaced by Two, and that by Three.")
 
 

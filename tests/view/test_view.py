@@ -189,6 +189,7 @@ def test_reading_by_keyboard_and_going_back(show, vault, kind, width):
 
 
 @both_pages
+@pytest.mark.parametrize("engine", ["chromium"])  # Playwright sees no download of a released Firefox.
 def test_a_memory_shows_its_files_sources_and_standing(show, small, vault, kind):
     uploads = [{"name": "plan.txt", "data": b"Plan"}, {"name": "map.png", "data": PNG}]
     vault.edit("deploy", namespace="ops", resource="https://docs.invalid/a", attachments=uploads)
@@ -278,6 +279,7 @@ def test_hostile_text_stays_text(show, write, kind):
     assert [href for href in hrefs if href[0] != "#"] == ["https://a.invalid/%22onclick=%22alert(6)"]
 
 
+@pytest.mark.parametrize("engine", ["chromium"])  # Playwright cannot set the scheme of a released Firefox.
 def test_empty_vault_in_light_and_dark(show):
     page = show(fragment="#view=graph&m=default/gone")
     expect(page.locator("#list")).to_have_text("No memories yet.")

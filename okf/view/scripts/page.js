@@ -123,7 +123,8 @@ async function onClick(event) {
   if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const changes = Object.fromEntries(new URLSearchParams(link.getAttribute("href").slice(1)));
-  const takesFocus = !$("#list").contains(link) || !event.detail || isNarrow(); // No click count means Enter.
+  const isByKey = event.pointerType === "" || !event.detail; // Firefox gives Enter a click count.
+  const takesFocus = !$("#list").contains(link) || isByKey || isNarrow();
   const drawing = go(changes);
   noteFinding({ chosen: link.entry?.id });
   await focusAfter(drawing, () => {
