@@ -486,7 +486,7 @@ def test_the_briefing_has_a_line_for_each_memory_and_one_that_it_shortens_still_
 
 
 def test_a_name_in_a_pasted_report_brings_no_memory_that_only_mentions_it(repo, vault):
-    vault.put("retry", "Vendors throttle us, so RetryBudget must stay low.")
-    report = "The nightly export stopped. " * 12 + "The trace passes through RetryBudget."
-    assert [hit.key for hit in vault.recall("Raise RetryBudget for imports")] == ["retry"]
+    vault.put("retry", "Vendors throttle invoices and refunds at month end, so finance wants a low `max_tries`.")
+    report = "The nightly export stopped with a full disk.\nThe trace shows write_rows, max_tries and close_file."
+    assert [hit.key for hit in vault.recall("Document max_tries for the importer")] == ["retry"]
     assert list(vault.recall(report)) == []
