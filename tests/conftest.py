@@ -44,6 +44,8 @@ settings.load_profile("quick")
 def pytest_itemcollected(item):
     if {"semantic", "browser", "screenshot"}.intersection(item.fixturenames):
         item.add_marker("optional")
+    if "browser" in item.fixturenames:
+        item.add_marker("browser")
 
 
 def pytest_collection_finish():

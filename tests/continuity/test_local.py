@@ -170,6 +170,7 @@ def test_decisions_of_one_handoff_stand_together_in_a_clone(started, vault, tmp_
 
 
 def test_sharing_with_no_text_shares_the_present_checkpoint(repo, cli):
+    plant(repo, {"README.md": "A project."})
     commit(repo)
     assert "Give the checkpoint's text" in cli("handoff", "--share", code=1).stderr
     cli("handoff", "The export works.")

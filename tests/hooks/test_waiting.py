@@ -33,7 +33,8 @@ def test_a_hook_whose_server_froze_with_the_lock_answers_by_itself(repo, vault, 
 def test_what_a_step_missed_during_indexing_comes_at_a_later_one(repo, vault, tmp_path, monkeypatch):
     monkeypatch.setattr("okf.search.sync._BULK_FROM", 20)
     vault.put("first", "The office moves in May.")
-    (index,) = (tmp_path / "cache").rglob("index-*")
+    index = vault._router.default().search.engine().catalogue.cache.folder
+    index.mkdir(parents=True, exist_ok=True)
     notes = {f"n{number}.md": note(f"Meeting {number} was about hiring.") for number in range(30)}
     notes["z/staging.md"] = note("Staging listens on port 6432.")
     plant(repo / ".memory/default", notes)

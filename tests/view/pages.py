@@ -45,6 +45,7 @@ def open_row(page, text):
     """Open the first row that has a text, by keyboard alone."""
     row = page.locator(".row", has_text=text).first
     expect(row).to_be_attached()
+    expect(page.locator("#list")).to_have_attribute("aria-busy", "false")  # A new row would shift the others.
     if not row.is_visible():
         page.locator("#detail").press("Escape")
     tab_to(page, page.locator(".row[tabindex='0']"), "Home")
