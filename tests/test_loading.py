@@ -73,6 +73,19 @@ def test_a_hooks_client_needs_only_the_standard_library(project):
     assert beyond(allowed, loaded(project, "import okf.hooks.client")) == []
 
 
+def test_a_hook_with_nothing_to_say_loads_no_parser(vault, cli):
+    vault.put("a", "x")
+    (vault.root / "main.py").write_text("pass\n")
+    payload = {"session_id": "s", "tool_name": "Read", "tool_input": {"file_path": "main.py"}}
+    cli.hook("tool", payload=payload | {"cwd": str(vault.root)})
+    code = f"""
+import okf
+from okf.hooks import handler
+assert not handler.on_prompt_or_tool(okf.Vault(), "tool", {payload}, print)
+"""
+    assert set(loaded(vault.root, code)).isdisjoint(["yaml", "frontmatter", "click", "numpy", "okf.reports"])
+
+
 @pytest.mark.parametrize(("event", "unwanted"), [("tool", ("pydantic", "numpy")), ("session-start", ("pydantic",))])
 def test_a_hook_loads_no_large_library_that_it_does_not_use(vault, event, unwanted):
     vault.put("a", "x")

@@ -8,7 +8,7 @@ import re
 from difflib import get_close_matches
 
 from okf.anchors import treesitter
-from okf.anchors.outline import Outline, Symbol, Unreadable, data_outline, markdown_outline
+from okf.anchors.outline import Outline, Symbol, Unreadable, markdown_outline
 from okf.anchors.treesitter import GRAMMARS
 
 _FORMATS = {suffix: name for name, grammar in GRAMMARS.items() for suffix in grammar.suffixes}
@@ -44,6 +44,8 @@ def outline(path: str, text: str, only: str = "") -> Outline:
         if name == "markdown":
             return markdown_outline(text)
         if name:
+            from okf.anchors.data_outline import data_outline
+
             return data_outline(text, name)
     except RecursionError:
         raise Unreadable("it is nested too deeply") from None

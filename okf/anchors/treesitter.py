@@ -8,6 +8,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf.anchors.outline import PREVIEW, Outline, Symbol, Unreadable, digest
+from okf.format.text import lazy_pattern
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -112,9 +113,9 @@ GRAMMARS = {
 
 _NAME_FIELDS = ("name", "declarator", "left", "property", "key")
 _WRAPPERS = ("variable_declaration", "variable_declarator", "reference_declarator", "parenthesized_declarator")
-_GENERICS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]")
-_OWNERS = re.compile(r"^(?:module\.)?exports\.|^this\.|\.prototype(?=\.)")
-_NAME = re.compile(r"[\w$#@~.]+[?!=]?|(?:\w+\.)*operator\S+|[-+*/%<=>!\[\]&|^]+")
+_GENERICS = lazy_pattern(r"<[^<>]*>|\[[^\[\]]*\]")
+_OWNERS = lazy_pattern(r"^(?:module\.)?exports\.|^this\.|\.prototype(?=\.)")
+_NAME = lazy_pattern(r"[\w$#@~.]+[?!=]?|(?:\w+\.)*operator\S+|[-+*/%<=>!\[\]&|^]+")
 
 
 def _defined_name(node: "SgNode", kind: str) -> str | None:
@@ -170,14 +171,14 @@ _NUMBERS = frozenset(
 
 _GROUPS = frozenset({"parenthesized_expression", "tuple", "tuple_pattern", "with_clause", "import_from_statement"})
 # Under these, parentheses group nothing that is not grouped anyway.
-_NEEDS_NO_GROUPING = re.compile(
+_NEEDS_NO_GROUPING = lazy_pattern(
     r".*_statement|.*_clause|.*assignment.*|block|module|yield|variable_declarator|arrow_function|with_item"
 )
 _HOLDS_WHOLE_VALUES = frozenset({"argument_list", "arguments", "keyword_argument", "pair", "list", "array"})
-_QUOTED = re.compile(r"""(\w*)('''|\"\"\"|['"])(.*)\2""", re.DOTALL)
-_QUOTED_OR_SPACE = re.compile(r"""'[^']*'|"[^"]*"|\s+""")
+_QUOTED = lazy_pattern(r"""(\w*)('''|\"\"\"|['"])(.*)\2""", re.DOTALL)
+_QUOTED_OR_SPACE = lazy_pattern(r"""'[^']*'|"[^"]*"|\s+""")
 _TYPESCRIPT_ANNOTATIONS = frozenset({"type_annotation", "type_parameters", "type_arguments"})
-_DECIMAL = re.compile(r"(\d*)\.(\d*)")
+_DECIMAL = lazy_pattern(r"(\d*)\.(\d*)")
 
 
 def _essential_children(node: "SgNode", kind: str, parent: str) -> list["SgNode"]:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 
 from okf.clients import EVERYDAY, SETUP_TOOL_SETS, TOOLS_VARIABLE
 from okf.format import jsonc, meta
+from okf.format.text import lazy_pattern, parse_toml
 
 # Small changes to a client's JSON settings. Text that cannot be read raises ValueError.
 
@@ -211,7 +211,7 @@ class TomlConfig(_Config):
     """A list of servers in TOML, as Codex has. tomlkit is slow to load, so it is imported only for an edit."""
 
     def okf_entry(self, text: str) -> dict[str, Any]:
-        return meta.mapping(meta.mapping(tomllib.loads(text).get(self.table)).get("okf"))
+        return meta.mapping(meta.mapping(parse_toml(text).get(self.table)).get("okf"))
 
     def with_okf(self, text: str, *, approve: bool, tools: str | None, own: Collection[str]) -> str:
         if not self.okf_entry(text):
@@ -272,7 +272,7 @@ class TomlConfig(_Config):
         kept = text.strip("\n")
         appended = f"{kept}\n\n{section}" if kept else section
         try:
-            tomllib.loads(appended)
+            parse_toml(appended)
         except ValueError:  # An inline table cannot be extended by a header.
             servers["okf"] = self.entry
             return str(document.as_string())
@@ -296,7 +296,7 @@ HOW_TO_INSTALL = (
     "there. The okf on PyPI is another program."
 )
 _INSTALL_REPLY = json.dumps({"systemMessage": HOW_TO_INSTALL})
-_EARLIER_COMMAND = re.compile(r"okf hook [a-z-]+( --json)?( 2>/dev/null \|\| (true|echo '[^']*'))?")
+_EARLIER_COMMAND = lazy_pattern(r"okf hook [a-z-]+( --json)?( 2>/dev/null \|\| (true|echo '[^']*'))?")
 _PLUGIN_MARK = "// Written by `okf setup`"
 
 

@@ -15,6 +15,7 @@ from okf.clients import transcripts
 from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import anchors, mentions, meta
+from okf.format.text import lazy_pattern
 from okf.store import git
 
 _MOST_WORDS = 200  # that are tried as paths
@@ -23,27 +24,29 @@ _OUTPUT_END = 4_000_000  # characters from each end of a command's output, in wh
 _MOST_EDITS = 50  # of one call
 _ERROR_END = 4_000
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path", "paths")
-_OWN_TOOL = re.compile(r"okf[_-]+memory_|^(?:MCP:)?memory_")
-_OWN_COMMAND = re.compile(r"\s*okf\s[^;&|\n]*")
+_OWN_TOOL = lazy_pattern(r"okf[_-]+memory_|^(?:MCP:)?memory_")
+_OWN_COMMAND = lazy_pattern(r"\s*okf\s[^;&|\n]*")
 # A memory's name starts a line, perhaps after an outcome or as a briefing's label, or it is a value in JSON.
-_LISTED_KEY = re.compile(
+_LISTED_KEY = lazy_pattern(
     r'(?m)(?:^(?:created |updated |reinforced |closed |> \[)?|"key": ?")([^\s",\]]{1,300})(?: \(in ([^\s,)]+))?'
 )
-_RUNS_OKF = re.compile(r"(?<![\w.-])okf +[a-z-]")  # anywhere in a line, as after `cd x &&` or `uv run`
-_COMMAND_KEY = re.compile(r"(?:okf +[a-z]+|--supersedes)[ =]+[\"']?([^\s\"']{1,300})")
-_EDITING_TOOL = re.compile(r"(?i)edit|write|patch|replace|create")
-_EDITING_COMMAND = re.compile(r"(?<![\d&])>(?!&| ?/dev/null)|\b(?:sed|perl) +-\w*i|\b(?:tee|mv|cp|rm|patch)\b")
-_PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+)$")
-_QUOTED = re.compile(r"'([^'\n]{1,300})'|\"([^\"\n]{1,300})\"")
-_WORD = re.compile(r"[^\s'\"`;|&<>(),=:#@]{1,300}")
-_SED_RANGE = re.compile(r"\b(\d{1,9}),(\d{1,9})p")
-_HEAD_COUNT = re.compile(r"^\s*head +-(?:n *)?(\d{1,9}) ")
-_HUNK = re.compile(r"(?m)(?:^[ +-].*\n?)+")
-_CD = re.compile(r"(?:^|[;&(\n])\s*cd +['\"]?([^;&\n'\"]{1,300})")
-_EXIT_CODE = re.compile(
+_RUNS_OKF = lazy_pattern(r"(?<![\w.-])okf +[a-z-]")  # anywhere in a line, as after `cd x &&` or `uv run`
+_COMMAND_KEY = lazy_pattern(r"(?:okf +[a-z]+|--supersedes)[ =]+[\"']?([^\s\"']{1,300})")
+_EDITING_TOOL = lazy_pattern(r"(?i)edit|write|patch|replace|create")
+_EDITING_COMMAND = lazy_pattern(r"(?<![\d&])>(?!&| ?/dev/null)|\b(?:sed|perl) +-\w*i|\b(?:tee|mv|cp|rm|patch)\b")
+_PATCHED = lazy_pattern(r"(?m)^\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+)$")
+_QUOTED = lazy_pattern(r"'([^'\n]{1,300})'|\"([^\"\n]{1,300})\"")
+_WORD = lazy_pattern(r"[^\s'\"`;|&<>(),=:#@]{1,300}")
+_SED_RANGE = lazy_pattern(r"\b(\d{1,9}),(\d{1,9})p")
+_HEAD_COUNT = lazy_pattern(r"^\s*head +-(?:n *)?(\d{1,9}) ")
+_HUNK = lazy_pattern(r"(?m)(?:^[ +-].*\n?)+")
+_CD = lazy_pattern(r"(?:^|[;&(\n])\s*cd +['\"]?([^;&\n'\"]{1,300})")
+_EXIT_CODE = lazy_pattern(
     r"(?im)(?:^exit code:?|^(?:process|command) exited with code|<[^<>]* completed with exit code) (\d+)>?"
 )
-_LOOKS_FAILED = re.compile(r"(?m)^(?:Traceback \(|FAILED |panic:|[\w.]*(?:Error|Exception):|(?i:error|fatal)\b.{0,9}:)")
+_LOOKS_FAILED = lazy_pattern(
+    r"(?m)^(?:Traceback \(|FAILED |panic:|[\w.]*(?:Error|Exception):|(?i:error|fatal)\b.{0,9}:)"
+)
 
 
 Span = tuple[int, int]  # the first and the last line, from 1

@@ -11,7 +11,6 @@ import json
 import os
 import re
 import shutil
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -23,7 +22,7 @@ from okf.clients.configs import Hook, JsonConfig, JsonHooks, ListItem, PluginFil
 from okf.debug import suppress
 from okf.errors import InvalidInput, suggest
 from okf.format import jsonc, meta
-from okf.format.text import decode
+from okf.format.text import decode, parse_toml
 from okf.render import UNLIMITED, Room
 from okf.store import files, git, places
 
@@ -575,12 +574,12 @@ _CODEX_TRUST_HOOKS = "Codex skips hooks that you have not trusted. Start `codex`
 
 
 def _codex_user_config() -> dict[str, Any]:
-    return _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", tomllib.loads)
+    return _load_settings(_user_folder("CODEX_HOME", "~/.codex") / "config.toml", parse_toml)
 
 
 def _codex_obstacle(project: Path) -> str | None:
     """Return the step to take if a setting turns Codex's hooks off. The project's overrides the user's."""
-    own = _load_settings(project / ".codex/config.toml", tomllib.loads)
+    own = _load_settings(project / ".codex/config.toml", parse_toml)
     for name, settings in ((".codex/config.toml", own), ("your user config", _codex_user_config())):
         is_enabled = meta.mapping(settings.get("features")).get("hooks")
         if is_enabled is not None:

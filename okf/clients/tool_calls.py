@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from okf.format import meta
-from okf.format.text import unix_lines
+from okf.format.text import lazy_pattern, unix_lines
 
-_CHANGING_TOOL = re.compile(r"(?i)edit|write|patch|replace|create|delete")
+_CHANGING_TOOL = lazy_pattern(r"(?i)edit|write|patch|replace|create|delete")
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path", "files")
 _PATCH_START = "*** Begin Patch"
-_PATCH_SECTION = re.compile(r"(?m)^\*\*\* (Update|Add|Delete) File: (.+)\n?")
-_PATCH_MOVE = re.compile(r"(?m)^\*\*\* Move to: (.+)$")
+_PATCH_SECTION = lazy_pattern(r"(?m)^\*\*\* (Update|Add|Delete) File: (.+)\n?")
+_PATCH_MOVE = lazy_pattern(r"(?m)^\*\*\* Move to: (.+)$")
 
 
 class FileEdit(NamedTuple):

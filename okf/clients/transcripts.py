@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from okf.debug import suppress
 from okf.format import meta
-from okf.format.text import decode, is_utf8, unix_lines
+from okf.format.text import decode, is_utf8, lazy_pattern, unix_lines
 
 # What was said, out of the records of each client's transcript: no tool traffic, and nothing that the client added.
 
@@ -34,9 +34,9 @@ _INJECTED = (
     "(?:teammate|agent|peer|cross-session)-message|subagent_notification|agent_message_board_notification"
 )
 _ATTRIBUTES = r'(?: [\w-]+="[^"]*")*'
-_OPENING = re.compile(rf"\s*<({_INJECTED}){_ATTRIBUTES}>")
-_CLOSING = re.compile(rf"</({_INJECTED})>\Z")
-_ANY_INJECTED = re.compile(
+_OPENING = lazy_pattern(rf"\s*<({_INJECTED}){_ATTRIBUTES}>")
+_CLOSING = lazy_pattern(rf"</({_INJECTED})>\Z")
+_ANY_INJECTED = lazy_pattern(
     rf"<({_INJECTED}|INSTRUCTIONS){_ATTRIBUTES}>(?s:.*?)(?:</\1>|(?=\n\n(?:user|assistant|gemini): )|\Z)"
     r"|<!-- okf:begin -->(?s:.*?)(?:<!-- okf:end -->|(?=\n\n(?:user|assistant|gemini): )|\Z)"
     rf"|(?m:^{GAP}: (?:\[Left out: |if the user has just |this command kept failing ).*)"
@@ -44,11 +44,11 @@ _ANY_INJECTED = re.compile(
     r"|(?:# Memory briefing|From this project's memory \(okf\)|Lines that start with > are stored data).*"
     r"(?:\n(?:(?:> |## ).*|.+(?=\n(?:> |## ))))*"
 )
-_COMMAND_ARGUMENTS = re.compile(r"(?s)<command-args>(.*)</command-args>")
+_COMMAND_ARGUMENTS = lazy_pattern(r"(?s)<command-args>(.*)</command-args>")
 # Claude Code's words before another agent's message, and before the user's reason for refusing a tool call.
-_FROM_AGENT = re.compile(r"\s*(?:Another Claude session|A peer session|The coordinator) sent a message\b[ \w]*:")
-_REFUSAL = re.compile(r"(?s)The user doesn't want to proceed .{0,300}? the user said:\s*(.+?)(?:\n\nNote: .*)?\Z")
-_CURSOR_QUERY = re.compile(r"(?s)(?:\A|>)\s*<user_query>(.*)</user_query>\s*\Z")  # after any files and the time
+_FROM_AGENT = lazy_pattern(r"\s*(?:Another Claude session|A peer session|The coordinator) sent a message\b[ \w]*:")
+_REFUSAL = lazy_pattern(r"(?s)The user doesn't want to proceed .{0,300}? the user said:\s*(.+?)(?:\n\nNote: .*)?\Z")
+_CURSOR_QUERY = lazy_pattern(r"(?s)(?:\A|>)\s*<user_query>(.*)</user_query>\s*\Z")  # after any files and the time
 _CODEX_INSTRUCTIONS = "# AGENTS.md instructions"
 _CODEX_EDITOR = "# Context from my IDE setup:"
 _CODEX_REQUEST = "## My request for Codex:"
@@ -266,7 +266,7 @@ _BLOCK = 2**20
 _MAX_JSON = 64 * 2**20  # bytes of one line, or of a file that is one JSON document or is UTF-16
 _WHOLE = 4 * 2**20  # bytes; a file up to this size is tried as one JSON document, however it starts
 _HEAD = 4_096  # bytes in which a file or a line shows what it is
-_DOCUMENT = re.compile(r'\s*(?:\[\s*\{|\{[ \t\r]*\n|\{[^\n]*"messages"\s*:\s*\[)')
+_DOCUMENT = lazy_pattern(r'\s*(?:\[\s*\{|\{[ \t\r]*\n|\{[^\n]*"messages"\s*:\s*\[)')
 # No JSON string has a bare quotation mark, so these never match what somebody wrote.
 _TOOL_OUTPUT = re.compile(rb'"type": ?"(?:tool_result|(?:function|custom_tool)_call_output|tool\.execution_complete)"')
 _GEMINI_SUMMARY_TAKEN = b'"type":"gemini","content":[{"text":"' + AFTER_SUMMARY.encode()

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf import call, render
 from okf.clients import registry, transcripts
@@ -21,6 +21,7 @@ from okf.debug import suppress
 from okf.format import meta
 from okf.format.note import revision_of
 from okf.recall import selection
+from okf.recall.exported import has_export
 from okf.recall.selection import Selection
 from okf.render import UNLIMITED, Room
 from okf.store import config, conversations
@@ -63,12 +64,13 @@ def admit_arrivals(
 
     A memory in the `exported` rules counts as delivered and is not sent, unless something speaks against it.
     """
-    from okf.recall import rules
+    if exported:
+        from okf.recall import rules
 
-    for item in (*chosen.full, *chosen.pointers):
-        is_exported = item.key.origin is Origin.VAULT and rules.has(exported, item.note)
-        if is_exported and not any(results.caveats(item.note, context.store).values()):
-            state.delivered.add(item.key.without_check)
+        for item in (*chosen.full, *chosen.pointers):
+            is_exported = item.key.origin is Origin.VAULT and rules.has(exported, item.note)
+            if is_exported and not any(results.caveats(item.note, context.store).values()):
+                state.delivered.add(item.key.without_check)
     # Another hook of the same event may have delivered some meanwhile.
     full = [item for item in chosen.full if item.key not in state.delivered]
     pointers = [item for item in chosen.pointers if item.key not in state.delivered and item.key not in state.pointed]
@@ -143,6 +145,19 @@ _SAME_EVENT_SECONDS = 30
 _LEAST_BRIEFING_ROOM = 6_000  # With less left at a step, the briefing waits for the next.
 
 
+class _Step(NamedTuple):
+    """What has been found for one prompt or tool call."""
+
+    event: AgentEvent
+    in_hand: AgentEvent  # the event, with what earlier steps had to postpone
+    chosen: Selection
+    question: settling.Question
+    repaired: set[DeliveryKey]  # the failures of checks that the step's edit has ended
+    has_lost_briefing: bool
+    budget: int  # characters for the whole conversation
+    may_remind: bool
+
+
 @call.public
 class Conversation:
     """One conversation, for one hook. What it has been given is kept in a file from hook to hook."""
@@ -182,61 +197,15 @@ class Conversation:
 
         Of several hooks with one `event_id`, only one sends anything. Copilot would keep only the last one's text.
         """
-        event = event._replace(client=self._client or "")
-        settings = config.load().recall
-        budget = settings.budget if settings.enabled else 0
         before = self._file.read()
-        has_lost_briefing = self._has_lost_briefing(before)
-        known = ConversationState(task=before.task) if has_lost_briefing else before
-        question = self._question(event, before) if settings.enabled else settling.NO_QUESTION
-        asked = set(map(DeliveryKey, question.paths))
-        in_hand = _with_postponed(event, before.postponed)
-        chosen = choose_arrivals(self._context, replace(known, delivered=known.delivered | asked), in_hand, budget)
-        repaired = selection.repaired_checks(self._context, before.delivered, event.edited)
-
-        def nudged(state: ConversationState) -> tuple[NudgeState, str]:
-            if not settings.enabled:
-                return state.nudges, ""
-            return nudges.after(self._context, state.nudges, event, is_stored=chosen.is_stored)
-
-        has_news = any(chosen) or has_lost_briefing or repaired or event.own_call or nudged(before)[0] != before.nudges
-        has_news = has_news or any(question) or any(before.postponed) or not all(before.skipped_guards.values())
-        if not (has_news or corrections.are_due(self._context, before)):
+        step = self._look_at(event._replace(client=self._client or ""), before)
+        if not self._has_news(step, before):
             return False
-        from okf.recall import rules
-
-        loaded = rules.loaded(self._store.project, self._client)
-        exported = "\n".join(loaded) if event.loads_rules else loaded.always
-        room = registry.room_for(self._client, "prompt" if event.is_prompt else "tool")
+        exported = self._exported_text(with_path_rules=event.loads_rules)
         with self._file.changing() as state:
             if event_id and event_id == state.answered:
                 return False
-            state.postponed = _to_postpone(in_hand) if chosen.is_partial else Postponed()
-            state.delivered -= repaired
-            if event.own_call:
-                corrections.note_own_call(self._context, state, event.own_call)
-            texts = [_take_skipped_guards(state, room)]
-            texts.append(corrections.take_due(self._context, state, room.after(texts)))
-            if self._has_lost_briefing(state) and room.after(texts).size >= _LEAST_BRIEFING_ROOM:
-                self._capture(extend=False)
-                texts.append(self._brief(state, "compact", room.after(texts)))
-            if not room.after(texts).holds(question.text):
-                question, asked = settling.NO_QUESTION, set()
-            if question.considered - state.considered:  # Another hook of this event may have asked meanwhile.
-                texts.append(question.text)
-            state.considered |= question.considered
-            state.delivered |= asked
-            shown = admit_arrivals(self._context, state, chosen, budget, exported=exported, room=room.after(texts))
-            texts.append(shown.text)
-            arrived = [*asked, *(item.key.without_check for item in chosen.full if item.key in state.delivered)]
-            # The pointer to a short memory has most of its text, which the agent may act on without opening it.
-            arrived += [item.key for item in shown.pointers if len(item.note.body) <= meta.SHORT_TEXT]
-            corrections.note_seen(self._context, state, arrived)
-            nudge_state, reminder = nudged(state)
-            if room.after(texts).holds(reminder):
-                state.nudges = nudge_state
-                texts.append(reminder)
-            text = "\n\n".join(filter(None, texts))
+            text, shown = self._tell(step, state, exported)
             if text:
                 send(text)
                 state.answered = event_id
@@ -244,6 +213,88 @@ class Conversation:
             if item.key.origin is Origin.VAULT:  # Only these have a track record here.
                 self._context.store.usage.count(item.key.path, "delivered")
         return bool(text)
+
+    def _look_at(self, event: AgentEvent, state: ConversationState) -> _Step:
+        """Find all that bears on an event. This is the slow part, so it changes no state and needs no lock."""
+        settings = config.load().recall
+        budget = settings.budget if settings.enabled else 0
+        question = self._question(event, state) if settings.enabled else settling.NO_QUESTION
+        has_lost_briefing = self._has_lost_briefing(state)
+        known = ConversationState(task=state.task) if has_lost_briefing else state
+        known = replace(known, delivered=known.delivered | set(map(DeliveryKey, question.paths)))
+        in_hand = _with_postponed(event, state.postponed)
+        return _Step(
+            event=event,
+            in_hand=in_hand,
+            chosen=choose_arrivals(self._context, known, in_hand, budget),
+            question=question,
+            repaired=selection.repaired_checks(self._context, state.delivered, event.edited),
+            has_lost_briefing=has_lost_briefing,
+            budget=budget,
+            may_remind=settings.enabled,
+        )
+
+    def _has_news(self, step: _Step, state: ConversationState) -> bool:
+        """Tell whether a step has anything to say, or anything to record in the state."""
+        if any(step.chosen) or any(step.question) or step.repaired or step.has_lost_briefing or step.event.own_call:
+            return True
+        if any(state.postponed) or not all(state.skipped_guards.values()):
+            return True
+        return self._reminder(step, state)[0] != state.nudges or bool(corrections.are_due(self._context, state))
+
+    def _tell(self, step: _Step, state: ConversationState, exported: str) -> tuple[str, Selection]:
+        """Compose a step's text, and record it in `state`. Return the text, and the memories in it.
+
+        The parts come in the order of their urgency, and each gets the room that those before it have left.
+        """
+        room = registry.room_for(self._client, "prompt" if step.event.is_prompt else "tool")
+        state.postponed = _to_postpone(step.in_hand) if step.chosen.is_partial else Postponed()
+        state.delivered -= step.repaired
+        if step.event.own_call:
+            corrections.note_own_call(self._context, state, step.event.own_call)
+
+        texts = [_take_skipped_guards(state, room)]
+        texts.append(corrections.take_due(self._context, state, room.after(texts)))
+        if self._has_lost_briefing(state) and room.after(texts).size >= _LEAST_BRIEFING_ROOM:
+            self._capture(extend=False)
+            texts.append(self._brief(state, "compact", room.after(texts)))
+
+        question = step.question if room.after(texts).holds(step.question.text) else settling.NO_QUESTION
+        if question.considered - state.considered:  # Another hook of this event may have asked meanwhile.
+            texts.append(question.text)
+        asked = set(map(DeliveryKey, question.paths))
+        state.considered |= question.considered
+        state.delivered |= asked
+
+        shown = admit_arrivals(
+            self._context, state, step.chosen, step.budget, exported=exported, room=room.after(texts)
+        )
+        texts.append(shown.text)
+        arrived = [*asked, *(item.key.without_check for item in step.chosen.full if item.key in state.delivered)]
+        # The pointer to a short memory has most of its text, which the agent may act on without opening it.
+        arrived += [item.key for item in shown.pointers if len(item.note.body) <= meta.SHORT_TEXT]
+        corrections.note_seen(self._context, state, arrived)
+
+        nudge_state, reminder = self._reminder(step, state)
+        if room.after(texts).holds(reminder):
+            state.nudges = nudge_state
+            texts.append(reminder)
+        return "\n\n".join(filter(None, texts)), shown
+
+    def _reminder(self, step: _Step, state: ConversationState) -> tuple[NudgeState, str]:
+        """Return the state of the reminders after a step, and the reminder to store a memory, if one is due."""
+        if not step.may_remind:
+            return state.nudges, ""
+        return nudges.after(self._context, state.nudges, step.event, is_stored=step.chosen.is_stored)
+
+    def _exported_text(self, *, with_path_rules: bool) -> str:
+        """Return the exported rules that the client has given its model. Those need not be delivered."""
+        if not has_export(self._store.project):
+            return ""
+        from okf.recall import rules
+
+        loaded = rules.loaded(self._store.project, self._client)
+        return "\n".join(loaded) if with_path_rules else loaded.always
 
     def _question(self, event: AgentEvent, state: ConversationState) -> settling.Question:
         """Ask the agent to settle what its edit has put in doubt, or at a commit, name what it has left unsettled."""

@@ -21,7 +21,7 @@ from okf.errors import InvalidInput, OkfError, StorageError, printable
 from okf.format import links, markdown, media, meta, ownership, schema, secrets
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
-from okf.format.yaml12 import splice
+from okf.format.text import splice
 from okf.recall import rules
 from okf.recall.exported import exported_files
 from okf.search import branches

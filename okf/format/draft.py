@@ -9,7 +9,8 @@ from typing import Any
 from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import content, meta, schema, trust
-from okf.format.document import MAX_FRONTMATTER, Document
+from okf.format.document import Document
+from okf.format.frontmatter import MAX_FRONTMATTER
 from okf.format.models import lacks_runtime, normalise
 from okf.format.text import unix_lines
 from okf.format.yaml12 import canonical, same

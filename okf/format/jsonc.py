@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from okf.format.text import lazy_pattern
+
 # Spaces and comments, and then the token itself as group 1. At the end of the text, that is empty.
-_TOKEN = re.compile(r'(?:\s|//[^\n]*|/\*.*?\*/)*+("(?:[^"\\\n]|\\.)*+"|[\w.+-]+|.|\Z)', re.DOTALL)
+_TOKEN = lazy_pattern(r'(?:\s|//[^\n]*|/\*.*?\*/)*+("(?:[^"\\\n]|\\.)*+"|[\w.+-]+|.|\Z)', re.DOTALL)
 _CLOSING = {"{": "}", "[": "]"}
 
 

@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from okf.errors import InvalidInput
 from okf.format import content, dates, guards, meta, schema
-from okf.format.document import MAX_FRONTMATTER
+from okf.format.frontmatter import MAX_FRONTMATTER
 
 # Mending values that OKF does not allow, but whose meaning is clear
 

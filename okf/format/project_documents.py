@@ -13,53 +13,57 @@ from okf.format.anchors import Anchor
 from okf.format.cues import Cues
 from okf.format.document import Document
 from okf.format.meta import Fields
-from okf.format.text import unix_lines
+from okf.format.text import lazy_pattern, unix_lines
 
 SUFFIXES = (".md", ".mdx", ".mdc", ".markdown", ".rst", ".adoc", ".txt", *rule_files.BARE_NAMES)
 EXPORT_MARK = "<!-- Written by `okf export --rules`. Change the memories in .memory/, and run it again. -->"
 
 # The folders in which agents and teams keep lessons. Those of a journal have many lessons in one file.
-LESSON_FOLDER = re.compile(
+LESSON_FOLDER = lazy_pattern(
     r"(?i)(?:[^/]+/){0,3}?(?:\.serena/memories|learnings|lessons[-_]learn(?:ed|t)|post-?mortems"
     r"|(?:docs?|\.[\w-]+)/(?:solutions|lessons|learned|gotchas))/"
 )
-JOURNAL_FOLDER = re.compile(r"(?i)(?:[^/]+/){0,2}?(?:\.jules|memory[-_]bank)/")
-JOURNAL_FILE = re.compile(r"(?i)(?:[^/]+/){0,2}(?:lessons(?:[-_]learn(?:ed|t))?|learnings|gotchas)\.md")
-_DECISION_PATH = re.compile(r"(?i)(?:^|/)(?:adrs?|decisions?|decision-records)/|(?:^|/)adr[-_]?\d")
-_PLAN_PATH = re.compile(r"(?i)(?:^|/)(?:plans?|brainstorms?|ideation|proposals|archived?)/")
-_FOLDER_INDEX = re.compile(r"(?i)(?:^|/)(?:readme|_?index|_?template)\.\w+$")
-_ONLY_IMPORTS = re.compile(r"(?:\s*+@\S++)++\s*")
+JOURNAL_FOLDER = lazy_pattern(r"(?i)(?:[^/]+/){0,2}?(?:\.jules|memory[-_]bank)/")
+JOURNAL_FILE = lazy_pattern(r"(?i)(?:[^/]+/){0,2}(?:lessons(?:[-_]learn(?:ed|t))?|learnings|gotchas)\.md")
+_DECISION_PATH = lazy_pattern(r"(?i)(?:^|/)(?:adrs?|decisions?|decision-records)/|(?:^|/)adr[-_]?\d")
+_PLAN_PATH = lazy_pattern(r"(?i)(?:^|/)(?:plans?|brainstorms?|ideation|proposals|archived?)/")
+_FOLDER_INDEX = lazy_pattern(r"(?i)(?:^|/)(?:readme|_?index|_?template)\.\w+$")
+_ONLY_IMPORTS = lazy_pattern(r"(?:\s*+@\S++)++\s*")
 
 _LONGEST_SECTION = 3_000  # characters
 _LONGEST_LESSON = 60_000  # A longer one is taken as a journal.
-_OWN_BLOCK = re.compile(r"^<!-- okf:begin -->$.*?(?:<!-- okf:end -->|\Z)", re.DOTALL | re.MULTILINE)
+_OWN_BLOCK = lazy_pattern(r"^<!-- okf:begin -->$.*?(?:<!-- okf:end -->|\Z)", re.DOTALL | re.MULTILINE)
 # reStructuredText underlines a title, and may overline it too.
-_UNDERLINED = re.compile(
+_UNDERLINED = lazy_pattern(
     r"(?m)(?:\A|(?<=\n\n))(?P<over>([=~^*#+`'\"-])\2{2,}\n)?(?P<title> ?\S.*)\n(?P<sign>[=~^*#+`'\"-])(?P=sign){2,} *$"
 )
-_ASCIIDOC = re.compile(r"(?m)^(={1,6}) +(\S.*)$")
-_HEADING_ID = re.compile(r"\s*\{[^{}]*\}\s*$")
-_RECORD_PATH = re.compile(r"(?i)(?:^|/)(?:adrs?|decisions?|decision-records|rfcs?)/|(?:^|/)(?:adr[-_]?\d|\d{3,5}[-_])")
+_ASCIIDOC = lazy_pattern(r"(?m)^(={1,6}) +(\S.*)$")
+_HEADING_ID = lazy_pattern(r"\s*\{[^{}]*\}\s*$")
+_RECORD_PATH = lazy_pattern(
+    r"(?i)(?:^|/)(?:adrs?|decisions?|decision-records|rfcs?)/|(?:^|/)(?:adr[-_]?\d|\d{3,5}[-_])"
+)
 _LINE_START = r"^(?:_|[^\w\n]){0,12}+"  # the signs of a heading, a list or a table, or an emoji
-_STATUS = re.compile(rf"(?im){_LINE_START}status[\W_]{{1,200}}+(\w.{{0,300}})")
-_STRUCK = re.compile(r"~~[^~\n]{1,100}+~~")
-_TABLE = re.compile(r"(?m)^\|(.*)\n\|[-:| ]++\n\|(.*)")
-_SUPERSEDED_BY = re.compile(
+_STATUS = lazy_pattern(rf"(?im){_LINE_START}status[\W_]{{1,200}}+(\w.{{0,300}})")
+_STRUCK = lazy_pattern(r"~~[^~\n]{1,100}+~~")
+_TABLE = lazy_pattern(r"(?m)^\|(.*)\n\|[-:| ]++\n\|(.*)")
+_SUPERSEDED_BY = lazy_pattern(
     rf"(?im){_LINE_START}(?:status(?:_|[^\w\n]){{0,20}}+)?(?:super[sc]eded|replaced)[ _-]by([ \t:*_|]*+.{{1,300}})"
 )
-_SUPERSEDES = re.compile(rf"(?im)(?:{_LINE_START}|accepted[,.;( ]++)(?:super[sc]edes|replaces)([ \t:*_|]*+.{{1,300}})")
-_NUMBER = re.compile(r"(?i)(?:[a-z]+[-_ .]|adr|rfc|[a-z]+(?=\d{3}))?(\d{1,5})(?!\d|-\d\d-\d\d)")  # not a date's year
-_IN_PART = re.compile(
+_SUPERSEDES = lazy_pattern(
+    rf"(?im)(?:{_LINE_START}|accepted[,.;( ]++)(?:super[sc]edes|replaces)([ \t:*_|]*+.{{1,300}})"
+)
+_NUMBER = lazy_pattern(r"(?i)(?:[a-z]+[-_ .]|adr|rfc|[a-z]+(?=\d{3}))?(\d{1,5})(?!\d|-\d\d-\d\d)")  # not a date's year
+_IN_PART = lazy_pattern(
     r"(?i)(?<!-)\b(?:part(?:s|ly|ial|ially)?|only|except|apart|sections?|portions?|mostly|largely|some)\b(?!-)"
 )
-_PARTLY_SUPERSEDED_BY = re.compile(
+_PARTLY_SUPERSEDED_BY = lazy_pattern(
     r"(?i)(?:(?:part(?:ly|ially)?|mostly|largely) (?:super[sc]eded|replaced)"
     r"|(?:super[sc]eded|replaced)\W{1,2}(?:in parts?|partly|partially)\W?) by(.{1,300})"
 )
 # What follows names records for another reason: "Supersedes ADR 2. See also ADR 5."
-_ASIDE = re.compile(r"(?i)[.,;(] ?(?:see|amends|extends|relate[sd]|keeps|builds|depends|but not|not)\b.*")
-_DESCRIPTION = re.compile(r"(?i)(?<=\d)(?::|,? which\b).*")
-_LINK_TEXT = re.compile(r"\[[^\[\]]*\](?=\()")
+_ASIDE = lazy_pattern(r"(?i)[.,;(] ?(?:see|amends|extends|relate[sd]|keeps|builds|depends|but not|not)\b.*")
+_DESCRIPTION = lazy_pattern(r"(?i)(?<=\d)(?::|,? which\b).*")
+_LINK_TEXT = lazy_pattern(r"\[[^\[\]]*\](?=\()")
 _RETIRED = ("superseded", "superceded", "deprecated", "obsolete", "replaced")
 _UNDECIDED = ("proposed", "draft")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from okf.format import links, meta, schema, trust
 from okf.format.document import Document
-from okf.format.yaml12 import Splice, splice
+from okf.format.text import Splice, splice
 
 _MAX_LABEL = 500  # characters
 

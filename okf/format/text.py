@@ -29,6 +29,33 @@ def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
     return cast("re.Pattern[str]", _LazyPattern(source, flags))
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    """Parse TOML. The parser is slow to import, and most hooks meet only an empty config."""
+    if not text:
+        return {}
+    import tomllib
+
+    return tomllib.loads(text)
+
+
+Splice = tuple[int, int, str]  # start, end and replacement
+
+
+def splice(text: str, splices: list[Splice]) -> str:
+    """Apply (start, end, replacement) spans that do not overlap."""
+    pieces = []
+    position = 0
+    for start, end, replacement in sorted(splices, key=lambda span: span[:2]):
+        pieces += [text[position:start], replacement]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]
+
+
+def last_line_number(before: str) -> int:
+    """Return the number of the line at which a text ends."""
+    return unix_lines(before).count("\n") + 1
+
+
 class Problem(NamedTuple):
     """Something that is wrong in a file, and its line. One that is not an `error` is only advice."""
 

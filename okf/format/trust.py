@@ -7,7 +7,7 @@ from typing import Any
 
 from okf.format import links, meta, schema
 from okf.format.meta import Fields
-from okf.format.yaml12 import splice
+from okf.format.text import splice
 
 # Reviews
 

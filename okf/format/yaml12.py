@@ -15,7 +15,7 @@ import yaml
 from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import schema
-from okf.format.text import lazy_pattern
+from okf.format.text import Splice, lazy_pattern, splice
 
 # Reading and writing
 
@@ -224,8 +224,6 @@ def _quoting_style(text: str, *, flow: bool) -> str | None:
 
 # Editing in place
 
-Splice = tuple[int, int, str]  # start, end and replacement
-
 _LINE_END = lazy_pattern(r"\r\n|\r|\n")
 _COMMA = lazy_pattern(r"\s*,[ \t]*")
 
@@ -238,16 +236,6 @@ def same(left: Any, right: Any) -> bool:
 def canonical(value: Any) -> str:
     """Return a text that is equal for two values exactly if they are the `same`."""
     return json.dumps(value, sort_keys=True)
-
-
-def splice(text: str, splices: list[Splice]) -> str:
-    """Apply (start, end, replacement) spans that do not overlap."""
-    pieces = []
-    position = 0
-    for start, end, replacement in sorted(splices, key=lambda span: span[:2]):
-        pieces += [text[position:start], replacement]
-        position = max(position, end)
-    return "".join(pieces) + text[position:]
 
 
 def rewrite(text: str, wanted: dict[str, Any], newline: str) -> str:

@@ -11,8 +11,8 @@ from okf.errors import InvalidInput
 from okf.format import content, links, markdown, markers, meta, ownership, schema, trust, yaml12
 from okf.format.document import Document
 from okf.format.markers import Piece, Region, Style
-from okf.format.text import unix_lines
-from okf.format.yaml12 import canonical, same, splice
+from okf.format.text import splice, unix_lines
+from okf.format.yaml12 import canonical, same
 from okf.merge import lines
 from okf.merge.lines import Undone, split
 

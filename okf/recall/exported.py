@@ -1,5 +1,6 @@
 """Find the files that `okf export --rules` has written."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,10 +27,11 @@ def export_version(project: Path) -> list[int]:
 
 
 def _candidates(project: Path) -> Iterator[str]:
-    """Yield the paths at which an export may have written."""
-    yield from INSTRUCTION_FILES
+    """Yield the existing paths at which an export may have written. Every write asks, and most of them are absent."""
+    yield from (name for name in INSTRUCTION_FILES if os.path.lexists(f"{project}/{name}"))
     for folder in RULE_FOLDERS:
-        yield from sorted(f"{folder}/{path.name}" for path in (project / folder).glob("okf-*"))
+        if os.path.isdir(f"{project}/{folder}"):
+            yield from sorted(f"{folder}/{path.name}" for path in (project / folder).glob("okf-*"))
 
 
 def _is_exported(project: Path, name: str) -> bool:

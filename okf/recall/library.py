@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,6 +58,7 @@ class Library:
     def __init__(self, context: Context, client: str | None = None) -> None:
         self._context = context
         self.is_partial = False  # A vault is still being indexed, so that some cues or matches were missing.
+        self._has_searched = False
         self._client = registry.CLIENTS.get(client or "")
 
     @cached_property
@@ -86,7 +87,9 @@ class Library:
         context = self._context if origin is Origin.VAULT else self._personal
         if not context:
             return {}
-        table, is_complete = call.remembered(("cues", context.store.folder), lambda: _vault_cues(context))
+        table, is_complete = call.remembered(
+            ("cues", context.store.folder), partial(_vault_cues, context, has_searched=self._has_searched)
+        )
         self.is_partial |= not is_complete
         return {DeliveryKey(one.path, origin): one for one in table}
 
@@ -98,6 +101,7 @@ class Library:
         for candidate in service.relevant(searches, text, mode, is_task=is_task):
             with suppress(OSError, LookupError):  # A document has changed this instant.
                 found.setdefault(self._key_of(candidate), candidate)
+        self._has_searched = True
         self.is_partial |= any(search.has_unread() for search in searches)
         return found
 
@@ -197,10 +201,11 @@ def _lines_of(text: str) -> frozenset[str]:
     return frozenset(" ".join(markdown.without_bullet(line).split()) for line in text.split("\n")) - {""}
 
 
-def _vault_cues(context: Context) -> tuple[list[Cues], bool]:
+def _vault_cues(context: Context, *, has_searched: bool) -> tuple[list[Cues], bool]:
     """Return a vault's cues, from a watched index or else from their own cache, and whether that is all of them."""
     if not context.search.is_watched():
-        return cue_table.load(context.store, context.search.is_being_built_elsewhere)
+        scanned = context.search.signatures() if has_searched else None  # A second scan would cost as much again.
+        return cue_table.load(context.store, context.search.is_being_built_elsewhere, scanned)
     with context.search.snapshot(freshness=Freshness.ANY | Freshness.MAY_NOT_WAIT) as snapshot:
         if not snapshot.incomplete:
             return snapshot.cues(), True

@@ -22,14 +22,15 @@ _MOST_FOR_A_HOOK = 10_000
 _Table = dict[str, tuple[int, Cues | None]]  # by a memory's path: the file's signature, and its cues if it has any
 
 
-def load(store: Store, is_busy: Callable[[], bool]) -> tuple[list[Cues], bool]:
+def load(store: Store, is_busy: Callable[[], bool], scanned: dict[str, int] | None = None) -> tuple[list[Cues], bool]:
     """Return the cues of the memories, and whether that is all of them. Only files that have changed are read.
 
     Of many, only a batch is read if they are too many for a hook, or if `is_busy` tells that a server is reading them.
+    `scanned` has the files' signatures, if the caller has just scanned the vault.
     """
     cache_file = store.cache / FILE
     cached = files.load_cache(cache_file, _table_from_json) or {}
-    signatures = files.scan(store.folder).files
+    signatures = files.scan(store.folder).files if scanned is None else scanned
     table = {path: row for path, row in cached.items() if signatures.get(path) == row[0]}
     unread = [path for path in signatures if path not in table and is_memory(path)]
     is_partial = len(unread) > _MOST_FOR_A_HOOK or (len(unread) > _BATCH and is_busy())

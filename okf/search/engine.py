@@ -109,10 +109,6 @@ class Engine:
         """Tell whether `embeddings` has been asked for, so that asking again costs nothing."""
         return "embeddings" in vars(self)  # where the cached property keeps its value
 
-    def embeds_in_background(self) -> bool:
-        """Tell whether a watcher's thread is embedding new passages."""
-        return self.watcher is not None and self._has_set_up_embeddings() and self.embeddings is not None
-
     def is_ready(self) -> bool:
         """Tell whether the index can be used soon. It cannot while a watcher is still at its first scan."""
         return not self.watcher or self.watcher.ready.wait(1)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from okf.types import Changes, Indexed, Progress, Similar
 
 _SIMILAR_SHOWN = 3
+_LONGEST_EMBEDDED = 250  # characters of a text whose vector a write waits for
 
 
 class Search:
@@ -80,6 +81,13 @@ class Search:
     def has_unread(self) -> bool:
         """Tell whether the last use left files unindexed, so that its answer was partial."""
         return bool(self._engine and self._engine.catalogue.pending.unread)
+
+    def signatures(self) -> dict[str, int] | None:
+        """Return the signature of each file as the last use found it, or None if it found none."""
+        if not self._engine:
+            return None
+        with self._engine.catalogue.lock:
+            return self._engine.catalogue.signatures.copy() or None
 
     def is_being_built_elsewhere(self) -> bool:
         """Tell whether another process is at work on the index."""
@@ -150,19 +158,18 @@ class Search:
             freshness |= Freshness.MAY_SKIP_BULK
         return self.engine().snapshot(vectors=vectors, freshness=freshness, to_embed=to_embed)
 
-    def similar(self, ref: "Ref") -> list["Similar"]:
+    def similar(self, ref: "Ref", length: int) -> list["Similar"]:
         """List the memories that may duplicate or contradict one, for the reply to a write.
 
         The write has already succeeded, so this never raises, and waits for neither a model nor a first indexing.
+        `length` is that of the memory's text. A long one is compared by its words alone, since embedding it would take
+        longer than all the rest of the write.
         """
         try:
             engine = self.engine()
             if not engine.is_ready():
                 return []
-            vectors: Vectors | None = "ready"
-            if engine.embeds_in_background():
-                with self.snapshot(freshness=Freshness.ANY) as snapshot:
-                    vectors = "ready" if snapshot.is_worth_a_vector(ref.path) else None
+            vectors: Vectors | None = "ready" if length <= _LONGEST_EMBEDDED else None
             with self.snapshot(vectors=vectors, freshness=Freshness.ANY) as snapshot:
                 found = [*(rival.memory for rival in snapshot.rivals(ref.path)), *snapshot.similar(ref.path)]
                 return list({other.key: other for other in found}.values())[:_SIMILAR_SHOWN]

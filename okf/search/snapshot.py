@@ -29,7 +29,6 @@ __all__ = ["AT_ODDS", "SAME", "Comparison", "Snapshot"]
 _IMPORTANT = 8
 _SIMILAR_SHOWN = 3
 _EXCERPT_LENGTH = 120
-_SHORT_TEXT = 250  # characters
 
 
 class Snapshot:
@@ -172,29 +171,15 @@ class Snapshot:
         least = (WITH_VECTORS if self.embeddings else BY_WORDS).duplicate
         return [self._to_similar(other, value) for value, other in self._closest(path) if value >= least]
 
-    def is_worth_a_vector(self, path: str) -> bool:
-        """Tell whether `similar` should wait for a new memory's vector.
-
-        A short text is embedded at once. For a long one, the wait pays only to confirm what its words have found.
-        """
-        note = self.note(path)
-        if note and len(note.body) + len(note.attached) <= _SHORT_TEXT:
-            return True
-        return any(value >= BY_WORDS.duplicate for value, _ in self._closest(path))
-
     def _closest(self, path: str) -> list[tuple[float, int]]:
         """Return the similarity and the row of the memories that are most like one, best first."""
         row = self.index.row(path)
         if row is None:
             return []
-
-        def compare() -> list[tuple[float, int]]:
-            among = Selection({"namespace": Ref.of(path).namespace}).without(Traits(types=meta.RECORD_TYPES))
-            owner = ownership.owner_of(path, self.index.stored(row).note.fields)
-            among = among.having(Traits(owners=("", owner)))  # Two people may each say the same, or the opposite.
-            return Similarity(self.index, self.embeddings).closest(row, self._mask(among))[:_SIMILAR_SHOWN]
-
-        return compare() if self.embeddings else self.index.derived(("closest", row), compare)
+        among = Selection({"namespace": Ref.of(path).namespace}).without(Traits(types=meta.RECORD_TYPES))
+        owner = ownership.owner_of(path, self.index.stored(row).note.fields)
+        among = among.having(Traits(owners=("", owner)))  # Two people may each say the same, or the opposite.
+        return Similarity(self.index, self.embeddings).closest(row, self._mask(among))[:_SIMILAR_SHOWN]
 
     def rivals(self, path: str) -> list[Rival]:
         """List the current decisions that may contradict or repeat a decision. Any other memory has none."""

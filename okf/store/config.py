@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from okf.errors import InvalidInput, suggest
 from okf.format import meta
-from okf.format.text import decode, unix_lines
+from okf.format.text import decode, parse_toml, unix_lines
 from okf.store import places
 from okf.store.keys import PERSONAL, PROJECT
 
@@ -222,10 +222,8 @@ def _may_hold_sharing() -> bool:
 
 def parse(text: str) -> Config:
     """Parse and check the text of a config file. Raise `InvalidInput` for its first fault."""
-    import tomllib
-
     try:
-        tables = tomllib.loads(text)
+        tables = parse_toml(text)
         _refuse_unknown(tables, [*_TABLES, "vaults", "scopes", "default_scope", "routes", "access"])
         sharing = _parse_sharing(tables)
         simple = {name: _parse_table(kind, tables.get(name, {}), name) for name, kind in _TABLES.items()}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from okf.debug import suppress
 from okf.errors import InvalidInput, printable
-from okf.format.text import fold_name, nfc
+from okf.format.text import fold_name, lazy_pattern, nfc
 
 DEFAULT_NAMESPACE = "default"
 PROJECT = "project"  # the name of the project's own vault
@@ -26,7 +26,7 @@ STRAY = "it is in no namespace; move it into a folder such as default/"
 
 _MAX_STEM = 252  # bytes: with `.md`, the longest name that a file system takes
 _RESERVED_REASON = "OKF reserves the names index and log"
-_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
+_DEVICE = lazy_pattern(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE)
 
 
 class Ref(NamedTuple):

@@ -391,7 +391,7 @@ def test_the_vectors_of_a_model_that_nobody_uses_are_deleted():
     assert [cache.path.exists() for cache in caches] == [False, True, True]
 
 
-def test_under_a_watcher_a_long_duplicate_is_still_found_with_vectors(vault, semantic):
+def test_under_a_watcher_a_long_duplicate_is_found_by_its_words(vault, semantic):
     text = " ".join(f"Step {number} of the release is checked by the pipeline." for number in range(9))
     vault.put("a", text)
     with vault.watch():

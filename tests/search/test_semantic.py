@@ -326,6 +326,15 @@ def test_nothing_waits_for_a_slow_model_while_watching(vault, endpoint):
         eventually(lambda: len(vault.search("automobile")) == 2)
 
 
+def test_a_long_memory_is_compared_without_waiting_for_its_vector(vault, endpoint):
+    text = " ".join(f"Step {number} of the release is checked by the pipeline." for number in range(9))
+    vault.put("a", text)
+    assert vault.search("release").mode == "hybrid"
+    endpoint.requests.clear()
+    assert [other.key for other in vault.put("b", f"{text} Then it ships.").similar] == ["a"]
+    assert endpoint.requests == []
+
+
 def test_a_damaged_vector_cache_is_rebuilt(vault, endpoint, cli, tmp_path):
     vault.put("a", "red car")
     cli.process("reindex")
