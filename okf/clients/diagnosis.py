@@ -110,19 +110,23 @@ def check(project: Path, names: list[str], plugins: Mapping[str, Path]) -> Repor
             client = CLIENTS[name]
             trust_step = client.trust_step(project) if shutil.which(client.program) else None
             trial = _Trial(client, client.config, client.hooks, Edits(project), real, scratch)
-            _record(report, name, trial, [*obstacles(project, client), trust_step])
+            _record(report, name, trial, [*obstacles(project, client), trust_step], "run `okf setup`")
         for name, plugin_folder in plugins.items():
             client = CLIENTS[name]
             plugin = client.plugin
             assert plugin, "Only a client that takes the plugin has a folder for it."
             trial = _Trial(client, plugin.config, plugin.hooks, Edits(plugin_folder), real, scratch)
-            _record(report, f"{name} plugin", trial, [client.obstacle(project), plugin.trust_step()])
+            steps = [client.obstacle(project), plugin.trust_step()]
+            _record(report, f"{name} plugin", trial, steps, "update the plugin")
     report.steps = list(dict.fromkeys(report.steps))
     return report
 
 
-def _record(report: Report, name: str, trial: "_Trial", steps: list[str | None]) -> None:
-    """Run a trial, and add its outcomes to the report. While any of the `steps` is to be taken, nothing is working."""
+def _record(report: Report, name: str, trial: "_Trial", steps: list[str | None], renewal: str) -> None:
+    """Run a trial, and add its outcomes to the report.
+
+    While any of the `steps` is to be taken, nothing is working. `renewal` says how to get the client's files anew.
+    """
     pending = [step for step in steps if step]
     working = f"answering, but {trial.client.title} needs the next step" if pending else "working"
     parts: list[tuple[str, Callable[[str], str], str]] = [
@@ -133,9 +137,7 @@ def _record(report: Report, name: str, trial: "_Trial", steps: list[str | None])
         try:
             outcome = report.outcomes[f"{name} {part}"] = run(working)
             if not outcome.startswith(working):
-                report.steps.append(
-                    f"To get okf's usual {part} in {name}, undo your changes there, and run `okf setup`."
-                )
+                report.steps.append(f"If you have changed okf's {part} by hand, undo that. Then {renewal}.")
         except (_Failed, OkfError, OSError, ValueError, subprocess.SubprocessError) as error:
             report.outcomes[f"{name} {part}"] = f"failing: {error}"
             report.steps.append(f"The {part} of {name} failed. {remedy}")

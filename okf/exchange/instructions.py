@@ -94,7 +94,13 @@ def import_rules(context: Context, source: Path, *, namespace: str | None, dry_r
     safe = _fitting(sizes)
     warnings = []
     if len(safe) < len(sizes):
-        warnings.append(f"A briefing has no room for {len(sizes) - len(safe)} of the general rules. Keep their lines.")
+        starts = ", ".join(str(rule.lines.start + 1) for rule in sizes if rule not in safe)
+        count = len(sizes) - len(safe)
+        warnings.append(
+            f"A briefing has no room for {count} of the general rules. Keep their lines, which start at {starts}."
+        )
+    if not rules:
+        warnings.append(f"{source.name} has no rules of its own. If it brings in another file with @, import that one.")
     new_rules = [rule for (rule, _, _), (_, is_repeat) in zip(facts, placed, strict=True) if not is_repeat]
     warnings += _reworded(context, path, rules, new_rules)
     repeats = sum(is_repeat for _, is_repeat in placed)

@@ -63,3 +63,13 @@ def test_an_editor_with_a_command_and_any_tools_error_bring_their_memories(repo,
     assert agent.send("tool", tool_name="str_replace_editor", tool_input=edit) == (["cents"], [])
     failure = {"hook_event_name": "PostToolUseFailure", "tool_input": {"sql": "x"}, "error": "ZebraExpired"}
     assert agent.send("tool", tool_name="mcp__db__query", **failure) == (["renew"], [])
+
+
+@posix_only
+def test_a_missing_hook_is_not_taken_for_the_users_own_change(cli, project, monkeypatch):
+    cli("setup", "gemini")
+    monkeypatch.setattr(diagnosis, "_count_tools", lambda *_: 7)
+    path = project / ".gemini/settings.json"
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | {"hooks": {}}))
+    steps = diagnosis.check(project, ["gemini"], {}).steps
+    assert steps == ["If you have changed okf's hooks by hand, undo that. Then run `okf setup`."]

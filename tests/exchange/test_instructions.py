@@ -132,9 +132,17 @@ def test_only_the_lines_that_a_briefing_has_room_for_can_go(repo, vault):
     assert "Keep their lines" in done.warnings[0]
     gone = {number - 1 for first, last in done.removable for number in range(first, last + 1)}
     assert 10 < len(gone) < 40
+    kept = ", ".join(str(number + 1) for number in range(40) if number not in gone)
+    assert done.warnings[0].endswith(f"which start at {kept}.")
     plant(repo, {"AGENTS.md": "".join(f"- {rule}\n" for number, rule in enumerate(rules) if number not in gone)})
     text = briefing(repo, "codex").text
     assert {number for number, rule in enumerate(rules) if rule in text} == gone
+
+
+def test_a_file_that_only_brings_in_another_says_what_to_import(repo, vault):
+    plant(repo, {"CLAUDE.md": "@AGENTS.md\n", "AGENTS.md": "- Never push to main.\n"})
+    assert "import that one" in vault.exchange.import_from(repo / "CLAUDE.md").warnings[0]
+    assert vault.exchange.import_from(repo / "AGENTS.md").warnings == []
 
 
 def test_a_secret_or_an_ignored_file_does_not_reach_the_teams_vault(repo, vault):
