@@ -20,6 +20,7 @@ from okf.server.resources import PROMPTS
 CHECKOUT = Path(__file__).parent.parent
 MARKER = "<!-- The rest is written by docs/generate.py. -->\n"
 SHARED = {"as_json": "`--json`", "allow_secrets": "`--allow-secrets`", "if_revision": "`--if-revision`"}
+USUAL_NAMESPACE = "The namespace. Default: default."  # A command that means something else by -n gets a row for it.
 SHARED_ARGUMENTS = ("project_root", "vault", "allow_secrets", "if_revision")
 
 
@@ -31,7 +32,7 @@ def table(head: list[str], rows: list[list[str]]) -> str:
 def option_row(option: click.Option, context: click.Context) -> list[str]:
     names = ", ".join(option.opts) + "".join(f" / {name}" for name in option.secondary_opts)
     value = "" if option.is_flag else f" {option.make_metavar(context)}"
-    has_default = not option.is_flag and isinstance(option.default, int | str)
+    has_default = not option.is_flag and isinstance(option.default, int | str) and option.default != ""
     notes = {"Required.": option.required, "Repeatable.": option.multiple, f"Default: {option.default}.": has_default}
     return [f"`{names}{value}`", " ".join([option.help or "", *filter(notes.get, notes)]).strip()]
 
@@ -41,11 +42,12 @@ def command_section(command: click.Command, shown: dict[str, str]) -> str:
     context = click.Context(command)
     about, _, example = inspect.cleandoc(command.help).partition("\b\nExample:\n")
     options = [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
-    rows = [option_row(option, context) for option in options if option.name not in SHARED]
+    shared = SHARED | {option.name: "`-n`" for option in options if option.help == USUAL_NAMESPACE}
+    rows = [option_row(option, context) for option in options if option.name not in shared]
     parts = [f"### okf {command.name}", about.strip()]
     usage = " ".join(["okf", command.name, *command.collect_usage_pieces(context)]).strip()
     parts.append(f"```sh\n# {usage}\n{textwrap.dedent(example).strip()}\n```")
-    also = [SHARED[option.name] for option in options if option.name in SHARED]
+    also = [shared[option.name] for option in options if option.name in shared]
     for other in dict.fromkeys(shown.get(str(row)) for row in rows):
         if other and len(repeated := [row for row in rows if shown.get(str(row)) == other]) > 5:
             rows = [row for row in rows if row not in repeated]
