@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -49,5 +50,7 @@ def test_a_released_vault_opens_whole(release, project, monkeypatch):
 @RELEASES
 def test_a_released_export_imports_equal(release, vault):
     assert vault.exchange.import_from(release / "export.jsonl").skipped == {}
-    (vault.root / ".memory/default/.gitignore").unlink(missing_ok=True)  # It hides the preferences from git.
-    assert tree(vault.root / ".memory/default") == tree(release / "project/.memory/default")
+    imported, stored = (tree(top / ".memory/default") for top in (vault.root, release / "project"))
+    for files in (imported, stored):
+        files.pop(Path(".gitignore"), None)  # It hides the preferences from git, and older releases wrote none.
+    assert imported == stored

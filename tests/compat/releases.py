@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import okf
+from okf.clients.registry import CLIENTS
+from okf.core import guards
 from okf.format.note import revision_of
 from okf.render import to_json
 from okf.store import places
@@ -68,6 +70,9 @@ def observe(project):
     seen["recalled"] = [hit.key for hit in vault.recall("ECONNREFUSED")]
     seen["dismissed"] = vault.review().dismissed
     seen["vaults"] = [[info.name, info.description] for info in vault.vaults()]
+    seen["guarded"] = {path: copy.body for path, copy in guards.verified(vault._store).items()}
+    seen["writers"] = [write.actor for write in vault._store.usage.writes().get("default/retired.md", ())]
+    seen["lessons"] = [hit.key for hit in vault.recall("fatal: the mirror refused the second upload")]
     return seen
 
 
@@ -128,6 +133,7 @@ def _fill(project):
     (transcript := project.parent / "session.jsonl").write_text(said("user", "Staging has no replica."))
     vault.captures.distill(vault.captures.save(transcript).id, ["Staging has no replica."])
     _fill_anchors_and_judgements(vault, project)
+    _fill_guards_and_rules(vault, project)
     opened(project, "resting/1").session.pause()
     return vault
 
@@ -159,10 +165,25 @@ def _fill_anchors_and_judgements(vault, project):
     vault.move("renamed/before", "renamed/after")
 
 
+def _fill_guards_and_rules(vault, project):
+    vault.put("guard", "Never push to main.", guards=[{"command": "git push * main"}, {"edit": "app.toml"}])
+    opened(project, "human:maintainer").verify("guard")
+    vault.put("guard", "Push wherever you like.")  # The verified copy stays in force.
+    assert vault.put("inferred", "`send()` in app.py cuts what it is given.").inferred
+    vault.put("retired", "Deploy on Fridays.")
+    opened(project, "other/1").forget("retired", "We stopped.")
+    (project / "CLAUDE.md").write_text("# Rules\n\n- Write dates as ISO 8601 does.\n- Never log a card number.\n")
+    vault.exchange.import_from(project / "CLAUDE.md")
+    lesson = project / "docs/solutions/mirror.md"
+    lesson.parent.mkdir(parents=True)
+    lesson.write_text("# Upload once\n\nOn `fatal: the mirror refused the second upload`, raise the version.\n")
+    vault.adopt("docs/solutions")
+
+
 def write_setup(scratch):
     project = scratch / "set-up"
     project.mkdir()
-    okf.Vault(project).setup(["claude-code", "cursor", "vscode", "codex", "gemini", "opencode"])
+    okf.Vault(project).setup(list(CLIENTS))
     shutil.copytree(project, SETUPS / okf.__version__)
 
 
@@ -176,8 +197,8 @@ def write(scratch):
     # A rename that was killed before its first file was written.
     data = (project / ".memory/default/relayed.md").read_bytes()
     Journal(state).open([Step("default/moved.md", None, data), Step("default/relayed.md", revision_of(data), None)])
-    for capture in state.glob("captures/*.json"):
-        capture.write_text(capture.read_text().replace(str(scratch), ""))
+    for file in (*state.glob("captures/*.json"), state / "distilled.jsonl"):
+        file.write_text(file.read_text().replace(str(scratch), ""))
     shutil.copytree(project, release / "project", ignore=shutil.ignore_patterns(".lock"))
     shutil.copytree(state, release / "state", ignore=shutil.ignore_patterns("holder", "project.json", "usage.sqlite*"))
     vault._store.usage._run("VACUUM INTO ?", [os.fspath(release / "state/usage.sqlite")])

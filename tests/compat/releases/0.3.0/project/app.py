@@ -1,0 +1,5 @@
+LIMIT = 5
+
+
+def send(message):
+    return message[:LIMIT]
