@@ -36,7 +36,7 @@ CRITERIA = {
     "preference": 10,
     "project_fact": 10,
 }
-FIRST_STEP = "No memories yet: when you learn a rule, a reason or a trap that the code does not show, store it."
+FIRST_STEP = "No lasting memories yet: when you learn a rule, a reason or a trap that the code does not show, store it."
 RECENT = timedelta(days=7)
 _MOST = 30  # memories of one kind
 _MOST_IMPORTANT = 200

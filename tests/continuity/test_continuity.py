@@ -338,11 +338,11 @@ def test_a_pause_stops_a_fix(vault, write):
 def test_the_first_briefing_says_what_to_do_and_leaves_the_score_to_the_status(cli):
     assert cli("brief").stdout.splitlines()[::2] == [
         "# Memory briefing",
-        "No memories yet: when you learn a rule, a reason or a trap that the code does not show, store it.",
+        "No lasting memories yet: when you learn a rule, a reason or a trap that the code does not show, store it.",
     ]
     assert "/100" not in cli("handoff", "Half done.", "--decision", "Use Postgres.").stdout
     text = cli("brief").stdout
     assert "Use Postgres." in text
-    assert not [noise for noise in ("No memories yet", "unverified", "/100") if noise in text]
+    assert not [noise for noise in ("No lasting memories yet", "unverified", "/100") if noise in text]
     assert cli.json("brief")["score"] == cli.json("status")["orientation"] == 50
     assert "orientation: 50/100" in cli("status").stdout

@@ -327,7 +327,7 @@ def test_a_checkout_from_before_the_vault_says_where_it_is(repo, vault, cli):
     git(repo, "switch", "-q", "--detach", "v1")
     for command in (["brief"], ["status"], ["search", "postgres"]):
         assert "but the branch main has" in cli(*command).output
-    assert "No memories yet" not in cli("brief", "--json").stdout
+    assert "No lasting memories yet" not in cli("brief", "--json").stdout
     assert vault.search("postgres", scope="branches")[0].origin == "branch main"
 
 
