@@ -141,3 +141,18 @@ def test_a_purged_memory_is_not_told_of(repo, vault, clock):
     clock.advance(minutes=5)
     vault.delete("a", purge=True)
     assert recent(vault) == []
+
+
+def test_a_write_that_was_amended_into_a_commit_is_listed_once(repo, vault, clock):
+    clock.advance(hours=-1)
+    vault.put("a", "Ants.")
+    commit(repo)
+    git(repo, "commit", "-q", "--amend", "--no-edit", f"--date={clock.now.isoformat()}")
+    clock.advance(minutes=30)
+    vault.put("b", "Bees.")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-q", "--amend", "--no-edit")
+    assert [(event.kind, event.path, bool(event.commit)) for event in recent(vault)] == [
+        ("added", "default/b.md", True),
+        ("added", "default/a.md", True),
+    ]
