@@ -12,7 +12,8 @@ from okf.anchors import checks
 from okf.core import results
 from okf.curation import review
 from okf.errors import NotFound, suggest
-from okf.format import anchors, content, cues, guards, lessons, links, markdown, media, meta, schema
+from okf.format import anchors, content, guards, lessons, links, markdown, media, meta, schema
+from okf.format.cues import Cues
 from okf.format.note import Note
 from okf.format.text import fold_name, nfc
 from okf.render import as_text, clip_words, labels
@@ -32,6 +33,8 @@ COMPARED = ("contradictions", "duplicates")  # the findings whose memories are s
 _OPENING = 140  # characters of a memory that a list shows
 _HEADING = 70  # characters of a text that stand for a title
 _INLINE_MARKUP = re.compile(r"`|(?<![/\w])\*\*(?=\w)|(?<=[\w.:])\*\*(?![/\w])|!?\[([^\[\]]*)\]\([^()\s]*\)")
+_CALLOUT_MARK = re.compile(r"> ?\[![\w-]+\][+-]? *")
+_WIKILINK = re.compile(r"(?<!\S)\[\[(?:[^\[\]|\n]+\|)?(\w[^\[\]|\n,]*)\]\]")
 _MADE_KEY = re.compile(r".*-[0-9a-f]{4,}")  # `okf remember` ends a key in a hash.
 # The fields that have their own place on the page. All others are listed together.
 _SHOWN_SEPARATELY = frozenset(
@@ -57,14 +60,21 @@ def text_of(note: Note) -> str:
     return as_text(content.from_body(note.fields, note.body))
 
 
+def without_inline_markup(text: str) -> str:
+    """Return a text as a list shows it: without the marks of code, bold type, links and callouts."""
+    text = _WIKILINK.sub(r"\1", _CALLOUT_MARK.sub("", text))
+    return _INLINE_MARKUP.sub(r"\1", text)
+
+
 def names(note: Note) -> dict[str, str]:
     """Return the `title` that heads a memory, the `label` by which it is listed, and its text's `opening`.
 
     A memory with no title is listed by its text. A long note that a person has named keeps that name, as in Obsidian.
     """
-    name = Ref.of(note.path).key.rpartition("/")[2]
+    key = Ref.of(note.path).key
+    name = key.rpartition("/")[2]
     start = markdown.without_comments(text_of(note)[: 10 * _OPENING])
-    opening = clip_words(_INLINE_MARKUP.sub(r"\1", markdown.without_markup(start).strip() or start), _OPENING)
+    opening = clip_words(without_inline_markup(markdown.without_markup(start).strip() or start), _OPENING)
     title = meta.text(note.fields.get("title")) or (start.lstrip().startswith("# ") and lessons.title({}, start))
     if title or not opening:
         return {"title": title or name, "label": title or name, "opening": opening}
@@ -72,7 +82,7 @@ def names(note: Note) -> dict[str, str]:
         return {"title": clip_words(opening, _HEADING), "label": opening, "opening": ""}
     if len(note.body) > meta.SHORT_TEXT and "generated" not in note.fields:
         return {"title": name, "label": name, "opening": opening}
-    return {"title": name, "label": opening, "opening": ""}
+    return {"title": key, "label": opening, "opening": ""}
 
 
 def sides(notes: list[Note]) -> list[dict[str, Any]]:
@@ -128,7 +138,7 @@ class Describer:
             "replacement": replacement.name if replacement and memory.status == "deprecated" else None,
         }
 
-    def detail(self, note: Note) -> dict[str, Any]:
+    def detail(self, note: Note, note_cues: Cues | None) -> dict[str, Any]:
         """Return what the page shows of an open memory, apart from what its row has."""
         fields = note.fields
         others = {name: value for name, value in fields.items() if name not in _SHOWN_SEPARATELY}
@@ -149,7 +159,7 @@ class Describer:
             "fields": [[str(name), str(value)] for name, value in meta.leaves(others)],
             "warnings": note.problems,
             "retired": _texts(meta.mapping(fields.get(schema.RETIRED)), "by", "at"),
-            **_conditions(note),
+            **_conditions(note, note_cues),
         }
 
     def _source(self, note: Note, source: dict[str, Any]) -> list[str | None]:
@@ -194,11 +204,10 @@ class Describer:
         return found
 
 
-def _conditions(note: Note) -> dict[str, Any]:
+def _conditions(note: Note, found: Cues | None) -> dict[str, Any]:
     """Return where and when a memory applies, under the names of the form's fields."""
     fields = note.fields
     stopped = guards.of(fields)
-    found = cues.of_note(note)
     recorded = anchors.of(fields)
     named = [*found.named_paths, *found.named_symbols] if found and not recorded else []
     until = meta.parse_time(fields.get("stale_after"))

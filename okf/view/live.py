@@ -15,7 +15,7 @@ from okf.core.context import Context
 from okf.curation import review
 from okf.drift import report as drift
 from okf.errors import NotFound
-from okf.format import meta
+from okf.format import cues, meta
 from okf.format.guards import active
 from okf.format.note import Note
 from okf.merge.timeline import Timeline
@@ -168,6 +168,7 @@ class Board:
         with self._context.search.snapshot() as snapshot:
             describer = self._describer(snapshot)
             rows = {row["id"]: row for row in describer.rows(list(filter(None, map(snapshot.note, by_field))))}
+            misspelt = words.absent_words(query, (f"{hit.title} {hit.heading or ''} {hit.snippet}" for hit in hits))
             for hit in hits:
                 note = snapshot.note(Ref(hit.namespace, hit.key).path)
                 if hit.namespace == DOCUMENTS and shelf and shelf.has(hit.key):
@@ -177,8 +178,10 @@ class Board:
                     row = describer.row(note, hit)
                 else:
                     continue
-                marked = words.matching_words(query, f"{row['label']} {hit.heading or ''} {hit.snippet}")
-                rows.setdefault(row["id"], row | {"snippet": hit.snippet, "heading": hit.heading, "words": marked})
+                snippet = data.without_inline_markup(hit.snippet)
+                heading = data.without_inline_markup(hit.heading or "")
+                marked = words.matching_words(query, f"{row['label']} {heading} {snippet}", misspelt)
+                rows.setdefault(row["id"], row | {"snippet": snippet, "heading": heading, "words": marked})
         return [row for row in rows.values() if due is None or row["id"] in due][:limit]
 
     def _filters(self, request: Mapping[str, Any]) -> Filters:
@@ -235,7 +238,7 @@ class Board:
             if note is None or not describer.shows(note.path):
                 return Answer(None)
             (row,) = describer.rows([note])
-            described = row | describer.detail(note) | self._links(snapshot, describer, note)
+            described = row | describer.detail(note, cues.of_note(note)) | self._links(snapshot, describer, note)
         code = review.code_state(self._store, note)  # First, so that it is never newer than the hunks.
         drifts = drift.of_memory(self._context, note)
         verified = guards.verified(self._store).get(note.path)

@@ -11,7 +11,10 @@ from okf.curation.review import review
 from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format import meta
+from okf.format.cues import Cues
 from okf.merge.timeline import Timeline
+from okf.search import cue_table
+from okf.search.snapshot import Snapshot
 from okf.store import files
 from okf.store.store import Store
 from okf.view import changes, data, documents
@@ -33,10 +36,11 @@ def build(context: Context, namespace: str | None) -> str:
         describer = data.Describer(snapshot, store, namespace)
         notes = snapshot.find(describer.selection)
         steps = 3 * len(notes) + 1  # The review and the index each take about as long as the details.
+        cues = _cues_by_path(store, snapshot)
         details: list[dict[str, Any]] = []
         for first in range(0, len(notes), _CHUNK):
             progress("Writing the page", first, steps)
-            details += map(describer.detail, notes[first : first + _CHUNK])
+            details += (describer.detail(note, cues.get(note.path)) for note in notes[first : first + _CHUNK])
         rows = describer.rows(notes)
         places = {note.path: place for place, note in enumerate(notes)}
         edges = [edge for edge in snapshot.edges() if edge.source in places and edge.target in places]
@@ -68,6 +72,12 @@ def build(context: Context, namespace: str | None) -> str:
     }
     progress("Writing the page", steps, steps)
     return assemble("static", elements)
+
+
+def _cues_by_path(store: Store, snapshot: Snapshot) -> dict[str, Cues]:
+    """Return every memory's cues, from the cache that hooks keep. Finding them anew takes as long as all else."""
+    cached, is_complete = cue_table.load(store, is_busy=lambda: False)
+    return {one.path: one for one in (cached if is_complete else snapshot.cues())}
 
 
 def _embedded_files(store: Store, shelf: documents.Shelf, paths: list[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from rapidfuzz.distance import OSA
@@ -97,16 +98,22 @@ def _stem(word: str) -> str:
     return word if _UNSPACED_RUN.match(word) else " ".join(service.significant_terms(word))
 
 
-def matching_words(query: str, text: str) -> list[str]:
-    """List the words of a text, as it spells them, that a query has in any form or with a slip of the keys."""
+def absent_words(query: str, texts: Iterable[str]) -> list[str]:
+    """List the longer words of a query that none of the texts has, and that may therefore be misspelt."""
+    present = set(words(" ".join(texts)))
+    long_words = (word for word in words(query) if len(word) >= _SHORTEST_MISSPELT and word.isalpha() and _stem(word))
+    return [word for word in long_words if word not in present]
+
+
+def matching_words(query: str, text: str, misspelt: list[str]) -> list[str]:
+    """List the words of a text, as it spells them, that a query has in any form, or that are near a `misspelt` one."""
     terms = set(service.significant_terms(query))
     typed = words(query)
     prefixes = tuple(word for part in query.split() if part.endswith("*") for word in words(part)[-1:])
-    long_words = [word for word in typed if len(word) >= _SHORTEST_MISSPELT and word.isalpha() and _stem(word)]
 
     def is_match(word: str) -> bool:
         folded = "".join(words(word))
-        is_near = any(OSA.distance(folded, other, score_cutoff=1) <= 1 for other in long_words)
+        is_near = any(OSA.distance(folded, other, score_cutoff=1) <= 1 for other in misspelt)
         return is_near or folded.startswith(prefixes) or not terms.isdisjoint(service.significant_terms(word))
 
     unspaced = [piece for piece in typed if _UNSPACED_RUN.match(piece) and piece in text]

@@ -61,9 +61,9 @@ def show(window, vault, tmp_path, serve):
     faults = []
     own = []
 
-    def on_request(route):
-        faults.append(route.request.url)
-        route.abort()
+    def on_request(request):
+        if not request.url.startswith((*own, "data:", "blob:", "about:")):
+            faults.append(request.url)
 
     def on_console(message):
         if message.type == "error" and not re.search(
@@ -75,8 +75,8 @@ def show(window, vault, tmp_path, serve):
         faults.append(dialog.message)
         dialog.dismiss()
 
-    window.route(lambda url: not url.startswith(tuple(own)), on_request)
     page = window.new_page()
+    page.on("request", on_request)  # A route would hold up each of the page's own requests too.
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", on_console)
     page.on("dialog", on_dialog)
@@ -92,5 +92,4 @@ def show(window, vault, tmp_path, serve):
     yield show
     for tab in window.pages[1:]:
         tab.close()
-    window.unroute_all()
     assert faults == []

@@ -29,12 +29,12 @@ both_browsers = pytest.mark.parametrize(("engine", "width"), SCREENS)
 def tab_to(page, target, *keys):
     """Press Tab or Shift+Tab until an element has the focus, and then some keys."""
     expect(target).to_be_visible()
-    way = """target => {
-        const isAhead = target.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_PRECEDING;
+    way = """([target]) => {
+        const isAhead = target?.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_PRECEDING;
         return target !== document.activeElement && (isAhead ? "Tab" : "Shift+Tab");
     }"""
     for _ in range(60):
-        key = target.evaluate(way)
+        key = target.evaluate_all(way)  # It takes one round trip, where `evaluate` takes three.
         if not key:
             return press(page, *keys)
         page.keyboard.press(key)
@@ -49,7 +49,8 @@ def open_row(page, text):
     if not row.is_visible():
         page.locator("#detail").press("Escape")
     tab_to(page, page.locator(".row[tabindex='0']"), "Home")
-    press(page, *["ArrowDown"] * row.evaluate("row => [...document.querySelectorAll('.row')].indexOf(row)"), "Enter")
+    place = row.evaluate_all("([row]) => [...document.querySelectorAll('.row')].indexOf(row)")
+    press(page, *["ArrowDown"] * place, "Enter")
     expect(row).to_have_attribute("aria-current", "true")
     expect(page.locator("#detail")).to_be_focused()
 
@@ -89,10 +90,19 @@ def files_of(vault):
 
 
 def record_writes(page):
-    """Return a list that gains each request to write, as soon as the page sends it."""
-    sent = []
-    page.on("request", lambda request: request.url.endswith(("/act", "/undo")) and sent.append(request.post_data))
-    return sent
+    """Return a function that lists the requests to write which the page has sent since.
+
+    The page itself records them, since Playwright gets no request's body from a released Firefox.
+    """
+    page.evaluate("""() => {
+        const send = window.fetch;
+        window.sentWrites = [];
+        window.fetch = (url, options) => {
+            if (["/api/act", "/api/undo"].includes(url)) sentWrites.push(JSON.parse(options.body));
+            return send(url, options);
+        };
+    }""")
+    return lambda: page.evaluate("sentWrites")
 
 
 @contextmanager

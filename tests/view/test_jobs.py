@@ -8,7 +8,8 @@ import pytest
 
 import okf
 from okf.core import guards
-from okf.view import diffs
+from okf.view import diffs, words
+from okf.view.live import Board
 from okf.view.static import build
 from tests.support import commit, git, plant
 from tests.view.pages import (
@@ -17,6 +18,7 @@ from tests.view.pages import (
     both_browsers,
     both_pages,
     button,
+    element,
     expect,
     files_of,
     open_row,
@@ -117,6 +119,19 @@ def test_a_change_from_another_clone_is_reverted_from_git(show, repo, vault, wri
     expect(page.locator(".body")).to_have_text("First.")
 
 
+def test_a_click_counts_though_the_list_is_loaded_again_meanwhile(show, vault, clock):
+    for text in ("Tag by hand.", "Tag by script."):
+        vault.put("release/how", text)
+        clock.advance(seconds=1)
+    page = show("live", "")
+    expect(titles(page)).to_have_text(["release/how", "Tag by hand."])
+    page.locator(".row").last.hover()
+    page.mouse.down()
+    page.evaluate("window.onfocus()")  # as when the click is the first in the window
+    page.mouse.up()
+    expect(page.locator(".card .kind")).to_have_text("Added")
+
+
 def test_the_saved_page_has_no_text_that_only_this_machine_has(repo, vault):
     vault.put("a", "Committed.")
     commit(repo)
@@ -146,8 +161,8 @@ def test_writing_a_memory_and_mending_its_faults(show, repo, vault, width):
     activate(page, "Add a check")
     press(page, *"db.py", "Tab", "Tab", *"6", "Control+Enter")
     faults = {"text": "holds a secret", "importance": "from 1 to 10", "key": "has this key", "about": "mean connect"}
-    for name, words in (faults | {"checks": "fails already", "guard_commands": "wildcards"}).items():
-        expect(page.locator(f"#fault-{name}")).to_contain_text(words)
+    for name, fault in (faults | {"checks": "fails already", "guard_commands": "wildcards"}).items():
+        expect(page.locator(f"#fault-{name}")).to_contain_text(fault)
     assert not re.search(r"--\w|`okf", page.locator("form").inner_text())
     expect(field(page, "text")).to_be_focused()
     assert_fits(page)
@@ -221,12 +236,13 @@ def test_what_the_agent_would_get(show, repo, vault, width):
     page = show("live", "", width)
     tab_to(page, page.locator("nav a").last, "Enter")
     expect(page.locator("#task")).to_be_focused()
-    press(page, *"EBUSY")
+    page.keyboard.type("EBUSY")
     expect(page.locator("#list h2")).to_have_text(["In full", "As pointers"])
     expect(page.locator(".row").last).to_contain_text('Mind the dogs.The text has its trigger "ebusy".')
     press(page, "Tab", *"db")
+    expect(page.locator("#paths option")).to_have_text(["db.py"])  # The answer for "d" may come first, and has more.
     expect(page.locator("#paths option")).to_have_attribute("value", "db.py")
-    press(page, *".py")
+    page.keyboard.type(".py")
     open_row(page, "It applies to all of db.py")
     expect(page.locator(".card .diff").first).to_have_text("Annotate types.")
     recalled = vault.recall("EBUSY", files=["db.py"])
@@ -257,6 +273,7 @@ def test_searching_memories_and_lessons(show, repo, vault, kind, width):
     expect(page.locator(".body mark").first).to_be_in_viewport()
     expect(page.locator(".body img")).to_have_js_property("naturalWidth", 1)
     expect(page.locator("#detail button")).to_have_count(0)
+    expect(page.locator("#count")).to_have_text("1 of 5 memories and documents")
     page.fill("#q", "offset")
     expect(page.locator(".row")).to_have_text([re.compile("Three.*replaces one")])
     page.evaluate("location.hash = 'm=default/one'")
@@ -323,7 +340,7 @@ def test_a_refused_undo_does_not_pass_on_to_another_decision(show, vault):
         expect(page.locator("#detail > h2")).to_have_text(key)
         button(page, "Approve").dblclick()
         expect(page.locator("#said")).to_have_text(f"Approved {key}.")
-    assert len(sent) == 2
+    assert len(sent()) == 2
     vault.put("bees", "Wasps.")
     for _ in range(2):
         with page.expect_response("**/api/undo"):
@@ -404,6 +421,8 @@ def test_many_neighbours_can_be_read_and_the_zoom_stays(show, vault):
     boxes = page.locator("#drawing text").evaluate_all("all => all.map(one => one.getBoundingClientRect().toJSON())")
     assert min(box["height"] for box in boxes) >= 12
     assert len({round(box["left"]) for box in boxes}) > 2
+    picture = page.locator("#picture").bounding_box()
+    assert page.locator(".legend").bounding_box()["y"] >= picture["y"] + picture["height"] - 1
     page.click("[aria-label='Zoom in']")
     zoomed = page.get_attribute("#picture", "viewBox")
     vault.put("more", "See [[hub]].")
@@ -436,3 +455,21 @@ def test_a_difference_has_both_texts_whole(old, new, changed):
     assert [piece for piece in pieces if piece.kind != "same"] == changed
     for text, other in ((old, "added"), (new, "removed")):
         assert "".join(piece.text for piece in pieces if piece.kind != other).strip() == text
+
+
+@pytest.mark.parametrize(("query", "marked"), [("codex", ["Codex"]), ("codez", ["Codex", "code"])])
+def test_a_near_word_is_highlighted_only_for_a_misspelt_one(query, marked):
+    text = "Codex reads the code."
+    assert words.matching_words(query, text, words.absent_words(query, [text])) == marked
+
+
+def test_a_snippet_has_no_markup(vault):
+    vault.put("a", "> [!note] **Codex:** see [[b|the guide]] for `src/**/*.py` and [[1, 2]].")
+    (row,) = Board(vault._router.default(), None).memories({"q": "codex"}).value["rows"]
+    assert row["snippet"] == row["label"] == "Codex: see the guide for src/**/*.py and [[1, 2]]."
+
+
+def test_the_saved_page_says_what_a_memory_names_now(vault):
+    for name in ("pool_size", "max_retries"):
+        vault.put("a", f"Raise `{name}` with care.")
+        assert element(build(vault._router.default(), None), "details-0")[0]["named"] == [name]

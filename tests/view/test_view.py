@@ -347,17 +347,19 @@ def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
     texts = ("redis\n", "a db is\n", "v\n", "d o\n", "u p\n", "cat\n", "m e\n", "overview\n")
 
     def type_at(go_there, texts=texts):
-        before, count = files_of(vault), len(sent)
+        before = sent(), files_of(vault)
         for text in texts:
             go_there()
             page.keyboard.type(text)
             if page.locator("form").count():
                 button(page, "Cancel").click()
-            assert (sent[count:], files_of(vault)) == ([], before), text
+            assert (sent(), files_of(vault)) == before, text
 
     def at(target):
         def go_there():
-            page.click("footer")  # A click ends the last text, so that the next one's first letter counts.
+            page.mouse.click(
+                640, 710
+            )  # A click on the footer ends the last text, so the next one's first letter counts.
             target.focus()
 
         return go_there
@@ -385,7 +387,7 @@ def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
     page.click("#undo")
     expect(page.locator(".row", has_text="cows")).to_have_count(1)
     type_at(lambda: None, [" a db\n"])
-    assert [json.loads(request).get("id") for request in sent] == ["default/ants", "default/cows", None]
+    assert [request.get("id") for request in sent()] == ["default/ants", "default/cows", None]
 
 
 def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
@@ -396,9 +398,9 @@ def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
     heading = page.locator("#detail > h2")
 
     def assert_keys_do_nothing():
-        count = len(sent)
+        count = len(sent())
         press(page, "a", "Control+Enter", "r", *"No", "Control+Enter")
-        assert (sent[count:], page.locator("form").count()) == ([], 0)
+        assert (sent()[count:], page.locator("form").count()) == ([], 0)
 
     expect(heading).to_have_text("ants")
     assert_keys_do_nothing()  # The page opened it.
@@ -437,7 +439,7 @@ def test_keys_work_only_on_a_chosen_row_that_is_shown(show, vault):
     expect(page.locator(".body")).to_have_text("Wasps.")
     press(page, "Control+Enter")
     assert_keys_do_nothing()  # It is not the text that was chosen.
-    assert [json.loads(request)["id"] for request in sent] == ["default/ants"]
+    assert [request["id"] for request in sent()] == ["default/ants"]
 
 
 def test_an_open_form_stays_whatever_an_agent_writes(show, vault, write):
@@ -463,7 +465,7 @@ def test_an_open_form_stays_whatever_an_agent_writes(show, vault, write):
     expect(page.locator("#detail .empty")).to_contain_text("default/moths")
     page.keyboard.type(" a")
     expect(text).to_have_value("Moths. a a a")
-    assert sent == []
+    assert sent() == []
     press(page, "Control+Enter")
     expect(page.locator(".problem")).to_contain_text("moths has been moved or deleted")
     expect(text).to_have_value("Moths. a a a")
@@ -512,7 +514,7 @@ def test_an_action_applies_to_what_is_shown_and_focused(show, vault):
     expect(approve).to_be_disabled()
     press(page, "Escape", "r", *"Wrong", "Control+Enter")
     assert "Red " in page.input_value("[name=text]")
-    assert sent == []
+    assert sent() == []
     button(page, "Cancel").click()
     press(page, "c", "Escape", "r", *"Wrong", "Control+Enter")  # Esc closes a form in which nothing was typed.
     expect(page.locator(".banner")).to_have_text("Retired. Wrong")
@@ -520,8 +522,8 @@ def test_an_action_applies_to_what_is_shown_and_focused(show, vault):
     expect(page.locator("#detail > h2")).to_have_text("bees")
     approve.click()
     expect(page.locator("#detail > h2")).to_have_text("cows")
-    page.mouse.down(click_count=2)  # the end of a double click, which the next draft's button gets
-    page.mouse.up(click_count=2)
+    expect(approve).to_be_enabled()
+    approve.dispatch_event("click", {"detail": 2})  # the end of a double click, which the next draft's button gets
     page.click("#undo")
     expect(page.locator("#said")).to_have_text("Undone: Approved bees.")
     expect(page.locator("#undo")).to_contain_text("Rejected ants")
@@ -537,7 +539,7 @@ def test_merging_a_contradiction_takes_one_claim(show, vault):
     button(page, "Merge into this").click()
     button(page, "Merge them").click()
     press(page, "Control+Enter")
-    assert sent == []
+    assert sent() == []
     page.click(".claim:has-text('5432')")
     page.fill("[name=text]", "Staging listens on port 5432 only.")
     page.click(".claim:has-text('5433')")

@@ -15,7 +15,7 @@ const CHANGE_NAMES = {
 };
 
 export const changeName = ({ kind }) => h("span", { className: `kind ${kind}` }, CHANGE_NAMES[kind]);
-export const changeAuthor = ({ by }) => by ?? "not through okf";
+export const changeAuthor = ({ by }) => by ?? "outside okf";
 
 /** Says who made a change, when, and on which branch. */
 export function changeLine(change) {

@@ -67,10 +67,11 @@ function replacedNotices({ backlinks, status }) {
 function headerOf(memory) {
   const withTag = (tag) => hash({ ...CLEARED, view: "memories", m: "", tag });
   const tags = memory.tags.map((tag) => h("a", { className: "badge", href: withTag(tag) }, `#${tag}`));
+  const name = memory.isDocument ? memory.key : commandName(memory);
   const trust = !memory.isDocument && h("span", { className: `badge ${memory.trust}` }, memory.trust);
   return [
     backToListLink(),
-    memory.isDocument ? h("small", {}, memory.key) : h("small", { title: "As commands take it" }, commandName(memory)),
+    name !== memory.title && h("small", { title: memory.isDocument ? "" : "As commands take it" }, name),
     h("h2", { dir: "auto" }, memory.title),
     memory.description && h("p", { className: "description", dir: "auto" }, memory.description),
     h("div", { className: "badges" }, trust, badges(memory), h("span", { className: "badge" }, memory.type), tags),
@@ -117,7 +118,7 @@ export async function describeDocument(adopted, { card, words }) {
 export function describeAbsent(id, { card, entry }) {
   if (!card) return [id && backToListLink(), h("p", { className: "empty" }, id && `${id} is not in this page.`)];
   const title = entry.change?.names.title ?? entry.item.label;
-  return [backToListLink(), h("small", {}, keyOf(id)), h("h2", { dir: "auto" }, title), card, entry.change?.isHere && historyOf(id)];
+  return [backToListLink(), title !== keyOf(id) && h("small", {}, keyOf(id)), h("h2", { dir: "auto" }, title), card, entry.change?.isHere && historyOf(id)];
 }
 
 export const describeNew = () => [backToListLink(), h("h2", {}, "New memory")];

@@ -2,7 +2,7 @@
 
 import { $, focusAfter, h, hash, number, turns } from "./dom.js";
 import { CLEARED, NARROWING, NEW_MEMORY, currentView, go, isNarrowed, listTop, state } from "./state.js";
-import { onSingleClick, undo } from "./writes.js";
+import { onSingleClick, say, undo } from "./writes.js";
 
 const FILTER_LABELS = {
   namespace: "All namespaces",
@@ -72,6 +72,8 @@ export function showConnection(error) {
   $("#built").hidden = Boolean(error);
   return wasOffline;
 }
+
+export const reportError = (error) => (error.isOffline ? showConnection(error) : say(error.message, { isError: true }));
 
 function onSearch({ target }) {
   const view = currentView().hasFilters ? state.address.view : "";

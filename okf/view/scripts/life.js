@@ -71,8 +71,8 @@ export async function loadHistory() {
   if (!element?.isConnected) return;
   const { id, revision = "" } = state.shown.memory ?? { id: element.memoryId };
   const changes = await state.source.history({ id });
-  const described = JSON.stringify([revision, changes]);
-  if (described === element.described || revision !== (state.shown.memory?.revision ?? "")) return;
+  const signature = JSON.stringify([revision, changes]);
+  if (signature === element.signature || revision !== (state.shown.memory?.revision ?? "")) return;
   const versions = changes.map((change) => {
     const hasOtherVersion = change.earlier && !["moved", "verified", "dismissed"].includes(change.kind);
     const canRestore = state.source.isLive && hasOtherVersion && change.memory === id;
@@ -80,7 +80,7 @@ export async function loadHistory() {
     const restore = canRestore && writeButton("Restore the version before this", null, { id, revision }, request);
     return h("details", {}, h("summary", {}, changeLine(change)), changeDetails(change), h("div", { className: "buttons" }, restore));
   });
-  element.described = described;
+  element.signature = signature;
   element.replaceChildren(...(changes.length ? [h("h3", {}, "History"), ...versions] : []));
   lockButtons();
 }

@@ -7,15 +7,24 @@ const listTurn = turns();
 
 const addressOf = ({ memoryId, id }) => (id ? { m: memoryId, item: id } : { m: memoryId });
 
-/** Draws up to `limit` entries, and keeps the focus on the same row, or on the one that has taken its place. */
+/** Draws up to `limit` entries. The same list is not drawn again, since a row that is replaced under a click loses it. */
 export async function drawList(limit) {
   const { list } = state;
   const view = currentView();
   const isLatest = listTurn();
   list.limit = limit;
   $("#list").ariaBusy = true;
-  const { entries, hasMore, count, notes = [], sizes } = await view.list(limit);
+  const { notes = [], ...content } = await view.list(limit);
   if (!isLatest()) return;
+  const signature = JSON.stringify([list.key, content, notes.map((note) => note.textContent)]);
+  if (signature !== list.signature) replaceRows(view, content, notes);
+  list.signature = signature;
+  $("#list").ariaBusy = false;
+}
+
+/** Puts new rows in the list, and keeps the focus on the same row, or on the one that has taken its place. */
+function replaceRows(view, { entries, hasMore, count, sizes }, notes) {
+  const { list } = state;
   const focusedAt = list.rows.indexOf(document.activeElement);
   const focused = list.rows[focusedAt]?.entry;
   const link = (entry) => h("a", { className: "row", href: hash(addressOf(entry)), tabIndex: -1, entry }, view.row(entry));
@@ -29,7 +38,6 @@ export async function drawList(limit) {
   $("#count").textContent = count;
   markCurrent(state.shown.id); // At once, since Esc and the arrows go to the marked row.
   if (focused && document.activeElement === document.body) rowLike(focused, focusedAt)?.focus({ preventScroll: true });
-  $("#list").ariaBusy = false;
 }
 
 export const emptyNote = (...text) => h("p", { className: "empty" }, text);

@@ -82,7 +82,7 @@ export async function send({ id, revision, code }, request) {
 async function fromButton(write) {
   $("#detail").focus({ preventScroll: true }); // Now, since by the time of the answer the reader may have moved on.
   await write().catch((error) => {
-    state.shown.described = null; // What has changed may be another memory that the pane shows.
+    state.shown.signature = null; // What has changed may be another memory that the pane shows.
     say(error.message, { isError: true });
   });
   await state.render({ isFresh: true });

@@ -41,6 +41,12 @@ function gist(change) {
   return [before.length > LEAD ? `…${before.slice(-LEAD).replace(/^\S*/, "")}` : before, difference(rest)];
 }
 
+/** Names a change's memory. One that is listed by its text goes by its title above a difference, which repeats the text. */
+function nameOf(change) {
+  const { kind, pieces, names } = change;
+  return kind === "changed" && pieces.length && !changeReason(change) ? names.title : names.label;
+}
+
 function standing({ isHere, isKept, isDraft, commit, branch }) {
   const badge = (text, tone = "") => h("span", { className: `badge ${tone}` }, text);
   return [
@@ -67,7 +73,7 @@ export const changesView = {
   },
 
   row: ({ change }) => [
-    h("b", { dir: "auto" }, change.names.label),
+    h("b", { dir: "auto" }, nameOf(change)),
     h("span", { className: "excerpt", dir: "auto" }, gist(change)),
     h("small", {}, changeName(change), " ", dotted(changeAuthor(change), change.branch, timeOf(change))),
     h("span", { className: "badges" }, standing(change)),

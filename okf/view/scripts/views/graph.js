@@ -10,6 +10,7 @@ const ALL_LABELLED = 45; // In a larger graph only the most linked are labelled,
 const MOST_LINKED = 8;
 const LABEL_LENGTH = 30;
 const SMALLEST_SCALE = 0.85; // of a neighbourhood, at which its labels can still be read
+const MARGIN = 45; // pixels above and below the drawing. The buttons stand in the upper one.
 const { camera } = state.graph;
 
 function svg(tag, attributes, ...children) {
@@ -86,7 +87,7 @@ function fit() {
   if (!$("#drawing").firstChild || $("#graph").hidden) return;
   $("#drawing").style.setProperty("--size", 1);
   const box = $("#drawing").getBBox();
-  const height = $("#picture").clientHeight - 110;
+  const height = $("#picture").clientHeight - 2 * MARGIN;
   const room = Math.min(($("#picture").clientWidth - 20) / box.width, height / box.height);
   const scale = Math.max(Math.min(room, 1.3), state.graph.centre ? SMALLEST_SCALE : 0.1);
   Object.assign(camera, { x: box.x + box.width / 2, y: box.y + Math.min(box.height, Math.max(height, 0) / scale) / 2, scale });

@@ -7,8 +7,10 @@ import { highlighted, rowLines } from "../parts.js";
 import { isNarrowed, narrowing, state } from "../state.js";
 
 function countText({ total, all, documents, hasMore }) {
-  const whole = counted(all, "memory", "memories") + (documents ? ` and ${counted(documents, "document")}` : "");
-  return isNarrowed() ? `${number(total)}${hasMore && state.address.q ? " or more" : ""} of ${whole}` : whole;
+  const memories = counted(all, "memory", "memories");
+  if (!isNarrowed()) return documents ? `${memories} and ${counted(documents, "document")}` : memories;
+  const found = hasMore && state.address.q ? `${number(total)} or more` : number(total);
+  return `${found} of ${documents ? `${number(all + documents)} memories and documents` : memories}`;
 }
 
 /** Shows the passage that a search found, unless the label has all of it. */
