@@ -86,6 +86,8 @@ def _changed_fields(event: Event, old: Note, new: Note) -> list[tuple[str, str, 
         known = meta.mappings(old.fields.get("verified"))
         reviews = [review for review in trust.current(new.path, new.fields, new.body) if review not in known]
         found.append(("verified by", "", ", ".join(dict.fromkeys(meta.text(one.get("by")) for one in reviews))))
+    if event.kind == "changed" and event.detail:  # The detail is the new dispute, in words.
+        found = [(name, lost, "" if name == "disputes" else gained) for name, lost, gained in found]
     told = {"added": ("title", "type"), "deprecated": ("status", "reason"), "superseded": ("status", "replaced by")}
     return [field for field in found if field[1] != field[2] and field[0] not in told.get(event.kind, ())]
 

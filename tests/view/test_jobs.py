@@ -132,6 +132,15 @@ def test_a_click_counts_though_the_list_is_loaded_again_meanwhile(show, vault, c
     expect(page.locator(".card .kind")).to_have_text("Added")
 
 
+def test_a_dispute_is_told_once_and_is_not_offered_to_keep(show, vault):
+    vault.put("ci", "CI runs on Travis.")
+    vault.feedback("ci", "wrong", note="It moved.")
+    page = show("live", "")
+    expect(page.locator(".card")).to_contain_text("reported wrong")
+    assert page.locator(".card").inner_text().count("It moved.") == 1
+    expect(page.locator("#detail > .buttons button").first).to_contain_text("Still true")
+
+
 def test_the_saved_page_has_no_text_that_only_this_machine_has(repo, vault):
     vault.put("a", "Committed.")
     commit(repo)

@@ -32,7 +32,9 @@ export function revertButton({ revert }) {
 export function memoryButtons(memory, change) {
   const reason = { name: "reason", label: "Reason" };
   const renewal = { action: "verify", title: "Renew it", field: { type: "date", name: "stale_after", label: "It holds until" } };
-  const verify = memory.hunks.length ? "Still true" : change?.isCurrent ? "Keep" : "Verify";
+  // Verifying clears a report that the memory is wrong, which "Keep" would seem to accept.
+  const isInDoubt = memory.hunks.length > 0 || memory.findings?.some(({ section }) => section === "disputed");
+  const verify = isInDoubt ? "Still true" : change?.isCurrent ? "Keep" : "Verify";
   const correct = decisionButton("Correct", "c", () => openEditor(memory));
   let buttons = [
     memory.stale ? askingButton(verify, "v", memory, renewal) : writeButton(verify, "v", memory, { action: "verify" }),
