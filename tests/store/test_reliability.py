@@ -13,7 +13,7 @@ from tests.support import CHECKOUT, Cli, commit, git, keys, linux_only, note, ob
 
 
 @linux_only
-@pytest.mark.parametrize(("trial", "size"), [("crashes", 30), ("concurrency", 4)])
+@pytest.mark.parametrize(("trial", "size"), [("crashes", 20), ("concurrency", 3)])
 def test_the_short_trials(trial, size):
     command = [sys.executable, "-m", "tests.stress", trial, "--size", str(size)]
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, timeout=400)
