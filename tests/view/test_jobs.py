@@ -14,6 +14,7 @@ from okf.view.static import build
 from tests.support import commit, git, plant
 from tests.view.pages import (
     PNG,
+    answering_late,
     assert_fits,
     both_browsers,
     both_pages,
@@ -338,6 +339,17 @@ def test_undo_restores_feedback_and_verified_guards(show, project, vault):
         assert everything() == before
     page.click("nav >> text=Recent changes")
     expect(page.locator(".row .kind")).to_have_text(["Added", "Added"])
+
+
+def test_no_decision_is_offered_on_the_version_from_before_a_write(show, vault):
+    vault.put("a", "Ants.")
+    page = show("live", "#view=memories&m=default/a")
+    expect(button(page, "Verify")).to_be_enabled()
+    with answering_late(page, "memory"):
+        button(page, "Verify").click()
+        said(page, "Verified a")
+        assert button(page, "Retire").is_disabled()
+    expect(button(page, "Retire")).to_be_enabled()
 
 
 def test_a_refused_undo_does_not_pass_on_to_another_decision(show, vault):

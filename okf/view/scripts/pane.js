@@ -10,6 +10,7 @@ import { reportError } from "./frame.js";
 import { loadHistory } from "./life.js";
 import { rowOfMemory } from "./list.js";
 import { NEW_MEMORY, currentView, noteFinding, state } from "./state.js";
+import { lockButtons } from "./writes.js";
 
 /** Returns the id of the memory that the address names, or else of the list's first, which stays while it is listed. */
 export function idToShow(isSameList) {
@@ -62,7 +63,8 @@ export async function drawPane({ id, memory, content }, { scroll, isFresh }) {
   // In a view with cards, another row may have the same memory, and its card is at the top.
   const keepsPlace = id === shown.id && (isFresh || !currentView().card);
   const top = scroll?.detail ?? (keepsPlace ? $("#detail").scrollTop : 0);
-  Object.assign(shown, { id, memory, openedIn: address.m ? null : list.key });
+  Object.assign(shown, { id, memory, openedIn: address.m ? null : list.key, isOutdated: false });
+  lockButtons();
   document.title = [address.m && memory?.title, state.overview.name, "okf"].filter(Boolean).join(" · ");
   if (content) await replaceContent(id, content);
   if (content || isFresh) loadHistory().catch(reportError);

@@ -17,8 +17,9 @@ export const state = {
   // `rows` are the list's links, each with its `entry`. `key` tells lists apart. `place` is that of the last current row.
   list: { key: null, signature: null, drawing: null, rows: [], limit: 0, hasMore: false, place: 0, scrollTop: 0 },
   // The open memory. `openedIn` is the key of the list in which the page opened it by itself.
+  // It `isOutdated` from a write until it is loaded again. A decision on it would be refused meanwhile.
   // Here and in the list, `signature` is the JSON of what is on the screen, so that the same is not drawn again.
-  shown: { id: null, memory: null, openedIn: null, signature: null, history: null },
+  shown: { id: null, memory: null, openedIn: null, signature: null, history: null, isOutdated: false },
   overview: { name: "", problems: [] },
   // The ids of the finding whose row the reader chose, and of the one that is drawn. A link or a reload chooses none.
   finding: { chosen: null, drawn: null },

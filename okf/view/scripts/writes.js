@@ -46,9 +46,9 @@ export function noteLastDecision(decision) {
 /** Wraps a handler to ignore the rest of a double click, by which time the button may stand for something else. */
 export const onSingleClick = (handler) => (event) => (event.detail > 1 ? event.preventDefault() : handler(event));
 
-/** Disables the decisions while one is being written, and those on a memory while its form is open. */
+/** Disables the decisions while one is being written, and those on a memory while its form is open or it is outdated. */
 export function lockButtons() {
-  const isLocked = state.isWriting || Boolean($("#detail form"));
+  const isLocked = state.isWriting || state.shown.isOutdated || Boolean($("#detail form"));
   for (const button of document.querySelectorAll("#detail .decision")) button.disabled = isLocked;
   for (const button of document.querySelectorAll("#undo, #skip, #detail form button")) button.disabled = state.isWriting;
 }
@@ -59,7 +59,9 @@ async function writing(write) {
   state.isWriting = true;
   lockButtons();
   try {
-    return await write();
+    const answer = await write();
+    state.shown.isOutdated = true;
+    return answer;
   } finally {
     state.writes++;
     state.isWriting = false;
