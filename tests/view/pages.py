@@ -107,11 +107,15 @@ def record_writes(page):
 
 @contextmanager
 def answering_late(page, name):
-    """Hold back the page's requests of one kind until the block ends."""
-    held = []
-    is_holding = True
-    page.route(f"**/api/{name}", lambda route: held.append(route) if is_holding else route.continue_())
+    """Hold back the page's requests of one kind until the block ends.
+
+    The page itself holds them, since a route of Playwright's may miss a request that follows it at once.
+    """
+    hold = """url => {
+        const send = window.fetch;
+        const released = new Promise((resolve) => (window.release = resolve));
+        window.fetch = (to, options) => (to === url ? released.then(() => send(to, options)) : send(to, options));
+    }"""
+    page.evaluate(hold, f"/api/{name}")
     yield
-    is_holding = False
-    for route in held:
-        route.continue_()
+    page.evaluate("release()")

@@ -668,8 +668,8 @@ def test_a_late_answer_does_not_take_the_focus_back(show, vault):
         expect(page.locator("#q")).to_be_focused()
     with answering_late(page, "memories"):
         vault.put("b", "Bees.")
-        with page.expect_request("**/api/memories"):
-            page.evaluate("window.onfocus(), null")
+        page.evaluate("window.onfocus(), null")
+        expect(page.locator("#list")).to_have_attribute("aria-busy", "true")
         page.locator(".row").first.press("Enter")
         button(page, "Correct").click()
     expect(titles(page)).to_have_text(["Ants.", "Bees."])
