@@ -61,7 +61,7 @@ def _cached(store: Store, note: Note, commit: str, *, is_thorough: bool) -> Base
     found = files.load_cache(saved, _from_json)
     if found and (found.is_complete or not is_thorough):
         return found
-    if not cues.names_in(note):
+    if not cues.names_anything(note):
         return NOTHING
     spent = call.remembered("time spent on baselines", list[float])
     if not is_thorough and sum(spent) >= _SECONDS:

@@ -92,7 +92,7 @@ def caveats(note: Note, store: Store) -> dict[str, Any]:
 
 def _may_name_code(note: Note, store: Store) -> bool:
     """Tell whether a memory with no anchor names anything that could be compared with its last commit."""
-    return store.name == PROJECT and git.checkout_around(store.project) is not None and bool(cues.names_in(note))
+    return store.name == PROJECT and git.checkout_around(store.project) is not None and cues.names_anything(note)
 
 
 def is_unmerged(note: Note, store: Store) -> bool:

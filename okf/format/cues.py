@@ -58,6 +58,11 @@ def naming_text(note: Note) -> str:
     return f"{meta.text(note.fields.get('title'))}\n{note.body[: mentions.MAX_TEXT]}"
 
 
+def names_anything(note: Note) -> bool:
+    """Tell whether `names_in` would find anything."""
+    return mentions.has_any(naming_text(note))
+
+
 def names_in(note: Note) -> set[str]:
     """Return the words of `naming_text` that may be names in the code, and the names of the files that it mentions."""
     text = naming_text(note)

@@ -47,8 +47,23 @@ class Mentions(NamedTuple):
 def find(text: str) -> Mentions:
     """Collect the words in the first `MAX_TEXT` characters of a text that may name a file or a symbol."""
     text = _URL.sub(" ", text[:MAX_TEXT])
-    symbols = []
-    capitalised = []
+    names = list(_names(text))
+    symbols = [name for name, is_code in names if is_code]
+    capitalised = [name for name, is_code in names if not is_code]
+    return Mentions(_distinct(list(_paths(text))), _distinct(symbols), _distinct(capitalised))
+
+
+def has_any(text: str) -> bool:
+    """Tell whether `find` or `code_words` would find anything. It stops at the first word, so it is far quicker."""
+    text = text[:MAX_TEXT]
+    if any(_IDENTIFIER.search(match[1]) for match in _IN_BACKTICKS.finditer(text)):
+        return True
+    text = _URL.sub(" ", text)
+    return any(_names(text)) or any(_paths(text))
+
+
+def _names(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield each word that may name a symbol, and whether it is written as code and not merely with a capital."""
     for match in _NAME.finditer(text):
         opening, name, closing = match.groups()
         is_in_file = text.endswith(("#", "::"), 0, match.start()) and _follows_file(text, match.start())
@@ -63,10 +78,9 @@ def find(text: str) -> Mentions:
         is_constant = name.isupper() and text.startswith((" = ", "="), match.end())
         is_call = closing == "(" and not text.startswith("(s)", match.end() - 1)
         if name and (is_call or is_constant or is_in_file or (opening and closing) or _SPELT_AS_CODE.search(name)):
-            symbols.append(name)
+            yield name, True
         elif name.isalnum() and name[0].isupper() and not _starts_sentence(text, match.start()):
-            capitalised.append(name)
-    return Mentions(_distinct(list(_paths(text))), _distinct(symbols), _distinct(capitalised))
+            yield name, False
 
 
 def _paths(text: str) -> Iterator[str]:

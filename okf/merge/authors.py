@@ -46,10 +46,16 @@ def of_write(write: Write, was: bytes | None, now: bytes | None) -> Author:
 
 
 def logged(writes: Sequence[Write], data: bytes | None, commit: Committed | None) -> Write | None:
-    """Return the latest write that gave a file these bytes, and that was made before the commit if there is one."""
+    """Return the write that gave a file these bytes: the latest, or with a commit the latest before that.
+
+    An amended commit keeps its author's time. So a later write counts too, if it came before the amendment.
+    """
     revision = None if data is None else revision_of(data)
-    earlier = (write for write in writes if not commit or write.time <= commit.time.timestamp())
-    return next((write for write in earlier if write.new == revision), None)
+    matching = [write for write in writes if write.new == revision]
+    if commit:
+        earlier = [write for write in matching if write.time <= commit.time.timestamp()]
+        matching = earlier or [write for write in reversed(matching) if write.time <= commit.made.timestamp()]
+    return matching[0] if matching else None
 
 
 def last_edit(store: Store, path: str) -> datetime | None:

@@ -31,6 +31,7 @@ class Committed(NamedTuple):
     commit: str
     parent: str  # empty for a repository's first commit
     time: datetime  # when its author wrote it
+    made: datetime  # when the commit was made, which is later after an amendment or a rebase
     author: str
     subject: str
 
@@ -142,18 +143,19 @@ class Tracked:
 
     def committed(self, *selection: str, paths: Sequence[str] = ("",)) -> list[Committed]:
         """List what the selected commits did to the vault's files, the newest first. There is nothing without git."""
-        header = "--format=%H%x1f%P%x1f%at%x1f%an%x1f%s."  # The full stop keeps an empty subject from being stripped.
+        header = "--format=%H%x1f%P%x1f%at%x1f%ct%x1f%an%x1f%s."  # The full stop keeps an empty subject in place.
         command = (*git.LOG, *git.RAW, "--date-order", header, *selection, "--", *map(self._pathspec, paths))
         found = []
         for change in git.parse_changes(git.names(self.place, *command)):
-            commit, parents, seconds, author, subject = (
-                os.fsencode(change.header).decode(errors="replace").split("\x1f", 4)
+            commit, parents, *times, author, subject = (
+                os.fsencode(change.header).decode(errors="replace").split("\x1f", 5)
             )
             path = self._vault_path(change.path)
             old = Blob(path, change.old_blob) if change.old_blob and change.was_regular else None
             new = Blob(path, change.new_blob) if change.new_blob and change.is_regular else None
-            time = datetime.fromtimestamp(int(seconds or 0), UTC)
-            found.append(Committed(path, old, new, commit, parents.partition(" ")[0], time, author, subject[:-1]))
+            time, made = (datetime.fromtimestamp(int(seconds or 0), UTC) for seconds in times)
+            parent = parents.partition(" ")[0]
+            found.append(Committed(path, old, new, commit, parent, time, made, author, subject[:-1]))
         return found
 
     def every_version(self) -> list[tuple[str, Blob]]:

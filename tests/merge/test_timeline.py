@@ -143,6 +143,17 @@ def test_a_purged_memory_is_not_told_of(repo, vault, clock):
     assert recent(vault) == []
 
 
+def test_a_deletion_that_was_amended_into_a_commit_is_still_the_agents(repo, vault, clock):
+    vault.put("a", "Ants.")
+    commit(repo)
+    clock.advance(hours=-1)
+    git(repo, "commit", "-q", "--allow-empty", "-m", "Tidy", f"--date={clock.now.isoformat()}")
+    clock.advance(minutes=30)
+    vault.delete("a")
+    git(repo, "commit", "-qa", "--amend", "--no-edit")
+    assert [event.author.by for event in recent(vault) if event.kind == "deleted"] == ["test/1"]
+
+
 def test_a_write_that_was_amended_into_a_commit_is_listed_once(repo, vault, clock):
     clock.advance(hours=-1)
     vault.put("a", "Ants.")
