@@ -19,34 +19,28 @@ from okf.render import (
 )
 from okf.reports import (
     Adoption,
+    Attachment,
     Briefing,
     Capture,
     Drift,
     Edit,
+    Entity,
     Exported,
     Handoff,
     Heartbeat,
     Imported,
     MemoryChange,
+    Page,
     PastConversation,
     Resolution,
     Review,
-    Status,
-)
-from okf.store.keys import Ref
-from okf.types import (
-    Attachment,
-    Entity,
-    Neighbour,
-    Page,
-    Relation,
     Scoped,
-    Similar,
-    Stored,
-    Summary,
+    Status,
     VaultInfo,
     Version,
 )
+from okf.store.keys import Ref
+from okf.types import Neighbour, Relation, Similar, Stored, Summary
 
 # The report of `okf drift`, for a terminal or a model, and for a pull request.
 

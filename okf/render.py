@@ -4,7 +4,6 @@ Commands, tools, briefings and rule files each lay these pieces out in their own
 in characters. `okf get` loads this module, so it imports little.
 """
 
-import base64
 import dataclasses
 import json
 import sys
@@ -19,8 +18,9 @@ from okf.store.keys import DEFAULT_NAMESPACE, DOCUMENTS, PERSONAL, PROJECT, Ref
 from okf.types import OUTCOMES, Content, Hit, Results, Similar, Stored, Summary
 
 if TYPE_CHECKING:
+    from okf.reports import Node
     from okf.store.conversations import DeliveryKey
-    from okf.types import Hits, Neighbour, Node
+    from okf.types import Hits, Neighbour
 
 NO_MATCH = "No memories match."
 BRIEFING_TITLE = "Memory briefing"
@@ -201,6 +201,8 @@ def pointer_text(note: Note) -> str:
 
 def to_json(value: Any) -> Any:
     """Convert any result to JSON values, under its Python field names."""
+    import base64
+
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, bytes):

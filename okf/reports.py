@@ -4,8 +4,140 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from okf.types import Content, Memory, Results, Similar, Stored, VaultInfo
+from okf.types import Content, Memory, Names, Relation, Results, Similar, Stored
+
+# History, attachments, the graph and several vaults
+
+
+@dataclass(frozen=True)
+class Version:
+    """An entry of a memory's history. `reason` is what happened to it at `time`.
+
+    That is `replaced`, `deleted`, `interrupted`, `overwritten`, `written` or `committed`.
+    """
+
+    revision: str
+    time: datetime
+    reason: str
+    size: int | None = None
+    author: str | None = None  # of a commit, whose hash is the revision
+    subject: str | None = None
+    branch: str | None = None  # that was checked out when it was kept
+
+
+@dataclass(frozen=True, kw_only=True)
+class Purged(Stored):
+    """A memory as it last was. Its `warnings` also name the files that still hold its text.
+
+    Attributes:
+        commits: The commits that brought a version of it into git.
+        captures: The ids of the captures that quote it.
+    """
+
+    commits: list[str]
+    captures: list[str]
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file beside a memory. `size` is in bytes, or None if the file is missing.
+
+    `machine_made` names the texts that models made of it, such as `transcript by whisper-1`.
+    """
+
+    name: str
+    media_type: str
+    caption: str | None
+    size: int | None
+    machine_made: tuple[str, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class AttachmentContent(Attachment):
+    """An `Attachment` with its `data`, and for a text file or a PDF its `text`. Either may be cut at `max_bytes`.
+
+    The `text` of an image or a recording is machine-made, and each part of it begins by saying so.
+    """
+
+    data: bytes
+    text: str | None
+    truncated: bool
+    text_truncated: bool
+
+
+@dataclass(frozen=True)
+class Node:
+    """A memory in the graph. `links` counts its edges, both ways."""
+
+    key: str
+    namespace: str
+    title: str
+    type: str
+    status: str
+    links: int
+
+
+@dataclass(frozen=True)
+class Entity:
+    """The memory that a name is the key of, if any; those that list the name; and the relations of them all."""
+
+    name: str
+    memory: Memory | None
+    mentions: list[Node]
+    relations: list[Relation]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Some nodes with the edges that leave them. The counts are of the whole graph."""
+
+    nodes: list[Node]
+    relations: list[Relation]
+    next_offset: int | None
+    total_nodes: int
+    total_relations: int
+    orphans: int
+    components: int
+    largest_component: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """How many memories the index holds."""
+
+    count: int
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class VaultInfo:
+    """A vault of the user config. `access` is `read-write`, `read-only`, `disabled` or `missing`."""
+
+    name: str
+    path: Path
+    description: str
+    access: str
+
+
+@dataclass(frozen=True)
+class Scoped:
+    """A result for each vault of a scope, by name."""
+
+    vaults: dict[str, Any]
+    warnings: list[str]
+
+    def single(self, scope: Names) -> Any:
+        """Where no scope was asked for and one vault answered, its result alone."""
+        if scope or len(self.vaults) != 1:
+            return self
+        (result,) = self.vaults.values()
+        result.warnings[:] = self.warnings
+        return result
+
 
 # Briefings, handoffs, captures and heartbeats
 

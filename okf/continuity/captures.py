@@ -25,7 +25,7 @@ from okf.reports import Capture, PastConversation
 from okf.search import service
 from okf.search.values import Request
 from okf.store import files
-from okf.store.conversations import Pauses
+from okf.store.pauses import Pauses
 from okf.store.store import Store
 from okf.types import Filters, Hits, Results, Stored
 

@@ -23,9 +23,9 @@ from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, Paused
 from okf.reports import Capture, Extracted, Learning
 from okf.store import endpoint, files
-from okf.store.conversations import Pauses
 from okf.store.endpoint import CutOff, Fault
 from okf.store.keys import check_namespace
+from okf.store.pauses import Pauses
 
 
 def learn(

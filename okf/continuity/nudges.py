@@ -12,7 +12,8 @@ from okf.clients.events import AgentEvent
 from okf.core.context import Context
 from okf.format import markdown
 from okf.format.text import lazy_pattern
-from okf.store.conversations import Failing, NudgeState, Pauses
+from okf.store.conversations import Failing, NudgeState
+from okf.store.pauses import Pauses
 
 MOST = 2  # in a conversation
 AFTER_RULE = (

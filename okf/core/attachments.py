@@ -4,8 +4,9 @@ import base64
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import okf
 from okf import call
 from okf.anchors import code
 from okf.core.change import Change, write
@@ -18,7 +19,10 @@ from okf.format.note import revision_of
 from okf.store import files
 from okf.store.keys import Ref, check_file_name
 from okf.store.store import Store
-from okf.types import Attachment, AttachmentContent, Results, Stored
+from okf.types import Results, Stored
+
+if TYPE_CHECKING:
+    from okf.reports import Attachment, AttachmentContent
 
 _SOURCES = ("path", "data", "base64")
 _LONGEST_STEM = 40  # characters of a file's name that begin the name of its machine-made text
@@ -248,8 +252,10 @@ def _find_name(ref: Ref, entries: Mapping[str, Any], name: str) -> str:
     return stored
 
 
-def of_memory(store: Store, ref: Ref) -> Results[Attachment]:
+def of_memory(store: Store, ref: Ref) -> "Results[Attachment]":
     """List a memory's attachments. Machine-made texts are listed with the files that they were made of."""
+    from okf.reports import Attachment
+
     entries = _entries(store, ref)
     found = []
     for name, entry in entries.items():
@@ -263,8 +269,10 @@ def of_memory(store: Store, ref: Ref) -> Results[Attachment]:
     return Results(found)
 
 
-def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> AttachmentContent:
+def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> "AttachmentContent":
     """Read one attachment and its text, both cut at `max_bytes`."""
+    from okf.reports import AttachmentContent
+
     if not isinstance(max_bytes, int) or max_bytes < 1:
         raise InvalidInput(f"Invalid max_bytes {max_bytes!r}. Use a whole number from 1.")
     entries = _entries(store, ref)
@@ -337,7 +345,7 @@ class Attachments:
     def __init__(self, router: Router) -> None:
         self._router = router
 
-    def list(self, key: str, *, namespace: str | None = None) -> Results[Attachment]:
+    def list(self, key: str, *, namespace: str | None = None) -> "Results[okf.Attachment]":
         """List a memory's attachments.
 
         Args:
@@ -355,7 +363,7 @@ class Attachments:
 
     def read(
         self, key: str, name: str, *, namespace: str | None = None, max_bytes: int = MAX_FILE
-    ) -> AttachmentContent:
+    ) -> "okf.AttachmentContent":
         """Read one attachment.
 
         Args:

@@ -16,8 +16,8 @@ from okf.errors import OkfError, Paused, StorageError
 from okf.format.meta import CHECKPOINT_KEY
 from okf.search.service import Search
 from okf.store import files
-from okf.store.conversations import Pauses
 from okf.store.keys import Ref
+from okf.store.pauses import Pauses
 from okf.store.store import Store
 from okf.version import __version__
 
@@ -159,8 +159,9 @@ class Caller:
         return self.actor.startswith("human:") and not (self.agent or self.account or self.is_unattended)
 
 
-@dataclass(frozen=True)
-class OpenVault:
+class OpenVault(NamedTuple):
+    """A vault's files and its search."""
+
     store: Store
     search: Search
     read_only: bool

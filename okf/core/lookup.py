@@ -15,9 +15,10 @@ from okf.search import service
 from okf.search.values import MAX_HITS, Answer, Request, Selection
 from okf.store import places
 from okf.store.keys import PROJECT
-from okf.types import Filters, Hit, Hits, Memory, Results, Scoped, VaultInfo
+from okf.types import Filters, Hit, Hits, Memory, Results
 
 if TYPE_CHECKING:
+    from okf.reports import Scoped, VaultInfo
     from okf.search.documents import DocumentNotes
 
 # A keyword score is about the square of the share of the query that a memory has. Vectors add up to 1.4 to it.
@@ -28,8 +29,10 @@ _GOOD_SCORE_WITH_VECTORS = 1.0
 # Several vaults at once
 
 
-def describe_vaults(registry: Registry) -> list[VaultInfo]:
+def describe_vaults(registry: Registry) -> "list[VaultInfo]":
     """List the project's vault and each vault in the user's config, with the access that the caller has to it."""
+    from okf.reports import VaultInfo
+
     home = registry.home
     access = "read-only" if home.read_only else _access(home.store.folder)
     found = [VaultInfo(PROJECT, home.store.project, "This project", access)]
@@ -52,11 +55,13 @@ def _access(folder: Path) -> str:
     return "read-write" if places.is_writable(folder) else "read-only"
 
 
-def ask_each(contexts: list[Context], failures: Failures, ask: Callable[[str], Any]) -> Scoped:
+def ask_each(contexts: list[Context], failures: Failures, ask: Callable[[str], Any]) -> "Scoped":
     """Call `ask` with the name of each vault, and collect the results.
 
     A vault for which it raises `NotFound` is left out. If that happens for every vault, the error is raised.
     """
+    from okf.reports import Scoped
+
     results = {}
     failures = dict(failures)
     absent: list[NotFound] = []
@@ -228,7 +233,7 @@ def memories(context: Context, filters: Filters, limit: int | None = None, offse
     return Results([results.memory(note, context.store) for note in notes], snapshot.warnings, total)
 
 
-def page_of(lists: Scoped, limit: int | None, offset: int) -> Results[Memory]:
+def page_of(lists: "Scoped", limit: int | None, offset: int) -> Results[Memory]:
     """Join the lists of several vaults, and return one page of the result."""
     _check_page(limit, offset)
     found = [memory for memories in lists.vaults.values() for memory in memories]

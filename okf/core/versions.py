@@ -1,6 +1,7 @@
 """Read a memory, list its versions, and bring one back."""
 
 import re
+from typing import TYPE_CHECKING
 
 from okf import call
 from okf.core import results
@@ -16,7 +17,10 @@ from okf.store.history import is_of_branch
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.tracked import Blob
-from okf.types import Memory, Results, Stored, Version
+from okf.types import Memory, Results, Stored
+
+if TYPE_CHECKING:
+    from okf.reports import Version
 
 
 def get(context: Context, ref: Ref, revision: str | None, at: str | None) -> Memory:
@@ -113,8 +117,10 @@ def committed(store: Store, path: str, point: str) -> bytes:
     return tracked.read(blobs)[0]
 
 
-def history(store: Store, ref: Ref) -> Results[Version]:
+def history(store: Store, ref: Ref) -> "Results[Version]":
     """List a memory's local versions and its commits, newest first."""
+    from okf.reports import Version
+
     found = store.find(ref.path)
     versions = store.history.versions(ref.path, revision_of(found[1]) if found else None)
     try:

@@ -13,10 +13,11 @@ from okf.debug import suppress
 from okf.errors import InvalidInput, NotFound
 from okf.format import links, meta, schema
 from okf.format.text import fold_name, nfc
+from okf.reports import Entity, Node, Page
 from okf.search.snapshot import Snapshot
 from okf.search.values import EVERYTHING, Selection, Traits
 from okf.store.keys import DEFAULT_NAMESPACE, Ref, check_namespace, portable_ref
-from okf.types import DIRECTIONS, VIEWS, Entity, Neighbour, Node, Page, Relation, Results, Stored
+from okf.types import DIRECTIONS, VIEWS, Neighbour, Relation, Results, Stored
 
 # Finding the ends of a link by the names that people give. An entity with no memory gets an empty one for its links.
 

@@ -24,12 +24,12 @@ from okf.format.note import Note, revision_of
 from okf.format.text import splice
 from okf.recall import rules
 from okf.recall.exported import exported_files
+from okf.reports import Purged
 from okf.search import branches
 from okf.store import conversations, files, git, history
 from okf.store.files import scan
 from okf.store.keys import Ref, is_memory
 from okf.store.store import Store
-from okf.types import Purged
 
 _TEMPLATE_USES = 5  # A line that so many memories have is part of a template.
 _SIGNIFICANT_LENGTH = 12  # characters; a shorter line may stand in any text

@@ -19,7 +19,7 @@ from okf.errors import InvalidInput, NotFound
 from okf.format import links, markdown, meta, ownership, schema
 from okf.format.note import Note
 from okf.format.text import fold_name
-from okf.reports import Item, Review
+from okf.reports import Item, Review, Scoped
 from okf.search.freshness import Freshness
 from okf.search.snapshot import AT_ODDS, SAME, Comparison, Snapshot
 from okf.search.values import EVERYTHING, Edge, Selection, Traits
@@ -27,7 +27,7 @@ from okf.store.files import scan
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.usage import BAD_OUTCOMES
-from okf.types import Scoped, Stored, Summary
+from okf.types import Stored, Summary
 
 # Links that lead to no memory, file or heading
 

@@ -1,11 +1,9 @@
 """Work out the names and types of attachments, and extract their text."""
 
 import io
-import mimetypes
 import posixpath
 import re
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
 
@@ -53,6 +51,8 @@ def entries(fields: Fields) -> dict[str, dict[str, Any]]:
 
 def media_type(name: str, data: bytes) -> str:
     """Guess an attachment's media type from its name and its first bytes."""
+    import mimetypes
+
     if name.lower().endswith(".md"):
         return "text/markdown"
     guessed, compression = mimetypes.guess_type(name, strict=False)
@@ -118,6 +118,8 @@ def as_text(data: bytes, *, cut: bool = False) -> str | None:
 
 def reads_pdf() -> bool:
     """Tell whether the `pdf` extra is installed."""
+    from importlib.util import find_spec
+
     return find_spec("pypdf") is not None
 
 

@@ -18,6 +18,7 @@ _LONGEST_WORD = 300
 # Scripts such as Japanese put no space after a word, so a word also ends where they begin.
 _UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"
 _URL = lazy_pattern(r"\b[a-z]{3,6}://\S+")
+_MAY_HAVE_PATH = lazy_pattern(r"\.\S|file")
 _PATH_LIKE = lazy_pattern(rf"(?:[^\W{_UNSPACED}]|[./\\@()\[\]$+~#:-])+")
 _PATH = lazy_pattern(r"(?:.*/)?(?:[^/]*[^/.]{2}\.[A-Za-z]\w{0,9}|\.[A-Za-z][\w.-]+|[A-Z][a-z]+file)|.+/.+\.\w+")
 _LOCATION = lazy_pattern(r"(?:#|::?)[^/]*$")  # as in `a.py#main` and `a.py:12`
@@ -85,6 +86,8 @@ def _names(text: str) -> Iterator[tuple[str, bool]]:
 
 def _paths(text: str) -> Iterator[str]:
     """Yield the words that look like a file's path or name, without the punctuation around them."""
+    if not _MAY_HAVE_PATH.search(text):  # The next pattern is slow to compile.
+        return
     for word in _PATH_LIKE.findall(text):
         if len(word) <= _LONGEST_WORD and ("." in word[:-1] or "file" in word):
             for part in word.replace("\\", "/").split("]("):  # A Markdown link may have a path on either side.

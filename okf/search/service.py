@@ -3,7 +3,6 @@
 The engine starts on first use, and most imports are inside functions, so that a plain read never loads numpy or Whoosh.
 """
 
-import glob
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -19,6 +18,7 @@ from okf.types import Filters
 
 if TYPE_CHECKING:
     from okf.format.note import Note
+    from okf.reports import Indexed
     from okf.search.branches import Found, Mirror
     from okf.search.documents import Documents
     from okf.search.engine import Engine, Vectors
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from okf.search.sources import Kind, NoteSource
     from okf.search.values import Answer, Candidate, Request
     from okf.store.config import Embedding
-    from okf.types import Changes, Indexed, Progress, Similar
+    from okf.types import Changes, Progress, Similar
 
 _SIMILAR_SHOWN = 3
 _LONGEST_EMBEDDED = 250  # characters of a text whose vector a write waits for
@@ -192,6 +192,8 @@ class Search:
 
     def alike(self, namespace: str, text: str) -> list["Note"]:
         """Find the memories that share most words with a text that is not stored yet. Deprecated ones are included."""
+        import glob
+
         from okf.search.values import Request
 
         filters = Filters(namespace=glob.escape(namespace), include_deprecated=True)
@@ -223,7 +225,7 @@ class Search:
 
     def reindex(self) -> "Indexed":
         """Build the index and the vectors again, and those of the adopted documents too."""
-        from okf.types import Indexed
+        from okf.reports import Indexed
 
         count, warnings = self.engine().reindex()
         for search in self.of_documents() if self._has_documents() else ():

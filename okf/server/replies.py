@@ -18,9 +18,9 @@ from okf.render import (
     search_lead,
     to_json,
 )
-from okf.reports import Handoff
+from okf.reports import AttachmentContent, Handoff
 from okf.server.toolkit import Image, Reply
-from okf.types import AttachmentContent, Hit, Hits, Memory, Results, Stored, Summary
+from okf.types import Hit, Hits, Memory, Results, Stored, Summary
 
 _TEN_HITS = 2_880  # characters
 _TITLE_LENGTH = 200

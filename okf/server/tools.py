@@ -14,6 +14,7 @@ from okf.errors import Conflict, InvalidInput
 from okf.format import escape, schema
 from okf.format.meta import STATUSES
 from okf.render import to_json
+from okf.reports import AttachmentContent
 from okf.server import replies
 from okf.server.toolkit import (
     Lesson,
@@ -32,7 +33,7 @@ from okf.server.toolkit import (
     objects_or,
     tool,
 )
-from okf.types import AttachmentContent, Details, Hits, Learnt, Repair, Results, Stored
+from okf.types import Details, Hits, Learnt, Repair, Results, Stored
 from okf.vault import Vault
 
 # The six core tools

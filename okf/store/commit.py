@@ -4,11 +4,9 @@
 crash, `Disk.recover` finishes the change from the journal.
 """
 
-import base64
 import errno
 import json
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -72,12 +70,16 @@ class Journal:
 
 def _step_to_json(step: Step) -> dict[str, Any]:
     """Convert a step to its JSON form in the journal."""
+    import base64
+
     after = None if step.after is None else base64.b64encode(step.after).decode()
     return {"path": step.path, "before": step.revision_before, "after": after}
 
 
 def _step_from_json(row: dict[str, Any]) -> Step:
     """Convert a JSON entry of the journal to a step."""
+    import base64
+
     after = None if row["after"] is None else base64.b64decode(row["after"])
     return Step(row["path"], row["before"], after)
 
@@ -141,6 +143,7 @@ def _wait_for_writers(path: Path) -> None:
     if sys.platform != "linux":
         return
     import fcntl
+    import signal
 
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     deadline = time.monotonic() + _WAIT_FOR_WRITER_SECONDS

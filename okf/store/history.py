@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
 
 from okf.debug import suppress
@@ -20,7 +20,9 @@ from okf.errors import StorageError
 from okf.format.note import revision_of
 from okf.format.text import nfc
 from okf.store import files
-from okf.types import Version
+
+if TYPE_CHECKING:
+    from okf.reports import Version
 
 MAX_VERSIONS = 50
 MAX_BYTES = 128 * 2**20  # for one file's versions together
@@ -186,8 +188,10 @@ class History:
         """Tell whether okf itself wrote this revision of a file, on this machine."""
         return revision in (kept.revision if kept.reason == WRITTEN else kept.successor for kept in self.kept(path))
 
-    def versions(self, path: str, present: str | None = None) -> list[Version]:
+    def versions(self, path: str, present: str | None = None) -> "list[Version]":
         """List a file's earlier versions for callers, newest first. The copy of the `present` revision is left out."""
+        from okf.reports import Version
+
         found = []
         saved = self.kept(path)
         listed = {present, *(kept.revision for kept in saved if kept.reason != WRITTEN)}

@@ -13,7 +13,7 @@ from okf.format.note import revision_of
 from okf.render import to_json
 from okf.store import places
 from okf.store.commit import Journal, Step
-from okf.store.conversations import Pauses
+from okf.store.pauses import Pauses
 from tests.support import said
 
 FOLDER = Path(__file__).parent / "releases"
