@@ -19,19 +19,30 @@ from benchmarks.drift import synthetic_project
 from benchmarks.replay import Conversation, Project
 
 ROUNDS = 5
+PAIRS = 25
 MEMORIES = 1_000
 FORBIDDEN = ("import requests", "eval(", "pickle.load", "os.system", "print(")
 
 
+def processor_time(action: Callable[[], object]) -> float:
+    """Return the processor time of the processes that an action runs."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    action()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def seconds(action: Callable[[], object]) -> float:
-    """Return the median processor time of the processes that an action runs, after a first run."""
-    times = []
-    for _ in range(ROUNDS + 1):
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        action()
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        times.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
-    return median(times[1:])
+    """Return the median processor time of an action, after a first run."""
+    action()
+    return median(processor_time(action) for _ in range(ROUNDS))
+
+
+def in_starts(action: Callable[[], object]) -> float:
+    """Return an action's time as a multiple of Python's start. They take turns, since the machine's speed drifts."""
+    start = partial(run, [sys.executable, "-c", "pass"], check=True)
+    action()
+    return median(processor_time(action) / processor_time(start) for _ in range(PAIRS))
 
 
 def silent_hooks(project: Project) -> list[float]:
@@ -45,8 +56,7 @@ def silent_hooks(project: Project) -> list[float]:
     project.okf("import", str(file))
     conversation = Conversation(project)
     steps = [("Read", {"file_path": "package0/module0.py"}), ("Bash", {"command": "make"})]
-    start = seconds(lambda: run([sys.executable, "-c", "pass"], check=True))
-    return [seconds(partial(conversation.tool, name, given, {"exit_code": 0})) / start for name, given in steps]
+    return [in_starts(partial(conversation.tool, name, given, {"exit_code": 0})) for name, given in steps]
 
 
 def with_checks(project: Project, size: int) -> list[float]:

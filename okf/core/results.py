@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from okf import call
 from okf.core import owners
 from okf.format import content, cues, guards, meta, schema, trust
 from okf.format.note import Note
@@ -92,7 +93,8 @@ def caveats(note: Note, store: Store) -> dict[str, Any]:
 
 def _may_name_code(note: Note, store: Store) -> bool:
     """Tell whether a memory with no anchor names anything that could be compared with its last commit."""
-    return store.name == PROJECT and git.checkout_around(store.project) is not None and cues.names_anything(note)
+    checkout = call.remembered(("checkout", store.project), lambda: git.checkout_around(store.project))
+    return store.name == PROJECT and checkout is not None and cues.names_anything(note)
 
 
 def is_unmerged(note: Note, store: Store) -> bool:
