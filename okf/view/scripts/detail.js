@@ -118,7 +118,8 @@ export async function describeDocument(adopted, { card, words }) {
 export function describeAbsent(id, { card, entry }) {
   if (!card) return [id && backToListLink(), h("p", { className: "empty" }, id && `${id} is not in this page.`)];
   const title = entry.change?.names.title ?? entry.item.label;
-  return [backToListLink(), title !== keyOf(id) && h("small", {}, keyOf(id)), h("h2", { dir: "auto" }, title), card, entry.change?.isHere && historyOf(id)];
+  const key = title !== keyOf(id) && h("small", {}, keyOf(id));
+  return [backToListLink(), key, h("h2", { dir: "auto" }, title), card, entry.change?.isHere && historyOf(id)];
 }
 
 export const describeNew = () => [backToListLink(), h("h2", {}, "New memory")];
