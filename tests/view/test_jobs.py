@@ -230,9 +230,15 @@ def test_a_memorys_life_and_bringing_it_back(show, project, vault, cli, width):
         expect(fact(page, name)).to_contain_text(value)
     expect(page.locator(".guards")).to_contain_text("Stops edits of db.py")
     activate(page, "Bring it back")
+    expect(button(page, "Retire")).to_be_enabled()
     expect(page.locator(".history .kind")).to_have_text(["Changed", "Retired", "Changed", "Added"])
+    version = page.locator(".history summary").nth(2)
+    tab_to(page, version, "Enter")
     assert vault.get("a").status == "stable"
-    tab_to(page, page.locator(".history summary").nth(2), "Enter", "Tab", "Enter")
+    page.evaluate("window.onfocus()")  # The read is counted, so the pane is drawn anew.
+    expect(fact(page, "Opened by its key")).to_contain_text("2 times")
+    expect(version).to_be_focused()
+    press(page, "Tab", "Enter")
     expect(page.locator(".body")).to_have_text("First.")
     assert_fits(page)
 

@@ -127,14 +127,16 @@ export const describeNew = () => [backToListLink(), h("h2", {}, "New memory")];
 /** Puts `parts` in the pane, with the memory's open form after the part `#form`, or else last. */
 export function showDetail(id, parts) {
   const detail = $("#detail");
-  const hadFocus = detail.contains(document.activeElement);
+  const focused = detail.contains(document.activeElement) && document.activeElement;
   const elements = parts.flat(Infinity).filter(Boolean);
   const form = state.forms.get(id);
   const place = elements.findIndex((element) => element.id === "form") + 1 || elements.length;
   if (form?.isConnected) redrawAround(form, elements.slice(0, place), elements.slice(place));
   else detail.replaceChildren(...elements.toSpliced(place, 0, form ?? ""));
-  if (hadFocus && !detail.contains(document.activeElement)) detail.focus({ preventScroll: true });
   lockButtons();
+  // The history is kept from one drawing to the next, but moving it takes its focus away.
+  if (focused && detail.contains(focused)) focused.focus({ preventScroll: true });
+  if (focused && !detail.contains(document.activeElement)) detail.focus({ preventScroll: true });
   return loadFiles(detail);
 }
 
