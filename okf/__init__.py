@@ -85,10 +85,12 @@ __all__ = [
     "__version__",
 ]
 
-# Where the classes with methods are. Any other name is plain data, in `okf.types` or else in `okf.reports`.
+# Where the classes are that live with their subject. Any other name is in `okf.types` or else in `okf.reports`.
 _MODULES = {
     "Vault": "okf.vault",
     "Session": "okf.core.context",
+    "Attachment": "okf.core.attachments",
+    "AttachmentContent": "okf.core.attachments",
     "Attachments": "okf.core.attachments",
     "Checkpoint": "okf.continuity.checkpoint",
     "Captures": "okf.continuity.api",
@@ -102,7 +104,7 @@ if TYPE_CHECKING:
     from okf.continuity.api import Captures
     from okf.continuity.checkpoint import Checkpoint
     from okf.continuity.session import SessionControls
-    from okf.core.attachments import Attachments
+    from okf.core.attachments import Attachment, AttachmentContent, Attachments
     from okf.core.context import Session
     from okf.curation.graph import Graph
     from okf.curation.verify import Drafts

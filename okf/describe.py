@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
+from okf.core.attachments import Attachment
 from okf.format import escape, meta
 from okf.render import (
     as_text,
@@ -19,7 +20,6 @@ from okf.render import (
 )
 from okf.reports import (
     Adoption,
-    Attachment,
     Briefing,
     Capture,
     Drift,

@@ -3,10 +3,9 @@
 import base64
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
-import okf
 from okf import call
 from okf.anchors import code
 from okf.core.change import Change, write
@@ -21,13 +20,37 @@ from okf.store.keys import Ref, check_file_name
 from okf.store.store import Store
 from okf.types import Results, Stored
 
-if TYPE_CHECKING:
-    from okf.reports import Attachment, AttachmentContent
-
 _SOURCES = ("path", "data", "base64")
 _LONGEST_STEM = 40  # characters of a file's name that begin the name of its machine-made text
 
 _Entries = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file beside a memory. `size` is in bytes, or None if the file is missing.
+
+    `machine_made` names the texts that models made of it, such as `transcript by whisper-1`.
+    """
+
+    name: str
+    media_type: str
+    caption: str | None
+    size: int | None
+    machine_made: tuple[str, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class AttachmentContent(Attachment):
+    """An `Attachment` with its `data`, and for a text file or a PDF its `text`. Either may be cut at `max_bytes`.
+
+    The `text` of an image or a recording is machine-made, and each part of it begins by saying so.
+    """
+
+    data: bytes
+    text: str | None
+    truncated: bool
+    text_truncated: bool
 
 
 @dataclass(frozen=True)
@@ -252,10 +275,8 @@ def _find_name(ref: Ref, entries: Mapping[str, Any], name: str) -> str:
     return stored
 
 
-def of_memory(store: Store, ref: Ref) -> "Results[Attachment]":
+def of_memory(store: Store, ref: Ref) -> Results[Attachment]:
     """List a memory's attachments. Machine-made texts are listed with the files that they were made of."""
-    from okf.reports import Attachment
-
     entries = _entries(store, ref)
     found = []
     for name, entry in entries.items():
@@ -269,10 +290,8 @@ def of_memory(store: Store, ref: Ref) -> "Results[Attachment]":
     return Results(found)
 
 
-def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> "AttachmentContent":
+def read(store: Store, ref: Ref, given_name: str, max_bytes: int) -> AttachmentContent:
     """Read one attachment and its text, both cut at `max_bytes`."""
-    from okf.reports import AttachmentContent
-
     if not isinstance(max_bytes, int) or max_bytes < 1:
         raise InvalidInput(f"Invalid max_bytes {max_bytes!r}. Use a whole number from 1.")
     entries = _entries(store, ref)
@@ -345,7 +364,7 @@ class Attachments:
     def __init__(self, router: Router) -> None:
         self._router = router
 
-    def list(self, key: str, *, namespace: str | None = None) -> "Results[okf.Attachment]":
+    def list(self, key: str, *, namespace: str | None = None) -> Results[Attachment]:
         """List a memory's attachments.
 
         Args:
@@ -363,7 +382,7 @@ class Attachments:
 
     def read(
         self, key: str, name: str, *, namespace: str | None = None, max_bytes: int = MAX_FILE
-    ) -> "okf.AttachmentContent":
+    ) -> AttachmentContent:
         """Read one attachment.
 
         Args:

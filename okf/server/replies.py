@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from okf import render
+from okf.core.attachments import AttachmentContent
 from okf.describe import describe
 from okf.errors import InvalidInput
 from okf.format import escape, schema
@@ -18,7 +19,7 @@ from okf.render import (
     search_lead,
     to_json,
 )
-from okf.reports import AttachmentContent, Handoff
+from okf.reports import Handoff
 from okf.server.toolkit import Image, Reply
 from okf.types import Hit, Hits, Memory, Results, Stored, Summary
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import WithJsonSchema
 
 from okf import call
+from okf.core.attachments import AttachmentContent
 from okf.errors import Conflict, InvalidInput
 from okf.format import escape, schema
 from okf.format.meta import STATUSES
 from okf.render import to_json
-from okf.reports import AttachmentContent
 from okf.server import replies
 from okf.server.toolkit import (
     Lesson,
