@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 import okf
+from okf.anchors import baseline, inference
 from okf.clients import SHELL_VARIABLES, headless, registry
 from tests.support import CHECKOUT, Cli, git
 
@@ -58,6 +59,14 @@ def pytest_collection_finish():
 def no_fsync(monkeypatch):
     """Do not wait for the disk, since no test cuts the power. Other processes and test_store.py use the real fsync."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """Give the lookups of names all the time they need, so that a busy machine changes no result."""
+    monkeypatch.setattr(inference, "TIME_LIMIT", 60)
+    monkeypatch.setattr(baseline, "_SECONDS", 60)
+    monkeypatch.setattr(baseline, "_WAIT_FOR_LABEL", 60)
 
 
 @pytest.fixture(scope="session")

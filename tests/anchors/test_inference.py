@@ -55,12 +55,6 @@ SEND = "src/shop/net.py#Connection.send"
 OPEN = "src/shop/net.py#open_pool"
 
 
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    """A busy machine must not make a lookup give up."""
-    monkeypatch.setattr(inference, "TIME_LIMIT", 60)
-
-
 @pytest.fixture
 def change(repo):
     """Commit the files, and return a function that changes one."""

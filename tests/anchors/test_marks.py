@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import okf
+from okf.anchors import baseline
 from tests.support import commit, git, note, plant
 
 pytest.importorskip("ast_grep_py", reason="the `symbols` extra is not installed")
@@ -145,6 +146,17 @@ def test_a_name_that_is_no_definition_marks_its_memory_once_no_code_has_it(repo,
     assert standing(vault) == "marked"
     (found,) = vault.drift()
     assert (found.anchor, "Drop the variable" in found.commit) == ("DEPOT_HOST", True)
+
+
+def test_a_call_that_runs_out_of_time_says_so_and_drift_does_not_run_out(repo, vault, change, monkeypatch):
+    plant(repo, {".memory/default/a.md": note("weigh() adds 20 grams for the box.")})
+    commit(repo)
+    change("+ 20", "+ 35")
+    monkeypatch.setattr(baseline, "_SECONDS", 0)
+    listed = vault.list()
+    assert (listed[0].drifted, listed.warnings) == ([], [baseline.LEFT_OUT])
+    assert standing(vault) == "marked"
+    assert vault.list().warnings == []
 
 
 # The commits and the diff
