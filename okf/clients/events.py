@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from okf.anchors import code
-from okf.clients import transcripts
+from okf.clients import tool_calls, transcripts
 from okf.debug import suppress
 from okf.errors import InvalidInput
 from okf.format import anchors, mentions, meta
@@ -32,9 +32,7 @@ _LISTED_KEY = lazy_pattern(
 )
 _RUNS_OKF = lazy_pattern(r"(?<![\w.-])okf +[a-z-]")  # anywhere in a line, as after `cd x &&` or `uv run`
 _COMMAND_KEY = lazy_pattern(r"(?:okf +[a-z]+|--supersedes)[ =]+[\"']?([^\s\"']{1,300})")
-_EDITING_TOOL = lazy_pattern(r"(?i)edit|write|patch|replace|create")
 _EDITING_COMMAND = lazy_pattern(r"(?<![\d&])>(?!&| ?/dev/null)|\b(?:sed|perl) +-\w*i|\b(?:tee|mv|cp|rm|patch)\b")
-_PATCHED = lazy_pattern(r"(?m)^\*\*\* (?:(?:Update|Add|Delete) File|Move to): (.+)$")
 _QUOTED = lazy_pattern(r"'([^'\n]{1,300})'|\"([^\"\n]{1,300})\"")
 _WORD = lazy_pattern(r"[^\s'\"`;|&<>(),=:#@]{1,300}")
 _SED_RANGE = lazy_pattern(r"\b(\d{1,9}),(\d{1,9})p")
@@ -119,25 +117,23 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     """
     arguments = meta.mapping(given)
     command = " ".join(meta.texts(arguments.get("command") or arguments.get("cmd") or arguments.get("patchText")))
-    if not command and _PATCHED.search(meta.text(arguments.get("input"))):
+    if not command and tool_calls.patched_paths(meta.text(arguments.get("input"))):
         command = arguments["input"]
     command = (given if isinstance(given, str) else command)[: 2 * _MOST_WORDS_READ]
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
         return AgentEvent(own_call=_own_call(arguments, command, result))
-    is_editor = _EDITING_TOOL.search(name) is not None and command != "view"  # Some editing tools also show a file.
-    patched = _PATCHED.findall(command)
-    if (
-        patched or not command or (_EDITING_TOOL.search(name) and "path" in arguments)
-    ):  # An editor's `command` is such as `str_replace`.
+    patched = tool_calls.patched_paths(command)
+    is_editors_action = tool_calls.changes_files(name) and "path" in arguments  # Its `command` is such as `insert`.
+    if patched or not command or is_editors_action:
         parts = [arguments, *meta.mappings(arguments.get("replacements"))]
         named = patched or [path for part in parts for key in _PATH_KEYS for path in meta.texts(part.get(key))]
         files = _existing_files(project, [folder], named)
-        edited = _project_paths(project, [folder], named) if patched or is_editor else ()
+        edited = _project_paths(project, [folder], named) if patched or tool_calls.changes_files(name, command) else ()
         lines = {path: _lines_in_hand(project, path, arguments, command) for path in files}
         error = "\n".join(_strings(result))[-_ERROR_END:] if has_failed else ""
         return AgentEvent(files=files, edited=edited, output=error, lines=lines, loads_rules=name == "Read")
 
-    folder /= meta.text(arguments.get("workdir") or arguments.get("dir_path") or arguments.get("working_directory"))
+    folder = tool_calls.working_folder(folder, arguments)
     folders = [folder, *(folder / place.strip() for place in _CD.findall(command)[:3])]
     words = [*_WORD.findall(command), *map("".join, _QUOTED.findall(command))]
     for pattern in [word for word in words if "*" in word and word.count("*") < 3 and word[0] != "/"][:3]:
@@ -184,10 +180,7 @@ def _lines_in_hand(project: Path, path: str, arguments: Mapping[str, Any], patch
         first = first if isinstance(first, int) else 1
         return [(first, last if isinstance(last, int) else first + (limit if isinstance(limit, int) else 2_000))]
     edits = [arguments, *meta.mappings(arguments.get("edits") or arguments.get("replacements"))]
-    new_texts = [
-        meta.text(edit.get("new_string") or edit.get("newString") or edit.get("new_str") or edit.get("new_str"))
-        for edit in edits
-    ]
+    new_texts = [tool_calls.new_text(edit) or "" for edit in edits]
     for hunk in _HUNK.findall(patch):
         new_texts.append("\n".join(line[1:] for line in hunk.splitlines() if not line.startswith("-")))
     file = code.find(project, path) if any(new_texts) else None

@@ -37,16 +37,31 @@ class ToolCall(NamedTuple):
 def read(id: str, folder: Path, name: str, given: Any) -> ToolCall:
     """Describe a call of the tool `name` with these arguments. One that only reads has no command and no edits."""
     arguments = meta.mapping(given)
-    folder /= _string(arguments, "workdir", "dir_path", "working_directory") or ""
+    folder = working_folder(folder, arguments)
     words = arguments.get("command") or arguments.get("cmd")
     command = shlex.join(map(str, words)) if isinstance(words, list) else meta.text(words)
     patch = given if isinstance(given, str) else _string(arguments, "patchText", "input", "command") or ""
     if patch.lstrip().startswith(_PATCH_START):
         return ToolCall(id, folder, edits=tuple(patch_edits(folder, patch)))
-    if _CHANGING_TOOL.search(name) and command != "view":  # Some editing tools also show a file.
+    if changes_files(name, command):
         parts = meta.mappings(arguments.get("replacements")) or [arguments]
         return ToolCall(id, folder, edits=tuple(edit for part in parts for edit in _tool_edits(folder, part)))
     return ToolCall(id, folder, command)
+
+
+def working_folder(folder: Path, arguments: Mapping[str, Any]) -> Path:
+    """Return the folder in which a call runs, which its arguments may give relative to `folder`."""
+    return folder / (_string(arguments, "workdir", "dir_path", "working_directory") or "")
+
+
+def changes_files(name: str, command: str = "") -> bool:
+    """Tell whether a call writes, edits or deletes files. Some editing tools only show one, given `view`."""
+    return _CHANGING_TOOL.search(name) is not None and command != "view"
+
+
+def new_text(edit: Mapping[str, Any]) -> str | None:
+    """Return the text that one replacement puts in, or None if the arguments describe no replacement."""
+    return _string(edit, "new_string", "newString", "new_str")
 
 
 def _string(arguments: Mapping[str, Any], *names: str) -> str | None:
@@ -68,7 +83,7 @@ def _after_tool(arguments: Mapping[str, Any], text: str) -> str | None:
         return whole
     for edit in meta.mappings(arguments.get("edits")) or [dict(arguments)]:
         old = _string(edit, "old_string", "oldString", "old_str")
-        new = _string(edit, "new_string", "newString", "new_str")
+        new = new_text(edit)
         if old is None or new is None:
             return None
         is_everywhere = any(edit.get(name) for name in ("replace_all", "replaceAll", "allow_multiple"))
@@ -101,6 +116,11 @@ def patch_edits(folder: Path, patch: str) -> Iterator[FileEdit]:
             yield FileEdit(path)
         else:
             yield FileEdit(path, partial(_after_patch, section, is_new=action == "Add"))
+
+
+def patched_paths(text: str) -> list[str]:
+    """List the files that a patch names, as it spells them. Any other text names none."""
+    return [name.strip() for name in (*(name for _, name in _PATCH_SECTION.findall(text)), *_PATCH_MOVE.findall(text))]
 
 
 def _after_patch(section: str, text: str, *, is_new: bool) -> str:

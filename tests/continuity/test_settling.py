@@ -51,6 +51,12 @@ def test_a_removal_in_the_shell_is_told_too(agent):
     assert ASKED in agent.text and "db.py is gone" in agent.text
 
 
+def test_a_removal_by_a_tool_is_told_too(agent):
+    (agent.project / "db.py").unlink()
+    agent.send("tool", tool_name="Delete", tool_input={"file_path": str(agent.project / "db.py")})
+    assert ASKED in agent.text and "db.py is gone" in agent.text
+
+
 def test_a_mark_from_earlier_commits_is_not_the_editors(agent, repo):
     plant(repo, {"db.py": "POOL_SIZE = 9\n\n\ndef ping():\n    return 1\n"})
     commit(repo)
