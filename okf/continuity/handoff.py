@@ -160,7 +160,7 @@ def _with_similar(context: Context, stored: Stored, together: set[str]) -> Store
     """
     if stored.type == ownership.FOCUS:
         return stored
-    similar = context.search.similar(Ref(stored.namespace, stored.key), len(str(stored.content)))
+    similar = context.search.similar(stored)
     folder = stored.key.partition("/")[0]
     work_folders = (ownership.FOLDERS[ownership.LOOP], ownership.FOLDERS[ownership.FOCUS])
 

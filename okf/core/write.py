@@ -229,8 +229,7 @@ def with_similar(context: Context, stored: Stored) -> Stored:
     ref = Ref(stored.namespace, stored.key)
     if stored.outcome == "created" and PERSONAL in context.store.other_holders(ref):
         call.warn(f"The vault 'personal' has {ref} too, and both now apply. To change that one, name its vault.")
-    similar = context.search.similar(ref, len(str(stored.content)))
-    return replace(stored, similar=similar)
+    return replace(stored, similar=context.search.similar(stored))
 
 
 def copy_records(records: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:

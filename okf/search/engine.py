@@ -88,6 +88,7 @@ class Engine:
         self._config_fault: str | None = None
         self._marker_position: Position | None = None  # in the vault's log of writes
         self._next_full_check = 0.0
+        self.is_reconciled = False  # The last comparison with the files ran to its end.
 
     @cached_property
     def embeddings(self) -> "Embeddings | None":
@@ -252,6 +253,7 @@ class Engine:
         If the caller allows a lag in a large vault, most calls check only the files that okf wrote. A full scan after
         each write would make a loop of writes quadratic.
         """
+        self.is_reconciled = False
         self.catalogue.drop_damaged()
         written, position = self.catalogue.writes_since(self._marker_position)
         is_large = len(self.catalogue.signatures) > _SMALL_VAULT
@@ -268,6 +270,7 @@ class Engine:
             ended = time.monotonic()
             self._next_full_check = ended + min((ended - started) * _LAG_FACTOR, _MOST_LAG)
         self._marker_position = position
+        self.is_reconciled = True
 
     def _catch_up(self, *, freshness: Freshness) -> None:
         """Make the index as current as `freshness` requires. Hold the catalogue's lock."""

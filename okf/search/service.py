@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from okf import call
 from okf.debug import suppress
 from okf.errors import OkfError
+from okf.format import meta
 from okf.search.freshness import Freshness
 from okf.store.keys import Ref
 from okf.store.store import Store
@@ -27,10 +28,9 @@ if TYPE_CHECKING:
     from okf.search.sources import Kind, NoteSource
     from okf.search.values import Answer, Candidate, Request
     from okf.store.config import Embedding
-    from okf.types import Changes, Progress, Similar
+    from okf.types import Changes, Memory, Progress, Similar
 
 _SIMILAR_SHOWN = 3
-_LONGEST_EMBEDDED = 250  # characters of a text whose vector a write waits for
 
 
 class Search:
@@ -83,11 +83,11 @@ class Search:
         return bool(self._engine and self._engine.catalogue.pending.unread)
 
     def signatures(self) -> dict[str, int] | None:
-        """Return the signature of each file as the last use found it, or None if it found none."""
-        if not self._engine:
+        """Return the signature of each file as the last use found it, or None if that did not get through them."""
+        if not self._engine or not self._engine.is_reconciled:
             return None
         with self._engine.catalogue.lock:
-            return self._engine.catalogue.signatures.copy() or None
+            return self._engine.catalogue.signatures.copy()
 
     def is_being_built_elsewhere(self) -> bool:
         """Tell whether another process is at work on the index."""
@@ -158,20 +158,20 @@ class Search:
             freshness |= Freshness.MAY_SKIP_BULK
         return self.engine().snapshot(vectors=vectors, freshness=freshness, to_embed=to_embed)
 
-    def similar(self, ref: "Ref", length: int) -> list["Similar"]:
+    def similar(self, memory: "Memory") -> list["Similar"]:
         """List the memories that may duplicate or contradict one, for the reply to a write.
 
         The write has already succeeded, so this never raises, and waits for neither a model nor a first indexing.
-        `length` is that of the memory's text. A long one is compared by its words alone, since embedding it would take
-        longer than all the rest of the write.
+        A long text is compared by its words alone, since embedding it would take longer than all the rest of the write.
         """
+        path = Ref(memory.namespace, memory.key).path
         try:
             engine = self.engine()
             if not engine.is_ready():
                 return []
-            vectors: Vectors | None = "ready" if length <= _LONGEST_EMBEDDED else None
+            vectors: Vectors | None = "ready" if len(str(memory.content)) <= meta.SHORT_TEXT else None
             with self.snapshot(vectors=vectors, freshness=Freshness.ANY) as snapshot:
-                found = [*(rival.memory for rival in snapshot.rivals(ref.path)), *snapshot.similar(ref.path)]
+                found = [*(rival.memory for rival in snapshot.rivals(path)), *snapshot.similar(path)]
                 return list({other.key: other for other in found}.values())[:_SIMILAR_SHOWN]
         except Exception as error:
             call.log(f"Similar memories could not be listed: {error}")

@@ -12,7 +12,8 @@ import pytest
 import okf
 from okf.hooks import client
 from okf.hooks.listener import listening
-from tests.support import Cli, connect, keys, plant, posix_only
+from okf.search.sync import Catalogue
+from tests.support import Cli, connect, keys, note, plant, posix_only
 
 FILLER = "---\ntype: Note\n---\n\nMeeting {} was about the quarterly roadmap, the hiring plan and the office move.\n"
 
@@ -153,6 +154,21 @@ def test_a_short_trigger_is_a_whole_word(vault):
     vault.put("wrapper", "Use the wrapper.", when=["go"])
     assert vault.recall("the algorithm is good") == []
     assert keys(vault.recall("go vet")) == ["wrapper"]
+
+
+def test_a_new_trigger_comes_although_the_projects_index_fails(vault, write, monkeypatch):
+    vault.using("personal").put("squash", "Squash before a merge.")
+    vault.put("staging", "Staging listens on port 6432.")
+    vault.recall("Which port does staging use?")
+    write("proxy", note("Unset the proxy.", **{"x-okf-when": "[ECONNREFUSED]"}))
+
+    def fail(*arguments):
+        raise OSError("The disk is full")
+
+    monkeypatch.setattr(Catalogue, "drop_damaged", fail)
+    recalled = vault.recall("Why does the client print ECONNREFUSED?")
+    assert keys(recalled) == ["proxy"]
+    assert "The disk is full" in recalled.warnings[0]
 
 
 @pytest.mark.parametrize("setting", ["enabled = false", "budget = 210"])
