@@ -5,6 +5,7 @@ Nothing outside the project is ever opened.
 
 import hashlib
 import os
+import posixpath
 import stat
 import time
 from collections import Counter
@@ -52,20 +53,25 @@ def find(project: Path, path: str) -> File | None:
 
 def _find(project: Path, path: str) -> File | None:
     """Look a file up on disk. A link must lead to a file inside the project, and nothing in `.git` counts."""
-    info = None
-    inside = path
-    if not (os.path.isabs(path) or ".." in path or "\\" in path or ":" in path):
-        with suppress(OSError, ValueError):  # Most paths have no link on the way, and resolving links is slow.
-            info = files.stat_inside(project, path)
-    if info is None:
-        with suppress(OSError, ValueError):
-            inside = relative(project, path)
-            info = files.stat_inside(project, inside)
+    try:
+        inside, info = _locate(project, path)
+    except (OSError, ValueError):
+        return None
     if info is None or not stat.S_ISREG(info.st_mode) or ".git" in inside.lower().split("/"):
         return None
     # A file that has just changed may change again with the same signature, so it must miss every cache.
     is_settled = time.time() - info.st_ctime > _SETTLED_SECONDS
     return File(f"{project}/{inside}", signature(info) if is_settled else time.time_ns(), info.st_size)
+
+
+def _locate(project: Path, path: str) -> tuple[str, os.stat_result | None]:
+    """Return a path with its links resolved, and its status, which is None if nothing is there."""
+    is_plain = posixpath.normpath(path) == path and not (path.startswith(("/", "..")) or "\\" in path or ":" in path)
+    if is_plain:
+        with suppress(OSError):  # Most paths have no link on the way, and resolving links is slow.
+            return path, files.stat_inside(project, path)
+    inside = relative(project, path)
+    return inside, files.stat_inside(project, inside)
 
 
 def file_fingerprint(project: Path, path: str) -> str | None:

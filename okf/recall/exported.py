@@ -27,8 +27,8 @@ def export_version(project: Path) -> list[int]:
 
 
 def _candidates(project: Path) -> Iterator[str]:
-    """Yield the existing paths at which an export may have written. Every write asks, and most of them are absent."""
-    yield from (name for name in INSTRUCTION_FILES if os.path.lexists(f"{project}/{name}"))
+    """Yield the paths at which an export may have written."""
+    yield from INSTRUCTION_FILES
     for folder in RULE_FOLDERS:
         if os.path.isdir(f"{project}/{folder}"):
             yield from sorted(f"{folder}/{path.name}" for path in (project / folder).glob("okf-*"))
