@@ -4,12 +4,11 @@ import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from okf import call
 from okf.core import owners
 from okf.format import content, cues, guards, meta, schema, trust
 from okf.format.note import Note
 from okf.format.text import nfc
-from okf.store import git, unmerged
+from okf.store import unmerged
 from okf.store.keys import DOCUMENTS, PROJECT, Ref
 from okf.store.store import Store
 from okf.store.usage import Record
@@ -93,8 +92,7 @@ def caveats(note: Note, store: Store) -> dict[str, Any]:
 
 def _may_name_code(note: Note, store: Store) -> bool:
     """Tell whether a memory with no anchor names anything that could be compared with its last commit."""
-    checkout = call.remembered(("checkout", store.project), lambda: git.checkout_around(store.project))
-    return store.name == PROJECT and checkout is not None and cues.names_anything(note)
+    return store.name == PROJECT and store.tracked.is_in_git() and cues.names_anything(note)
 
 
 def is_unmerged(note: Note, store: Store) -> bool:

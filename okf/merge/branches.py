@@ -38,7 +38,7 @@ class Foreign(NamedTuple):
 def search_with_branches(context: Context, others: list[Context], failures: Failures, request: Request) -> Hits:
     """Search the project's vault together with its other branches. `others` are further vaults of the scope."""
     searches = lookup.searches_of([context, *others], request)
-    if not git.checkout_around(context.store.tracked.place):
+    if not context.store.tracked.is_in_git():
         call.warn("There are no other branches, since the project is not in a git repository.")
         return lookup.search_vaults([context, *others], failures, request)
     mirror, mirror_search = context.search.mirror("branches", branches.on_any_branch)

@@ -70,7 +70,7 @@ class Timeline:
         self._namespace = namespace
         self._is_local = is_local
         self._log = store.usage.writes()
-        self._has_git = git.checkout_around(self._tracked.place) is not None
+        self._has_git = self._tracked.is_in_git()
 
     def recent(self, limit: int) -> list[Event]:
         """List the latest `limit` changes. Work state is left out, and so are verifications and dismissals."""

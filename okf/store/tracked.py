@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from okf import call
 from okf.debug import suppress
 from okf.errors import StorageError
 from okf.format.text import nfc
@@ -53,7 +54,10 @@ class Past(NamedTuple):
 
 
 class Tracked:
-    """The vault in its repository, which may be a submodule of the project's."""
+    """The vault in its repository, which may be a submodule of the project's.
+
+    Each hit of a search asks where that is, so a call looks only once.
+    """
 
     def __init__(self, project: Path, folder: Path) -> None:
         self._project = project
@@ -62,7 +66,12 @@ class Tracked:
     @property
     def place(self) -> Path:
         """The folder in which to run git."""
-        return self._folder if os.path.exists(self._folder / ".git") else self._project
+        is_repository = call.remembered(("own repository", self._folder), lambda: os.path.exists(self._folder / ".git"))
+        return self._folder if is_repository else self._project
+
+    def is_in_git(self) -> bool:
+        """Tell whether the vault is in a repository."""
+        return call.remembered(("in git", self._folder), lambda: git.checkout_around(self.place) is not None)
 
     @property
     def prefix(self) -> str:
@@ -215,7 +224,7 @@ class Tracked:
 
     def is_on_some_branch(self, path: str) -> bool:
         """Tell whether the last commit of any local or remote branch has this file."""
-        if not git.checkout_around(self.place):
+        if not self.is_in_git():
             return False
         tips = git.ask(self.place, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes") or ""
         return self._is_in_any(set(tips.split()), path)
@@ -255,7 +264,7 @@ class Tracked:
 
     def branches_with_memories(self) -> list[str]:
         """Return the branches that have memories, starting with the one that was last committed to."""
-        if not git.checkout_around(self.place):
+        if not self.is_in_git():
             return []
         columns = "--format=%(objectname) %(refname:short) %(symref)"
         listing = ("for-each-ref", "--sort=-committerdate", "--count=50", columns, "refs/heads", "refs/remotes")

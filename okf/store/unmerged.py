@@ -51,8 +51,7 @@ def has_memory(store: Store, note: Note) -> bool:
 
     It stays so through local edits, until all of its text is new or a person has verified it here.
     """
-    place = call.remembered(("git's folder", store.folder), lambda: store.tracked.place)  # Each hit of a search asks.
-    foreign = _foreign(store, place)
+    foreign = _foreign(store, store.tracked.place)
     if not foreign.hashes:
         return False
     lines = foreign.files.get(store.tracked.prefix + note.path)
