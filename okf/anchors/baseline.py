@@ -99,16 +99,45 @@ def _derive(store: Store, note: Note, last_commit: str, deadline: float) -> Base
 
 
 def _commit_of_text(store: Store, note: Note, last_commit: str) -> str | None:
-    """Return the commit from which a memory has had its text and its reviews. A new tag or key changes neither."""
-    selection = ("--follow", "-M", f"--max-count={_MOST_VERSIONS}", last_commit, "--", store.tracked.prefix + note.file)
-    versions = [one for one in git.file_changes(store.project, *selection) if one.new_blob]
+    """Return the commit from which a memory has had its text and its reviews. A new tag or key changes neither.
+
+    It steps back one version at a time, since `git log --follow` would walk all of the project's history.
+    """
+    project = store.project
+    commit, path = last_commit, store.tracked.prefix + note.file
     found = None
-    for version, data in zip(versions, git.blobs(store.project, [one.new_blob or "" for one in versions]), strict=True):
-        earlier = Note.parse(note.path, data or b"")
-        if earlier.body.split() != note.body.split() or _review_times(earlier) != _review_times(note):
+    for _ in range(_MOST_VERSIONS):
+        change = _changes_of_vault(store, commit).get(path)
+        if not change or not change.new_blob:
             break
-        found = version.header
+        after, *before = git.blobs(project, [blob for blob in (change.new_blob, change.old_blob) if blob])
+        if not _says_the_same(note, after):
+            break
+        found = commit
+        if not before or not _says_the_same(note, before[0]):
+            break
+        path = change.old_path
+        earlier = git.ask(project, "rev-list", "-1", "--no-merges", f"{commit}^", "--", path)
+        if not earlier:
+            break
+        commit = earlier
     return found
+
+
+def _changes_of_vault(store: Store, commit: str) -> dict[str, git.FileChange]:
+    """Return what a commit did to the vault's files, renames included, by their paths after it."""
+
+    def read() -> dict[str, git.FileChange]:
+        command = ("diff-tree", "-r", "--root", *git.RAW, "-M", commit, "--", store.tracked.prefix)
+        return {change.path: change for change in git.parse_changes(git.split(git.run(store.project, *command)))}
+
+    return call.remembered(("changes of vault", store.folder, commit), read)
+
+
+def _says_the_same(note: Note, data: bytes | None) -> bool:
+    """Tell whether a committed version has a memory's present text and reviews."""
+    version = Note.parse(note.path, data or b"")
+    return version.body.split() == note.body.split() and _review_times(version) == _review_times(note)
 
 
 def _review_times(note: Note) -> list[Any]:

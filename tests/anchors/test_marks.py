@@ -232,6 +232,19 @@ def test_a_new_tag_or_key_settles_nothing(repo, vault, falsified):
     assert vault.get("b").drifted == ["ship.py#weigh"]
 
 
+def test_a_new_key_and_tag_on_a_merged_branch_settle_nothing(repo, vault, falsified):
+    git(repo, "switch", "-qc", "tidy")
+    vault.move("a", "b")
+    commit(repo)
+    git(repo, "switch", "-q", "main")
+    plant(repo, {"other.txt": "Other work"})
+    commit(repo)
+    git(repo, "merge", "-q", "--no-edit", "tidy")
+    vault.edit("b", add_tags=["post"])
+    commit(repo)
+    assert vault.get("b").drifted == ["ship.py#weigh"]
+
+
 def test_a_shallow_clone_gets_its_marks_once_it_is_deepened(repo, falsified, tmp_path):
     git(tmp_path, "clone", "-q", "--depth=1", repo.as_uri(), "shallow")
     clone = okf.Vault(tmp_path / "shallow")
