@@ -5,6 +5,7 @@ A hash covers tokens and not the tree's shape, so that a newer grammar gives the
 """
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from okf.anchors.outline import PREVIEW, Outline, Symbol, Unreadable, digest
@@ -364,6 +365,16 @@ def _combine_definitions(definitions: list[_Definition], lines: list[str]) -> Sy
     return Symbol(digest("\n".join(overloads + values)), spans, line if is_one_line else "")
 
 
+@lru_cache(maxsize=2)  # A change is judged by reading each of its two sides several times.
+def _parse(text: str, language: str) -> "SgNode":
+    """Parse source code, and return the root of its syntax tree."""
+    try:
+        from ast_grep_py import SgRoot
+    except ImportError:
+        raise Unreadable("the `symbols` extra, which parses code, is not installed") from None
+    return SgRoot(text, language).root()
+
+
 class _Reader:
     """Walks a syntax tree, and collects its normalised tokens and its definitions."""
 
@@ -382,11 +393,7 @@ class _Reader:
 
     def read(self, text: str) -> None:
         """Parse a file's text, and read all of it."""
-        try:
-            from ast_grep_py import SgRoot
-        except ImportError:
-            raise Unreadable("the `symbols` extra, which parses code, is not installed") from None
-        self.read_children(SgRoot(text, self._language).root(), "module", scope="", is_local=False)
+        self.read_children(_parse(text, self._language), "module", scope="", is_local=False)
 
     def read_children(self, node: "SgNode", kind: str, *, scope: str, is_local: bool, parent: str = "") -> None:
         """Read each child of a node. `scope` is the prefix of names, and `is_local` is true inside a function."""

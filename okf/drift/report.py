@@ -73,6 +73,8 @@ def _causing_commits(project: Path, state: State, claim: Claim) -> str | None:
     steps = marks.history_of(project).steps(state)
     if state.outcome == "gone" or state.anchor.lines:
         causes = [step for step in steps if not step.new][:1]
+    elif len(steps) == 1:
+        causes = steps
     else:
         causes = [one for one in steps if one.new and evidence.judge(state.anchor, one.old, one.new, claim).is_marked]
     lines = list(dict.fromkeys(step.commit for step in reversed(causes or steps)))
