@@ -6,6 +6,8 @@ setting's or a service's, never becomes an anchor. Both are derived from git alo
 
 import re
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ from okf.format.note import Note
 from okf.store import files, git, places
 from okf.store.keys import PROJECT
 from okf.store.store import Store
+from okf.store.tracked import Lifetime
 
 FOLDER = "baselines-1"  # in the cache folder
 _SECONDS = 1.0  # after which a call starts no further lookup for a label
@@ -47,8 +50,8 @@ def of(store: Store, note: Note, *, is_thorough: bool) -> Baseline:
 
     Unless `is_thorough`, a lookup that takes too long is given up, and is not tried again.
     """
-    commit = _last_commits(store).get(note.path) if store.name == PROJECT and cues.naming_text(note) else None
-    found = _cached(store, note, commit, is_thorough=is_thorough) if commit else NOTHING
+    lifetime = _lifetimes(store).get(note.path) if store.name == PROJECT and cues.naming_text(note) else None
+    found = _cached(store, note, lifetime.last, is_thorough=is_thorough) if lifetime else NOTHING
     if not found.is_complete:
         call.warn("Not checked: git could not look up all that some memories name." if is_thorough else LEFT_OUT)
     return found
@@ -99,39 +102,34 @@ def _derive(store: Store, note: Note, last_commit: str, deadline: float) -> Base
 
 
 def _commit_of_text(store: Store, note: Note, last_commit: str) -> str | None:
-    """Return the commit from which a memory has had its text and its reviews. A new tag or key changes neither.
-
-    It steps back one version at a time, since `git log --follow` would walk all of the project's history.
-    """
-    project = store.project
-    commit, path = last_commit, store.tracked.prefix + note.file
+    """Return the commit from which a memory has had its text and its reviews. A new tag or key changes neither."""
     found = None
-    for _ in range(_MOST_VERSIONS):
-        change = _changes_of_vault(store, commit).get(path)
-        if not change or not change.new_blob:
-            break
-        after, *before = git.blobs(project, [blob for blob in (change.new_blob, change.old_blob) if blob])
-        if not _says_the_same(note, after):
+    for commit, data in islice(_versions(store, note, last_commit), _MOST_VERSIONS):
+        if not _says_the_same(note, data):
             break
         found = commit
-        if not before or not _says_the_same(note, before[0]):
-            break
-        path = change.old_path
-        earlier = git.ask(project, "rev-list", "-1", "--no-merges", f"{commit}^", "--", path)
-        if not earlier:
-            break
-        commit = earlier
     return found
 
 
-def _changes_of_vault(store: Store, commit: str) -> dict[str, git.FileChange]:
-    """Return what a commit did to the vault's files, renames included, by their paths after it."""
+def _versions(store: Store, note: Note, last_commit: str) -> Iterator[tuple[str, bytes | None]]:
+    """Yield each commit of a memory with its file's contents, newest first and through renames.
 
-    def read() -> dict[str, git.FileChange]:
-        command = ("diff-tree", "-r", "--root", *git.RAW, "-M", commit, "--", store.tracked.prefix)
-        return {change.path: change for change in git.parse_changes(git.split(git.run(store.project, *command)))}
-
-    return call.remembered(("changes of vault", store.folder, commit), read)
+    Git is asked about one commit at a time, since one `git log --follow` would walk all of the project's history.
+    """
+    project, prefix = store.project, store.tracked.prefix
+    path = prefix + note.file
+    commit: str | None = last_commit
+    while commit:
+        change = next(git.file_changes(project, "--follow", "-M", "-m", "--root", f"{commit}^!", "--", path), None)
+        if change is None:
+            return
+        if change.new_blob:  # Otherwise this commit deleted the file, and a later one brought it back.
+            yield commit, git.blobs(project, [change.new_blob])[0]
+        path = change.old_path
+        lifetime = _lifetimes(store).get(path.removeprefix(prefix))
+        if lifetime and lifetime.first == commit:
+            return
+        commit = git.ask(project, "rev-list", "-1", f"{commit}^@", "--", path)
 
 
 def _says_the_same(note: Note, data: bytes | None) -> bool:
@@ -187,33 +185,36 @@ def _files_with(project: Path, names: set[str], commit: str | None, deadline: fl
     return {name: path for name in sorted(names) if (path := found.get(name) or found.get(name.lower(), ""))}
 
 
-# The last commit of each memory
+# The first and the last commit of each memory
 
 
-def _last_commits(store: Store) -> dict[str, str]:
-    """Map the path of each committed memory to its last commit. Only the project's own repository counts."""
-    return call.remembered(("last commits", store.folder), lambda: _load_last_commits(store))
+def _lifetimes(store: Store) -> dict[str, Lifetime]:
+    """Map the path of each committed memory to its first and last commit. Only the project's own repository counts."""
+    return call.remembered(("lifetimes", store.folder), lambda: _load_lifetimes(store))
 
 
-def _load_last_commits(store: Store) -> dict[str, str]:
-    """Read the last commits from the cache, and ask git only for those that were made since."""
+def _load_lifetimes(store: Store) -> dict[str, Lifetime]:
+    """Read the lifetimes from the cache, and ask git only about the commits that were made since."""
     stamp = git.head_signature(store.project)
     if not stamp or store.tracked.place != store.project:
         return {}
-    saved = store.cache / FOLDER / f"commits-{git.shallow_signature(store.project):x}.json"
-    known_stamp, known_head, commits = files.load_cache(saved, _commits_from_json) or ([], "", {})
+    saved = store.cache / FOLDER / f"lifetimes-{git.shallow_signature(store.project):x}.json"
+    known_stamp, known_head, lifetimes = files.load_cache(saved, _lifetimes_from_json) or ([], "", {})
     if known_stamp == stamp:
-        return commits
+        return lifetimes
     head = git.ask(store.project, "rev-parse", "--verify", "--quiet", "HEAD") or ""
     if head != known_head:
         # After a merge, the new commits include older ones of the other branch.
         merges = git.ask(store.project, "rev-list", "-1", "--merges", f"{known_head}..{head}") if known_head else None
-        is_later = merges == "" and git.merge_bases(store.project, known_head) == [known_head]
-        commits = (commits if is_later else {}) | store.tracked.last_commits(since=known_head if is_later else None)
-    files.save_cache(saved, [stamp, head, commits])
-    return commits
+        if merges == "" and git.merge_bases(store.project, known_head) == [known_head]:
+            for path, later in store.tracked.lifetimes(since=known_head).items():
+                lifetimes[path] = Lifetime(lifetimes.get(path, later).first, later.last)
+        else:
+            lifetimes = store.tracked.lifetimes(since=None)
+    files.save_cache(saved, [stamp, head, lifetimes])
+    return lifetimes
 
 
-def _commits_from_json(saved: Any) -> tuple[list[int], str, dict[str, str]]:
-    stamp, head, commits = saved
-    return list(stamp), str(head), dict(commits)
+def _lifetimes_from_json(saved: Any) -> tuple[list[int], str, dict[str, Lifetime]]:
+    stamp, head, lifetimes = saved
+    return list(stamp), str(head), {path: Lifetime(*commits) for path, commits in dict(lifetimes).items()}

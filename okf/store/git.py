@@ -63,7 +63,7 @@ class FileChange(NamedTuple):
 
     header: str  # what the log printed for the commit; empty in a diff
     path: str
-    old_path: str  # differs from `path` only for a rename
+    old_path: str  # differs from `path` only for a rename or a copy
     old_blob: str | None
     new_blob: str | None
     was_regular: bool  # False for a symlink or a submodule
@@ -189,7 +189,7 @@ def parse_changes(output: Iterable[str]) -> Iterator[FileChange]:
         modes = values[: len(values) // 2]  # A merge has one for each parent.
         blobs = [blob if blob.strip("0") else None for blob in values[len(values) // 2 :]]
         old_path = next(rows)
-        path = next(rows) if status[0] == "R" and status[1:].isdigit() else old_path
+        path = next(rows) if status[0] in "RC" and status[1:].isdigit() else old_path
         was_regular, is_regular = is_regular_mode(modes[0]), is_regular_mode(modes[-1])
         yield FileChange(header, path, old_path, blobs[0], blobs[-1], was_regular, is_regular, SUBMODULE_MODE in modes)
 

@@ -37,6 +37,13 @@ class Committed(NamedTuple):
     subject: str
 
 
+class Lifetime(NamedTuple):
+    """The first and the last commit that changed a file."""
+
+    first: str
+    last: str
+
+
 class BranchOrigin(NamedTuple):
     """What git's reflog knows of a branch."""
 
@@ -54,10 +61,7 @@ class Past(NamedTuple):
 
 
 class Tracked:
-    """The vault in its repository, which may be a submodule of the project's.
-
-    Each hit of a search asks where that is, so a call looks only once.
-    """
+    """The vault in its repository, which may be a submodule of the project's."""
 
     def __init__(self, project: Path, folder: Path) -> None:
         self._project = project
@@ -65,7 +69,7 @@ class Tracked:
 
     @property
     def place(self) -> Path:
-        """The folder in which to run git."""
+        """The folder in which to run git. Each hit of a search asks, so a call looks only once."""
         is_repository = call.remembered(("own repository", self._folder), lambda: os.path.exists(self._folder / ".git"))
         return self._folder if is_repository else self._project
 
@@ -143,12 +147,18 @@ class Tracked:
         git.require(self.place)
         return git.commits_of(self.place, self._pathspec(path))
 
-    def last_commits(self, *, since: str | None) -> dict[str, str]:
-        """Map each file to the last commit that changed it, of all that HEAD has or of those after `since`."""
+    def lifetimes(self, *, since: str | None) -> dict[str, Lifetime]:
+        """Map each file to its first and last commit, of all that HEAD has or of those after `since`.
+
+        A merge counts where it made a version that neither side had.
+        """
+        found: dict[str, Lifetime] = {}
         with suppress(git.Failed, git.NoRepository):
-            changes = self._changes(*git.LOG, *git.RAW, "--format=%H", f"{since}..HEAD" if since else "HEAD")
-            return {change.path: change.header for change in reversed(changes)}
-        return {}
+            commits = f"{since}..HEAD" if since else "HEAD"
+            for change in self._changes(*git.LOG, *git.RAW, "-c", "--date-order", "--format=%H", commits):
+                last = found[change.path].last if change.path in found else change.header
+                found[change.path] = Lifetime(change.header, last)
+        return found
 
     def committed(self, *selection: str, paths: Sequence[str] = ("",)) -> list[Committed]:
         """List what the selected commits did to the vault's files, the newest first. There is nothing without git."""

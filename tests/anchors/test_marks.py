@@ -237,12 +237,42 @@ def test_a_new_key_and_tag_on_a_merged_branch_settle_nothing(repo, vault, falsif
     vault.move("a", "b")
     commit(repo)
     git(repo, "switch", "-q", "main")
-    plant(repo, {"other.txt": "Other work"})
+    vault.edit("a", add_tags=["boxes"])
     commit(repo)
     git(repo, "merge", "-q", "--no-edit", "tidy")
     vault.edit("b", add_tags=["post"])
     commit(repo)
     assert vault.get("b").drifted == ["ship.py#weigh"]
+
+
+def test_a_key_that_another_memory_takes_over_settles_nothing(repo, vault, falsified):
+    vault.move("a", "b")
+    vault.put("a", "Parcels leave at noon.")
+    commit(repo)
+    assert vault.get("b").drifted == ["ship.py#weigh"]
+
+
+def test_deleting_and_restoring_a_memory_settles_nothing(repo, vault, falsified):
+    vault.get("a")  # The cache then has the commits so far.
+    vault.delete("a")
+    commit(repo)
+    git(repo, "revert", "--no-edit", "HEAD")
+    assert standing(vault) == "marked"
+
+
+def test_a_version_that_a_merge_made_is_compared_too(repo, vault, change):
+    plant(repo, {".memory/default/a.md": note("Boxes.\n\nweigh() adds 2 grams.")})
+    commit(repo)
+    git(repo, "switch", "-qc", "mend")
+    change("2 grams", "20 grams", ".memory/default/a.md")
+    commit(repo)
+    git(repo, "switch", "-q", "main")
+    change("Boxes.", "On boxes.", ".memory/default/a.md")
+    commit(repo)
+    git(repo, "merge", "-q", "--no-edit", "mend")
+    assert standing(vault) == "quiet"
+    change("+ 20", "+ 35")
+    assert standing(vault) == "marked"
 
 
 def test_a_shallow_clone_gets_its_marks_once_it_is_deepened(repo, falsified, tmp_path):
