@@ -68,7 +68,7 @@ def _locate(project: Path, path: str) -> tuple[str, os.stat_result | None]:
     """Return a path with its links resolved, and its status, which is None if nothing is there."""
     is_plain = posixpath.normpath(path) == path and not (path.startswith(("/", "..")) or "\\" in path or ":" in path)
     if is_plain:
-        with suppress(OSError):  # Most paths have no link on the way, and resolving links is slow.
+        with suppress(OSError):  # It is raised for a link on the way. Most paths have none, and resolving is slow.
             return path, files.stat_inside(project, path)
     inside = relative(project, path)
     return inside, files.stat_inside(project, inside)

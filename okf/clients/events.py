@@ -123,8 +123,9 @@ def of_tool(project: Path, folder: Path, name: str, given: Any, result: Any, *, 
     if _OWN_TOOL.search(name) or _OWN_COMMAND.fullmatch(command.strip()):  # Their replies show the memories already.
         return AgentEvent(own_call=_own_call(arguments, command, result))
     patched = tool_calls.patched_paths(command)
-    is_editors_action = tool_calls.changes_files(name) and "path" in arguments  # Its `command` is such as `insert`.
-    if patched or not command or is_editors_action:
+    # An editing tool's `command` is no shell's, but an action on its `path`, such as `insert` or `view`.
+    is_editing_tool = tool_calls.changes_files(name) and "path" in arguments
+    if patched or not command or is_editing_tool:
         parts = [arguments, *meta.mappings(arguments.get("replacements"))]
         named = patched or [path for part in parts for key in _PATH_KEYS for path in meta.texts(part.get(key))]
         files = _existing_files(project, [folder], named)

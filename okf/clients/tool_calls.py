@@ -1,4 +1,4 @@
-"""Read what a tool is about to do out of any client's arguments for it: the command that it runs, or its edits."""
+"""Read what a tool does out of any client's arguments for it: the command that it runs, or its edits."""
 
 import re
 import shlex
@@ -51,7 +51,9 @@ def read(id: str, folder: Path, name: str, given: Any) -> ToolCall:
 
 def working_folder(folder: Path, arguments: Mapping[str, Any]) -> Path:
     """Return the folder in which a call runs, which its arguments may give relative to `folder`."""
-    return folder / (_string(arguments, "workdir", "dir_path", "working_directory") or "")
+    return folder / meta.text(
+        arguments.get("workdir") or arguments.get("dir_path") or arguments.get("working_directory")
+    )
 
 
 def changes_files(name: str, command: str = "") -> bool:
@@ -120,7 +122,9 @@ def patch_edits(folder: Path, patch: str) -> Iterator[FileEdit]:
 
 def patched_paths(text: str) -> list[str]:
     """List the files that a patch names, as it spells them. Any other text names none."""
-    return [name.strip() for name in (*(name for _, name in _PATCH_SECTION.findall(text)), *_PATCH_MOVE.findall(text))]
+    changed = [name for _, name in _PATCH_SECTION.findall(text)]
+    move_targets = _PATCH_MOVE.findall(text)
+    return [name.strip() for name in changed + move_targets if name.strip()]
 
 
 def _after_patch(section: str, text: str, *, is_new: bool) -> str:

@@ -73,7 +73,7 @@ def _causing_commits(project: Path, state: State, claim: Claim) -> str | None:
     steps = marks.history_of(project).steps(state)
     if state.outcome == "gone" or state.anchor.lines:
         causes = [step for step in steps if not step.new][:1]
-    elif len(steps) == 1:
+    elif len(steps) == 1:  # It is named whatever the verdict, and judging is slow.
         causes = steps
     else:
         causes = [one for one in steps if one.new and evidence.judge(state.anchor, one.old, one.new, claim).is_marked]
