@@ -15,6 +15,7 @@ from okf.cli.output import emit, notice, show, show_json, warn
 from okf.cli.params import at_terminal, optional_content, read_content
 from okf.cli.read import show_memory
 from okf.errors import InvalidInput, OkfError
+from okf.format import media
 from okf.format.document import MAX_FILE
 from okf.format.note import revision_of
 from okf.store import files
@@ -265,7 +266,8 @@ def attachments(
     elif form == "base64":
         show(base64.b64encode(found.data).decode())
     elif found.text is None:
-        raise InvalidInput(f"{found.name} has no text that can be read. Redirect it to a file.")
+        remedy = "Make some with --extract, or get" if media.is_for_models(found.media_type) else "Get"
+        raise InvalidInput(f"{found.name} has no text that can be read. {remedy} its bytes with --format raw.")
     else:
         show(found.text)
     truncated = found.text_truncated if form == "text" else found.truncated

@@ -36,7 +36,7 @@ def describe_image(settings: Service, media_type: str, data: bytes) -> str:
     address = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
     content = [{"type": "text", "text": _PROMPT}, {"type": "image_url", "image_url": {"url": address}}]
     connection = Connection(settings, "/chat/completions", "vision")
-    description = chat(connection, {"messages": [{"role": "user", "content": content}]})
+    description = chat(connection, {"messages": [{"role": "user", "content": content}]}, whole=True)
     if not description:
         raise Fault("the model gave no description", is_of_input=True)
     return description

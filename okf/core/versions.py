@@ -1,7 +1,7 @@
 """Read a memory, list its versions, and bring one back."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from okf import call
 from okf.core import results
@@ -13,7 +13,7 @@ from okf.format import media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.store import git
-from okf.store.history import is_of_branch
+from okf.store.history import WRITTEN, is_of_branch
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.tracked import Blob
@@ -157,21 +157,67 @@ def restore(context: Context, ref: Ref, revision: str | None, if_revision: str |
         wanted = media.entries(Document.parse(data).fields)
         for name in media.entries(Document.parse(present or b"").fields).keys() - wanted.keys():
             change.files.write(f"{media.folder(ref.path)}/{name}", None)
+        listings = _listings(change.store, ref) if wanted else {}
         for name, entry in wanted.items():
-            _restore_attachment(change, f"{media.folder(ref.path)}/{name}", meta.text(entry.get(schema.HASH)))
+            _restore_attachment(change, f"{media.folder(ref.path)}/{name}", _Listed.of(entry), listings.get(name, []))
 
     return write(context, ref, plan)
 
 
-def _restore_attachment(change: Change, path: str, revision: str) -> None:
-    """Restore the version of an attachment that the memory lists.
+class _Listed(NamedTuple):
+    """An attachment as a memory lists it. An edit of the file by hand does not change this."""
 
-    If that is lost and the file is gone, restore the newest one.
+    revision: str
+    made_from: str
+
+    @classmethod
+    def of(cls, entry: dict[str, Any]) -> "_Listed":
+        return cls(meta.text(entry.get(schema.HASH)), meta.text(entry.get(schema.MADE_FROM)))
+
+
+def _restore_attachment(change: Change, path: str, wanted: _Listed, listings: list[_Listed]) -> None:
+    """Restore the version of an attachment that the memory lists, with any edit that was made to it by hand.
+
+    If that is lost and the file is gone, restore the newest one. `listings` are the file's, as `_listings` gives them.
     """
+    data = change.files.read(path)
+    present = None
+    if listings and data is not None:
+        present, *listings = listings
+        is_another_version = any(one.revision == revision_of(data) for one in listings)
+        if present == wanted and not is_another_version:
+            return
+    revision = wanted.revision
+    if listings[:1] == [wanted]:  # It was the last to go, so the history has the file as it then was.
+        revision = _last_displaced(change.store, path, successor=present.revision if present else None) or revision
     kept = change.store.history.read(path, revision)
     if kept is None:
         kept = _read_from_other_branch(change.store, path, revision)
     if kept is not None:
         change.files.write(path, kept)
-    elif change.files.read(path) is None and change.store.history.kept(path):
+    elif data is None and change.store.history.kept(path):
         change.files.write(path, earlier(change.store, path, None))
+
+
+def _listings(store: Store, ref: Ref) -> dict[str, list[_Listed]]:
+    """Map each attachment's name to the ways in which a memory has listed it on this branch, the newest first."""
+    branch = store.tracked.branch()
+    kept = dict.fromkeys(one.revision for one in store.history.kept(ref.path) if is_of_branch(one, branch))
+    found: dict[str, list[_Listed]] = {}
+    for data in (store.read_exact(ref.path), *(store.history.read(ref.path, revision) for revision in kept)):
+        for name, entry in media.entries(Document.parse(data or b"").fields).items():
+            found.setdefault(name, []).append(_Listed.of(entry))
+    return {name: list(dict.fromkeys(listings)) for name, listings in found.items()}
+
+
+def _last_displaced(store: Store, path: str, *, successor: str | None) -> str | None:
+    """Return the revision that a file had before okf's last change of it, if that change left `successor`.
+
+    A `successor` of None stands for a deletion.
+    """
+    branch = store.tracked.branch()
+    for kept in store.history.kept(path):
+        is_successor = kept.reason == WRITTEN and kept.revision == successor
+        if is_of_branch(kept, branch) and not is_successor:
+            return kept.revision if kept.reason != WRITTEN and kept.successor == successor else None
+    return None

@@ -210,6 +210,71 @@ def test_the_text_goes_when_the_file_is_replaced_or_detached(vault, models):
     assert not (vault.root / ".memory/default/a.files").exists()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda vault: vault.delete("a"),
+        lambda vault: vault.edit("a", append="More."),
+        lambda vault: vault.edit("a", detach=["standup.wav"]),
+        lambda vault: vault.edit("a", attachments=[OTHER_SOUND]),
+        lambda vault: (vault.root / ".memory/default/a.md").unlink(),
+    ],
+    ids=["delete", "append", "detach", "replace", "rm"],
+)
+def test_a_text_that_was_corrected_by_hand_is_restored_with_its_correction(vault, models, change):
+    vault.put("a", "The standup.", attachments=[SOUND])
+    (vault.root / ".memory/default/a.files/standup.wav.transcription.txt").write_text("The okapi is on Monday.")
+    before = tree(vault.root)
+    change(vault)
+    vault.restore("a")
+    assert tree(vault.root) == before
+
+
+def test_a_correction_outlasts_a_move_and_then_a_restore(vault, models):
+    vault.put("b", "The standup.", attachments=[SOUND])
+    (vault.root / ".memory/default/b.files/standup.wav.transcription.txt").write_text("The okapi is on Monday.")
+    vault.move("b", "a")
+    vault.edit("a", append="More.")
+    vault.restore("a")
+    vault.delete("a")
+    vault.restore("a")
+    assert keys(vault.search("okapi")) == ["a"]
+
+
+def test_an_older_version_gets_its_own_file_and_not_a_later_correction(vault, models):
+    first = vault.put("a", attachments=[SOUND])
+    before = tree(vault.root)
+    models.text = "An okapi."
+    vault.edit("a", attachments=[OTHER_SOUND])
+    (vault.root / ".memory/default/a.files/standup.wav.transcription.txt").write_text("A giraffe.")
+    vault.delete("a")
+    vault.restore("a", first.revision)
+    assert tree(vault.root) == before
+
+
+def test_a_file_that_another_program_removed_is_restored_and_not_an_earlier_one(vault, no_ocr):
+    vault.put("a", "The standup.", attachments=[SOUND])
+    vault.edit("a", detach=["standup.wav"])
+    vault.edit("a", attachments=[OTHER_SOUND])
+    before = tree(vault.root)
+    shutil.rmtree(vault.root / ".memory/default")
+    vault.restore("a")
+    assert tree(vault.root) == before
+
+
+def test_a_description_that_was_cut_off_is_not_stored(vault, models):
+    models.body = json.dumps(
+        {"choices": [{"message": {"content": "It shows the"}, "finish_reason": "length"}]}
+    ).encode()
+    assert "ran out of tokens" in vault.put("a", attachments=[PICTURE]).warnings[0]
+    assert files(vault) == ["chart.png"]
+
+
+def test_a_recording_with_no_text_says_how_to_get_one(vault, cli, no_ocr):
+    vault.put("a", attachments=[SOUND])
+    assert "--extract" in cli("attachments", "a", "standup.wav", "--format", "text", code=1).stderr
+
+
 def test_the_text_of_a_file_replaced_by_hand_is_not_used(vault, models):
     vault.put("a", attachments=[SOUND])
     (vault.root / ".memory/default/a.files/standup.wav").write_bytes(OTHER_SOUND["data"])
