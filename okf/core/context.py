@@ -227,7 +227,8 @@ class Context:
     def require_read_write(self, vault: OpenVault | None = None) -> None:
         vault = vault or self.vault
         if vault.read_only:
-            raise StorageError(f"The vault {vault.store.name!r} is read-only. Write to another vault.")
+            remedy = "Nothing can be written here" if self.home.read_only else "Write to another vault"
+            raise StorageError(f"The vault {vault.store.name!r} is read-only. {remedy}.")
         if self.caller.account:
             self.caller.account.require("write", "Writing")
 

@@ -22,7 +22,7 @@ from okf.format.document import MAX_FILE
 from okf.server import callers
 from okf.server.app import Server
 from okf.server.oauth import ScopeChallenges
-from okf.store import files
+from okf.store import config, files
 
 TOKEN = "OKF_TOKEN"
 _MIN_TOKEN_LENGTH = 16
@@ -155,6 +155,11 @@ def serve(server: Server, host: str, port: int, names: Sequence[str]) -> None:
     elif (exposed or names) and len(token) < _MIN_TOKEN_LENGTH:
         raise InvalidInput(
             f"Serving beyond loopback needs a bearer token. Set {TOKEN} to {_MIN_TOKEN_LENGTH} or more characters."
+        )
+    elif token and config.load().access:
+        raise InvalidInput(
+            f"The config restricts vaults with [access], and {TOKEN} cannot tell callers apart. "
+            "Use --issuer, or set OKF_CONFIG to a config with only the vaults that every caller may use."
         )
     # `Guard` takes the place of the SDK's checks, which cover only loopback.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)

@@ -32,6 +32,8 @@ _REMEDIES = {
     errno.EROFS: "Work in a writable copy",
     errno.ELOOP: "Replace the link with a real file or folder",
     errno.EFBIG: "Make it smaller",
+    errno.EADDRINUSE: "Choose another port",
+    errno.EADDRNOTAVAIL: "Choose an address of this machine",
 }
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from okf import call
 from okf.debug import suppress
 from okf.errors import Conflict, InvalidInput, NotFound, StorageError, printable, suggest
-from okf.format import media
+from okf.format import media, ownership
 from okf.store import files, places, private
 from okf.store.commit import Disk, Outdated
 from okf.store.files import Scan, scan
@@ -147,8 +147,11 @@ class Store:
         vaults = self.other_holders(ref)
         if vaults:
             return NotFound(f"No memory {ref} here. It is in the vault {vaults[0]!r}: name that with --vault (vault).")
-        hidden = private.hidden(self.folder) if call.person() else set()  # An account gets no hint at others' keys.
-        refs = [Ref.of(path) for path in scan(self.folder).files if is_memory(path) and path not in hidden]
+        paths = list(filter(is_memory, scan(self.folder).files))
+        if call.person():  # An account gets no hint at others' keys.
+            hidden = private.hidden(self.folder)
+            paths = [path for path in paths if path not in hidden and not ownership.is_checkpoint(path)]
+        refs = list(map(Ref.of, paths))
         elsewhere = [other.namespace for other in refs if other.key == ref.key]
         if elsewhere:
             return NotFound(f"No memory {ref}. That key is in namespace {' and '.join(map(repr, elsewhere))}.")

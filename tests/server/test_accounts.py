@@ -257,6 +257,16 @@ async def test_a_checkpoint_file_that_accounts_shared_gives_each_their_own(proje
 
 
 @pytest.mark.anyio
+async def test_no_hint_names_another_persons_checkpoint(project, provider):
+    with with_accounts(project, provider) as url:
+        async with with_token(url, provider.token("anabel")) as anabel:
+            await anabel("memory_update_last", content="At the schema.")
+        async with with_token(url, provider.token("bob")) as bob:
+            assert (project / ".memory/default/system/last_memory/anabel.md").exists()
+            assert "anabel" not in await bob.refused("memory_retrieve", key="system/last_memory/annabel")
+
+
+@pytest.mark.anyio
 async def test_others_cannot_tell_that_a_vault_exists(project, provider, tmp_path):
     (tmp_path / "config.toml").write_text(
         'default_scope = "both"\n[vaults.payroll]\npath = "books"\n[scopes]\nboth = ["project", "payroll"]\n'

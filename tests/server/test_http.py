@@ -1,6 +1,7 @@
 import http.client
 import json
 import os
+import socket
 import subprocess
 import threading
 from contextlib import closing, contextmanager
@@ -140,6 +141,17 @@ def test_a_token_is_required_beyond_loopback(project, cli):
         assert wrong.status == 401
         assert wrong.headers["WWW-Authenticate"] == 'Bearer error="invalid_token"'
         assert status(url, Authorization=f"Bearer {token}", Host="memory.invalid") == 404
+
+
+def test_a_token_does_not_open_a_restricted_vault(cli, tmp_path, monkeypatch):
+    (tmp_path / "config.toml").write_text('[vaults.payroll]\npath = "books"\n[access.payroll]\ngroups = ["finance"]\n')
+    monkeypatch.setenv("OKF_TOKEN", "correct-horse-battery")
+    assert "[access]" in cli("serve", "--http", "--port", "0", code=1).stderr
+
+
+def test_a_port_that_is_taken_is_named_as_the_cause(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another port" in cli("serve", "--http", "--port", taken.getsockname()[1], code=1).stderr
 
 
 @pytest.mark.anyio
