@@ -1,7 +1,7 @@
 """Read a memory, list its versions, and bring one back."""
 
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from okf import call
 from okf.core import results
@@ -13,7 +13,7 @@ from okf.format import media, meta, ownership, schema
 from okf.format.document import Document
 from okf.format.note import Note, revision_of
 from okf.store import git
-from okf.store.history import WRITTEN, is_of_branch
+from okf.store.history import WRITTEN, Kept, is_of_branch
 from okf.store.keys import Ref
 from okf.store.store import Store
 from okf.store.tracked import Blob
@@ -154,70 +154,73 @@ def restore(context: Context, ref: Ref, revision: str | None, if_revision: str |
         if present is not None and revision == revision_of(data) and is_foreign:
             change.notices.append(f"This replaced the text that was here. Its revision was {revision_of(present)}.")
         change.files.write(ref.path, data)
-        wanted = media.entries(Document.parse(data).fields)
-        for name in media.entries(Document.parse(present or b"").fields).keys() - wanted.keys():
-            change.files.write(f"{media.folder(ref.path)}/{name}", None)
-        listings = _listings(change.store, ref) if wanted else {}
-        for name, entry in wanted.items():
-            _restore_attachment(change, f"{media.folder(ref.path)}/{name}", _Listed.of(entry), listings.get(name, []))
+        _restore_attachments(change, ref, present, data, revision)
 
     return write(context, ref, plan)
 
 
-class _Listed(NamedTuple):
-    """An attachment as a memory lists it. An edit of the file by hand does not change this."""
+def _restore_attachments(change: Change, ref: Ref, present: bytes | None, restored: bytes, asked: str | None) -> None:
+    """Give a memory the attachments of the version that is restored. `asked` is the revision or commit that was named.
 
-    revision: str
-    made_from: str
-
-    @classmethod
-    def of(cls, entry: dict[str, Any]) -> "_Listed":
-        return cls(meta.text(entry.get(schema.HASH)), meta.text(entry.get(schema.MADE_FROM)))
-
-
-def _restore_attachment(change: Change, path: str, wanted: _Listed, listings: list[_Listed]) -> None:
-    """Restore the version of an attachment that the memory lists, with any edit that was made to it by hand.
-
-    If that is lost and the file is gone, restore the newest one. `listings` are the file's, as `_listings` gives them.
+    The hash in a memory knows nothing of an edit by hand. So an undo takes each file as the undone change found it,
+    and a commit's files come from that commit. Otherwise a file stays as it is if both versions list it alike.
     """
-    data = change.files.read(path)
-    present = None
-    if listings and data is not None:
-        present, *listings = listings
-        is_another_version = any(one.revision == revision_of(data) for one in listings)
-        if present == wanted and not is_another_version:
-            return
-    revision = wanted.revision
-    if listings[:1] == [wanted]:  # It was the last to go, so the history has the file as it then was.
-        revision = _last_displaced(change.store, path, successor=present.revision if present else None) or revision
-    kept = change.store.history.read(path, revision)
-    if kept is None:
-        kept = _read_from_other_branch(change.store, path, revision)
-    if kept is not None:
-        change.files.write(path, kept)
-    elif data is None and change.store.history.kept(path):
-        change.files.write(path, earlier(change.store, path, None))
+    store = change.store
+    folder = media.folder(ref.path)
+    listed = media.entries(Document.parse(present or b"").fields)
+    wanted = media.entries(Document.parse(restored).fields)
+    for name in listed.keys() - wanted.keys():
+        change.files.write(f"{folder}/{name}", None)
+    commit = asked if asked != revision_of(restored) else None
+    undone = None if commit else _undone_change(store, ref.path, present, restored)
+    for name, entry in wanted.items():
+        path = f"{folder}/{name}"
+        on_disk = change.files.read(path)
+        data = None
+        if undone:
+            data = _displaced_with(store, path, undone)
+        elif commit:
+            with suppress(NotFound, InvalidInput):
+                data = committed(store, path, commit)
+        if data is None and (on_disk is None or listed.get(name) != entry):
+            data = _listed_file(change, path, meta.text(entry.get(schema.HASH)))
+        if data is None or data == on_disk:
+            continue
+        if on_disk is not None and revision_of(on_disk) != listed.get(name, {}).get(schema.HASH):
+            change.notices.append(f"{name} had been changed by hand, and was replaced. Restore again to undo that.")
+        change.files.write(path, data)
 
 
-def _listings(store: Store, ref: Ref) -> dict[str, list[_Listed]]:
-    """Map each attachment's name to the ways in which a memory has listed it on this branch, the newest first."""
-    branch = store.tracked.branch()
-    kept = dict.fromkeys(one.revision for one in store.history.kept(ref.path) if is_of_branch(one, branch))
-    found: dict[str, list[_Listed]] = {}
-    for data in (store.read_exact(ref.path), *(store.history.read(ref.path, revision) for revision in kept)):
-        for name, entry in media.entries(Document.parse(data or b"").fields).items():
-            found.setdefault(name, []).append(_Listed.of(entry))
-    return {name: list(dict.fromkeys(listings)) for name, listings in found.items()}
+def _undone_change(store: Store, path: str, present: bytes | None, restored: bytes) -> Kept | None:
+    """Return the record of okf's last change of a memory, if that change turned `restored` into `present`."""
+    last = next((kept for kept in store.history.kept(path) if kept.reason != WRITTEN), None)
+    successor = None if present is None else revision_of(present)
+    return last if last and (last.revision, last.successor) == (revision_of(restored), successor) else None
 
 
-def _last_displaced(store: Store, path: str, *, successor: str | None) -> str | None:
-    """Return the revision that a file had before okf's last change of it, if that change left `successor`.
-
-    A `successor` of None stands for a deletion.
-    """
-    branch = store.tracked.branch()
+def _displaced_with(store: Store, path: str, record: Kept) -> bytes | None:
+    """Return what a file held, if the change that left this record replaced or deleted it too."""
     for kept in store.history.kept(path):
-        is_successor = kept.reason == WRITTEN and kept.revision == successor
-        if is_of_branch(kept, branch) and not is_successor:
-            return kept.revision if kept.reason != WRITTEN and kept.successor == successor else None
+        if kept.reason != WRITTEN and kept.micros == record.micros:  # The records of one change have one time.
+            return store.history.read(path, kept.revision)
     return None
+
+
+def _listed_file(change: Change, path: str, revision: str) -> bytes | None:
+    """Return the attachment with this hash. If that is lost, warn, and return its last version if there is one."""
+    store = change.store
+    data = store.history.read(path, revision)
+    if data is None:
+        data = _read_from_other_branch(store, path, revision)
+    if data is not None:
+        return data
+    data = change.files.read(path)
+    if data is None:
+        with suppress(NotFound):
+            data = earlier(store, path, None)
+    name = path.rpartition("/")[2]
+    if data is None:
+        change.notices.append(f"No copy of {name} is kept. Attach it again, or detach it.")
+    elif revision and revision_of(data) != revision:
+        change.notices.append(f"The version of {name} that the memory lists is not kept, so it has the last one.")
+    return data

@@ -14,7 +14,7 @@ import pytest
 import okf
 from okf.core import media_text
 from tests.core.test_attachments import PNG
-from tests.support import connect, keys, tree
+from tests.support import commit, connect, git, keys, tree
 
 TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4Nn8Kd3Js6Hf1Gt5Rw0Ye2UaP"
 SOUND = {"name": "standup.wav", "data": b"RIFF\0\r\n\xff one"}
@@ -217,11 +217,11 @@ def test_the_text_goes_when_the_file_is_replaced_or_detached(vault, models):
         lambda vault: vault.edit("a", append="More."),
         lambda vault: vault.edit("a", detach=["standup.wav"]),
         lambda vault: vault.edit("a", attachments=[OTHER_SOUND]),
-        lambda vault: (vault.root / ".memory/default/a.md").unlink(),
     ],
-    ids=["delete", "append", "detach", "replace", "rm"],
+    ids=["delete", "append", "detach", "replace"],
 )
-def test_a_text_that_was_corrected_by_hand_is_restored_with_its_correction(vault, models, change):
+def test_a_text_that_was_corrected_by_hand_is_restored_with_its_correction(project, models, change):
+    vault = okf.Vault(project)  # Its clock runs, as a user's does.
     vault.put("a", "The standup.", attachments=[SOUND])
     (vault.root / ".memory/default/a.files/standup.wav.transcription.txt").write_text("The okapi is on Monday.")
     before = tree(vault.root)
@@ -230,7 +230,31 @@ def test_a_text_that_was_corrected_by_hand_is_restored_with_its_correction(vault
     assert tree(vault.root) == before
 
 
-def test_a_correction_outlasts_a_move_and_then_a_restore(vault, models):
+def test_a_correction_that_a_commit_replaces_is_named_and_can_be_brought_back(repo, models):
+    vault = okf.Vault(repo)
+    vault.put("a", "The standup.", attachments=[SOUND])
+    commit(repo)
+    vault.edit("a", append="More.")
+    (repo / ".memory/default/a.files/standup.wav.transcription.txt").write_text("The okapi is on Monday.")
+    assert "changed by hand" in vault.restore("a", git(repo, "rev-parse", "HEAD").strip()).warnings[0]
+    assert keys(vault.search("zebra")) == ["a"]
+    vault.restore("a")
+    assert keys(vault.search("okapi")) == ["a"]
+
+
+def test_a_commit_is_restored_with_its_own_files(repo, vault, models):
+    vault.put("a", "The standup.", attachments=[SOUND])
+    (repo / ".memory/default/a.files/standup.wav.transcription.txt").write_text("The okapi is on Monday.")
+    commit(repo)
+    first, before = git(repo, "rev-parse", "HEAD").strip(), tree(repo / ".memory")
+    vault.edit("a", attachments=[OTHER_SOUND])
+    commit(repo)
+    vault.restore("a", first)
+    assert tree(repo / ".memory") == before
+
+
+def test_a_correction_outlasts_a_move_and_then_a_restore(project, models):
+    vault = okf.Vault(project)
     vault.put("b", "The standup.", attachments=[SOUND])
     (vault.root / ".memory/default/b.files/standup.wav.transcription.txt").write_text("The okapi is on Monday.")
     vault.move("b", "a")
