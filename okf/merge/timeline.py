@@ -170,7 +170,8 @@ class Timeline:
     def _uncommitted(self, paths: Sequence[str], commits: list[Committed], *, most: int) -> list[Event]:
         """List the uncommitted changes to the first `most` of the paths that may have any."""
         here = [one for one in commits if self._graph.is_here(one.commit)]
-        commit_times = {one.path: self._graph.made_at(one) for one in reversed(here)}
+        # A commit that was amended or squashed has writes from after its author's date.
+        commit_times = {one.path: max(one.time, one.made).timestamp() for one in reversed(here)}
         in_commits = {one.path for one in commits}
         oldest = min(commit_times.values(), default=0)  # Any other file's last commit is no later than this.
 
@@ -301,15 +302,13 @@ class _CommitGraph:
 
     def __init__(self, store: Store) -> None:
         tracked = store.tracked
-        log = (*git.LOG, f"--max-count={_MOST_COMMITS}", "--format=%ct %H %P%x1f%s", "HEAD", "--branches", "--remotes")
+        log = (*git.LOG, f"--max-count={_MOST_COMMITS}", "--format=%H %P%x1f%s", "HEAD", "--branches", "--remotes")
         self._parents: dict[str, list[str]] = {}
         self._subjects: dict[str, str] = {}
-        self._commit_times: dict[str, int] = {}
         for row in (git.ask(tracked.place, *log, "--") or "").split("\n"):
             names, _, subject = row.partition("\x1f")
             if names:
-                seconds, commit, *parents = names.split()
-                self._commit_times[commit] = int(seconds)
+                commit, *parents = names.split()
                 self._parents[commit] = parents
                 self._subjects[commit] = subject
         self.branches: dict[str, str] = {}
@@ -330,10 +329,6 @@ class _CommitGraph:
     def is_here(self, commit: str) -> bool:
         """Tell whether this checkout has a commit. One that is too old to have been looked at counts as here."""
         return commit in self.here or commit not in self._parents
-
-    def made_at(self, change: Committed) -> float:
-        """Return when a commit was made. One that was amended or squashed has writes from after its author's date."""
-        return max(change.time.timestamp(), self._commit_times.get(change.commit, 0))
 
     def _mark_ancestors(self, head: str) -> None:
         pending = [head]
