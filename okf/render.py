@@ -201,11 +201,11 @@ def pointer_text(note: Note) -> str:
 
 def to_json(value: Any) -> Any:
     """Convert any result to JSON values, under its Python field names."""
-    import base64
-
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, bytes):
+        import base64
+
         return base64.b64encode(value).decode()
     if dataclasses.is_dataclass(value):
         names = [item.name for item in dataclasses.fields(value) if item.repr]
