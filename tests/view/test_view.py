@@ -357,9 +357,8 @@ def test_typing_decides_nothing_wherever_the_focus_is(show, vault):
 
     def at(target):
         def go_there():
-            page.mouse.click(
-                640, 710
-            )  # A click on the footer ends the last text, so the next one's first letter counts.
+            # A click on the footer ends the last text, so the next one's first letter counts.
+            page.mouse.click(640, 710)
             target.focus()
 
         return go_there
